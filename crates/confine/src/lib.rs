@@ -1,0 +1,1 @@
+//! Internal to sandcell: confinement of a process by the Linux kernel.

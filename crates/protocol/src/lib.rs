@@ -1,0 +1,1 @@
+//! Internal to sandcell: messages, values and framing.

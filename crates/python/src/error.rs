@@ -1,0 +1,23 @@
+//! Core errors as the exceptions of `sandcell._errors`.
+
+use pyo3::prelude::*;
+use sandcell::Error;
+
+pyo3::import_exception!(sandcell._errors, IsolationError);
+pyo3::import_exception!(sandcell._errors, PolicyError);
+pyo3::import_exception!(sandcell._errors, TemplateError);
+pyo3::import_exception!(sandcell._errors, UsageError);
+
+mod base {
+    pyo3::import_exception!(sandcell._errors, Error);
+}
+
+pub(crate) fn raise(error: Error) -> PyErr {
+    match error {
+        Error::Policy(message) => PolicyError::new_err(message),
+        Error::Isolation(message) => IsolationError::new_err(message),
+        Error::Template(message) => TemplateError::new_err(message),
+        Error::Usage(message) => UsageError::new_err(message),
+        other => base::Error::new_err(other.to_string()),
+    }
+}

@@ -1,0 +1,21 @@
+"""The exceptions of the public API."""
+
+
+class Error(Exception):
+    """The base of every exception that sandcell raises."""
+
+
+class PolicyError(Error, ValueError):
+    """The policy is wrong, or names something that is not there."""
+
+
+class IsolationError(Error):
+    """The kernel offers no way to confine a cell here."""
+
+
+class TemplateError(Error):
+    """The template could not start: a wrong interpreter, or a preload that failed."""
+
+
+class UsageError(Error):
+    """The API was called in a way that cannot work."""
