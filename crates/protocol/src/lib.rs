@@ -1,1 +1,38 @@
-//! Internal to sandcell: messages, values and framing.
+//! Internal to sandcell: what crosses the channel between a host and a cell.
+//!
+//! A frame is a message (the head) and at most one encoded value or image (the body). The host
+//! reads all three as hostile input, so every length is checked before memory is spent on it.
+
+mod frame;
+mod message;
+mod token;
+mod value;
+
+pub use frame::{Inbox, Outbox};
+pub use message::{Cause, Fault, FromCell, Open, Raised, Signature, ToCell};
+pub use token::{Kind, MAX_DEPTH, Reader, Token, Writer, measure};
+pub use value::Value;
+
+/// The signal that asks a cell's main thread to stop its script: `SIGRTMAX - 2`, which programs
+/// are unlikely to claim for themselves as they do `SIGINT`.
+pub const INTERRUPT_SIGNAL: i32 = 62;
+
+/// The most bytes in one image.
+pub const MAX_IMAGE_BYTES: usize = 1 << 20;
+
+/// The most images that one run returns.
+pub const MAX_IMAGES: usize = 32;
+
+/// Why bytes could not be read or written as a frame or a value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The value is past the size limit.
+    #[error("the value is too large")]
+    TooLarge,
+    /// The value is nested past [`MAX_DEPTH`].
+    #[error("the value is nested more than {MAX_DEPTH} levels deep, or contains itself")]
+    TooDeep,
+    /// The bytes do not follow the format.
+    #[error("malformed data")]
+    Malformed,
+}

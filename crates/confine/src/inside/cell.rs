@@ -1,0 +1,209 @@
+//! The recipe that turns a fork of the template into a cell, in the order in which it runs.
+//!
+//! [`Cell::enter`] and [`Cell::seal`] run while the cell is a spare, and [`Sealed::open`] when a
+//! session takes it. Only then does it read a script. A step that fails ends the process.
+
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, Mode, OFlags};
+use rustix::net::SendFlags;
+use rustix::pipe::PipeFlags;
+use rustix::process::{self, Resource, Rlimit};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+
+use super::landlock::{self, Rules};
+use super::template::report_failure;
+use super::view::View;
+use super::{namespaces, seccomp};
+use crate::error::{Result, Step};
+use crate::link::{self, Fork, Report, Settings};
+use crate::{DISK_SLACK, Isolation, OUT, WORK, sys};
+
+/// A process may have this many descriptors, which bounds the kernel memory behind them.
+const MAX_DESCRIPTORS: i32 = 1000;
+
+/// Where a cell's own folder is, with namespaces.
+const NAMESPACED_FOLDER: &str = "/.cell";
+
+/// A cell that has its own folder and streams, but no seccomp filter yet.
+#[derive(Debug)]
+pub struct Cell {
+    host: OwnedFd,
+    order: Fork,
+    settings: Settings,
+    place: Place,
+}
+
+#[derive(Debug)]
+struct Place {
+    /// This process's id as the host sees it.
+    pid: i32,
+    folder: PathBuf,
+    /// Everything that the cell can write lies beneath this.
+    root: File,
+    /// The host's ends of stdout and stderr.
+    output: [OwnedFd; 2],
+    rules: Option<Rules>,
+}
+
+/// A cell that waits for its session.
+#[derive(Debug)]
+pub struct Sealed {
+    /// The rules that still lack the session's mounts.
+    rules: Option<Rules>,
+}
+
+impl Cell {
+    pub(super) fn enter(host: OwnedFd, order: Fork, settings: Settings, view: View) -> Self {
+        match settle(order, &settings, &view) {
+            Ok(place) => Self { host, order, settings, place },
+            Err(error) => {
+                report_failure(&host, order.id, &error);
+                sys::exit(1);
+            }
+        }
+    }
+
+    /// The cell's own folder, which holds `work`, `home` and `tmp`.
+    pub fn folder(&self) -> &Path {
+        &self.place.folder
+    }
+
+    /// Installs the seccomp filter and tells the host. Returns the cell's end of the channel.
+    pub fn seal(self) -> (Sealed, UnixStream) {
+        match self.install_filter() {
+            Ok(channel) => (Sealed { rules: self.place.rules }, channel),
+            Err(error) => {
+                report_failure(&self.host, self.order.id, &error);
+                sys::exit(1);
+            }
+        }
+    }
+
+    fn install_filter(&self) -> Result<UnixStream> {
+        let (ours, theirs) = UnixStream::pair().step("make the channel")?;
+
+        // The gate exists only once the filter does, and must then be sent to the host. So the
+        // filter allows `sendmsg` on one number, which the limit makes impossible to open again.
+        set_limit(Resource::Nofile, MAX_DESCRIPTORS as u64 + 1)?;
+        let last_word = rustix::io::fcntl_dupfd_cloexec(&self.host, MAX_DESCRIPTORS)
+            .step("reserve a descriptor")?;
+        set_limit(Resource::Nofile, MAX_DESCRIPTORS as u64)?;
+        let gate = seccomp::install(self.settings.isolation, MAX_DESCRIPTORS)?;
+
+        let Place { pid, folder, root, output: [stdout, stderr], .. } = &self.place;
+        let mut fds = vec![theirs.as_fd(), stdout.as_fd(), stderr.as_fd(), root.as_fd()];
+        fds.extend(gate.as_ref().map(AsFd::as_fd));
+        let ready = Report::Ready {
+            id: self.order.id,
+            pid: *pid,
+            group: self.order.anchor,
+            folder: folder.as_os_str().as_bytes().to_vec(),
+            landlock_abi: landlock::abi(&self.settings),
+        };
+        link::send_with(&last_word, &ready, &fds, SendFlags::empty()).step("tell the host")?;
+        Ok(ours)
+    }
+}
+
+impl Sealed {
+    /// Lets the cell read `mounts`, bounds the size of its files, and closes the boundary.
+    pub fn open<'a>(self, mounts: impl Iterator<Item = &'a Path>, disk: u64) -> Result<()> {
+        set_limit(Resource::Fsize, disk.min(1 << 60) + DISK_SLACK)?;
+        if let Some(mut rules) = self.rules {
+            for mount in mounts {
+                rules.allow_reading(mount)?;
+            }
+            rules.enforce()?;
+        }
+        Ok(())
+    }
+}
+
+fn settle(order: Fork, settings: &Settings, view: &View) -> Result<Place> {
+    let namespaced = settings.isolation == Isolation::Namespaces;
+    let pid = fs::read_link("/proc/self").step("read /proc/self")?;
+    let pid = pid.to_string_lossy().parse().step("read /proc/self")?;
+    let _ = thread::set_name(c"sandcell-cell");
+    // If the machine runs out of memory, the kernel should take a cell before the host.
+    let _ = fs::write("/proc/self/oom_score_adj", "1000");
+
+    // The filter denies leaving the group, so the anchor's number names the whole cell for good.
+    let anchor = sys::pid(if namespaced { 1 } else { order.anchor }).ok();
+    process::setpgid(None, anchor).step("join the anchor's process group")?;
+
+    let folder = if namespaced {
+        namespaces::enter_cell(view, settings.disk)?;
+        PathBuf::from(NAMESPACED_FOLDER)
+    } else {
+        // Landlock cannot hide which files exist, so a sibling must not be able to guess this.
+        let name = sys::random_name().step("name the cell's folder")?;
+        Path::new(OsStr::from_bytes(&settings.folder)).join(name)
+    };
+    for inner in [&Path::new(WORK).join(OUT), Path::new("home"), Path::new("tmp")] {
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(folder.join(inner));
+        made.step(format_args!("create {}", folder.display()))?;
+    }
+    process::chdir(folder.join(WORK)).step("enter the working folder")?;
+    let root = File::open(if namespaced { Path::new("/") } else { &folder });
+    let root = root.step("open the cell's folder")?;
+    let output = redirect_streams(namespaced).step("connect the standard streams")?;
+
+    // With this set, `exec` cannot bring back what is dropped here, even for root.
+    thread::set_no_new_privs(true).step("set no_new_privs")?;
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    thread::set_capabilities(None, sets).step("drop capabilities")?;
+
+    let rules = match landlock::abi(settings) {
+        0 if namespaced => None,
+        abi => {
+            let mut rules = Rules::new(abi)?;
+            rules.allow_writing(&folder)?;
+            rules.allow_writing(Path::new("/dev/null"))?;
+            if namespaced {
+                // The root holds only what the cell may read, mounts that come later included.
+                rules.allow_reading(Path::new("/"))?;
+                for path in ["/tmp", "/dev/shm", "/dev/stdout", "/dev/stderr"] {
+                    rules.allow_writing(Path::new(path))?;
+                }
+                rules.enforce()?;
+                None
+            } else {
+                view.real.iter().try_for_each(|(path, _)| rules.allow_reading(path))?;
+                Some(rules)
+            }
+        }
+    };
+    Ok(Place { pid, folder, root, output, rules })
+}
+
+/// Replaces the three streams that came from the template. Returns the host's ends of the last two.
+fn redirect_streams(namespaced: bool) -> std::io::Result<[OwnedFd; 2]> {
+    let pipe = |name: &str| -> rustix::io::Result<(OwnedFd, OwnedFd)> {
+        if !namespaced {
+            return rustix::pipe::pipe_with(PipeFlags::CLOEXEC);
+        }
+        // Without a procfs, these names work only if they are the pipes themselves.
+        rustix::fs::mkfifoat(CWD, name, Mode::RUSR | Mode::WUSR)?;
+        let open = |how| rustix::fs::open(name, how | OFlags::CLOEXEC, Mode::empty());
+        Ok((open(OFlags::RDONLY | OFlags::NONBLOCK)?, open(OFlags::WRONLY)?))
+    };
+    let (stdout, stderr) = (pipe("/dev/stdout")?, pipe("/dev/stderr")?);
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    rustix::stdio::dup2_stdout(stdout.1)?;
+    rustix::stdio::dup2_stderr(stderr.1)?;
+    Ok([stdout.0, stderr.0])
+}
+
+fn set_limit(resource: Resource, limit: u64) -> Result<()> {
+    let limit = Some(process::getrlimit(resource).maximum.map_or(limit, |hard| hard.min(limit)));
+    process::setrlimit(resource, Rlimit { current: limit, maximum: limit })
+        .step(format_args!("set the {resource:?} limit"))
+}

@@ -1,0 +1,214 @@
+//! The keeper: the parent of the template and of every anchor.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::CWD;
+use rustix::net::RecvFlags;
+use rustix::process::{self, PidfdFlags, Resource, Rlimit, Signal, WaitOptions};
+
+use super::anchor::{self, Anchor};
+use super::{ForkHooks, Template, landlock, namespaces};
+use crate::error::{Result, Step};
+use crate::link::{self, Change, Fork, Order, Report, Settings};
+use crate::sys::{self, Children};
+use crate::{Isolation, tree};
+
+/// Turns this process, whose standard input is the host's link, into the keeper. Returns only in
+/// a template, once each time that one is needed.
+pub fn keep(hooks: &mut dyn ForkHooks) -> Template {
+    let Ok((host, settings)) = meet_host() else { sys::exit(1) };
+    let mut keeper = match Keeper::start(&host, &settings) {
+        Ok(keeper) => keeper,
+        Err(error) => {
+            let _ = link::send(&host, &Report::Failed { id: None, message: error.to_string() });
+            finish(&settings);
+        }
+    };
+    match keeper.serve(&host, &settings, hooks) {
+        Ok(Some(orders)) => Template::new(host, orders, settings),
+        ended => {
+            if let Err(error) = ended {
+                eprintln!("{error}");
+            }
+            keeper.kill_all();
+            finish(&settings);
+        }
+    }
+}
+
+fn meet_host() -> std::io::Result<(OwnedFd, Settings)> {
+    // SAFETY: the interpreter has just started and holds nothing past the standard three. Any
+    // other descriptor leaked from the host, and must not reach a cell.
+    sys::check(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) })?;
+    let host = rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 3)?;
+    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    let (settings, _) =
+        link::receive(&host, RecvFlags::empty())?.ok_or(std::io::ErrorKind::UnexpectedEof)?;
+    Ok((host, settings))
+}
+
+fn finish(settings: &Settings) -> ! {
+    let _ = tree::remove(CWD, OsStr::from_bytes(&settings.folder));
+    sys::exit(0);
+}
+
+struct Keeper {
+    /// Readable once the host has ended. The link alone would stay open in the host's forks.
+    host_end: OwnedFd,
+    children: Children,
+    lifeline: (OwnedFd, OwnedFd),
+    /// The template's id, and the socket on which it takes orders.
+    template: Option<(i32, OwnedFd)>,
+    /// Every unreaped anchor, and the cell that it is for.
+    anchors: HashMap<i32, (u64, Anchor)>,
+    groups: HashMap<u64, i32>,
+}
+
+impl Keeper {
+    fn start(host: &OwnedFd, settings: &Settings) -> Result<Self> {
+        let parent = rustix::net::sockopt::socket_peercred(host).step("identify the host")?.pid;
+        let host_end = process::pidfd_open(parent, PidfdFlags::empty()).step("watch the host")?;
+        // Without a terminal, Ctrl-C reaches only the host, and no cell can type into it.
+        process::setsid().step("leave the host's terminal")?;
+        process::set_child_subreaper(Some(process::getpid())).step("adopt orphans")?;
+        let none = Rlimit { current: Some(0), maximum: Some(0) };
+        process::setrlimit(Resource::Core, none).step("turn off core dumps")?;
+        let _ = rustix::thread::set_name(c"sandcell-keeper");
+        match settings.isolation {
+            Isolation::Namespaces => namespaces::enter_pool(host)?,
+            Isolation::Landlock => landlock::require(settings)?,
+        }
+        Ok(Self {
+            host_end,
+            children: Children::watch().step("watch for children")?,
+            lifeline: rustix::pipe::pipe().step("make the anchors' lifeline")?,
+            template: None,
+            anchors: HashMap::new(),
+            groups: HashMap::new(),
+        })
+    }
+
+    /// Returns a socket in a new template, and `None` in the keeper when the host is gone.
+    fn serve(
+        &mut self,
+        host: &OwnedFd,
+        settings: &Settings,
+        hooks: &mut dyn ForkHooks,
+    ) -> Result<Option<OwnedFd>> {
+        loop {
+            let mut waits = [&self.host_end, &self.children.0, host]
+                .map(|fd| PollFd::new(fd, PollFlags::IN));
+            rustix::io::retry_on_intr(|| rustix::event::poll(&mut waits, None)).step("wait")?;
+            let [host_ended, child_ended, ordered] = waits.map(|fd| !fd.revents().is_empty());
+            if host_ended {
+                return Ok(None);
+            }
+            if child_ended {
+                self.reap(host);
+            }
+            if !ordered {
+                continue;
+            }
+            let Some((order, fds)) = link::receive(host, RecvFlags::empty()).step("read")? else {
+                return Ok(None);
+            };
+            match order {
+                Order::Spawn { id } => {
+                    if self.template.is_none()
+                        && let Some(orders) = self.fork_template(hooks)?
+                    {
+                        return Ok(Some(orders));
+                    }
+                    if let Err(error) = self.spawn(id, settings.isolation) {
+                        let message = error.to_string();
+                        let _ = link::send(host, &Report::Failed { id: Some(id), message });
+                    }
+                }
+                Order::Release { id } => self.groups.remove(&id).into_iter().for_each(kill_group),
+                Order::Adjust { id, pid, change } => {
+                    let error = self.adjust(id, pid, change).err().map(|error| error.to_string());
+                    for reply in fds {
+                        let _ = link::send(reply, &error);
+                    }
+                }
+            }
+        }
+    }
+
+    fn fork_template(&mut self, hooks: &mut dyn ForkHooks) -> Result<Option<OwnedFd>> {
+        let (ours, theirs) = link::pair().step("make the template's link")?;
+        let Some(pid) = super::fork(hooks).step("fork the template")? else {
+            // A preload that hangs would never notice that its link has closed.
+            let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
+            // In a group of its own, so that what a preload started can be killed with it.
+            let _ = process::setpgid(None, None);
+            return Ok(Some(theirs));
+        };
+        let _ = process::setpgid(sys::pid(pid).ok(), sys::pid(pid).ok());
+        self.template = Some((pid, ours));
+        Ok(None)
+    }
+
+    fn spawn(&mut self, id: u64, isolation: Isolation) -> Result<()> {
+        let anchor = anchor::start(isolation, self.lifeline.0.as_fd()).step("start a process")?;
+        let order = Fork { id, anchor: anchor.pid };
+        self.groups.insert(id, anchor.pid);
+        self.anchors.insert(anchor.pid, (id, anchor));
+        if let Some((_, template)) = &self.template {
+            // If the template has just died, the host hears of that and asks again.
+            let _ = link::send(template, &order);
+        }
+        Ok(())
+    }
+
+    fn adjust(&self, id: u64, pid: i32, change: Change) -> Result<()> {
+        let cell = sys::pid(pid)
+            .and_then(|pid| Ok(process::pidfd_open(pid, PidfdFlags::empty())?))
+            .step("find the cell")?;
+        if sys::group_of(pid).is_none_or(|group| self.groups.get(&id) != Some(&group)) {
+            return Err("it has ended").step("find the cell");
+        }
+        let path = |bytes| Path::new(OsStr::from_bytes(bytes));
+        match &change {
+            Change::Mount { source, target } => namespaces::attach(&cell, path(source), path(target)),
+            Change::Disk(limit) => namespaces::resize(&cell, *limit),
+        }
+    }
+
+    fn reap(&mut self, host: &OwnedFd) {
+        for (pid, status) in self.children.reap() {
+            let report = if let Some((id, _)) = self.anchors.remove(&pid) {
+                self.groups.remove(&id).into_iter().for_each(kill_group);
+                continue;
+            } else if self.template.take_if(|(template, _)| *template == pid).is_some() {
+                kill_group(pid);
+                Report::TemplateEnded { status }
+            } else {
+                Report::Exited { id: None, pid, status }
+            };
+            let _ = link::send(host, &report);
+        }
+    }
+
+    fn kill_all(&mut self) {
+        let groups: Vec<_> =
+            self.anchors.keys().copied().chain(self.template.iter().map(|(pid, _)| *pid)).collect();
+        groups.iter().copied().for_each(kill_group);
+        // A daemon that a preload started would make a wait for all children endless.
+        while groups.iter().any(|group| {
+            sys::pid(*group).is_ok_and(|group| process::test_kill_process_group(group).is_ok())
+        }) && process::wait(WaitOptions::empty()).is_ok()
+        {}
+    }
+}
+
+fn kill_group(group: i32) {
+    if let Ok(group) = sys::pid(group) {
+        let _ = process::kill_process_group(group, Signal::KILL);
+    }
+}

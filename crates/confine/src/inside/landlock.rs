@@ -1,0 +1,80 @@
+//! Landlock: which files a cell may read and write. Newer kernels also bar it from TCP, and from
+//! signals and sockets outside itself, all of which the seccomp filter bars on any kernel.
+
+use std::path::Path;
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope,
+};
+
+use crate::error::{Result, Step};
+use crate::link::Settings;
+use crate::sys;
+
+/// Before version 3, Landlock let a process truncate any file that it could name.
+const MIN_ABI: i32 = 3;
+/// The newest version whose rights are known here.
+const MAX_ABI: i32 = 9;
+
+/// The Landlock version that cells use, or 0 if the kernel has none that will do.
+pub(super) fn abi(settings: &Settings) -> i32 {
+    let abi = sys::landlock_abi().min(settings.max_landlock_abi.unwrap_or(MAX_ABI)).min(MAX_ABI);
+    if abi < MIN_ABI { 0 } else { abi }
+}
+
+pub(super) fn require(settings: &Settings) -> Result<()> {
+    match abi(settings) {
+        0 => Err(format!("the kernel offers no Landlock of ABI {MIN_ABI} or later")),
+        _ => Ok(()),
+    }
+    .step("use Landlock")
+}
+
+/// Rules that are being gathered. Everything that they do not allow is denied.
+#[derive(Debug)]
+pub(super) struct Rules {
+    ruleset: RulesetCreated,
+    abi: ABI,
+}
+
+impl Rules {
+    pub(super) fn new(abi: i32) -> Result<Self> {
+        let abi = ABI::from(abi);
+        let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi));
+        if abi >= ABI::V4 {
+            ruleset = ruleset.and_then(|ruleset| ruleset.handle_access(AccessNet::from_all(abi)));
+        }
+        if abi >= ABI::V6 {
+            ruleset = ruleset.and_then(|ruleset| ruleset.scope(Scope::from_all(abi)));
+        }
+        Ok(Self { ruleset: ruleset.and_then(Ruleset::create).step("create Landlock rules")?, abi })
+    }
+
+    pub(super) fn allow_reading(&mut self, path: &Path) -> Result<()> {
+        self.allow(path, AccessFs::from_read(self.abi))
+    }
+
+    pub(super) fn allow_writing(&mut self, path: &Path) -> Result<()> {
+        let devices = AccessFs::MakeChar | AccessFs::MakeBlock;
+        self.allow(path, AccessFs::from_all(self.abi) & !devices)
+    }
+
+    fn allow(&mut self, path: &Path, mut access: BitFlags<AccessFs>) -> Result<()> {
+        if !path.is_dir() {
+            access &= AccessFs::from_file(self.abi);
+        }
+        let handle = PathFd::new(path).step("write a Landlock rule")?;
+        (&mut self.ruleset)
+            .add_rule(PathBeneath::new(handle, access))
+            .map(drop)
+            .step(format_args!("write a Landlock rule for {}", path.display()))
+    }
+
+    pub(super) fn enforce(self) -> Result<()> {
+        match self.ruleset.restrict_self().step("enforce Landlock")?.ruleset {
+            RulesetStatus::FullyEnforced => Ok(()),
+            _ => Err("the kernel left some rules out").step("enforce Landlock"),
+        }
+    }
+}

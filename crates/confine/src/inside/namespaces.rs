@@ -1,0 +1,157 @@
+//! Namespaces, and the minimal root that a cell sees in them.
+//!
+//! The keeper and the template share one user namespace, in which they may mount. A cell builds
+//! its root with that right, then moves to a user namespace of its own and so loses it.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use rustix::fs::{CWD, Mode, OFlags};
+use rustix::mount::{
+    self, FsMountFlags, FsOpenFlags, FsPickFlags, MountAttrFlags, MountPropagationFlags,
+    MoveMountFlags, OpenTreeFlags, UnmountFlags,
+};
+use rustix::net::RecvFlags;
+use rustix::process;
+use rustix::thread::{self, ThreadNameSpaceType, UnshareFlags};
+
+use super::view::View;
+use crate::error::{Result, Step};
+use crate::link::{self, Report};
+use crate::{DISK_SLACK, MAX_FILES, sys};
+
+/// The user and group that a cell sees itself as. Not 0, so that `exec` grants it nothing.
+const CELL_ID: u32 = 1000;
+
+/// Moves the keeper into the pool's user and mount namespaces.
+pub(super) fn enter_pool(host: &OwnedFd) -> Result<()> {
+    sys::unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNS).step("create a user namespace")?;
+    link::send(host, &Report::MapMe).step("ask for a user map")?;
+    link::receive::<()>(host, RecvFlags::empty()).step("wait for a user map")?;
+    // The host's later mounts still arrive here, so sessions can use them. Ours never leave.
+    mount::mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)
+        .step("change mounts in a user namespace")
+}
+
+/// Moves a cell into namespaces of its own, with a root that holds `view` and little else.
+pub(super) fn enter_cell(view: &View, disk: u64) -> Result<()> {
+    let own_proc = File::open("/proc/self").step("open /proc/self")?;
+    let (uid, gid) = (process::geteuid().as_raw(), process::getegid().as_raw());
+
+    let namespaces =
+        UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS;
+    sys::unshare(namespaces).step("create mount, network, ipc and uts namespaces")?;
+    rustix::system::sethostname(b"sandcell").step("set the host name")?;
+
+    // pivot_root wants a mount point. Stacked on `/`, the new root hides nothing: absolute paths
+    // go on reaching the old one, while relative paths now reach the new.
+    let root = memory_disk(disk).step("create the cell's file system")?;
+    place(&root, Path::new("/")).step("mount the cell's file system")?;
+    process::fchdir(&root).step("enter the cell's file system")?;
+    for (path, is_folder) in &view.real {
+        expose(path, *is_folder).step(format_args!("mount {}", path.display()))?;
+    }
+    for (link, target) in &view.links {
+        in_new_root(link)
+            .and_then(|link| symlink(target, link))
+            .step(format_args!("link {}", link.display()))?;
+    }
+    // There is no procfs: /proc/self/exe would lead back to the host's writable mount.
+    for folder in ["tmp", "dev/shm"] {
+        fs::create_dir_all(folder).step(format_args!("create /{folder}"))?;
+    }
+
+    // This stacks the old root on the new, from where it is detached. No path leads back to it.
+    process::pivot_root(".", ".").step("switch to the new root")?;
+    mount::unmount(".", UnmountFlags::DETACH).step("detach the old root")?;
+
+    // The namespaces above belong to the pool's user namespace, so no capability in this one
+    // applies to them. A group map can be written only once setgroups is denied.
+    sys::unshare(UnshareFlags::NEWUSER).step("create the cell's user namespace")?;
+    for (file, text) in [
+        ("setgroups", "deny".to_owned()),
+        ("uid_map", format!("{CELL_ID} {uid} 1")),
+        ("gid_map", format!("{CELL_ID} {gid} 1")),
+    ] {
+        rustix::fs::openat(&own_proc, file, OFlags::WRONLY, Mode::empty())
+            .and_then(|file| rustix::io::write(file, text.as_bytes()))
+            .step(format_args!("write {file}"))?;
+    }
+    Ok(())
+}
+
+/// Mounts the host's `source`, read-only, on a mount point that a running cell already has.
+pub(super) fn attach(cell: &OwnedFd, source: &Path, target: &Path) -> Result<()> {
+    let tree = read_only_copy(source, false).step(format_args!("open {}", source.display()))?;
+    within(cell, || place(&tree, target)).step(format_args!("mount {}", source.display()))
+}
+
+/// Changes how much a running cell's file system holds.
+pub(super) fn resize(cell: &OwnedFd, disk: u64) -> Result<()> {
+    within(cell, || {
+        let context = mount::fspick(CWD, "/", FsPickFlags::FSPICK_CLOEXEC)?;
+        set_size(&context, disk)?;
+        Ok(mount::fsconfig_reconfigure(&context)?)
+    })
+    .step("resize the cell's file system")
+}
+
+fn within(cell: &OwnedFd, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let home = File::open("/proc/self/ns/mnt")?;
+    thread::move_into_thread_name_spaces(cell.as_fd(), ThreadNameSpaceType::MOUNT)?;
+    let done = work();
+    if thread::move_into_link_name_space(home.as_fd(), None).is_err() {
+        // From inside a cell's root, every later path would mean something else.
+        sys::exit(1);
+    }
+    done
+}
+
+fn memory_disk(disk: u64) -> io::Result<OwnedFd> {
+    let context = mount::fsopen("tmpfs", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    set_size(&context, disk)?;
+    // One more than the limit, for the same reason as the slack in bytes.
+    mount::fsconfig_set_string(&context, "nr_inodes", (MAX_FILES + 1).to_string())?;
+    mount::fsconfig_set_string(&context, "mode", "755")?;
+    mount::fsconfig_create(&context)?;
+    let attributes = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
+    Ok(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?)
+}
+
+fn set_size(context: &OwnedFd, disk: u64) -> io::Result<()> {
+    let size = disk.min(1 << 60) + DISK_SLACK;
+    Ok(mount::fsconfig_set_string(context, "size", size.to_string())?)
+}
+
+fn expose(path: &Path, is_folder: bool) -> io::Result<()> {
+    // Mapping /dev/zero makes shared memory without passing the gate. /dev/full reads the same.
+    let source = if path == Path::new("/dev/zero") { Path::new("/dev/full") } else { path };
+    let tree = read_only_copy(source, path.starts_with("/dev"))?;
+    let target = in_new_root(path)?;
+    if is_folder { fs::create_dir(target)? } else { drop(File::create(target)?) }
+    place(&tree, target)
+}
+
+/// Makes the folders above the absolute `path` in the new root, and returns the way to it.
+fn in_new_root(path: &Path) -> io::Result<&Path> {
+    let path = path.strip_prefix("/").map_err(io::Error::other)?;
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    Ok(path)
+}
+
+fn read_only_copy(source: &Path, devices: bool) -> io::Result<OwnedFd> {
+    // A user namespace may not uncover what lies beneath a mount, so the copy is recursive.
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE;
+    let tree = mount::open_tree(CWD, source, flags)?;
+    sys::seal_mounts(&tree, devices)?;
+    Ok(tree)
+}
+
+fn place(tree: &OwnedFd, target: &Path) -> io::Result<()> {
+    Ok(mount::move_mount(tree, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+}

@@ -1,0 +1,39 @@
+//! The seccomp filter. [`policy`] says what it allows; [`bpf`] compiles that.
+
+mod bpf;
+mod policy;
+
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd};
+
+use crate::error::{Result, Step};
+use crate::{Isolation, sys};
+
+/// Installs the filter, and returns the gate if the kernel can provide one.
+pub(super) fn install(isolation: Isolation, last_word: i32) -> Result<Option<OwnedFd>> {
+    let rules = policy::rules(isolation, last_word as u32);
+    let gated = bpf::compile(&rules, libc::SECCOMP_RET_USER_NOTIF);
+    // Once the host has taken a request, only a fatal signal may abandon it (Linux 5.19).
+    let listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    let patient = listener | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    match load(&gated, patient).or_else(|_| load(&gated, listener)) {
+        // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
+        Ok(gate) => Ok(Some(unsafe { OwnedFd::from_raw_fd(gate) })),
+        // A process can have one listener, and some container runtimes have taken it. With
+        // namespaces the gate only counts things, which the host can also do by sampling.
+        Err(_) if isolation == Isolation::Namespaces => {
+            let ungated = bpf::compile(&rules, libc::SECCOMP_RET_ALLOW);
+            load(&ungated, 0).map(|_| None).step("install the seccomp filter")
+        }
+        Err(error) => Err(error).step("install a seccomp filter with a listener"),
+    }
+}
+
+fn load(program: &[libc::sock_filter], flags: u64) -> io::Result<i32> {
+    let header = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
+    // SAFETY: the header describes `program`, and the kernel only reads them during the call.
+    let result = unsafe {
+        libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const header)
+    };
+    Ok(sys::check(result)? as i32)
+}

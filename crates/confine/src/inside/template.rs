@@ -1,0 +1,129 @@
+//! The template: forks a cell for each order, and reports how each one ends.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::net::RecvFlags;
+use rustix::process::{self, PidfdFlags};
+use rustix::thread::{self, ThreadNameSpaceType};
+
+use super::view::View;
+use super::{Cell, ForkHooks};
+use crate::Isolation;
+use crate::error::{Error, Result, Step};
+use crate::link::{self, Fork, Report, Settings};
+use crate::sys::{self, Children};
+
+/// A process that the keeper has forked to be the template.
+#[derive(Debug)]
+pub struct Template {
+    host: OwnedFd,
+    orders: OwnedFd,
+    settings: Settings,
+}
+
+impl Template {
+    pub(super) fn new(host: OwnedFd, orders: OwnedFd, settings: Settings) -> Self {
+        let _ = thread::set_name(c"sandcell-templ");
+        Self { host, orders, settings }
+    }
+
+    /// How the cells will be confined.
+    pub fn isolation(&self) -> Isolation {
+        self.settings.isolation
+    }
+
+    /// What this process has done that makes it unfit to fork cells from, if anything.
+    pub fn unfit(&self) -> std::io::Result<Option<&'static str>> {
+        // A thread that has been told to end may need a moment to do so.
+        let patience = Instant::now() + Duration::from_millis(500);
+        while fs::read_dir("/proc/self/task")?.count() > 1 {
+            if Instant::now() > patience {
+                return Ok(Some("started a thread, and a process with threads is unsafe to fork"));
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        let maps = String::from_utf8_lossy(&fs::read("/proc/self/maps")?).into_owned();
+        // Anonymous shared memory can be made writable later, whatever it is now.
+        let shared = maps.lines().any(|line| {
+            let mode = line.split(' ').nth(1).unwrap_or_default();
+            mode.ends_with('s') && (mode.contains('w') || line.ends_with("(deleted)"))
+        });
+        Ok(shared.then_some("mapped shared memory, through which cells could reach each other"))
+    }
+
+    /// Forks cells that can read the system's libraries and the `interpreter`'s paths. Returns a
+    /// cell only in that cell.
+    pub fn serve(self, interpreter: Vec<PathBuf>, hooks: &mut dyn ForkHooks) -> Result<Cell> {
+        if let Some(reason) = self.unfit().step("inspect the template")? {
+            return Err(format!("it has {reason}")).step("fork the template");
+        }
+        self.blank_other_descriptors().step("close what the preloads left open")?;
+        let view = View::new(interpreter);
+        let order = self.fork_cells(hooks)?;
+        drop(self.orders);
+        Ok(Cell::enter(self.host, order, self.settings, view))
+    }
+
+    /// Objects may still refer to these numbers, so they are kept taken rather than closed.
+    fn blank_other_descriptors(&self) -> std::io::Result<()> {
+        let names = fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
+        let open: Vec<i32> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+        // A pipe, unlike the host's /dev/null, has no mode or times that matter to anyone.
+        let (blank, _) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
+        let ours = [&self.host, &self.orders, &blank].map(AsRawFd::as_raw_fd);
+        for fd in open.into_iter().filter(|fd| *fd > 2 && !ours.contains(fd)) {
+            // SAFETY: the number stays open, so its owner can still use and close it.
+            sys::check(unsafe { libc::dup3(blank.as_raw_fd(), fd, libc::O_CLOEXEC) })?;
+        }
+        Ok(())
+    }
+
+    fn fork_cells(&self, hooks: &mut dyn ForkHooks) -> Result<Fork> {
+        let children = Children::watch().step("watch for children")?;
+        let mut cells = HashMap::new();
+        loop {
+            let mut waits = [&children.0, &self.orders].map(|fd| PollFd::new(fd, PollFlags::IN));
+            rustix::io::retry_on_intr(|| rustix::event::poll(&mut waits, None)).step("wait")?;
+            let [child_ended, ordered] = waits.map(|fd| !fd.revents().is_empty());
+            if child_ended {
+                for (pid, status) in children.reap() {
+                    let id = cells.remove(&pid);
+                    let _ = link::send(&self.host, &Report::Exited { id, pid, status });
+                }
+            }
+            if !ordered {
+                continue;
+            }
+            let Ok(Some((order, _))) = link::receive::<Fork>(&self.orders, RecvFlags::empty())
+            else {
+                sys::exit(0);
+            };
+            match self.fork_cell(order, hooks) {
+                Ok(Some(pid)) => drop(cells.insert(pid, order.id)),
+                Ok(None) => return Ok(order),
+                Err(error) => report_failure(&self.host, order.id, &error),
+            }
+        }
+    }
+
+    fn fork_cell(&self, order: Fork, hooks: &mut dyn ForkHooks) -> Result<Option<i32>> {
+        if self.settings.isolation == Isolation::Namespaces {
+            // This moves only our future children. We stay outside, where the cell cannot see us.
+            let anchor = sys::pid(order.anchor).step("find the anchor")?;
+            let anchor = process::pidfd_open(anchor, PidfdFlags::empty()).step("find the anchor")?;
+            let pid_namespace = ThreadNameSpaceType::PROCESS_ID;
+            thread::move_into_thread_name_spaces(std::os::fd::AsFd::as_fd(&anchor), pid_namespace)
+                .step("join the anchor's pid namespace")?;
+        }
+        super::fork(hooks).step("fork a cell")
+    }
+}
+
+pub(super) fn report_failure(host: &OwnedFd, id: u64, error: &Error) {
+    let _ = link::send(host, &Report::Failed { id: Some(id), message: error.to_string() });
+}

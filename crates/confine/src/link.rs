@@ -1,0 +1,121 @@
+//! Packets between the host, the keeper, the template and cells that have run no script yet.
+//! A cell closes its end before it is given one, so everything here is trusted.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::Isolation;
+
+const MAX_FDS: usize = 5;
+const MAX_PACKET: usize = 16 << 10;
+
+/// The host's first packet to the keeper.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    pub isolation: Isolation,
+    /// The pool's scratch folder, which the keeper removes at its end.
+    pub folder: Vec<u8>,
+    /// The disk limit that spare cells start with.
+    pub disk: u64,
+    /// Use no Landlock feature past this version, as on an older kernel.
+    pub max_landlock_abi: Option<i32>,
+}
+
+/// From the host to the keeper.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Order {
+    Spawn { id: u64 },
+    Release { id: u64 },
+    /// Comes with a socket, on which the keeper answers with an `Option<String>`: the error.
+    Adjust { id: u64, pid: i32, change: Change },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Change {
+    Mount { source: Vec<u8>, target: Vec<u8> },
+    Disk(u64),
+}
+
+/// From the keeper to the template.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Fork {
+    pub id: u64,
+    pub anchor: i32,
+}
+
+/// To the host.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Report {
+    /// The keeper has a user namespace, which only a process outside it can map in full. The
+    /// host answers with an empty packet.
+    MapMe,
+    /// Comes with the channel, stdout, stderr, the cell's root and, if there is one, the gate.
+    Ready { id: u64, pid: i32, group: i32, folder: Vec<u8>, landlock_abi: i32 },
+    /// Confinement failed, for the cell `id` or else for the whole pool.
+    Failed { id: Option<u64>, message: String },
+    /// `id` is known only to the template that forked the process.
+    Exited { id: Option<u64>, pid: i32, status: i32 },
+    TemplateEnded { status: i32 },
+}
+
+pub(crate) fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (unix, packets) = (AddressFamily::UNIX, SocketType::SEQPACKET);
+    Ok(rustix::net::socketpair(unix, packets, SocketFlags::CLOEXEC, None)?)
+}
+
+pub(crate) fn send(socket: impl AsFd, packet: &impl Serialize) -> io::Result<()> {
+    send_with(socket, packet, &[], SendFlags::empty())
+}
+
+pub(crate) fn send_with(
+    socket: impl AsFd,
+    packet: &impl Serialize,
+    fds: &[BorrowedFd<'_>],
+    flags: SendFlags,
+) -> io::Result<()> {
+    // The leading byte keeps a packet of `()` apart from the end of the stream.
+    let bytes = postcard::to_extend(packet, vec![0]).map_err(io::Error::other)?;
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !fds.is_empty() {
+        control.push(SendAncillaryMessage::ScmRights(fds));
+    }
+    let flags = flags | SendFlags::NOSIGNAL;
+    retry_on_intr(|| rustix::net::sendmsg(&socket, &[IoSlice::new(&bytes)], &mut control, flags))?;
+    Ok(())
+}
+
+/// The next packet and the descriptors that came with it, or `None` once the peer is gone.
+pub(crate) fn receive<T: DeserializeOwned>(
+    socket: impl AsFd,
+    flags: RecvFlags,
+) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
+    let mut bytes = [0; MAX_PACKET];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let flags = flags | RecvFlags::CMSG_CLOEXEC;
+    let received = retry_on_intr(|| {
+        rustix::net::recvmsg(&socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, flags)
+    });
+    let length = match received {
+        Ok(message) if message.bytes > 0 => message.bytes,
+        Ok(_) | Err(Errno::CONNRESET) => return Ok(None),
+        Err(error) => return Err(error.into()),
+    };
+    let mut fds = Vec::new();
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(rights) = message {
+            fds.extend(rights);
+        }
+    }
+    Ok(Some((postcard::from_bytes(&bytes[1..length]).map_err(io::Error::other)?, fds)))
+}

@@ -1,0 +1,134 @@
+//! The host's hold on one cell.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, CWD, Mode, OFlags};
+use rustix::io::Errno;
+
+use super::{Gate, Group, disk};
+use crate::{Isolation, WORK, tree};
+
+/// A confined process, and the folder that it can write.
+#[derive(Debug)]
+pub struct Cell {
+    id: u64,
+    group: Group,
+    isolation: Isolation,
+    landlock_abi: i32,
+    /// As the cell sees it, which without namespaces is also as the host does.
+    folder: PathBuf,
+    root: OwnedFd,
+    work: OwnedFd,
+    gate: Option<Gate>,
+}
+
+/// The host's ends of a cell's connections. None of them blocks.
+#[derive(Debug)]
+pub struct Streams {
+    /// The cell's one way to ask for anything.
+    pub channel: UnixStream,
+    /// Its stdout and stderr.
+    pub output: [File; 2],
+}
+
+impl Cell {
+    pub(super) fn adopt(
+        id: u64,
+        pid: i32,
+        anchor: i32,
+        isolation: Isolation,
+        folder: PathBuf,
+        landlock_abi: i32,
+        fds: Vec<OwnedFd>,
+    ) -> io::Result<(Self, Streams)> {
+        let mut fds = fds.into_iter();
+        // The kernel drops the descriptors for which the receiver has no room.
+        let mut next = || fds.next().ok_or(Errno::MFILE);
+        let (channel, stdout, stderr, root) = (next()?, next()?, next()?, next()?);
+        let gate = next().ok().map(Gate::new);
+        for stream in [&channel, &stdout, &stderr] {
+            rustix::io::ioctl_fionbio(stream, true)?;
+        }
+        let work = match folder.strip_prefix("/") {
+            Ok(inner) if isolation == Isolation::Namespaces => inner.join(WORK),
+            _ => PathBuf::from(WORK),
+        };
+        let work = tree::open_folder(&root, &work)?;
+        let group = Group::new(pid, anchor);
+        let cell = Self { id, group, isolation, landlock_abi, folder, root, work, gate };
+        Ok((cell, Streams { channel: channel.into(), output: [stdout.into(), stderr.into()] }))
+    }
+
+    /// The id that it was spawned under.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Its processes.
+    pub fn group(&self) -> Group {
+        self.group
+    }
+
+    /// How it is confined.
+    pub fn isolation(&self) -> Isolation {
+        self.isolation
+    }
+
+    /// The version of Landlock that confines it, or 0.
+    pub fn landlock_abi(&self) -> i32 {
+        self.landlock_abi
+    }
+
+    /// Its gate. Without one, it can start threads and processes unasked.
+    pub fn gate(&self) -> Option<&Gate> {
+        self.gate.as_ref()
+    }
+
+    /// Its working folder. Use [`tree`] on whatever lies beneath.
+    pub fn work(&self) -> BorrowedFd<'_> {
+        self.work.as_fd()
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The bytes that its files take, those that `processes` hold open after deleting them
+    /// included. More files or deeper folders than the limits allow count as `u64::MAX`.
+    pub fn disk_usage(&self, processes: &[i32]) -> io::Result<u64> {
+        match self.isolation {
+            Isolation::Namespaces => disk::of_file_system(&self.root),
+            Isolation::Landlock => disk::of_folder(&self.root, &self.folder, processes),
+        }
+    }
+
+    /// Removes its folder, once it has been killed. With namespaces, the kernel does that.
+    pub fn remove_folder(&self) {
+        if self.isolation == Isolation::Landlock {
+            let _ = tree::remove(CWD, &self.folder);
+        }
+    }
+
+    /// Makes an empty file or folder in a spare's root, and returns its path there.
+    pub(super) fn make_mount_point(&self, name: &str, is_folder: bool) -> io::Result<PathBuf> {
+        let make = |path: PathBuf| {
+            let inner = path.strip_prefix("/").unwrap_or(&path);
+            if is_folder {
+                fs::mkdirat(&self.root, inner, Mode::RWXU)?;
+            } else {
+                let how = OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+                fs::openat(&self.root, inner, how, Mode::RUSR)?;
+            }
+            Ok(path)
+        };
+        match make(Path::new("/").join(name)) {
+            // The interpreter lives beneath that name, as in /app/.venv.
+            Err(Errno::EXIST) => Ok(make(self.folder.join(format!("mount-{name}")))?),
+            made => Ok(made?),
+        }
+    }
+}

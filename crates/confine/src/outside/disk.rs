@@ -1,0 +1,72 @@
+//! Measures the space that a cell's files take.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
+
+use super::processes;
+use crate::{MAX_FILES, tree};
+
+/// For a cell that has a file system to itself.
+pub(super) fn of_file_system(root: &OwnedFd) -> io::Result<u64> {
+    let stats = fs::fstatvfs(root)?;
+    if stats.f_files - stats.f_ffree > MAX_FILES {
+        return Ok(u64::MAX);
+    }
+    Ok((stats.f_blocks - stats.f_bfree) * stats.f_frsize)
+}
+
+/// For a cell that has a folder, open as `root`, in a file system of the host's.
+pub(super) fn of_folder(root: &OwnedFd, path: &Path, pids: &[i32]) -> io::Result<u64> {
+    // By inode, so that neither links nor a file renamed during the walk count twice.
+    let mut sizes = HashMap::new();
+    let walked = tree::walk(tree::open_folder(root, ".")?, |entry| {
+        // As in a memory file system, a folder is free until it has held many names.
+        let free = if entry.kind() == FileType::Directory { 4096 } else { 0 };
+        sizes.insert(entry.stat.st_ino, allocated(&entry.stat).saturating_sub(free));
+        Ok(())
+    });
+    match walked {
+        Err(error) if error.kind() == io::ErrorKind::QuotaExceeded => return Ok(u64::MAX),
+        walked => walked?,
+    }
+
+    let device = fs::fstat(root)?.st_dev;
+    for pid in pids {
+        let Some((process, _)) = processes::inspect(*pid)? else { continue };
+        let how = OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let open = match fs::open(format!("{process}/fd"), how, Mode::empty()) {
+            Ok(open) => open,
+            // The folder of a process that is ending passes to root.
+            Err(_) if processes::inspect(*pid)?.is_none() => continue,
+            Err(error) => return Err(error.into()),
+        };
+        tree::each_name(open.as_fd(), |fd| {
+            if let Ok(stat) = fs::statat(&open, fd, AtFlags::empty())
+                && stat.st_nlink == 0
+                && stat.st_dev == device
+            {
+                sizes.insert(stat.st_ino, allocated(&stat));
+            }
+            Ok(())
+        })?;
+        // Of a deleted file that is mapped but not open, only the mapping can be seen.
+        let mut mapped = HashMap::<u64, u64>::new();
+        let maps = processes::read(&format!("{process}/maps"))?;
+        for orphan in processes::orphans(&maps).filter(|o| Path::new(o.path).starts_with(path)) {
+            let extent = mapped.entry(orphan.inode).or_default();
+            *extent = orphan.extent.max(*extent);
+        }
+        for (inode, extent) in mapped {
+            sizes.entry(inode).or_insert(extent);
+        }
+    }
+    Ok(sizes.values().fold(0, |sum, size| sum.saturating_add(*size)))
+}
+
+fn allocated(stat: &Stat) -> u64 {
+    stat.st_blocks as u64 * 512
+}

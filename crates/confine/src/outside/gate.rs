@@ -1,0 +1,113 @@
+//! The gate: system calls that wait for the host's word.
+//!
+//! A call is let through only on the strength of its registers, which cannot change while it
+//! waits. A call that names its target in memory is made by the host instead.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use super::{Cell, metadata};
+use crate::sys;
+
+/// The listener of one cell's seccomp filter.
+#[derive(Debug)]
+pub struct Gate(OwnedFd);
+
+/// A system call that only the session's limits can decide.
+#[derive(Debug, Clone, Copy)]
+pub struct Request {
+    id: u64,
+    /// The thread that waits.
+    pub thread: u32,
+    /// What it wants.
+    pub wish: Wish,
+}
+
+/// What a [`Request`] asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wish {
+    /// Another thread.
+    Thread,
+    /// Another process.
+    Process,
+    /// This many bytes of shared memory.
+    SharedMemory(u64),
+}
+
+impl AsFd for Gate {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Gate {
+    pub(super) fn new(listener: OwnedFd) -> Self {
+        Self(listener)
+    }
+
+    /// Takes one waiting call; the gate must be readable. Answers it if the boundary alone
+    /// decides it, and otherwise returns it.
+    pub fn receive(&self, cell: &Cell) -> Option<Request> {
+        // SAFETY: all zeros is a valid `seccomp_notif`, and what the kernel demands.
+        let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call).ok()?;
+        let (id, thread, arguments) = (call.id, call.pid, call.data.args);
+        let (number, target) = (libc::c_long::from(call.data.nr), arguments[0] as i32);
+        let wish = match number {
+            libc::SYS_clone if target & libc::CLONE_THREAD != 0 => Wish::Thread,
+            libc::SYS_clone => Wish::Process,
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_fork | libc::SYS_vfork => Wish::Process,
+            libc::SYS_mmap => Wish::SharedMemory(arguments[1]),
+            _ => {
+                let group = cell.group();
+                match metadata::Change::decode(number, arguments) {
+                    Some(change) => {
+                        let waiting = || self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { id });
+                        let made = change.make(thread, cell.folder(), waiting);
+                        let errno = made.err().map(|e| e.raw_os_error().unwrap_or(libc::EPERM));
+                        self.answer(id, errno.unwrap_or(0), false);
+                    }
+                    // Every other gated call has a process as its first argument.
+                    None if group.holds(target) => self.answer(id, 0, true),
+                    None if number == libc::SYS_kill && group.is_named_by(target) => {
+                        self.answer(id, 0, true);
+                    }
+                    // As with namespaces, other processes seem not to exist.
+                    None => self.answer(id, libc::ESRCH, false),
+                }
+                return None;
+            }
+        };
+        Some(Request { id, thread, wish })
+    }
+
+    /// Lets the call go on.
+    pub fn allow(&self, request: Request) {
+        self.answer(request.id, 0, true);
+    }
+
+    /// Fails the call as the kernel would for lack of resources.
+    pub fn refuse(&self, request: Request) {
+        let memory = matches!(request.wish, Wish::SharedMemory(_));
+        self.answer(request.id, if memory { libc::ENOMEM } else { libc::EAGAIN }, false);
+    }
+
+    fn answer(&self, id: u64, errno: i32, go_on: bool) {
+        let flags = if go_on { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
+        let mut answer = libc::seccomp_notif_resp { id, val: 0, error: -errno, flags };
+        // This fails only if the caller no longer waits.
+        let _ = self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer);
+    }
+
+    fn control<T>(&self, request: libc::Ioctl, argument: &mut T) -> io::Result<()> {
+        assert_eq!(request as usize >> 16 & 0x3fff, size_of::<T>());
+        loop {
+            // SAFETY: a request's number holds the size that the kernel will touch, checked above.
+            match sys::check(unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw mut *argument) }) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                done => return done.map(drop),
+            }
+        }
+    }
+}

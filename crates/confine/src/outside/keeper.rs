@@ -1,0 +1,216 @@
+//! The host's end of a keeper.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::Mutex;
+
+use rustix::fs::{MemfdFlags, OFlags};
+use rustix::net::{RecvFlags, SendFlags, Shutdown};
+use rustix::process;
+
+use super::{Cell, Streams};
+use crate::Isolation;
+use crate::link::{self, Change, Order, Report, Settings};
+
+/// How to start a keeper.
+#[derive(Debug)]
+pub struct Launch<'a> {
+    /// A program that calls [`crate::inside::keep`].
+    pub command: Command,
+    /// How its cells are confined.
+    pub isolation: Isolation,
+    /// The folder that it may use, and must remove.
+    pub scratch: &'a Path,
+    /// The disk limit that its spare cells start with.
+    pub disk: u64,
+    /// Use no Landlock feature past this version, as on an older kernel.
+    pub max_landlock_abi: Option<i32>,
+}
+
+/// Something that the keeper or its descendants have to tell.
+#[derive(Debug)]
+pub enum News {
+    /// A cell is confined and waits for a session.
+    Ready(Cell, Streams),
+    /// A cell could not be confined; without an id, none can be.
+    Failed {
+        /// The id given to [`Keeper::spawn`].
+        id: Option<u64>,
+        /// The step that failed, and why.
+        message: String,
+    },
+    /// A process has ended, which may have been a cell's first.
+    Exited {
+        /// The id given to [`Keeper::spawn`], if it is still known.
+        id: Option<u64>,
+        /// The process.
+        pid: i32,
+        /// How it ended.
+        status: ExitStatus,
+    },
+    /// The template has ended. The next [`Keeper::spawn`] starts another.
+    TemplateEnded(ExitStatus),
+    /// The keeper has ended, and with it every cell.
+    KeeperEnded,
+}
+
+/// A running keeper.
+#[derive(Debug)]
+pub struct Keeper {
+    link: OwnedFd,
+    pid: u32,
+    pidfd: OwnedFd,
+    child: Mutex<Child>,
+    log: File,
+    isolation: Isolation,
+    disk: u64,
+}
+
+impl Keeper {
+    /// Starts the keeper's process.
+    pub fn launch(launch: Launch<'_>) -> io::Result<Self> {
+        let Launch { mut command, isolation, scratch, disk, max_landlock_abi } = launch;
+        let (link, theirs) = link::pair()?;
+        let folder = scratch.as_os_str().as_bytes().to_vec();
+        link::send(&link, &Settings { isolation, folder, disk, max_landlock_abi })?;
+        let log = File::from(rustix::fs::memfd_create("sandcell-log", MemfdFlags::CLOEXEC)?);
+        rustix::fs::fcntl_setfl(&log, OFlags::APPEND)?;
+        let mut child =
+            command.stdin(theirs).stdout(log.try_clone()?).stderr(log.try_clone()?).spawn()?;
+        let pid = process::Pid::from_child(&child);
+        let pidfd = process::pidfd_open(pid, process::PidfdFlags::empty()).inspect_err(|_| {
+            let _ = (child.kill(), child.wait());
+        })?;
+        Ok(Self { link, pid: child.id(), pidfd, child: Mutex::new(child), log, isolation, disk })
+    }
+
+    /// [`Self::news`] has something when either of these is readable.
+    pub fn wakers(&self) -> [BorrowedFd<'_>; 2] {
+        [self.link.as_fd(), self.pidfd.as_fd()]
+    }
+
+    /// The next piece of news, without waiting.
+    pub fn news(&self) -> Option<News> {
+        let (report, fds) = match link::receive(&self.link, RecvFlags::DONTWAIT) {
+            Ok(Some(packet)) => packet,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock && self.alive() => return None,
+            _ => return Some(News::KeeperEnded),
+        };
+        let status = ExitStatus::from_raw;
+        Some(match report {
+            Report::MapMe => match self.map_users().and_then(|()| link::send(&self.link, &())) {
+                Ok(()) => return self.news(),
+                Err(error) => {
+                    let message = format!("could not map users into a namespace: {error}");
+                    News::Failed { id: None, message }
+                }
+            },
+            Report::Ready { id, pid, group, folder, landlock_abi } => {
+                let folder = OsString::from_vec(folder).into();
+                match Cell::adopt(id, pid, group, self.isolation, folder, landlock_abi, fds) {
+                    Ok((cell, streams)) => News::Ready(cell, streams),
+                    Err(error) => {
+                        let message = format!("could not take over a cell: {error}");
+                        News::Failed { id: Some(id), message }
+                    }
+                }
+            }
+            Report::Failed { id, message } => News::Failed { id, message },
+            Report::Exited { id, pid, status: raw } => News::Exited { id, pid, status: status(raw) },
+            Report::TemplateEnded { status: raw } => News::TemplateEnded(status(raw)),
+        })
+    }
+
+    fn alive(&self) -> bool {
+        let mut ended = [rustix::event::PollFd::new(&self.pidfd, rustix::event::PollFlags::IN)];
+        rustix::event::poll(&mut ended, Some(&Default::default())) != Ok(1)
+    }
+
+    /// An ordinary user may map only itself. Root maps everyone, so that the keeper can reach an
+    /// interpreter or a mount inside another user's folder, as the host can.
+    fn map_users(&self) -> io::Result<()> {
+        let file = |name: &str| format!("/proc/{}/{name}", self.pid);
+        fs::write(file("setgroups"), "deny")?;
+        for (name, own) in
+            [("uid_map", process::geteuid().as_raw()), ("gid_map", process::getegid().as_raw())]
+        {
+            let mut everyone = String::new();
+            for range in fs::read_to_string(format!("/proc/self/{name}"))?.lines() {
+                if let [first, _, count] = range.split_whitespace().collect::<Vec<_>>()[..] {
+                    everyone += &format!("{first} {first} {count}\n");
+                }
+            }
+            fs::write(file(name), everyone)
+                .or_else(|_| fs::write(file(name), format!("{own} {own} 1")))?;
+        }
+        Ok(())
+    }
+
+    /// Asks for a cell. Fails with `WouldBlock` rather than wait for a busy keeper.
+    pub fn spawn(&self, id: u64) -> io::Result<()> {
+        link::send_with(&self.link, &Order::Spawn { id }, &[], SendFlags::DONTWAIT)
+    }
+
+    /// Kills a cell and forgets it. Fails with `WouldBlock` rather than wait for a busy keeper.
+    pub fn release(&self, id: u64) -> io::Result<()> {
+        link::send_with(&self.link, &Order::Release { id }, &[], SendFlags::DONTWAIT)
+    }
+
+    /// Shows the host's `source`, a path free of links, to a spare cell as `name`. Returns the
+    /// path at which the cell finds it.
+    pub fn mount(&self, cell: &Cell, name: &str, source: &Path) -> io::Result<std::path::PathBuf> {
+        let mut target = source.to_owned();
+        if self.isolation == Isolation::Namespaces {
+            target = cell.make_mount_point(name, source.is_dir())?;
+            let [source, target] = [source, &target].map(|path| path.as_os_str().as_bytes().into());
+            self.adjust(cell, Change::Mount { source, target })?;
+        }
+        rustix::fs::symlinkat(&target, cell.work(), name)?;
+        Ok(target)
+    }
+
+    /// Sets how much a spare cell's file system holds, where the kernel enforces that.
+    pub fn set_disk(&self, cell: &Cell, disk: u64) -> io::Result<()> {
+        if self.isolation == Isolation::Namespaces && disk != self.disk {
+            self.adjust(cell, Change::Disk(disk))?;
+        }
+        Ok(())
+    }
+
+    fn adjust(&self, cell: &Cell, change: Change) -> io::Result<()> {
+        let (answer, theirs) = link::pair()?;
+        let order = Order::Adjust { id: cell.id(), pid: cell.group().leader(), change };
+        link::send_with(&self.link, &order, &[theirs.as_fd()], SendFlags::empty())?;
+        drop(theirs);
+        match link::receive::<Option<String>>(&answer, RecvFlags::empty())? {
+            Some((None, _)) => Ok(()),
+            Some((Some(message), _)) => Err(io::Error::other(message)),
+            None => Err(io::ErrorKind::BrokenPipe.into()),
+        }
+    }
+
+    /// Takes the last of what the keeper and the template have printed.
+    pub fn take_log(&self) -> String {
+        const KEPT: u64 = 4096;
+        let start = self.log.metadata().map_or(0, |log| log.len().saturating_sub(KEPT));
+        let mut bytes = [0; KEPT as usize];
+        let count = self.log.read_at(&mut bytes, start).unwrap_or(0);
+        let _ = self.log.set_len(0);
+        String::from_utf8_lossy(&bytes[..count]).trim().to_owned()
+    }
+
+    /// Ends the keeper, and waits until it has killed every cell and removed the scratch folder.
+    pub fn close(&self) {
+        let _ = rustix::net::shutdown(&self.link, Shutdown::Both);
+        if let Ok(mut child) = self.child.lock() {
+            let _ = child.wait();
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Measures the memory that a cell uses beyond its template.
+
+use std::collections::HashMap;
+use std::io;
+use std::time::{Duration, Instant};
+
+use super::processes::{self, field};
+
+/// How long a mapping that the gate allowed may take to appear.
+const SETTLING: Duration = Duration::from_millis(250);
+
+/// One cell's memory: resident and swapped pages of its own, page tables, and shared mappings.
+#[derive(Debug)]
+pub struct Meter {
+    /// What the first process held as a spare, nearly all of it shared with the template.
+    baseline: u64,
+    /// The sizes of shared mappings that were allowed and have not been seen yet.
+    announced: Vec<(Instant, u64)>,
+    /// The size of each shared mapping, by inode. A mapping counts in full, because its pages
+    /// stay in memory even when no page table lists them.
+    shared: HashMap<u64, u64>,
+    /// Without a gate, mappings come unannounced.
+    gated: bool,
+}
+
+impl Meter {
+    /// Takes what the spare cell `pid` holds now as the baseline.
+    pub fn new(pid: i32, gated: bool) -> io::Result<Self> {
+        let baseline = processes::inspect(pid)?.map_or(0, |(_, status)| private(&status));
+        Ok(Self { baseline, announced: Vec::new(), shared: HashMap::new(), gated })
+    }
+
+    /// Notes that the cell is about to map this much shared memory.
+    pub fn announce(&mut self, bytes: u64) {
+        self.announced.push((Instant::now(), bytes));
+    }
+
+    /// The bytes that a cell's `processes` use. At or below `limit`, this may be an overestimate.
+    pub fn measure(&mut self, pids: &[i32], limit: u64) -> io::Result<u64> {
+        let mut living = Vec::new();
+        for pid in pids {
+            living.extend(processes::inspect(*pid)?);
+        }
+        let shared = self.measure_shared(&living)?;
+        let rough: u64 = living.iter().map(|(_, status)| private(status)).sum();
+        let rough = rough.saturating_sub(self.baseline).saturating_add(shared);
+        if rough <= limit || living.len() < 2 {
+            return Ok(rough);
+        }
+        // Forks share pages, which the sum above counts once for each. The proportional count is
+        // right, but takes milliseconds.
+        let mut exact = shared;
+        for (folder, status) in &living {
+            let rollup = processes::read(&format!("{folder}/smaps_rollup"))?;
+            let kib = |text, name| field(text, name).unwrap_or(0) << 10;
+            let own = kib(&rollup, "Pss_Anon:") + kib(&rollup, "SwapPss:") + kib(status, "VmPTE:");
+            exact = exact.saturating_add(own);
+        }
+        Ok(exact.min(rough))
+    }
+
+    fn measure_shared(&mut self, living: &[(String, String)]) -> io::Result<u64> {
+        if self.gated && self.announced.is_empty() && self.shared.is_empty() {
+            return Ok(0);
+        }
+        let mut mapped = HashMap::<u64, u64>::new();
+        for (folder, _) in living {
+            let maps = processes::read(&format!("{folder}/maps"))?;
+            for orphan in processes::orphans(&maps).filter(|orphan| orphan.path == "/dev/zero") {
+                let extent = mapped.entry(orphan.inode).or_default();
+                *extent = orphan.extent.max(*extent);
+            }
+        }
+        self.shared.retain(|inode, _| mapped.contains_key(inode));
+        let mut fresh: Vec<_> =
+            mapped.into_iter().filter(|(inode, _)| !self.shared.contains_key(inode)).collect();
+        fresh.sort_by_key(|(_, extent)| std::cmp::Reverse(*extent));
+        self.announced.sort_by_key(|(_, bytes)| *bytes);
+        for (inode, extent) in fresh {
+            // The cell may have unmapped a part already, so each takes the largest size announced.
+            let announced = self.announced.pop().map_or(0, |(_, bytes)| bytes);
+            self.shared.insert(inode, extent.max(announced));
+        }
+        self.announced.retain(|(when, _)| when.elapsed() < SETTLING);
+        Ok(self.shared.values().fold(0, |sum, bytes| sum.saturating_add(*bytes)))
+    }
+}
+
+fn private(status: &str) -> u64 {
+    let resident = field(status, "RssAnon:").or_else(|| field(status, "VmRSS:"));
+    let kib = [resident, field(status, "VmSwap:"), field(status, "VmPTE:")];
+    kib.into_iter().flatten().sum::<u64>() << 10
+}

@@ -1,0 +1,162 @@
+//! Signals and counts all of a cell's processes.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsFd;
+
+use rustix::process::{self, Signal};
+
+use crate::{sys, tree};
+
+/// The process group that holds a cell. Its number is the cell's own until the cell is released.
+#[derive(Debug, Clone, Copy)]
+pub struct Group {
+    leader: i32,
+    anchor: i32,
+}
+
+/// How many threads and processes a cell has besides its first.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Census {
+    /// Threads other than each process's first.
+    pub threads: u32,
+    /// Processes, those that have ended and not been waited for included.
+    pub processes: u32,
+}
+
+impl Group {
+    pub(super) fn new(leader: i32, anchor: i32) -> Self {
+        Self { leader, anchor }
+    }
+
+    /// The cell's first process.
+    pub fn leader(self) -> i32 {
+        self.leader
+    }
+
+    /// Stops every process. The filter leaves them no way to wake each other.
+    pub fn stop(self) {
+        self.signal(Signal::STOP);
+    }
+
+    /// Lets every process run again.
+    pub fn resume(self) {
+        self.signal(Signal::CONT);
+    }
+
+    /// Kills every process.
+    pub fn kill(self) {
+        self.signal(Signal::KILL);
+    }
+
+    fn signal(self, signal: Signal) {
+        if let Ok(group) = sys::pid(self.anchor) {
+            let _ = process::kill_process_group(group, signal);
+        }
+    }
+
+    /// Sends a signal to the first thread of the first process.
+    pub fn signal_leader(self, signal: i32) {
+        if self.holds(self.leader) {
+            sys::signal_main_thread(self.leader, signal);
+        }
+    }
+
+    /// Kills every process but the first.
+    pub fn kill_others(self) -> io::Result<()> {
+        // While they are stopped, none can fork after the list is made.
+        self.stop();
+        let members = self.members();
+        for pid in members.iter().flatten().filter(|pid| **pid != self.leader) {
+            let _ = process::kill_process(sys::pid(*pid)?, Signal::KILL);
+        }
+        self.resume();
+        members.map(drop)
+    }
+
+    /// Whether a process or thread belongs to the cell.
+    pub(super) fn holds(self, pid: i32) -> bool {
+        pid > 0 && pid != self.anchor && sys::group_of(pid) == Some(self.anchor)
+    }
+
+    /// Whether this is how `kill` names the group.
+    pub(super) fn is_named_by(self, target: i32) -> bool {
+        target == 0 || target == -self.anchor
+    }
+
+    /// Every process of the cell. This looks at each process on the machine.
+    pub fn members(self) -> io::Result<Vec<i32>> {
+        let mut members = Vec::new();
+        tree::each_name(File::open("/proc")?.as_fd(), |name| {
+            let pid = name.to_str().ok().and_then(|name| name.parse().ok());
+            members.extend(pid.filter(|pid| self.holds(*pid)));
+            Ok(())
+        })?;
+        Ok(members)
+    }
+}
+
+impl Census {
+    /// Counts the threads of a cell's `processes`.
+    pub fn of(processes: &[i32]) -> io::Result<Self> {
+        let mut census = Self { threads: 0, processes: processes.len().saturating_sub(1) as u32 };
+        for pid in processes {
+            let status = read(&format!("/proc/{pid}/status"))?;
+            census.threads += field(&status, "Threads:").unwrap_or(0).saturating_sub(1) as u32;
+        }
+        Ok(census)
+    }
+}
+
+/// A file of procfs, which is empty once its process is gone.
+pub(super) fn read(path: &str) -> io::Result<String> {
+    match fs::read(path) {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {
+            Ok(String::new())
+        }
+        bytes => Ok(String::from_utf8_lossy(&bytes?).into_owned()),
+    }
+}
+
+/// The number on the line that starts with `name`.
+pub(super) fn field(text: &str, name: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
+}
+
+/// The folder of procfs that shows a process's memory and descriptors, and its `status`.
+///
+/// A process whose first thread has ended shows neither in its own folder, yet runs on.
+pub(super) fn inspect(pid: i32) -> io::Result<Option<(String, String)>> {
+    let living = |folder: String| -> io::Result<_> {
+        let status = read(&format!("{folder}/status"))?;
+        Ok(status.contains("\nVmRSS:").then_some((folder, status)))
+    };
+    if let Some(found) = living(format!("/proc/{pid}"))? {
+        return Ok(Some(found));
+    }
+    for task in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+        if let Some(found) = living(task.path().to_string_lossy().into_owned())? {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
+}
+
+/// A mapping of a file that has no name any more.
+#[derive(Debug)]
+pub(super) struct Orphan<'a> {
+    pub inode: u64,
+    /// How far into the file the mapping reaches.
+    pub extent: u64,
+    pub path: &'a str,
+}
+
+pub(super) fn orphans(maps: &str) -> impl Iterator<Item = Orphan<'_>> {
+    maps.lines().filter_map(|line| {
+        let mut fields = line.strip_suffix(" (deleted)")?.splitn(6, ' ');
+        let hex = |text: &str| u64::from_str_radix(text, 16).ok();
+        let (start, end) = fields.next()?.split_once('-')?;
+        let extent = (hex(end)? - hex(start)?).saturating_add(hex(fields.nth(1)?)?);
+        Some(Orphan { inode: fields.nth(1)?.parse().ok()?, extent, path: fields.next()?.trim() })
+    })
+}

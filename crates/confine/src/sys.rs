@@ -1,0 +1,131 @@
+//! The system calls for which rustix has no safe form.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::ptr;
+
+use rustix::process::Pid;
+use rustix::thread::UnshareFlags;
+
+pub(crate) fn check(result: impl Into<i64>) -> io::Result<i64> {
+    let result = result.into();
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+pub(crate) fn pid(raw: i32) -> io::Result<Pid> {
+    Pid::from_raw(raw.max(0)).ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
+}
+
+/// The process group of a process or thread.
+pub(crate) fn group_of(pid: i32) -> Option<i32> {
+    // SAFETY: takes no pointer. rustix would panic on the group 0 of a kernel thread.
+    let group = unsafe { libc::getpgid(pid) };
+    (group > 0).then_some(group)
+}
+
+/// Forks, and returns the child's id in the parent.
+///
+/// # Safety
+/// The process must have one thread.
+pub(crate) unsafe fn fork() -> io::Result<Option<i32>> {
+    // SAFETY: with one thread, no lock can be held by a thread that the child lacks.
+    let child = check(unsafe { libc::fork() })? as i32;
+    Ok((child != 0).then_some(child))
+}
+
+/// Ends the process without running the exit handlers that it inherited.
+pub(crate) fn exit(status: i32) -> ! {
+    // SAFETY: takes no pointer and never returns.
+    unsafe { libc::_exit(status) }
+}
+
+pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
+    assert!(!namespaces.contains(UnshareFlags::FILES));
+    // SAFETY: only `FILES` could leave other threads with descriptors that mean something else.
+    Ok(unsafe { rustix::thread::unshare_unsafe(namespaces) }?)
+}
+
+/// Makes a tree of mounts read-only, deaf to set-uid bits, and cut off from later host mounts.
+pub(crate) fn seal_mounts(tree: impl AsFd, devices: bool) -> io::Result<()> {
+    let no_devices = if devices { 0 } else { libc::MOUNT_ATTR_NODEV };
+    let attributes = libc::mount_attr {
+        attr_set: libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | no_devices,
+        attr_clr: 0,
+        propagation: libc::MS_PRIVATE,
+        userns_fd: 0,
+    };
+    let (tree, flags) = (tree.as_fd().as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
+    let (path, size) = (c"".as_ptr(), size_of_val(&attributes));
+    // SAFETY: the path and the attributes outlive the call, and `size` is the attributes' own.
+    check(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, tree, path, flags, &raw const attributes, size)
+    })
+    .map(drop)
+}
+
+/// The kernel's Landlock version, or 0 if Landlock is absent, off or filtered.
+pub(crate) fn landlock_abi() -> i32 {
+    const VERSION: u32 = 1;
+    // SAFETY: with this flag the kernel reads nothing through the null pointer.
+    let abi =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, ptr::null::<u8>(), 0, VERSION) };
+    abi.max(0) as i32
+}
+
+/// Sends a signal to a process's first thread.
+pub(crate) fn signal_main_thread(pid: i32, signal: i32) {
+    // SAFETY: takes no pointer.
+    unsafe { libc::syscall(libc::SYS_tgkill, pid, pid, signal) };
+}
+
+/// A descriptor that is readable when a child has ended.
+#[derive(Debug)]
+pub(crate) struct Children(pub OwnedFd);
+
+impl Children {
+    pub(crate) fn watch() -> io::Result<Self> {
+        // SAFETY: all zeros is a valid `sigaction`, and means the default handler.
+        let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+        // Cells are stopped whenever they are idle, which is no reason to wake their parent.
+        action.sa_flags = libc::SA_NOCLDSTOP;
+        // SAFETY: `action` outlives the call and installs no handler.
+        check(unsafe { libc::sigaction(libc::SIGCHLD, &action, ptr::null_mut()) })?;
+        let set = Self::mask(libc::SIG_BLOCK);
+        // SAFETY: `set` outlives the call.
+        let fd = check(unsafe { libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) })?;
+        // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
+    }
+
+    /// Collects each child that has ended, as its id and wait status.
+    pub(crate) fn reap(&self) -> impl Iterator<Item = (i32, i32)> + use<> {
+        let _ = rustix::io::read(&self.0, &mut [0; size_of::<libc::signalfd_siginfo>()]);
+        std::iter::from_fn(|| {
+            let (pid, status) = rustix::process::wait(rustix::process::WaitOptions::NOHANG).ok()??;
+            Some((pid.as_raw_pid(), status.as_raw()))
+        })
+    }
+
+    fn mask(how: i32) -> libc::sigset_t {
+        // SAFETY: all zeros is the empty set, and it outlives both calls.
+        unsafe {
+            let mut set = std::mem::zeroed();
+            libc::sigaddset(&mut set, libc::SIGCHLD);
+            libc::sigprocmask(how, &set, ptr::null_mut());
+            set
+        }
+    }
+}
+
+impl Drop for Children {
+    fn drop(&mut self) {
+        Self::mask(libc::SIG_UNBLOCK);
+    }
+}
+
+/// A file name that no cell can guess.
+pub(crate) fn random_name() -> io::Result<String> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(format!("{:016x}", u64::from_ne_bytes(bytes)))
+}

@@ -1,0 +1,131 @@
+//! Frames on a byte stream: two little-endian `u32` lengths, then the head and the body.
+
+use std::collections::VecDeque;
+use std::io::{self, Read, Write};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+
+const PREFIX: usize = 8;
+/// Most frames fit a first read of this size, and a thousand idle sessions can each afford it.
+const SMALL_READ: usize = 4096;
+const LARGE_READ: usize = 256 << 10;
+
+/// Gathers the bytes that arrive into frames.
+#[derive(Debug)]
+pub struct Inbox {
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    max_head: usize,
+    max_body: usize,
+}
+
+impl Inbox {
+    /// An inbox that refuses heads and bodies past these sizes.
+    pub fn new(max_head: usize, max_body: usize) -> Self {
+        Self { buffer: Vec::new(), start: 0, end: 0, max_head, max_body }
+    }
+
+    /// Reads once, and returns how many bytes came; 0 at the end of the stream. The buffer grows
+    /// with the bytes received, never with a length that was merely announced.
+    pub fn fill(&mut self, mut source: impl Read) -> io::Result<usize> {
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        let room = if self.end < SMALL_READ / 2 { SMALL_READ } else { LARGE_READ };
+        if self.buffer.len() < self.end + room {
+            self.buffer.resize(self.end + room, 0);
+        }
+        let count = source.read(&mut self.buffer[self.end..])?;
+        self.end += count;
+        Ok(count)
+    }
+
+    /// The next whole frame's head and body, if one has arrived.
+    pub fn take<Head: DeserializeOwned>(&mut self) -> Result<Option<(Head, Vec<u8>)>, Error> {
+        let Some((prefix, rest)) = self.buffer[self.start..self.end].split_first_chunk::<PREFIX>()
+        else {
+            return Ok(None);
+        };
+        let lengths = u64::from_le_bytes(*prefix);
+        let (head_len, body_len) = (lengths as u32 as usize, (lengths >> 32) as usize);
+        if head_len > self.max_head {
+            return Err(Error::Malformed);
+        }
+        if body_len > self.max_body {
+            return Err(Error::TooLarge);
+        }
+        if rest.len() < head_len + body_len {
+            return Ok(None);
+        }
+        let Ok((head, [])) = postcard::take_from_bytes(&rest[..head_len]) else {
+            return Err(Error::Malformed);
+        };
+        let body_start = self.start + PREFIX + head_len;
+        let body_end = body_start + body_len;
+        if self.buffer.len() <= 2 * LARGE_READ || body_len < self.end - body_end {
+            self.start = body_end;
+            return Ok(Some((head, self.buffer[body_start..body_end].to_vec())));
+        }
+        // A large buffer leaves with its body, so that it is neither doubled nor kept.
+        let following = self.buffer[body_end..self.end].to_vec();
+        (self.start, self.end) = (0, following.len());
+        let mut body = std::mem::replace(&mut self.buffer, following);
+        body.truncate(body_end);
+        body.drain(..body_start);
+        body.shrink_to_fit();
+        Ok(Some((head, body)))
+    }
+}
+
+/// Frames that wait for room in the stream.
+#[derive(Debug, Default)]
+pub struct Outbox {
+    chunks: VecDeque<Vec<u8>>,
+    sent: usize,
+}
+
+impl Outbox {
+    /// Queues a frame.
+    pub fn push(&mut self, head: &impl Serialize, body: Vec<u8>) -> Result<(), Error> {
+        let mut frame = Vec::with_capacity(128);
+        frame.resize(PREFIX, 0);
+        postcard::to_io(head, &mut frame).map_err(|_| Error::Malformed)?;
+        let length = |n: usize| u32::try_from(n).map(u64::from).map_err(|_| Error::TooLarge);
+        let lengths = length(frame.len() - PREFIX)? | length(body.len())? << 32;
+        frame[..PREFIX].copy_from_slice(&lengths.to_le_bytes());
+        if body.len() < LARGE_READ {
+            frame.extend(body);
+            self.chunks.push_back(frame);
+        } else {
+            self.chunks.extend([frame, body]);
+        }
+        Ok(())
+    }
+
+    /// Writes until nothing is left or `sink` fails. After `WouldBlock`, a later call resumes.
+    pub fn flush(&mut self, mut sink: impl Write) -> io::Result<()> {
+        while let Some(chunk) = self.chunks.front() {
+            match sink.write(&chunk[self.sent..]) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(count) => self.sent += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+            if self.sent == chunk.len() {
+                self.chunks.pop_front();
+                self.sent = 0;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether everything has been written.
+    pub fn is_empty(&self) -> bool {
+        self.chunks.is_empty()
+    }
+}

@@ -1,0 +1,126 @@
+//! The heads of frames. Each variant says what its frame's body holds.
+
+use serde::{Deserialize, Serialize};
+
+/// What the host says to a cell.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum ToCell {
+    /// Makes a spare cell a session's own. Sent once, first. No body.
+    Open(Open),
+    /// Runs a script. The body is empty, or a dict of inputs.
+    Run {
+        /// Counts the session's runs from 1.
+        run: u32,
+        /// The script.
+        code: String,
+        /// Tools for this run alone.
+        tools: Vec<Signature>,
+    },
+    /// Answers a call. The body is the result, or else empty or a tuple of the exception's `args`.
+    Reply {
+        /// The number that the cell gave the call.
+        call: u64,
+        /// The exception, if the call failed.
+        raised: Option<Raised>,
+    },
+}
+
+/// What a cell must know of its session.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Open {
+    /// The session's tools.
+    pub tools: Vec<Signature>,
+    /// Each mount's name, and the path at which the cell finds it.
+    pub mounts: Vec<(String, Vec<u8>)>,
+    /// Whether the policy allows any host.
+    pub network: bool,
+    /// The limit on one value, in bytes.
+    pub value_limit: u64,
+    /// The limit on all files, in bytes.
+    pub disk_limit: u64,
+}
+
+/// A tool as a script sees it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Signature {
+    /// The host's name for it.
+    pub name: String,
+    /// The Python identifier that calls it.
+    pub alias: String,
+    /// Whether a call gives a coroutine.
+    pub awaitable: bool,
+    /// Its docstring.
+    pub doc: String,
+}
+
+/// An exception that a tool raised.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Raised {
+    /// The name of its class.
+    pub name: String,
+    /// The nearest built-in class that it derives from.
+    pub base: String,
+    /// Its `str`.
+    pub message: String,
+}
+
+/// What a cell says to the host. None of it can be trusted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum FromCell {
+    /// Calls a tool, or makes an HTTP request.
+    Call {
+        /// The run that it belongs to.
+        run: u32,
+        /// The number by which the reply will name it.
+        call: u64,
+        /// The tool, with a body of `(args, kwargs)`; or `None` for an HTTP request, with a body
+        /// of `(method, url, headers, body, timeout)`.
+        tool: Option<String>,
+    },
+    /// The script no longer waits for a call. No body.
+    Cancel {
+        /// The call's number.
+        call: u64,
+    },
+    /// The body is a PNG.
+    Image,
+    /// The script has ended. Without a fault, the body is its value.
+    Done {
+        /// The run that ended.
+        run: u32,
+        /// What went wrong.
+        fault: Option<Fault>,
+    },
+}
+
+/// A script's failure, in the cell's own words.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    /// What the cell believes lay behind it.
+    pub cause: Cause,
+    /// The name of the exception's class.
+    pub type_name: String,
+    /// The exception's `str`.
+    pub message: String,
+    /// The traceback, as Python prints it.
+    pub traceback: String,
+    /// The number and text of the script's line that was running.
+    pub line: Option<(u32, String)>,
+}
+
+/// What lay behind a [`Fault`]. This chooses the wording; it never decides whether a limit holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    /// The script's own mistake.
+    Script,
+    /// The script did not compile, so none of it ran.
+    Syntax,
+    /// An allocation failed.
+    Memory,
+    /// A write found no room.
+    Disk,
+    /// A value was too large to cross.
+    Value,
+    /// A thread or a process may have failed to start.
+    Spawn,
+}
