@@ -1,5 +1,7 @@
 //! Run a model's Python on real CPython, in a cell that the Linux kernel confines.
 
 mod error;
+mod policy;
 
 pub use error::{Error, Result};
+pub use policy::{Budget, Limit, Limits, Mode, Policy, PolicyBuilder, Rule, Secret};
