@@ -1,0 +1,131 @@
+//! Policies to and from plain Python data. Numbers cross as decimal text, which loses nothing.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use sandcell::{Rule, Secret};
+
+use crate::error::raise;
+
+type Ceilings = BTreeMap<String, String>;
+/// Mode, `max`, `max_total` and `max_calls`.
+type RuleData = (String, Ceilings, Ceilings, Option<u64>);
+/// Host, header, variable and prefix.
+type CredentialData = (String, String, String, String);
+
+#[pyclass(frozen, eq, module = "sandcell._native")]
+#[derive(PartialEq)]
+pub(crate) struct Policy(pub(crate) sandcell::Policy);
+
+#[pymethods]
+impl Policy {
+    #[new]
+    fn new(
+        parent: Option<&Self>,
+        mounts: Option<BTreeMap<String, PathBuf>>,
+        network: Option<Vec<String>>,
+        credentials: Option<Vec<CredentialData>>,
+        rules: BTreeMap<String, RuleData>,
+        limits: BTreeMap<String, String>,
+    ) -> PyResult<Self> {
+        let mut builder = parent.map_or_else(sandcell::Policy::builder, |parent| parent.0.narrow());
+        if let Some(mounts) = mounts {
+            builder = builder.no_mounts();
+            for (name, path) in mounts {
+                builder = builder.mount(name, path);
+            }
+        }
+        if let Some(network) = network {
+            builder = builder.network(network);
+        }
+        if let Some(credentials) = credentials {
+            builder = builder.no_credentials();
+            for (host, header, variable, prefix) in credentials {
+                builder = builder.credential(host, header, Secret::env(variable, prefix));
+            }
+        }
+        for (key, rule) in rules {
+            builder = builder.rule(key, to_rule(rule).map_err(raise)?);
+        }
+        for (name, value) in limits {
+            builder = builder.limit(name.parse().map_err(raise)?, value);
+        }
+        builder.build().map(Self).map_err(raise)
+    }
+
+    #[staticmethod]
+    fn load(path: PathBuf) -> PyResult<Self> {
+        sandcell::Policy::load(path).map(Self).map_err(raise)
+    }
+
+    fn with_mount(&self, name: &str, path: PathBuf) -> PyResult<Self> {
+        self.0.with_mount(name, path).map(Self).map_err(raise)
+    }
+
+    fn mounts(&self) -> BTreeMap<String, PathBuf> {
+        self.0.mounts().clone()
+    }
+
+    fn network(&self) -> Vec<String> {
+        self.0.network().collect()
+    }
+
+    fn credentials(&self) -> Vec<CredentialData> {
+        let convert = |(host, header, secret): (String, &str, &Secret)| {
+            (host, header.into(), secret.variable().into(), secret.prefix().into())
+        };
+        self.0.credentials().map(convert).collect()
+    }
+
+    fn rules(&self) -> BTreeMap<String, RuleData> {
+        self.0.rules().iter().map(|(key, rule)| (key.clone(), from_rule(rule))).collect()
+    }
+
+    fn limits<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (limits, fields) = (self.0.limits(), PyDict::new(py));
+        fields.set_item("seconds", limits.seconds)?;
+        fields.set_item("memory", limits.memory)?;
+        fields.set_item("disk", limits.disk)?;
+        fields.set_item("value", limits.value)?;
+        fields.set_item("output", limits.output)?;
+        fields.set_item("calls", limits.calls)?;
+        fields.set_item("concurrency", limits.concurrency)?;
+        fields.set_item("threads", limits.threads)?;
+        fields.set_item("processes", limits.processes)?;
+        Ok(fields)
+    }
+
+    fn __str__(&self) -> String {
+        self.0.to_string()
+    }
+}
+
+fn to_rule((mode, max, max_total, max_calls): RuleData) -> sandcell::Result<Rule> {
+    let mut rule = Rule::new(mode.parse()?);
+    for (argument, ceiling) in max {
+        rule = rule.with_max(&argument, ceiling)?;
+    }
+    for (argument, ceiling) in max_total {
+        rule = rule.with_max_total(&argument, ceiling)?;
+    }
+    Ok(max_calls.into_iter().fold(rule, Rule::with_max_calls))
+}
+
+fn from_rule(rule: &Rule) -> RuleData {
+    let own = |(argument, ceiling): (&str, String)| (argument.to_owned(), ceiling);
+    let (max, max_total) = (rule.max().map(own).collect(), rule.max_total().map(own).collect());
+    (rule.mode().name().to_owned(), max, max_total, rule.max_calls())
+}
+
+#[pyclass(frozen, module = "sandcell._native")]
+pub(crate) struct Budget(pub(crate) sandcell::Budget);
+
+#[pymethods]
+impl Budget {
+    #[new]
+    fn new() -> Self {
+        Self(sandcell::Budget::new())
+    }
+}
