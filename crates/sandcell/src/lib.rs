@@ -1,6 +1,7 @@
 //! Run a model's Python on real CPython, in a cell that the Linux kernel confines.
 
 mod error;
+mod http;
 mod policy;
 
 pub use error::{Error, Result};

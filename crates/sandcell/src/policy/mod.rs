@@ -24,6 +24,7 @@ pub(crate) use budget::Charge;
 pub use builder::PolicyBuilder;
 pub use credentials::Secret;
 pub(crate) use credentials::{Credential, is_reserved_header};
+pub(crate) use limits::show_size;
 pub use limits::{Limit, Limits};
 pub use rules::{Mode, Rule};
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::net::IpAddr;
 
 use percent_encoding::{percent_decode, percent_decode_str};
 use url::{Host, Url};
@@ -44,6 +45,15 @@ impl<'a> Target<'a> {
     pub(crate) fn of(url: &'a Url) -> Option<Self> {
         let host = without_final_dot(url.host()?.to_owned());
         Some(Self { host, port: url.port_or_known_default()?, path: url.path() })
+    }
+
+    /// The same port and path at one of the host's addresses.
+    pub(crate) fn at(&self, address: IpAddr) -> Self {
+        let host = match address {
+            IpAddr::V4(address) => Host::Ipv4(address),
+            IpAddr::V6(address) => Host::Ipv6(address),
+        };
+        Self { host, ..*self }
     }
 }
 

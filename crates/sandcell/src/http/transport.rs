@@ -1,0 +1,118 @@
+//! Sending one request to addresses that have been checked, and to no others.
+
+use std::collections::{BTreeSet, HashMap};
+use std::net::SocketAddr;
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use ureq::config::Config;
+use ureq::http::header::{ACCEPT_ENCODING, RANGE};
+use ureq::http::{self, HeaderMap, HeaderValue, Method, Uri};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
+use ureq::{Agent, AsSendBody, Body};
+
+use super::FetchError;
+use super::hop::Hop;
+
+/// Bounds the idle connections that a script can make the host keep.
+const MOST_AGENTS: usize = 8;
+
+static PLATFORM_TLS: LazyLock<TlsConfig> = LazyLock::new(|| {
+    let roots = rustls_native_certs::load_native_certs().certs;
+    trusting(roots.iter().map(|root| Certificate::from_der(root).to_owned()))
+});
+
+#[derive(Default)]
+pub(super) struct Transport {
+    /// One for each scheme and set of addresses, so that a connection which is kept alive also
+    /// leads to an address that was checked for the request that reuses it.
+    agents: Mutex<HashMap<(bool, BTreeSet<SocketAddr>), Agent>>,
+    /// In place of the platform's roots.
+    pub(super) tls: Option<TlsConfig>,
+}
+
+impl Transport {
+    pub(super) fn send(
+        &self,
+        hop: &Hop,
+        mut headers: HeaderMap,
+        addresses: Vec<SocketAddr>,
+        deadline: Instant,
+    ) -> Result<http::Response<Body>, FetchError> {
+        // Part of a gzip stream cannot be unpacked.
+        let coding = if headers.contains_key(RANGE) { "identity" } else { "gzip" };
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(coding));
+        let mut request = http::Request::new(());
+        *request.method_mut() = hop.method.clone();
+        *request.headers_mut() = headers;
+        *request.uri_mut() = (hop.url.as_str().parse())
+            .map_err(|error| FetchError::Invalid(format!("Cannot send {hop}: {error}.")))?;
+
+        let agent = self.agent(hop.is_https(), addresses);
+        let expects_body = matches!(hop.method, Method::POST | Method::PUT | Method::PATCH);
+        let response = match expects_body || !hop.body.is_empty() {
+            true => run(&agent, request.map(|()| hop.body.as_slice()), deadline),
+            false => run(&agent, request, deadline),
+        };
+        response.map_err(|error| hop.failed(error))
+    }
+
+    fn agent(&self, https: bool, addresses: Vec<SocketAddr>) -> Agent {
+        let mut agents = self.agents.lock();
+        let key = (https, addresses.iter().copied().collect());
+        if agents.len() >= MOST_AGENTS && !agents.contains_key(&key) {
+            agents.clear();
+        }
+        let create = || {
+            let mut config = Config::builder()
+                .proxy(None)
+                .max_redirects(0)
+                .http_status_as_error(false)
+                .user_agent(concat!("sandcell/", env!("CARGO_PKG_VERSION")));
+            if https {
+                config =
+                    config.tls_config(self.tls.clone().unwrap_or_else(|| PLATFORM_TLS.clone()));
+            }
+            Agent::with_parts(config.build(), DefaultConnector::new(), Pinned(addresses))
+        };
+        agents.entry(key).or_insert_with(create).clone()
+    }
+}
+
+fn run(
+    agent: &Agent,
+    request: http::Request<impl AsSendBody>,
+    deadline: Instant,
+) -> Result<http::Response<Body>, ureq::Error> {
+    let left = deadline.saturating_duration_since(Instant::now());
+    agent.run(agent.configure_request(request).timeout_global(Some(left)).build())
+}
+
+pub(super) fn trusting(roots: impl IntoIterator<Item = Certificate<'static>>) -> TlsConfig {
+    TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .root_certs(RootCerts::Specific(Arc::new(roots.into_iter().collect())))
+        .build()
+}
+
+/// Answers with the checked addresses. A second look-up could be given others.
+#[derive(Debug)]
+struct Pinned(Vec<SocketAddr>);
+
+impl Resolver for Pinned {
+    fn resolve(
+        &self,
+        _: &Uri,
+        _: &Config,
+        _: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        /// What `ResolvedSocketAddrs` has room for.
+        const MOST_ADDRESSES: usize = 16;
+        let mut addresses = self.empty();
+        self.0.iter().take(MOST_ADDRESSES).for_each(|address| addresses.push(*address));
+        Ok(addresses)
+    }
+}
