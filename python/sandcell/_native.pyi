@@ -1,6 +1,8 @@
 from pathlib import Path
 from typing import Any, Self, TypeAlias, final
 
+__all__ = ["Budget", "Policy"]
+
 _RuleData: TypeAlias = tuple[str, dict[str, str], dict[str, str], int | None]
 _CredentialData: TypeAlias = tuple[str, str, str, str]
 

@@ -236,6 +236,17 @@ fn credentials_go_to_their_own_origin_only() {
 }
 
 #[test]
+fn a_scripts_own_credentials_do_not_follow_a_redirect_away() {
+    let server = Server::start();
+    let client = server.client(&["localhost", "127.0.0.1"], &[]);
+    let url = server.url("localhost", &format!("/302?{}", server.url("127.0.0.1", "/")));
+    send(&client, request("GET", &url, &[("Authorization", "mine"), ("Cookie", "mine")], ""))
+        .unwrap();
+    let sent: Vec<_> = server.take().iter().map(|it| it.matches("mine").count()).collect();
+    assert_eq!(sent, [2, 0]);
+}
+
+#[test]
 fn credentials_never_cross_a_network_in_the_clear() {
     let server = Server::start();
     let client = server.client(&["a.test"], &["a.test"]);
@@ -339,12 +350,11 @@ fn the_deadline_covers_a_slow_body_and_a_slow_resolver() {
 fn https_needs_a_trusted_certificate_for_the_name() {
     let made = rcgen::generate_simple_self_signed(["a.test".to_owned()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-    let config =
-        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![made.cert.der().clone()], key);
+    let config = ServerConfig::builder_with_provider(transport::crypto())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![made.cert.der().clone()], key);
     let server = Server::with(Some(config.unwrap().into()));
     let client = || server.client(&["a.test", "b.test", "127.0.0.1"], &["a.test", "b.test"]);
     let mut trusting = client();
