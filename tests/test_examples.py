@@ -12,6 +12,7 @@ from statistics import fmean
 
 import pandas as pd
 import pytest
+
 import sandcell
 
 EXAMPLES = Path(__file__).parent.parent / "examples"

@@ -24,6 +24,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as numpy_st
+
 from sandcell import _values
 from sandcell._values import Opaque, lift, lower, lower_final
 

@@ -1,5 +1,10 @@
 """The exceptions of the public API."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sandcell._result import Result
+
 
 class Error(Exception):
     """The base of every exception that sandcell raises."""
@@ -19,3 +24,30 @@ class TemplateError(Error):
 
 class UsageError(Error):
     """The API was called in a way that cannot work."""
+
+
+class RunError(Error):
+    """A run failed."""
+
+    result: "Result"
+    """What happened up to then."""
+
+
+class ScriptError(RunError):
+    """The script raised an exception, or has a syntax error."""
+
+    type_name: str
+    """The name of the exception's class."""
+    traceback: str
+    """As Python prints it, with the script's own lines."""
+
+
+class LimitExceeded(RunError):
+    """The run went past one of its `Limits`."""
+
+    limit: str
+    """The name of that field."""
+
+
+class CellLost(RunError):
+    """The cell crashed. The session goes on in a fresh one, without its variables."""

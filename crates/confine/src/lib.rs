@@ -51,6 +51,15 @@ impl Isolation {
     }
 }
 
+impl std::str::FromStr for Isolation {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = [Self::Namespaces, Self::Landlock].into_iter().find(|it| it.name() == name);
+        known.ok_or_else(|| format!("isolation must be auto, namespaces or landlock, not {name:?}"))
+    }
+}
+
 /// The working folder, within a cell's own folder.
 pub const WORK: &str = "work";
 /// The folder whose files come back, within [`WORK`].

@@ -33,10 +33,18 @@ pub(crate) struct Settings {
 /// From the host to the keeper.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Order {
-    Spawn { id: u64 },
-    Release { id: u64 },
+    Spawn {
+        id: u64,
+    },
+    Release {
+        id: u64,
+    },
     /// Comes with a socket, on which the keeper answers with an `Option<String>`: the error.
-    Adjust { id: u64, pid: i32, change: Change },
+    Adjust {
+        id: u64,
+        pid: i32,
+        change: Change,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -56,15 +64,30 @@ pub(crate) struct Fork {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Report {
     /// The keeper has a user namespace, which only a process outside it can map in full. The
-    /// host answers with an empty packet.
+    /// host answers with an empty packet, on the socket that comes with this.
     MapMe,
     /// Comes with the channel, stdout, stderr, the cell's root and, if there is one, the gate.
-    Ready { id: u64, pid: i32, group: i32, folder: Vec<u8>, landlock_abi: i32 },
+    Ready {
+        id: u64,
+        pid: i32,
+        group: i32,
+        folder: Vec<u8>,
+        landlock_abi: i32,
+    },
     /// Confinement failed, for the cell `id` or else for the whole pool.
-    Failed { id: Option<u64>, message: String },
+    Failed {
+        id: Option<u64>,
+        message: String,
+    },
     /// `id` is known only to the template that forked the process.
-    Exited { id: Option<u64>, pid: i32, status: i32 },
-    TemplateEnded { status: i32 },
+    Exited {
+        id: Option<u64>,
+        pid: i32,
+        status: i32,
+    },
+    TemplateEnded {
+        status: i32,
+    },
 }
 
 pub(crate) fn pair() -> io::Result<(OwnedFd, OwnedFd)> {

@@ -23,18 +23,8 @@ pub(crate) fn group_of(pid: i32) -> Option<i32> {
     (group > 0).then_some(group)
 }
 
-/// Forks, and returns the child's id in the parent.
-///
-/// # Safety
-/// The process must have one thread.
-pub(crate) unsafe fn fork() -> io::Result<Option<i32>> {
-    // SAFETY: with one thread, no lock can be held by a thread that the child lacks.
-    let child = check(unsafe { libc::fork() })? as i32;
-    Ok((child != 0).then_some(child))
-}
-
 /// Ends the process without running the exit handlers that it inherited.
-pub(crate) fn exit(status: i32) -> ! {
+pub fn exit(status: i32) -> ! {
     // SAFETY: takes no pointer and never returns.
     unsafe { libc::_exit(status) }
 }
@@ -92,7 +82,8 @@ impl Children {
         check(unsafe { libc::sigaction(libc::SIGCHLD, &action, ptr::null_mut()) })?;
         let set = Self::mask(libc::SIG_BLOCK);
         // SAFETY: `set` outlives the call.
-        let fd = check(unsafe { libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) })?;
+        let fd =
+            check(unsafe { libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) })?;
         // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
         Ok(Self(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
     }
@@ -101,7 +92,8 @@ impl Children {
     pub(crate) fn reap(&self) -> impl Iterator<Item = (i32, i32)> + use<> {
         let _ = rustix::io::read(&self.0, &mut [0; size_of::<libc::signalfd_siginfo>()]);
         std::iter::from_fn(|| {
-            let (pid, status) = rustix::process::wait(rustix::process::WaitOptions::NOHANG).ok()??;
+            let (pid, status) =
+                rustix::process::wait(rustix::process::WaitOptions::NOHANG).ok()??;
             Some((pid.as_raw_pid(), status.as_raw()))
         })
     }

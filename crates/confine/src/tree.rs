@@ -49,7 +49,12 @@ pub fn open_file(parent: impl AsFd, name: impl Arg + Copy) -> io::Result<OwnedFd
     open(parent.as_fd(), name, OFlags::NONBLOCK, Mode::RUSR)
 }
 
-fn open(parent: BorrowedFd<'_>, name: impl Arg + Copy, how: OFlags, need: Mode) -> io::Result<OwnedFd> {
+fn open(
+    parent: BorrowedFd<'_>,
+    name: impl Arg + Copy,
+    how: OFlags,
+    need: Mode,
+) -> io::Result<OwnedFd> {
     let how = how | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let handle = match fs::openat(parent, name, how, Mode::empty()) {
         Err(Errno::ACCESS) => fs::openat(parent, name, how | OFlags::PATH, Mode::empty())?,
@@ -75,7 +80,10 @@ pub(crate) fn path_of(handle: impl AsFd) -> String {
 /// Visits everything beneath a freshly opened `folder`, each folder before its contents.
 ///
 /// Fails with [`io::ErrorKind::QuotaExceeded`] past [`MAX_DEPTH`] or [`MAX_FILES`].
-pub fn walk(folder: impl AsFd, mut visit: impl FnMut(&Entry<'_>) -> io::Result<()>) -> io::Result<()> {
+pub fn walk(
+    folder: impl AsFd,
+    mut visit: impl FnMut(&Entry<'_>) -> io::Result<()>,
+) -> io::Result<()> {
     let mut seen = 0;
     descend(folder.as_fd(), &mut PathBuf::new(), 0, &mut |entry| {
         seen += 1;
@@ -155,7 +163,12 @@ pub fn remove(parent: impl AsFd, name: impl Arg + Copy) -> io::Result<()> {
     }
 }
 
-fn empty(top: BorrowedFd<'_>, folder: BorrowedFd<'_>, depth: usize, moved: &mut bool) -> io::Result<()> {
+fn empty(
+    top: BorrowedFd<'_>,
+    folder: BorrowedFd<'_>,
+    depth: usize,
+    moved: &mut bool,
+) -> io::Result<()> {
     each_name(folder, |name| {
         match fs::unlinkat(folder, name, AtFlags::empty()) {
             Err(Errno::ISDIR) => {}

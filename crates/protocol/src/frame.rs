@@ -124,6 +124,15 @@ impl Outbox {
         Ok(())
     }
 
+    /// Queues what `later` still holds. It may be partly written only if this one is empty.
+    pub fn append(&mut self, mut later: Self) {
+        if self.is_empty() {
+            *self = later;
+        } else {
+            self.chunks.append(&mut later.chunks);
+        }
+    }
+
     /// Whether everything has been written.
     pub fn is_empty(&self) -> bool {
         self.chunks.is_empty()

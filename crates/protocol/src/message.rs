@@ -9,8 +9,8 @@ pub enum ToCell {
     Open(Open),
     /// Runs a script. The body is empty, or a dict of inputs.
     Run {
-        /// Counts the session's runs from 1.
-        run: u32,
+        /// A number that the cell cannot guess, so that it can say nothing in a run's name early.
+        run: u64,
         /// The script.
         code: String,
         /// Tools for this run alone.
@@ -67,14 +67,13 @@ pub struct Raised {
 /// What a cell says to the host. None of it can be trusted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum FromCell {
-    /// Calls a tool, or makes an HTTP request.
+    /// Calls a tool, or makes an HTTP request. The body is `(args, kwargs)`.
     Call {
         /// The run that it belongs to.
-        run: u32,
+        run: u64,
         /// The number by which the reply will name it.
         call: u64,
-        /// The tool, with a body of `(args, kwargs)`; or `None` for an HTTP request, with a body
-        /// of `(method, url, headers, body, timeout)`.
+        /// The tool, or `None` for an HTTP request.
         tool: Option<String>,
     },
     /// The script no longer waits for a call. No body.
@@ -87,7 +86,7 @@ pub enum FromCell {
     /// The script has ended. Without a fault, the body is its value.
     Done {
         /// The run that ended.
-        run: u32,
+        run: u64,
         /// What went wrong.
         fault: Option<Fault>,
     },
@@ -113,8 +112,6 @@ pub struct Fault {
 pub enum Cause {
     /// The script's own mistake.
     Script,
-    /// The script did not compile, so none of it ran.
-    Syntax,
     /// An allocation failed.
     Memory,
     /// A write found no room.

@@ -21,3 +21,19 @@ pub(crate) fn raise(error: Error) -> PyErr {
         other => base::Error::new_err(other.to_string()),
     }
 }
+
+/// Waits without the GIL, but lets Python's signal handlers run, so that Ctrl-C ends the wait.
+pub(crate) fn patiently<T: Send>(
+    py: Python<'_>,
+    wait: impl FnOnce(&mut (dyn FnMut() -> bool + Send)) -> sandcell::Result<T> + Send,
+) -> PyResult<T> {
+    let mut signalled = Ok(());
+    let result = py.detach(|| {
+        wait(&mut || {
+            signalled = Python::attach(|py| py.check_signals());
+            signalled.is_ok()
+        })
+    });
+    signalled?;
+    result.map_err(raise)
+}

@@ -1,10 +1,34 @@
-//! Internal to sandcell: the Python bindings.
+//! Internal to sandcell: the Python bindings, for the host and for the inside of a cell.
+//! They convert, release the GIL and call the other crates. `_native.pyi` has their types.
 
+mod channel;
+mod codec;
+mod engine;
 mod error;
+mod guest;
+mod outcome;
 mod policy;
+mod pool;
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::policy::{Budget, Policy};
+    use crate::{
+        channel::{Channel, Reply},
+        codec::{Encoded, TooLarge, install_codec},
+        engine::{Call, Engine},
+        guest::{Cell, Template, keep},
+        outcome::{File, Outcome},
+        policy::{Budget, Policy},
+        pool::Pool,
+    };
+
+    #[pymodule_export]
+    const INTERRUPT_SIGNAL: i32 = sandcell_protocol::INTERRUPT_SIGNAL;
+    #[pymodule_export]
+    const MAX_IMAGE_BYTES: usize = sandcell_protocol::MAX_IMAGE_BYTES;
+    #[pymodule_export]
+    const MAX_IMAGES: usize = sandcell_protocol::MAX_IMAGES;
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -18,6 +18,9 @@ pub enum Error {
     /// The API was called in a way that cannot work.
     #[error("{0}")]
     Usage(String),
+    /// The caller gave up waiting.
+    #[error("interrupted")]
+    Interrupted,
     /// The operating system refused something that the host needs.
     #[error("could not {step}: {source}")]
     System {
@@ -30,3 +33,14 @@ pub enum Error {
 
 /// The result of a call that can fail with an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+pub(crate) trait Step<T> {
+    /// Names what the host was doing, to follow "could not".
+    fn step(self, step: &'static str) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Step<T> for Result<T, E> {
+    fn step(self, step: &'static str) -> Result<T> {
+        self.map_err(|source| Error::System { step, source: source.into() })
+    }
+}

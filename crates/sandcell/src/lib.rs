@@ -1,8 +1,44 @@
 //! Run a model's Python on real CPython, in a cell that the Linux kernel confines.
+//!
+//! A [`Pool`] keeps a warm interpreter and a few spare cells. Each [`Session`] takes a cell that
+//! no other has used, runs scripts in it under a [`Policy`], and serves their calls to [`Tool`]s.
+//!
+//! ```no_run
+//! use sandcell::{Policy, Pool, Tool, Value};
+//!
+//! let pool = Pool::builder().start()?;
+//! let double = Tool::new("double", |arguments| {
+//!     let n = arguments.get(0, "n").and_then(Value::as_i64).ok_or("n must be an int")?;
+//!     Ok(Value::from(n * 2))
+//! });
+//! let mut session = pool.session(&Policy::default(), [double])?;
+//! assert_eq!(session.run("double(20) + 2")?.value(), Value::Int(42));
+//! # Ok::<(), sandcell::Error>(())
+//! ```
+//!
+//! The code that runs inside cells ships in the `sandcell` Python package, so the interpreter
+//! that the pool starts must have that package installed.
 
+#[doc(hidden)]
+pub mod engine;
 mod error;
+mod files;
 mod http;
+mod outcome;
 mod policy;
+mod poller;
+mod pool;
+mod room;
+mod session;
+mod text;
+mod tool;
 
 pub use error::{Error, Result};
+pub use files::File;
+pub use outcome::{Call, CallOutcome, Failure, FailureKind, Outcome, State, Stream};
 pub use policy::{Budget, Limit, Limits, Mode, Policy, PolicyBuilder, Rule, Secret};
+pub use pool::{Pool, PoolBuilder};
+pub use sandcell_confine::Isolation;
+pub use sandcell_protocol::{Kind, Value};
+pub use session::{Script, Session};
+pub use tool::{Arguments, Tool, ToolError};

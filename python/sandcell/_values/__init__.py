@@ -15,7 +15,7 @@ from . import _numpy, _pandas, _plain, _polars, _scalars
 from ._forms import Lowered, exactly, fields, refusal
 from ._opaque import Opaque, describe, lift_opaque
 
-__all__ = ["Opaque", "lift", "lower", "lower_final"]
+__all__ = ["Opaque", "describe", "lift", "lower", "lower_final"]
 
 # The libraries come first, because many of their scalars subclass Python's.
 _FAMILIES = (_numpy.lower, _pandas.lower, _polars.lower, _scalars.lower, _plain.lower)

@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
@@ -140,7 +140,9 @@ fn settle(order: Fork, settings: &Settings, view: &View) -> Result<Place> {
 
     let folder = if namespaced {
         namespaces::enter_cell(view, settings.disk)?;
-        PathBuf::from(NAMESPACED_FOLDER)
+        let folder = PathBuf::from(NAMESPACED_FOLDER);
+        symlink(folder.join(WORK).join(OUT), Path::new("/").join(OUT)).step("link /out")?;
+        folder
     } else {
         // Landlock cannot hide which files exist, so a sibling must not be able to guess this.
         let name = sys::random_name().step("name the cell's folder")?;

@@ -12,7 +12,7 @@ use rustix::net::RecvFlags;
 use rustix::process::{self, PidfdFlags, Resource, Rlimit, Signal, WaitOptions};
 
 use super::anchor::{self, Anchor};
-use super::{ForkHooks, Template, landlock, namespaces};
+use super::{Forker, Template, landlock, namespaces};
 use crate::error::{Result, Step};
 use crate::link::{self, Change, Fork, Order, Report, Settings};
 use crate::sys::{self, Children};
@@ -20,7 +20,7 @@ use crate::{Isolation, tree};
 
 /// Turns this process, whose standard input is the host's link, into the keeper. Returns only in
 /// a template, once each time that one is needed.
-pub fn keep(hooks: &mut dyn ForkHooks) -> Template {
+pub fn keep(fork: Forker<'_>) -> Template {
     let Ok((host, settings)) = meet_host() else { sys::exit(1) };
     let mut keeper = match Keeper::start(&host, &settings) {
         Ok(keeper) => keeper,
@@ -29,7 +29,7 @@ pub fn keep(hooks: &mut dyn ForkHooks) -> Template {
             finish(&settings);
         }
     };
-    match keeper.serve(&host, &settings, hooks) {
+    match keeper.serve(&host, &settings, fork) {
         Ok(Some(orders)) => Template::new(host, orders, settings),
         ended => {
             if let Err(error) = ended {
@@ -98,11 +98,11 @@ impl Keeper {
         &mut self,
         host: &OwnedFd,
         settings: &Settings,
-        hooks: &mut dyn ForkHooks,
+        fork: Forker<'_>,
     ) -> Result<Option<OwnedFd>> {
         loop {
-            let mut waits = [&self.host_end, &self.children.0, host]
-                .map(|fd| PollFd::new(fd, PollFlags::IN));
+            let mut waits =
+                [&self.host_end, &self.children.0, host].map(|fd| PollFd::new(fd, PollFlags::IN));
             rustix::io::retry_on_intr(|| rustix::event::poll(&mut waits, None)).step("wait")?;
             let [host_ended, child_ended, ordered] = waits.map(|fd| !fd.revents().is_empty());
             if host_ended {
@@ -120,7 +120,7 @@ impl Keeper {
             match order {
                 Order::Spawn { id } => {
                     if self.template.is_none()
-                        && let Some(orders) = self.fork_template(hooks)?
+                        && let Some(orders) = self.fork_template(fork)?
                     {
                         return Ok(Some(orders));
                     }
@@ -140,15 +140,16 @@ impl Keeper {
         }
     }
 
-    fn fork_template(&mut self, hooks: &mut dyn ForkHooks) -> Result<Option<OwnedFd>> {
+    fn fork_template(&mut self, fork: Forker<'_>) -> Result<Option<OwnedFd>> {
         let (ours, theirs) = link::pair().step("make the template's link")?;
-        let Some(pid) = super::fork(hooks).step("fork the template")? else {
+        let pid = fork().step("fork the template")?;
+        if pid == 0 {
             // A preload that hangs would never notice that its link has closed.
             let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
             // In a group of its own, so that what a preload started can be killed with it.
             let _ = process::setpgid(None, None);
             return Ok(Some(theirs));
-        };
+        }
         let _ = process::setpgid(sys::pid(pid).ok(), sys::pid(pid).ok());
         self.template = Some((pid, ours));
         Ok(None)
@@ -175,7 +176,9 @@ impl Keeper {
         }
         let path = |bytes| Path::new(OsStr::from_bytes(bytes));
         match &change {
-            Change::Mount { source, target } => namespaces::attach(&cell, path(source), path(target)),
+            Change::Mount { source, target } => {
+                namespaces::attach(&cell, path(source), path(target))
+            }
             Change::Disk(limit) => namespaces::resize(&cell, *limit),
         }
     }

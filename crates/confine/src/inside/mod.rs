@@ -16,21 +16,7 @@ pub use cell::{Cell, Sealed};
 pub use keeper::keep;
 pub use template::Template;
 
-/// What an interpreter must do around a fork.
-pub trait ForkHooks {
-    /// Called just before the fork.
-    fn before(&mut self);
-    /// Called in the parent, whether or not the fork succeeded.
-    fn in_parent(&mut self);
-    /// Called in the child.
-    fn in_child(&mut self);
-}
-
-/// Forks through `hooks`, and returns the child's id in the parent.
-fn fork(hooks: &mut dyn ForkHooks) -> std::io::Result<Option<i32>> {
-    hooks.before();
-    // SAFETY: the keeper starts no thread, and a template that has one refuses to serve.
-    let forked = unsafe { crate::sys::fork() };
-    if matches!(forked, Ok(None)) { hooks.in_child() } else { hooks.in_parent() }
-    forked
-}
+/// Forks as the interpreter would, so that it is whole in the child. Returns the child's id in
+/// the parent, and 0 in the child.
+pub type Forker<'a> = &'a mut dyn FnMut() -> std::io::Result<i32>;
+pub use crate::sys::exit;

@@ -14,7 +14,7 @@ use rustix::mount::{
     self, FsMountFlags, FsOpenFlags, FsPickFlags, MountAttrFlags, MountPropagationFlags,
     MoveMountFlags, OpenTreeFlags, UnmountFlags,
 };
-use rustix::net::RecvFlags;
+use rustix::net::{RecvFlags, SendFlags};
 use rustix::process;
 use rustix::thread::{self, ThreadNameSpaceType, UnshareFlags};
 
@@ -29,8 +29,13 @@ const CELL_ID: u32 = 1000;
 /// Moves the keeper into the pool's user and mount namespaces.
 pub(super) fn enter_pool(host: &OwnedFd) -> Result<()> {
     sys::unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNS).step("create a user namespace")?;
-    link::send(host, &Report::MapMe).step("ask for a user map")?;
-    link::receive::<()>(host, RecvFlags::empty()).step("wait for a user map")?;
+    let (answer, theirs) = link::pair().step("ask for a user map")?;
+    link::send_with(host, &Report::MapMe, &[theirs.as_fd()], SendFlags::empty())
+        .step("ask for a user map")?;
+    drop(theirs);
+    link::receive::<()>(answer, RecvFlags::empty())
+        .and_then(|mapped| mapped.ok_or(io::ErrorKind::PermissionDenied.into()))
+        .step("get a user map")?;
     // The host's later mounts still arrive here, so sessions can use them. Ours never leave.
     mount::mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)
         .step("change mounts in a user namespace")
@@ -131,7 +136,11 @@ fn expose(path: &Path, is_folder: bool) -> io::Result<()> {
     let source = if path == Path::new("/dev/zero") { Path::new("/dev/full") } else { path };
     let tree = read_only_copy(source, path.starts_with("/dev"))?;
     let target = in_new_root(path)?;
-    if is_folder { fs::create_dir(target)? } else { drop(File::create(target)?) }
+    if is_folder {
+        fs::create_dir(target)?
+    } else {
+        drop(File::create(target)?)
+    }
     place(&tree, target)
 }
 

@@ -12,7 +12,7 @@ use rustix::process::{self, PidfdFlags};
 use rustix::thread::{self, ThreadNameSpaceType};
 
 use super::view::View;
-use super::{Cell, ForkHooks};
+use super::{Cell, Forker};
 use crate::Isolation;
 use crate::error::{Error, Result, Step};
 use crate::link::{self, Fork, Report, Settings};
@@ -58,13 +58,13 @@ impl Template {
 
     /// Forks cells that can read the system's libraries and the `interpreter`'s paths. Returns a
     /// cell only in that cell.
-    pub fn serve(self, interpreter: Vec<PathBuf>, hooks: &mut dyn ForkHooks) -> Result<Cell> {
+    pub fn serve(self, interpreter: Vec<PathBuf>, fork: Forker<'_>) -> Result<Cell> {
         if let Some(reason) = self.unfit().step("inspect the template")? {
             return Err(format!("it has {reason}")).step("fork the template");
         }
         self.blank_other_descriptors().step("close what the preloads left open")?;
         let view = View::new(interpreter);
-        let order = self.fork_cells(hooks)?;
+        let order = self.fork_cells(fork)?;
         drop(self.orders);
         Ok(Cell::enter(self.host, order, self.settings, view))
     }
@@ -83,7 +83,7 @@ impl Template {
         Ok(())
     }
 
-    fn fork_cells(&self, hooks: &mut dyn ForkHooks) -> Result<Fork> {
+    fn fork_cells(&self, fork: Forker<'_>) -> Result<Fork> {
         let children = Children::watch().step("watch for children")?;
         let mut cells = HashMap::new();
         loop {
@@ -103,24 +103,25 @@ impl Template {
             else {
                 sys::exit(0);
             };
-            match self.fork_cell(order, hooks) {
-                Ok(Some(pid)) => drop(cells.insert(pid, order.id)),
-                Ok(None) => return Ok(order),
+            match self.fork_cell(order, fork) {
+                Ok(0) => return Ok(order),
+                Ok(pid) => drop(cells.insert(pid, order.id)),
                 Err(error) => report_failure(&self.host, order.id, &error),
             }
         }
     }
 
-    fn fork_cell(&self, order: Fork, hooks: &mut dyn ForkHooks) -> Result<Option<i32>> {
+    fn fork_cell(&self, order: Fork, fork: Forker<'_>) -> Result<i32> {
         if self.settings.isolation == Isolation::Namespaces {
             // This moves only our future children. We stay outside, where the cell cannot see us.
             let anchor = sys::pid(order.anchor).step("find the anchor")?;
-            let anchor = process::pidfd_open(anchor, PidfdFlags::empty()).step("find the anchor")?;
+            let anchor =
+                process::pidfd_open(anchor, PidfdFlags::empty()).step("find the anchor")?;
             let pid_namespace = ThreadNameSpaceType::PROCESS_ID;
             thread::move_into_thread_name_spaces(std::os::fd::AsFd::as_fd(&anchor), pid_namespace)
                 .step("join the anchor's pid namespace")?;
         }
-        super::fork(hooks).step("fork a cell")
+        fork().step("fork a cell")
     }
 }
 

@@ -63,7 +63,8 @@ impl Gate {
                 let group = cell.group();
                 match metadata::Change::decode(number, arguments) {
                     Some(change) => {
-                        let waiting = || self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { id });
+                        let waiting =
+                            || self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { id });
                         let made = change.make(thread, cell.folder(), waiting);
                         let errno = made.err().map(|e| e.raw_os_error().unwrap_or(libc::EPERM));
                         self.answer(id, errno.unwrap_or(0), false);
@@ -104,7 +105,9 @@ impl Gate {
         assert_eq!(request as usize >> 16 & 0x3fff, size_of::<T>());
         loop {
             // SAFETY: a request's number holds the size that the kernel will touch, checked above.
-            match sys::check(unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw mut *argument) }) {
+            match sys::check(unsafe {
+                libc::ioctl(self.0.as_raw_fd(), request, &raw mut *argument)
+            }) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 done => return done.map(drop),
             }

@@ -105,7 +105,10 @@ impl Keeper {
         };
         let status = ExitStatus::from_raw;
         Some(match report {
-            Report::MapMe => match self.map_users().and_then(|()| link::send(&self.link, &())) {
+            Report::MapMe => match self
+                .map_users()
+                .and_then(|()| fds.iter().try_for_each(|fd| link::send(fd, &())))
+            {
                 Ok(()) => return self.news(),
                 Err(error) => {
                     let message = format!("could not map users into a namespace: {error}");
@@ -123,7 +126,9 @@ impl Keeper {
                 }
             }
             Report::Failed { id, message } => News::Failed { id, message },
-            Report::Exited { id, pid, status: raw } => News::Exited { id, pid, status: status(raw) },
+            Report::Exited { id, pid, status: raw } => {
+                News::Exited { id, pid, status: status(raw) }
+            }
             Report::TemplateEnded { status: raw } => News::TemplateEnded(status(raw)),
         })
     }

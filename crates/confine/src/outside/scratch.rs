@@ -32,7 +32,9 @@ impl Scratch {
             // Another pool's sweep may take the folder before it is locked.
             match lock(&path) {
                 Ok(lock) if path.exists() => return Ok(Self { path, _lock: lock }),
-                Err(error) if !matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EAGAIN)) => {
+                Err(error)
+                    if !matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EAGAIN)) =>
+                {
                     let _ = fs::remove_dir(&path);
                     return Err(error);
                 }

@@ -9,18 +9,19 @@ use ureq::http::header::{CONTENT_ENCODING, TRANSFER_ENCODING};
 use super::FetchError;
 use super::hop::Hop;
 use crate::policy::show_size;
+use crate::room::Claim;
 
 pub(super) fn read(
     hop: &Hop,
     headers: &HeaderMap,
     body: ureq::Body,
-    max_bytes: u64,
+    claim: &mut Claim,
 ) -> Result<Vec<u8>, FetchError> {
     let mut packed = BufReader::new(body.into_reader());
     if packed.fill_buf().map_err(|error| hop.failed(error))?.is_empty() {
         return Ok(Vec::new());
     }
-    let unpacked: Box<dyn Read> = match codings(headers).as_slice() {
+    let mut unpacked: Box<dyn Read> = match codings(headers).as_slice() {
         [] => Box::new(packed),
         [coding] if coding == "gzip" || coding == "x-gzip" => Box::new(MultiGzDecoder::new(packed)),
         _ => {
@@ -28,21 +29,24 @@ pub(super) fn read(
             return Err(FetchError::Failed(format!("{hop} failed: {why}.")));
         }
     };
+    const STEP: u64 = 64 << 10;
     let mut bytes = Vec::new();
-    let mut bounded = unpacked.take(max_bytes.saturating_add(1));
-    bounded.read_to_end(&mut bytes).map_err(|error| hop.failed(error))?;
-    // Before redaction, which could shrink a body that was cut short back under the limit.
-    within(hop, bytes, max_bytes)
+    while unpacked.by_ref().take(STEP).read_to_end(&mut bytes).map_err(|e| hop.failed(e))? > 0 {
+        // Before redaction, which could shrink a body that was cut short back under the limit.
+        fit(hop, &bytes, claim)?;
+    }
+    Ok(bytes)
 }
 
-pub(super) fn within(hop: &Hop, body: Vec<u8>, max_bytes: u64) -> Result<Vec<u8>, FetchError> {
-    if body.len() as u64 > max_bytes {
+pub(super) fn fit(hop: &Hop, body: &[u8], claim: &mut Claim) -> Result<(), FetchError> {
+    if !claim.grow_to(body.len() as u64) {
         return Err(FetchError::TooLarge(format!(
-            "The response to {hop} is over the limit of {}. Ask for less at a time.",
-            show_size(max_bytes)
+            "The response to {hop} is over the limit of {} for all that is in flight. \
+             Ask for less at a time.",
+            show_size(claim.limit())
         )));
     }
-    Ok(body)
+    Ok(())
 }
 
 fn codings(headers: &HeaderMap) -> Vec<String> {

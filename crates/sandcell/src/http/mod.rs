@@ -22,6 +22,7 @@ use ureq::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, LOCATION, TRANSFER_EN
 use ureq::http::{self, Method};
 
 use crate::policy::network::Target;
+use crate::room::Claim;
 use crate::{Policy, Result};
 use hop::Hop;
 use secrets::Secrets;
@@ -72,6 +73,13 @@ pub(crate) struct Client {
     transport: Transport,
 }
 
+impl std::fmt::Debug for Client {
+    /// Leaves out the secrets.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Client").finish_non_exhaustive()
+    }
+}
+
 impl Client {
     /// Reads the policy's secrets from the environment.
     pub(crate) fn new(policy: &Policy) -> Result<Self> {
@@ -83,14 +91,14 @@ impl Client {
         })
     }
 
-    /// Blocks until the whole response is in, or `deadline`. `max_bytes` bounds the unpacked body.
+    /// Blocks until the whole response is in, or `deadline`. `claim` grows with the unpacked body.
     pub(crate) fn fetch(
         &self,
         request: Request,
         deadline: Instant,
-        max_bytes: u64,
+        claim: &mut Claim,
     ) -> Result<Response, FetchError> {
-        self.follow(request, deadline, max_bytes).map_err(|mut error| {
+        self.follow(request, deadline, claim).map_err(|mut error| {
             let (FetchError::Denied(text)
             | FetchError::Invalid(text)
             | FetchError::TimedOut(text)
@@ -105,7 +113,7 @@ impl Client {
         &self,
         request: Request,
         deadline: Instant,
-        max_bytes: u64,
+        claim: &mut Claim,
     ) -> Result<Response, FetchError> {
         let mut hop = Hop::first(request)?;
         for _ in 0..=MOST_REDIRECTS {
@@ -114,7 +122,7 @@ impl Client {
             let location = response.headers().get(LOCATION);
             let Some(location) = location.filter(|_| matches!(status, 301..=303 | 307 | 308))
             else {
-                return self.finish(&hop, response, max_bytes);
+                return self.finish(&hop, response, claim);
             };
             // Following it would carry the secret to another host, or into the final URL in a
             // spelling that redaction does not know.
@@ -155,11 +163,11 @@ impl Client {
         &self,
         hop: &Hop,
         response: http::Response<ureq::Body>,
-        max_bytes: u64,
+        claim: &mut Claim,
     ) -> Result<Response, FetchError> {
         let (mut head, body) = response.into_parts();
-        let body = self.secrets.redact(body::read(hop, &head.headers, body, max_bytes)?);
-        let body = body::within(hop, body, max_bytes)?;
+        let body = self.secrets.redact(body::read(hop, &head.headers, body, claim)?);
+        body::fit(hop, &body, claim)?;
         if hop.method != Method::HEAD {
             head.headers.remove(CONTENT_ENCODING);
             head.headers.remove(TRANSFER_ENCODING);

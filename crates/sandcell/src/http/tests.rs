@@ -127,7 +127,11 @@ fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Req
 }
 
 fn send(client: &Client, request: Request) -> Result<Response, FetchError> {
-    client.fetch(request, Instant::now() + Duration::from_secs(20), MAX_BYTES)
+    client.fetch(
+        request,
+        Instant::now() + Duration::from_secs(20),
+        &mut crate::room::Room::new(MAX_BYTES).claim(),
+    )
 }
 
 fn get(client: &Client, url: &str) -> Result<Response, FetchError> {
@@ -336,7 +340,11 @@ fn the_deadline_covers_a_slow_body_and_a_slow_resolver() {
     let mut client = server.client(&["localhost"], &[]);
     let hurry = |client: &Client, path| {
         let request = request("GET", &server.url("localhost", path), &[], "");
-        client.fetch(request, Instant::now() + Duration::from_millis(300), MAX_BYTES)
+        client.fetch(
+            request,
+            Instant::now() + Duration::from_millis(300),
+            &mut crate::room::Room::new(MAX_BYTES).claim(),
+        )
     };
     assert!(matches!(hurry(&client, "/drip"), Err(TimedOut(_))));
     client.resolver = |_| {

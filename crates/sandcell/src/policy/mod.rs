@@ -20,7 +20,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use budget::Budget;
-pub(crate) use budget::Charge;
 pub use builder::PolicyBuilder;
 pub use credentials::Secret;
 pub(crate) use credentials::{Credential, is_reserved_header};
@@ -135,7 +134,12 @@ impl Policy {
     }
 
     /// Finds rules that cannot do what their author meant, given each tool's parameter names.
-    pub(crate) fn check_tools(&self, tools: &[(&str, Vec<&str>)]) -> Result<()> {
-        self.0.rules.check_tools(tools).map_err(Error::Policy)
+    /// `known` names further tools, which have been checked before.
+    pub(crate) fn check_tools(
+        &self,
+        tools: &[(&str, Vec<&str>)],
+        known: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        self.0.rules.check_tools(tools, known).map_err(Error::Policy)
     }
 }

@@ -182,9 +182,15 @@ impl Rules {
         Self { table, original_keys: self.original_keys.clone() }
     }
 
-    pub(super) fn check_tools(&self, tools: &[(&str, Vec<&str>)]) -> Checked<()> {
+    pub(super) fn check_tools(
+        &self,
+        tools: &[(&str, Vec<&str>)],
+        known: impl Fn(&str) -> bool,
+    ) -> Checked<()> {
         let names = || tools.iter().map(|(name, _)| *name);
-        for key in self.table.keys().filter(|key| !names().any(|name| matches(key, name))) {
+        for key in
+            self.table.keys().filter(|key| !known(key) && !names().any(|name| matches(key, name)))
+        {
             // A tool with a rule of its own was not forgotten, however close its name is.
             let mut without_rule = names().filter(|name| !self.table.contains_key(*name));
             if let Some(name) = without_rule.find(|name| nearly_matches(key, name)) {

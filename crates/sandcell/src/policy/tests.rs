@@ -232,7 +232,9 @@ fn an_exact_name_wins_and_globs_combine() {
 fn rules_are_checked_against_the_tools() {
     let check = |key: &str, rule: Rule| {
         let policy = Policy::builder().rule(key, rule).build().unwrap();
-        policy.check_tools(&[("issue_refund", vec!["amount_cents"])]).map_err(|it| it.to_string())
+        policy
+            .check_tools(&[("issue_refund", vec!["amount_cents"])], |_| false)
+            .map_err(|it| it.to_string())
     };
     for key in ["issue_refnud", "IssueRefund", "issue-refunds", "isue_*", "*_Refund"] {
         assert!(check(key, Mode::Deny.into()).unwrap_err().contains("mean \"issue_refund\"?"));
@@ -247,7 +249,7 @@ fn rules_are_checked_against_the_tools() {
     );
 }
 
-fn pay(budget: &Budget, rule: &Rule, usd: &str) -> Result<Charge, String> {
+fn pay(budget: &Budget, rule: &Rule, usd: &str) -> Result<budget::Charge, String> {
     budget.charge("pay", rule, |_| Some(usd.to_owned()))
 }
 

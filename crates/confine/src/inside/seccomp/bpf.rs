@@ -126,7 +126,8 @@ mod tests {
                 code if code == BPF_ALU | BPF_AND => register &= k,
                 code if code == BPF_JMP | BPF_JA => at += k as usize,
                 code => {
-                    let holds = if code == BPF_JMP | BPF_JEQ { register == k } else { register >= k };
+                    let holds =
+                        if code == BPF_JMP | BPF_JEQ { register == k } else { register >= k };
                     at += usize::from(if holds { jt } else { jf });
                 }
             }

@@ -30,7 +30,8 @@ pub(super) fn install(isolation: Isolation, last_word: i32) -> Result<Option<Own
 }
 
 fn load(program: &[libc::sock_filter], flags: u64) -> io::Result<i32> {
-    let header = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
+    let header =
+        libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
     // SAFETY: the header describes `program`, and the kernel only reads them during the call.
     let result = unsafe {
         libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const header)

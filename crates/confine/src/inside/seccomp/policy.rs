@@ -109,8 +109,7 @@ pub(super) fn rules(isolation: Isolation, last_word: u32) -> Rules {
 
     // Shared memory outlives its place in the resident count, so the host notes its size.
     let shared = MAP_SHARED | MAP_ANONYMOUS;
-    let maps =
-        [(bits(3, MAP_HUGETLB, MAP_HUGETLB), Fail(ENOMEM)), (bits(3, shared, shared), Gate)];
+    let maps = [(bits(3, MAP_HUGETLB, MAP_HUGETLB), Fail(ENOMEM)), (bits(3, shared, shared), Gate)];
     set(&[SYS_mmap], &maps, Allow);
     // This would fill the disk faster than any sample could see. libc falls back to writing.
     set(&[SYS_fallocate], &[], Fail(EOPNOTSUPP));

@@ -1,0 +1,39 @@
+# Each target does its own set-up. It needs Linux, Rust, a C compiler and CPython 3.11 or later.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+export VIRTUAL_ENV := $(CURDIR)/$(VENV)
+export PYO3_PYTHON := $(BIN)/python
+
+.PHONY: build demo test lint bench soak fuzz wheel
+
+$(VENV)/installed: requirements-dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
+	touch $@
+
+build: $(VENV)/installed
+	$(BIN)/maturin develop --release --quiet
+
+demo: build
+	$(BIN)/python examples/flights/main.py
+
+test: build
+	PATH="$(BIN):$$PATH" cargo test --locked --workspace --exclude sandcell-python
+	$(BIN)/pytest
+
+lint: $(VENV)/installed
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: build
+	$(BIN)/python benches/speed.py
+
+soak: build
+	$(BIN)/python benches/soak.py
+
+wheel: $(VENV)/installed
+	$(BIN)/maturin build --release --out dist

@@ -1,0 +1,173 @@
+//! A session's engine, and the calls that it hands out.
+
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use sandcell::engine::{self, Answer, CallId, Event, ToolSpec};
+use sandcell::{Stream, Value};
+use sandcell_protocol::Raised;
+
+use crate::codec::{self, Failure};
+use crate::error::{patiently, raise};
+use crate::outcome::Outcome;
+use crate::policy::{Budget, Policy};
+use crate::pool::Pool;
+
+/// A tool's name, whether it is awaited, its docstring, and its parameters.
+type Spec = (String, bool, String, Vec<String>);
+
+fn specs(tools: Vec<Spec>) -> Vec<ToolSpec> {
+    let spec = |(name, awaitable, doc, parameters)| ToolSpec { name, awaitable, doc, parameters };
+    tools.into_iter().map(spec).collect()
+}
+
+#[pyclass(frozen)]
+pub(crate) struct Engine(engine::Engine);
+
+#[pymethods]
+impl Engine {
+    #[new]
+    fn new(
+        pool: &Pool,
+        policy: &Policy,
+        budget: Option<&Budget>,
+        tools: Vec<Spec>,
+    ) -> PyResult<Self> {
+        let budget = budget.map(|budget| budget.0.clone()).unwrap_or_default();
+        engine::Engine::new(&pool.0, &policy.0, budget, specs(tools)).map(Self).map_err(raise)
+    }
+
+    fn fileno(&self) -> RawFd {
+        self.0.as_fd().as_raw_fd()
+    }
+
+    fn prepare_quickly(&self) -> PyResult<bool> {
+        self.0.prepare(None).map_err(raise)
+    }
+
+    fn prepare(&self, py: Python<'_>) -> PyResult<()> {
+        patiently(py, |patience| self.0.prepare(Some(patience))).map(drop)
+    }
+
+    fn start(
+        &self,
+        code: String,
+        inputs: Option<&Bound<'_, PyAny>>,
+        tools: Vec<Spec>,
+    ) -> PyResult<()> {
+        let inputs =
+            inputs.map(|inputs| codec::encode(inputs, self.0.value_limit())).transpose()?;
+        self.0.start(code, inputs.unwrap_or_default(), specs(tools)).map_err(raise)
+    }
+
+    fn poll<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.0.poll().map(|event| self.convert(py, event)).transpose()
+    }
+
+    fn next<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        loop {
+            // A signal that another thread took does not end the wait, so it is kept short.
+            if let Some(event) = py.detach(|| self.0.next(Duration::from_millis(100))) {
+                return self.convert(py, event);
+            }
+            py.check_signals()?;
+        }
+    }
+
+    fn interrupt(&self) {
+        self.0.interrupt();
+    }
+
+    fn abandon(&self, py: Python<'_>) {
+        py.detach(|| self.0.abandon());
+    }
+
+    fn finish_quickly(&self) -> Option<Outcome> {
+        self.0.finish_quickly().map(Outcome)
+    }
+
+    fn finish(&self, py: Python<'_>) -> PyResult<Outcome> {
+        py.detach(|| self.0.finish()).map(Outcome).map_err(raise)
+    }
+
+    fn close(&self) {
+        self.0.close();
+    }
+}
+
+impl Engine {
+    fn convert<'py>(&self, py: Python<'py>, event: Event) -> PyResult<Bound<'py, PyAny>> {
+        match event {
+            Event::Output(Stream::Stdout, text) => ("stdout", text).into_bound_py_any(py),
+            Event::Output(Stream::Stderr, text) => ("stderr", text).into_bound_py_any(py),
+            Event::Call { id, tool, arguments, guarded } => {
+                Call { engine: self.0.clone(), id: id.0, tool, arguments, guarded }
+                    .into_bound_py_any(py)
+            }
+            Event::Cancel(id) => id.0.into_bound_py_any(py),
+            Event::Ended => Ok(py.Ellipsis().into_bound(py)),
+        }
+    }
+}
+
+impl Drop for Engine {
+    /// A tool that never returns holds its call, which must not keep the cell alive.
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+#[pyclass(frozen)]
+pub(crate) struct Call {
+    engine: engine::Engine,
+    arguments: Arc<Vec<u8>>,
+    #[pyo3(get)]
+    id: u64,
+    #[pyo3(get)]
+    tool: usize,
+    #[pyo3(get)]
+    guarded: bool,
+}
+
+#[pymethods]
+impl Call {
+    fn arguments<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        codec::decode(py, &self.arguments)
+    }
+
+    fn authorize(&self, arguments: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let arguments = Value::decode(&codec::encode(arguments, u64::MAX)?, u64::MAX);
+        Ok(self.engine.authorize(CallId(self.id), &arguments.map_err(Failure::Limit)?))
+    }
+
+    fn succeed(&self, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.answer(Answer::Value(match codec::encode(value, self.engine.value_limit()) {
+            Ok(encoded) => Ok(encoded),
+            Err(Failure::Limit(error)) => Err(error),
+            Err(Failure::Python(error)) => return Err(error),
+        }));
+        Ok(())
+    }
+
+    fn fail(&self, name: String, base: String, message: String, arguments: &Bound<'_, PyAny>) {
+        let arguments = codec::encode(arguments, 1 << 16).unwrap_or_default();
+        self.answer(Answer::Error(Raised { name, base, message }, arguments));
+    }
+
+    fn refuse(&self, name: &str, message: String) {
+        self.answer(Answer::refusal(name, message));
+    }
+
+    fn cancelled(&self) {
+        self.answer(Answer::Cancelled);
+    }
+}
+
+impl Call {
+    fn answer(&self, answer: Answer) {
+        self.engine.answer(CallId(self.id), answer);
+    }
+}

@@ -1,0 +1,158 @@
+//! A run's calls: their record, and the queue of those that wait for a turn.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::room::{Claim, Room};
+use crate::{Call, CallOutcome, Limit, Limits};
+
+/// Names one call of one run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct CallId(pub u64);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Target {
+    Tool(usize),
+    Fetch,
+    Unknown,
+}
+
+#[derive(Debug)]
+struct Open {
+    /// The cell's own number for the call.
+    number: u64,
+    target: Target,
+    withdrawn: bool,
+    _room: Claim,
+}
+
+#[derive(Debug)]
+pub(super) struct Calls {
+    /// Ids count up from here, so that a late answer cannot be taken for one of a later run's.
+    first_id: u64,
+    started: Instant,
+    limits: Limits,
+    room: Room,
+    record: Vec<Call>,
+    /// How many more bytes of arguments the record may keep.
+    record_room: u64,
+    /// The unanswered calls, by their index in the record.
+    open: HashMap<usize, Open>,
+    by_number: HashMap<u64, usize>,
+    /// The arguments of the open calls that have not begun.
+    queue: BTreeMap<usize, Arc<Vec<u8>>>,
+}
+
+impl Calls {
+    pub(super) fn new(first_id: u64, started: Instant, limits: Limits, room: Room) -> Self {
+        Self {
+            first_id,
+            started,
+            limits,
+            room,
+            record: Vec::new(),
+            record_room: limits.value,
+            open: HashMap::new(),
+            by_number: HashMap::new(),
+            queue: BTreeMap::new(),
+        }
+    }
+
+    fn id(&self, index: usize) -> CallId {
+        CallId(self.first_id.wrapping_add(index as u64))
+    }
+
+    fn index(&self, id: CallId) -> usize {
+        id.0.wrapping_sub(self.first_id) as usize
+    }
+
+    /// Records and queues a call whose arguments weigh `size`, or names the limit in its way.
+    pub(super) fn admit(
+        &mut self,
+        number: u64,
+        tool: String,
+        target: Target,
+        arguments: Vec<u8>,
+        size: u64,
+    ) -> Result<CallId, Limit> {
+        let index = self.record.len();
+        if index >= self.limits.calls as usize {
+            return Err(Limit::Calls);
+        }
+        let mut claim = self.room.claim();
+        if !claim.grow_to(size) {
+            return Err(Limit::Value);
+        }
+        let arguments = Arc::new(arguments);
+        let kept = self.record_room.checked_sub(size).inspect(|left| self.record_room = *left);
+        self.record.push(Call {
+            tool,
+            start: self.started.elapsed(),
+            duration: Duration::ZERO,
+            outcome: CallOutcome::Skipped,
+            error: None,
+            arguments: kept.map(|_| arguments.clone()),
+            is_request: target == Target::Fetch,
+        });
+        self.open.insert(index, Open { number, target, withdrawn: false, _room: claim });
+        self.by_number.insert(number, index);
+        self.queue.insert(index, arguments);
+        Ok(self.id(index))
+    }
+
+    pub(super) fn has_next(&self) -> bool {
+        let running = self.open.len() - self.queue.len();
+        !self.queue.is_empty() && running < self.limits.concurrency as usize
+    }
+
+    /// Begins the call that has waited longest.
+    pub(super) fn dispatch(&mut self) -> Option<(CallId, Target, Arc<Vec<u8>>)> {
+        let (index, arguments) = self.queue.pop_first()?;
+        self.record[index].outcome = CallOutcome::Unknown;
+        Some((self.id(index), self.open.get(&index)?.target, arguments))
+    }
+
+    pub(super) fn running(&self, id: CallId) -> Option<(&str, Target)> {
+        let index = self.index(id);
+        let target = self.open.get(&index)?.target;
+        Some((&self.record[index].tool, target))
+    }
+
+    /// Notes that the script no longer waits for a call. Returns its id if a tool is running it.
+    pub(super) fn withdraw(&mut self, number: u64) -> Option<CallId> {
+        let index = self.by_number.remove(&number)?;
+        if self.queue.contains_key(&index) {
+            self.settle(self.id(index), CallOutcome::Skipped, None);
+            return None;
+        }
+        let open = self.open.get_mut(&index)?;
+        open.withdrawn = true;
+        (open.target != Target::Fetch).then(|| self.id(index))
+    }
+
+    /// Closes a call. Returns the cell's number for it, if the script still waits.
+    pub(super) fn settle(
+        &mut self,
+        id: CallId,
+        outcome: CallOutcome,
+        error: Option<String>,
+    ) -> Option<u64> {
+        let index = self.index(id);
+        let open = self.open.remove(&index)?;
+        self.queue.remove(&index);
+        self.by_number.remove(&open.number);
+        let call = &mut self.record[index];
+        (call.outcome, call.error) = (outcome, error);
+        call.duration = self.started.elapsed().saturating_sub(call.start);
+        (!open.withdrawn).then_some(open.number)
+    }
+
+    /// The record of a run that took `duration`.
+    pub(super) fn into_record(mut self, duration: Duration) -> Vec<Call> {
+        for index in self.open.into_keys() {
+            self.record[index].duration = duration.saturating_sub(self.record[index].start);
+        }
+        self.record
+    }
+}

@@ -1,0 +1,78 @@
+//! Serves a script's HTTP requests, each on a thread of its own.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::run::Run;
+use super::{Answer, CallId, Engine};
+use crate::http::{FetchError, Request, Response};
+use crate::{Arguments, Value};
+
+pub(super) fn start(engine: &Engine, run: &mut Run, id: CallId, arguments: Arc<Vec<u8>>) {
+    let (engine, deadline) = (engine.clone(), run.deadline());
+    let work = move || {
+        let mut claim = engine.0.room.claim();
+        let answer = match (parse(&arguments, deadline), &engine.0.http) {
+            (Some((request, deadline)), Some(client)) => {
+                answer(client.fetch(request, deadline, &mut claim), claim.limit())
+            }
+            _ => Answer::refusal("TypeError", "malformed request".into()),
+        };
+        engine.with_run(|run| {
+            run.answer(id, answer);
+            run.hold_until_sent(claim);
+        });
+    };
+    if let Err(error) = std::thread::Builder::new().name("sandcell-fetch".into()).spawn(work) {
+        run.answer(id, Answer::refusal("OSError", error.to_string()));
+    }
+}
+
+/// The request, and the sooner of its own deadline and the run's.
+fn parse(arguments: &[u8], deadline: Instant) -> Option<(Request, Instant)> {
+    let arguments = Arguments::decode(arguments)?;
+    let text = |value: &Value| value.as_str().map(str::to_owned);
+    let header = |pair: &Value| match pair.as_slice()? {
+        [name, value] => Some((text(name)?, text(value)?)),
+        _ => None,
+    };
+    let Value::Bytes(body) = arguments.named("body")? else { return None };
+    let request = Request {
+        method: text(arguments.named("method")?)?,
+        url: text(arguments.named("url")?)?,
+        headers: arguments
+            .named("headers")?
+            .as_slice()?
+            .iter()
+            .map(header)
+            .collect::<Option<_>>()?,
+        body: body.clone(),
+    };
+    let timeout = arguments.named("timeout")?.as_f64();
+    let own =
+        timeout.and_then(|s| Instant::now().checked_add(Duration::try_from_secs_f64(s).ok()?));
+    Some((request, own.map_or(deadline, |own| own.min(deadline))))
+}
+
+fn answer(result: Result<Response, FetchError>, limit: u64) -> Answer {
+    match result {
+        Ok(Response { status, reason, url, headers, body }) => {
+            let pair =
+                |(name, value): (String, String)| Value::Tuple(vec![name.into(), value.into()]);
+            let headers = Value::List(headers.into_iter().map(pair).collect());
+            let parts = vec![
+                u32::from(status).into(),
+                reason.into(),
+                url.into(),
+                headers,
+                Value::Bytes(body),
+            ];
+            Answer::Value(Value::Tuple(parts).encode(limit))
+        }
+        Err(FetchError::Denied(why)) => Answer::refusal("PermissionError", why),
+        Err(FetchError::Invalid(why)) => Answer::refusal("ValueError", why),
+        Err(FetchError::TimedOut(why)) => Answer::error("TimeoutError", why),
+        Err(FetchError::Failed(why)) => Answer::error("ConnectionError", why),
+        Err(FetchError::TooLarge(_)) => Answer::Value(Err(sandcell_protocol::Error::TooLarge)),
+    }
+}

@@ -1,0 +1,352 @@
+//! The run loop that every kind of session shares. Not part of the stable API.
+//!
+//! ```text
+//!            start, answer, interrupt            frames
+//!   driver ───────────────────────────▶ Engine ◀────────▶ cell
+//!          ◀─────────────────────────── (Run)  ◀───────── stdout, stderr
+//!              poll: Output, Call, …      ▲
+//!                                         └─ bell ─ guard (deadline, memory, disk)
+//! ```
+//!
+//! A driver is whoever owns the tools: a Rust thread, a Python thread or an event loop. It waits
+//! for the engine's one descriptor and calls [`Engine::poll`], which never blocks, so a run
+//! crosses no thread but the caller's. [`run::Run`] holds the rules, and does no I/O.
+//!
+//! A script's failure is an [`Outcome`]; only the host's own is an [`Error`].
+
+mod calls;
+mod connection;
+mod fetch;
+mod mounts;
+mod output;
+mod run;
+mod toolbox;
+mod verdict;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sandcell_protocol::{self as protocol, Raised, ToCell};
+
+use crate::error::Step;
+use crate::files::Ledger;
+use crate::poller::Poller;
+use crate::pool::Patience;
+use crate::room::Room;
+use crate::{Budget, Error, Outcome, Policy, Pool, Result, Stream, Value, http};
+pub use calls::CallId;
+use connection::Connection;
+use run::Run;
+pub use toolbox::ToolSpec;
+use toolbox::Toolbox;
+
+/// The longest script, in bytes.
+const MAX_CODE: usize = 16 << 20;
+
+/// Something that a driver must act on.
+#[derive(Debug)]
+pub enum Event {
+    /// The script has printed this.
+    Output(Stream, String),
+    /// The script calls a tool. The driver must [`answer`](Engine::answer), from any thread.
+    Call {
+        /// Names the call to the engine.
+        id: CallId,
+        /// An index into the session's tools followed by the run's.
+        tool: usize,
+        /// A well-formed value within the limits, which should be `(args, kwargs)`.
+        arguments: Arc<Vec<u8>>,
+        /// Whether the tool may run only once [`Engine::authorize`] agrees.
+        guarded: bool,
+    },
+    /// The script no longer waits for this call, which must still be answered.
+    Cancel(CallId),
+    /// The run is over, and [`Engine::finish`] has its outcome.
+    Ended,
+}
+
+/// How a call ended.
+#[derive(Debug)]
+pub enum Answer {
+    /// The tool returned: its encoded result, or why that could not be encoded.
+    Value(Result<Vec<u8>, protocol::Error>),
+    /// The tool raised: the exception, and nothing or its encoded `args`.
+    Error(Raised, Vec<u8>),
+    /// The tool did not run, and the script gets this exception.
+    Refusal(Raised),
+    /// The tool was stopped after an [`Event::Cancel`].
+    Cancelled,
+}
+
+impl Answer {
+    /// The tool raised an exception of the class `name`.
+    pub fn error(name: &str, message: String) -> Self {
+        Self::Error(raised(name, message), Vec::new())
+    }
+
+    /// The tool did not run, and the script gets an exception of the class `name`.
+    pub fn refusal(name: &str, message: String) -> Self {
+        Self::Refusal(raised(name, message))
+    }
+}
+
+fn raised(name: &str, message: String) -> Raised {
+    Raised { name: name.into(), base: name.into(), message }
+}
+
+/// One session. Clones are handles to it, for the threads that answer calls.
+#[derive(Debug, Clone)]
+pub struct Engine(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    pool: Pool,
+    policy: Policy,
+    budget: Budget,
+    tools: Arc<Toolbox>,
+    http: Option<http::Client>,
+    /// Outlasts runs, as requests and their buffers can.
+    room: Room,
+    poller: Arc<Poller>,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    connection: Option<Connection>,
+    run: Option<Run>,
+    ledger: Ledger,
+    /// The cell died between runs, which the next outcome must tell.
+    lost: bool,
+    closed: bool,
+}
+
+impl Engine {
+    /// A session that has no cell yet.
+    pub fn new(pool: &Pool, policy: &Policy, budget: Budget, tools: Vec<ToolSpec>) -> Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            pool: pool.clone(),
+            policy: policy.clone(),
+            budget,
+            tools: Arc::new(Toolbox::new(tools, policy, None)?),
+            http: policy.allows_network().then(|| http::Client::new(policy)).transpose()?,
+            room: Room::new(policy.limits().value),
+            poller: Arc::new(Poller::new().step("make a poller")?),
+            state: Mutex::default(),
+        })))
+    }
+
+    /// The most that one value may weigh.
+    pub fn value_limit(&self) -> u64 {
+        self.0.policy.limits().value
+    }
+
+    /// Makes sure that the session has a living cell. Without `patience`, does so only if that
+    /// takes no waiting, and returns whether it has one.
+    pub fn prepare(&self, patience: Option<Patience<'_>>) -> Result<bool> {
+        let Shared { pool, policy, tools, poller, state, .. } = &*self.0;
+        pool.check_owner()?;
+        {
+            let mut state = state.lock();
+            state.check_idle()?;
+            if state.connection.take_if(|connection| connection.guard().status().dead).is_some() {
+                state.lost = true;
+            }
+            if state.connection.is_some() {
+                return Ok(true);
+            }
+            if patience.is_none() && !(state.ledger.is_empty() && policy.mounts().is_empty()) {
+                return Ok(false);
+            }
+        }
+        let mounts = mounts::resolve(policy, pool.isolation())?;
+        let Some(lease) = pool.lease(patience)? else { return Ok(false) };
+        let connection = Connection::open(lease, poller.clone(), policy, &mounts, tools)?;
+        let mut state = state.lock();
+        state.check_idle()?;
+        if !state.ledger.is_empty() {
+            let restored =
+                state.ledger.restore(connection.guard().cell.work(), std::time::SystemTime::now());
+            restored.step("give the session's files to a fresh cell")?;
+        }
+        state.connection = Some(connection);
+        Ok(true)
+    }
+
+    /// Starts a run on a [prepared](Self::prepare) session. `inputs` is empty or an encoded dict.
+    pub fn start(&self, code: String, inputs: Vec<u8>, tools: Vec<ToolSpec>) -> Result<()> {
+        if code.len() > MAX_CODE {
+            let fix = "pass data as an input or a mount instead";
+            return Err(Error::Usage(format!("the script is longer than 16 MiB; {fix}")));
+        }
+        let Shared { policy, room, state, .. } = &*self.0;
+        let (toolbox, signatures) = if tools.is_empty() {
+            (self.0.tools.clone(), Vec::new())
+        } else {
+            let toolbox = Toolbox::new(tools, policy, Some(self.0.tools.clone()))?;
+            let signatures = toolbox.signatures();
+            (Arc::new(toolbox), signatures)
+        };
+        let state = &mut *state.lock();
+        state.check_idle()?;
+        let Some(connection) = &mut state.connection else {
+            return Err(Error::Usage("the session has no cell".into()));
+        };
+        let run = state.run.insert(Run::new(policy, toolbox, room.clone()));
+        connection.begin(run.deadline());
+        run.send(&ToCell::Run { run: run.token(), code, tools: signatures }, inputs);
+        connection.flush(run);
+        Ok(())
+    }
+
+    /// The next event. `None` after `timeout`, a signal, or a frame that needed no action.
+    pub fn next(&self, timeout: Duration) -> Option<Event> {
+        let busy = self.0.state.lock().run.as_ref().is_none_or(Run::has_next);
+        if !busy {
+            self.0.poller.wait(timeout);
+        }
+        self.poll()
+    }
+
+    /// The next event, after at most one round of reading. Never waits.
+    pub fn poll(&self) -> Option<Event> {
+        let state = &mut *self.0.state.lock();
+        let (Some(connection), Some(run)) = (&mut state.connection, &mut state.run) else {
+            return Some(Event::Ended);
+        };
+        let mut exchanged = false;
+        loop {
+            match run.next() {
+                Some(run::Step::Event(event)) => return Some(event),
+                Some(run::Step::Fetch(id, arguments)) => fetch::start(self, run, id, arguments),
+                None if exchanged => {
+                    self.flush(connection, run);
+                    return None;
+                }
+                None => {
+                    connection.exchange(run);
+                    exchanged = true;
+                }
+            }
+        }
+    }
+
+    /// Holds a guarded call to its rule, given a dict of its validated arguments. If it may not
+    /// run, this answers it and returns `false`.
+    pub fn authorize(&self, id: CallId, arguments: &Value) -> bool {
+        self.with_run(|run| run.authorize(id, arguments, &self.0.budget)).unwrap_or(false)
+    }
+
+    /// Answers a call. One that belongs to a run that has ended is ignored.
+    pub fn answer(&self, id: CallId, answer: Answer) {
+        self.with_run(|run| run.answer(id, answer));
+    }
+
+    /// Stops the script. The driver must go on polling until [`Event::Ended`].
+    pub fn interrupt(&self) {
+        self.with_run(Run::cancel);
+    }
+
+    /// Stops the script and discards the run. Takes no longer than the script's grace.
+    pub fn abandon(&self) {
+        self.interrupt();
+        loop {
+            if let Some(Event::Ended) = self.next(Duration::from_millis(100)) {
+                return drop(self.finish());
+            }
+        }
+    }
+
+    fn with_run<T>(&self, act: impl FnOnce(&mut Run) -> T) -> Option<T> {
+        let state = &mut *self.0.state.lock();
+        let (connection, run) = (state.connection.as_mut()?, state.run.as_mut()?);
+        let result = act(run);
+        self.flush(connection, run);
+        Some(result)
+    }
+
+    fn flush(&self, connection: &mut Connection, run: &mut Run) {
+        connection.flush(run);
+        if run.has_next() {
+            // The driver is waiting, or is about to.
+            self.0.poller.ring();
+        }
+    }
+
+    /// The outcome of the run that has ended, if getting it takes no time to speak of.
+    pub fn finish_quickly(&self) -> Option<Outcome> {
+        let state = &mut *self.0.state.lock();
+        let (connection, run) = (state.connection.as_ref()?, state.run.as_ref()?);
+        let quick = run.ended_plainly()
+            && state.ledger.is_empty()
+            && Ledger::finds_nothing(connection.guard().cell.work());
+        let outcome = verdict::conclude(state.run.take_if(|_| quick)?, None);
+        Some(state.account_for_loss(outcome))
+    }
+
+    /// The outcome of the run that has ended. Its files are copied out if it succeeded, and its
+    /// changes to `out/` undone if not.
+    pub fn finish(&self) -> Result<Outcome> {
+        if let Some(outcome) = self.finish_quickly() {
+            return Ok(outcome);
+        }
+        // The lock is not held while files are copied: a late answer may come from an event loop.
+        let (connection, run, mut ledger) = {
+            let mut state = self.0.state.lock();
+            let (Some(connection), Some(run)) = (state.connection.take(), state.run.take()) else {
+                return Err(Error::Usage("the session was closed during the run".into()));
+            };
+            (connection, run, std::mem::take(&mut state.ledger))
+        };
+        let settled = verdict::settle(run, connection.guard(), &mut ledger, self.0.pool.spool());
+        let mut state = self.0.state.lock();
+        if !state.closed {
+            state.ledger = ledger;
+            let kept = !settled.as_ref().is_ok_and(|outcome| outcome.state == crate::State::Lost);
+            state.connection = kept.then_some(connection);
+        }
+        Ok(state.account_for_loss(settled?))
+    }
+
+    /// Destroys the cell. A run under way ends, and cannot be finished.
+    pub fn close(&self) {
+        if self.0.pool.owner().is_current() {
+            let closed = State { closed: true, ..State::default() };
+            let old = std::mem::replace(&mut *self.0.state.lock(), closed);
+            if old.run.is_some() {
+                self.0.poller.ring();
+            }
+        }
+    }
+}
+
+impl AsFd for Engine {
+    /// Readable when [`Engine::poll`] may have something.
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.poller.as_fd()
+    }
+}
+
+impl State {
+    fn check_idle(&self) -> Result<()> {
+        match self {
+            Self { closed: true, .. } => Err(Error::Usage("the session is closed".into())),
+            Self { run: Some(_), .. } => Err(Error::Usage("the session is in a run".into())),
+            _ => Ok(()),
+        }
+    }
+
+    fn account_for_loss(&mut self, mut outcome: Outcome) -> Outcome {
+        let cancelled =
+            outcome.failure.as_ref().is_some_and(|f| f.kind == crate::FailureKind::Cancelled);
+        if std::mem::take(&mut self.lost) {
+            outcome.state = crate::State::Lost;
+            outcome.notes.push("Earlier variables had been lost before this script began.".into());
+        }
+        // Nobody reads a cancelled run's outcome, so the next one must tell of a loss.
+        self.lost = cancelled && outcome.state == crate::State::Lost;
+        outcome
+    }
+}

@@ -1,0 +1,48 @@
+//! Finds a policy's mounts on the host.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::process::{getegid, geteuid};
+
+use crate::{Error, Isolation, Policy, Result};
+
+/// Each mount's name and its path, free of links.
+pub(super) fn resolve(policy: &Policy, isolation: Isolation) -> Result<Vec<(&str, PathBuf)>> {
+    let mounts = policy.mounts().iter().map(|(name, path)| {
+        let wrong =
+            |why| Error::Policy(format!("cannot mount {} as {name:?}: {why}", path.display()));
+        Ok((name.as_str(), locate(path, isolation).map_err(wrong)?))
+    });
+    mounts.collect()
+}
+
+fn locate(path: &Path, isolation: Isolation) -> Result<PathBuf, String> {
+    let real = path.canonicalize().map_err(|error| error.to_string())?;
+    let kind = real.metadata().map_err(|error| error.to_string())?.file_type();
+    if !kind.is_dir() && !kind.is_file() {
+        return Err("it is neither a folder nor a regular file".into());
+    }
+    // Without namespaces, the cell itself walks down to the mount.
+    let on_the_way = real.ancestors().skip(1).filter(|_| isolation == Isolation::Landlock);
+    let mut needs = on_the_way.map(|folder| (folder, 0o1)).chain([(real.as_path(), 0o4)]);
+    match needs.find(|(path, need)| path.metadata().is_ok_and(|it| !plain_root_may(&it, *need))) {
+        Some((closed, _)) => Err(format!(
+            "a cell has none of root's privileges, and {} is closed to all but its owner; \
+             make it readable, or run as that user",
+            closed.display()
+        )),
+        None => Ok(real.clone()),
+    }
+}
+
+/// Whether root has the permission `need` on a file once it has given up its capabilities.
+fn plain_root_may(file: &Metadata, need: u32) -> bool {
+    let shift = match (file.uid(), file.gid()) {
+        (0, _) => 6,
+        (_, group) if group == getegid().as_raw() => 3,
+        _ => 0,
+    };
+    !geteuid().is_root() || file.mode() >> shift & need != 0
+}

@@ -1,0 +1,323 @@
+//! One run, as a state machine: frames and answers go in, events and frames come out.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use sandcell_protocol::{
+    self as protocol, Fault, FromCell, MAX_IMAGE_BYTES, MAX_IMAGES, Outbox, ToCell,
+};
+
+use super::calls::{CallId, Calls, Target};
+use super::output::Capture;
+use super::toolbox::Toolbox;
+use super::{Answer, Event};
+use crate::pool::Status;
+use crate::room::{Claim, Room};
+use crate::{Budget, CallOutcome, Kind, Limit, Limits, Mode, Policy, Stream, Value, text};
+
+const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
+/// A run this short has had no time to go far past a limit, so the guard's next tick will do.
+const BRIEF: Duration = Duration::from_millis(1);
+
+/// Why the host told the script to stop.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Stop {
+    Limit(Limit),
+    Cancelled,
+}
+
+/// How the conversation ended.
+#[derive(Debug)]
+pub(super) enum End {
+    /// The cell says that the script ended: with its encoded value, or a fault.
+    Done(Result<Vec<u8>, Fault>),
+    Died,
+    /// The script did not heed an interruption.
+    Unresponsive,
+    Violation(protocol::Error),
+}
+
+pub(super) enum Step {
+    Event(Event),
+    Fetch(CallId, Arc<Vec<u8>>),
+}
+
+#[derive(Debug)]
+pub(super) struct Run {
+    token: u64,
+    tools: Arc<Toolbox>,
+    network: bool,
+    events: VecDeque<Event>,
+    outbox: Outbox,
+    /// The room taken by responses that are in the outbox.
+    unsent: Vec<Claim>,
+    /// Whether the guard has yet to be told of `stop`.
+    must_interrupt: bool,
+    started: Instant,
+    pub limits: Limits,
+    pub began: SystemTime,
+    pub duration: Duration,
+    pub calls: Calls,
+    pub output: [Capture; 2],
+    pub images: Vec<Vec<u8>>,
+    pub stop: Option<Stop>,
+    pub end: Option<End>,
+    pub status: Status,
+}
+
+impl Run {
+    pub(super) fn new(policy: &Policy, tools: Arc<Toolbox>, room: Room) -> Self {
+        let (limits, started) = (*policy.limits(), Instant::now());
+        let token = RandomState::new().hash_one(());
+        Self {
+            token,
+            tools,
+            network: policy.allows_network(),
+            events: VecDeque::new(),
+            outbox: Outbox::default(),
+            unsent: Vec::new(),
+            must_interrupt: false,
+            started,
+            limits,
+            began: SystemTime::now(),
+            duration: Duration::ZERO,
+            calls: Calls::new(token, started, limits, room),
+            output: [Capture::new(limits.output), Capture::new(limits.output)],
+            images: Vec::new(),
+            stop: None,
+            end: None,
+            status: Status::default(),
+        }
+    }
+
+    pub(super) fn token(&self) -> u64 {
+        self.token
+    }
+
+    pub(super) fn deadline(&self) -> Instant {
+        self.started + Duration::from_secs_f64(self.limits.seconds)
+    }
+
+    pub(super) fn send(&mut self, message: &ToCell, body: Vec<u8>) {
+        if self.outbox.push(message, body).is_err() {
+            self.halt(Stop::Limit(Limit::Value));
+        }
+    }
+
+    pub(super) fn flush(&mut self, channel: impl Write) -> io::Result<()> {
+        self.outbox.flush(channel).map(|()| self.unsent.clear())
+    }
+
+    /// Keeps `claim` until the cell has been sent all that is queued.
+    pub(super) fn hold_until_sent(&mut self, claim: Claim) {
+        self.unsent.push(claim);
+    }
+
+    /// Takes a frame from the cell.
+    pub(super) fn receive(&mut self, message: FromCell, body: Vec<u8>) {
+        if let Err(error) = self.interpret(message, body) {
+            self.end(End::Violation(error));
+        }
+    }
+
+    fn interpret(&mut self, message: FromCell, body: Vec<u8>) -> Result<(), protocol::Error> {
+        match message {
+            FromCell::Call { run, .. } | FromCell::Done { run, .. } if run != self.token => {
+                return Err(protocol::Error::Malformed);
+            }
+            FromCell::Call { .. } | FromCell::Cancel { .. } if self.stop.is_some() => {}
+            FromCell::Call { call, tool, .. } => {
+                let size = protocol::measure(&body, self.limits.value)?;
+                self.take_call(call, tool, body, size);
+            }
+            FromCell::Cancel { call } => {
+                self.events.extend(self.calls.withdraw(call).map(Event::Cancel))
+            }
+            FromCell::Image => {
+                let fits = self.images.len() < MAX_IMAGES && body.len() <= MAX_IMAGE_BYTES;
+                if !(fits && body.starts_with(PNG_SIGNATURE)) {
+                    return Err(protocol::Error::Malformed);
+                }
+                self.images.push(body);
+            }
+            FromCell::Done { fault: Some(fault), .. } => self.end(End::Done(Err(fault))),
+            FromCell::Done { fault: None, .. } => {
+                protocol::measure(&body, self.limits.value)?;
+                self.end(End::Done(Ok(body)));
+            }
+        }
+        Ok(())
+    }
+
+    fn take_call(&mut self, number: u64, tool: Option<String>, arguments: Vec<u8>, size: u64) {
+        let (target, refusal) = match tool.as_deref().map(|name| (name, self.tools.find(name))) {
+            None if self.network => (Target::Fetch, None),
+            None => {
+                let message = "The policy allows no network requests.".into();
+                (Target::Fetch, Some(Answer::refusal("PermissionError", message)))
+            }
+            Some((name, None)) => {
+                let message =
+                    format!("there is no tool named {:?} in this run", text::clip(name, 80));
+                (Target::Unknown, Some(Answer::refusal("NameError", message)))
+            }
+            Some((name, Some(index))) => {
+                let refuse = |why| {
+                    let message = format!("The policy refused this call to {name}: {why}.");
+                    Some(Answer::refusal("PermissionError", message))
+                };
+                let refusal = match self.tools.rule(index).mode() {
+                    Mode::Allow => None,
+                    Mode::Ask => refuse("it needs a person's approval, and there is no one to ask"),
+                    _ => refuse("this session may not use that tool"),
+                };
+                (Target::Tool(index), refusal)
+            }
+        };
+        let name = match (tool, target) {
+            (Some(name), Target::Unknown) => text::clip(&name, 80),
+            (name, _) => name.unwrap_or_else(|| "fetch".into()),
+        };
+        match (self.calls.admit(number, name, target, arguments, size), refusal) {
+            (Err(limit), _) => self.halt(Stop::Limit(limit)),
+            (Ok(id), Some(refusal)) => self.answer(id, refusal),
+            (Ok(_), None) => {}
+        }
+    }
+
+    /// Takes bytes from one of the cell's output streams.
+    pub(super) fn print(&mut self, stream: Stream, bytes: &[u8]) {
+        let text = self.output[stream as usize].push(bytes);
+        self.events.extend((!text.is_empty()).then_some(Event::Output(stream, text)));
+    }
+
+    /// Whether [`next`](Self::next) has something.
+    pub(super) fn has_next(&self) -> bool {
+        !self.events.is_empty() || self.has_ended() || self.may_dispatch()
+    }
+
+    /// A cell that does not read its replies gets no more, so they cannot pile up in the host.
+    fn may_dispatch(&self) -> bool {
+        self.stop.is_none() && self.outbox.is_empty() && self.calls.has_next()
+    }
+
+    pub(super) fn next(&mut self) -> Option<Step> {
+        if let Some(event) = self.events.pop_front() {
+            return Some(Step::Event(event));
+        }
+        if self.has_ended() {
+            return Some(Step::Event(Event::Ended));
+        }
+        if !self.may_dispatch() || Instant::now() >= self.deadline() {
+            return None;
+        }
+        Some(match self.calls.dispatch()? {
+            (id, Target::Tool(tool), arguments) => Step::Event(Event::Call {
+                id,
+                tool,
+                arguments,
+                guarded: self.tools.is_guarded(tool),
+            }),
+            (id, _, arguments) => Step::Fetch(id, arguments),
+        })
+    }
+
+    pub(super) fn authorize(&mut self, id: CallId, arguments: &Value, budget: &Budget) -> bool {
+        let Some((name, Target::Tool(tool))) = self.calls.running(id) else { return false };
+        let number = |argument: &str| match arguments.get(argument)? {
+            Value::Int(number) => Some(number.to_string()),
+            Value::BigInt(bytes) if bytes.len() <= 64 => Some(text::big_int(bytes)),
+            Value::Float(number) => Some(number.to_string()),
+            Value::Tagged(Kind::Decimal, text) => text.as_str().map(str::to_owned),
+            _ => None,
+        };
+        let refusal = budget.charge(name, self.tools.rule(tool), number).err();
+        refusal.map(|why| self.answer(id, Answer::refusal("PermissionError", why))).is_none()
+    }
+
+    pub(super) fn answer(&mut self, id: CallId, answer: Answer) {
+        let (outcome, raised, body) = match answer {
+            Answer::Value(Ok(value)) => (CallOutcome::Ok, None, value),
+            Answer::Value(Err(protocol::Error::TooLarge)) => {
+                if self.calls.settle(id, CallOutcome::Ok, None).is_some() {
+                    self.halt(Stop::Limit(Limit::Value));
+                }
+                return;
+            }
+            Answer::Value(Err(error)) => {
+                let message = format!("the tool ran, but its result cannot cross: {error}");
+                (CallOutcome::Error, Some(super::raised("ValueError", message)), Vec::new())
+            }
+            Answer::Error(raised, arguments) => (CallOutcome::Error, Some(raised), arguments),
+            Answer::Refusal(raised) => (CallOutcome::Refused, Some(raised), Vec::new()),
+            Answer::Cancelled => {
+                let message = "the tool was cancelled".into();
+                (CallOutcome::Cancelled, Some(super::raised("RuntimeError", message)), Vec::new())
+            }
+        };
+        let error =
+            raised.as_ref().map(|it| text::clip(&format!("{}: {}", it.name, it.message), 1000));
+        if let Some(call) = self.calls.settle(id, outcome, error)
+            && self.stop.is_none()
+            && !self.has_ended()
+        {
+            self.send(&ToCell::Reply { call, raised }, body);
+        }
+    }
+
+    pub(super) fn time_out(&mut self) {
+        self.stop.get_or_insert(Stop::Limit(Limit::Seconds));
+    }
+
+    /// Whatever else happens, a cancelled run releases nothing.
+    pub(super) fn cancel(&mut self) {
+        self.halt(Stop::Cancelled);
+        self.stop = Some(Stop::Cancelled);
+    }
+
+    fn halt(&mut self, stop: Stop) {
+        self.must_interrupt |= self.stop.is_none() && !self.has_ended();
+        self.stop.get_or_insert(stop);
+    }
+
+    pub(super) fn take_interruption(&mut self) -> bool {
+        std::mem::take(&mut self.must_interrupt)
+    }
+
+    /// Only the first end counts.
+    pub(super) fn end(&mut self, end: End) {
+        self.end.get_or_insert(end);
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.end.is_some()
+    }
+
+    pub(super) fn cell_survives(&self) -> bool {
+        matches!(self.end, Some(End::Done(_)))
+    }
+
+    /// Takes the guard's last word on an ended run. Returns the frames that are still to be sent.
+    pub(super) fn close(&mut self, status: Status) -> Outbox {
+        (self.status, self.duration) = (status, self.started.elapsed());
+        if status.timed_out {
+            self.time_out();
+        }
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            let rest = self.output[stream as usize].end();
+            self.events.extend((!rest.is_empty()).then_some(Event::Output(stream, rest)));
+        }
+        std::mem::take(&mut self.outbox)
+    }
+
+    /// Whether the run succeeded, and so quickly that nothing needs measuring before saying so.
+    pub(super) fn ended_plainly(&self) -> bool {
+        matches!(self.end, Some(End::Done(Ok(_))))
+            && self.stop.is_none()
+            && !self.status.dead
+            && self.duration < BRIEF
+    }
+}

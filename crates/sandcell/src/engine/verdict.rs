@@ -1,0 +1,168 @@
+//! Turns a run that has ended into its outcome.
+
+use std::io::ErrorKind::QuotaExceeded;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use sandcell_confine::{MAX_FILES, tree};
+use sandcell_protocol::{self as protocol, Cause, Fault};
+
+use super::output::Capture;
+use super::run::{End, Run, Stop};
+use crate::error::Step;
+use crate::files::{Ledger, Spool};
+use crate::pool::Guard;
+use crate::{Failure, FailureKind, Limit, Limits, Outcome, Result, State, text};
+
+/// Measures the cell a last time, then copies the run's files out or undoes them.
+pub(super) fn settle(
+    mut run: Run,
+    guard: &Guard,
+    ledger: &mut Ledger,
+    spool: &Spool,
+) -> Result<Outcome> {
+    if !run.status.dead {
+        guard.sample();
+        guard.check_disk();
+    }
+    let status = guard.status();
+    (run.status.dead, run.status.breach) = (status.dead, status.breach);
+    let exit =
+        (matches!(run.end, Some(End::Died)) && status.breach.is_none() && run.stop.is_none())
+            .then(|| guard.exit_status());
+    let (limits, began) = (run.limits, run.began);
+    let mut outcome = conclude(run, exit.flatten());
+
+    let mut trouble = Ok(());
+    if outcome.failure.is_none() {
+        match ledger.collect(guard.cell.work(), began, spool, limits.disk) {
+            Ok(changes) => {
+                (*ledger, outcome.files) = (changes.ledger, changes.written);
+                return Ok(outcome);
+            }
+            Err(error) if error.kind() == QuotaExceeded => {
+                (outcome.failure, outcome.value) =
+                    (Some(exceeded(Limit::Disk, &limits, None)), Vec::new());
+            }
+            Err(error) => trouble = Err(error).step("copy the run's files from out/"),
+        }
+    }
+    // A fresh cell is given the accepted files, so it stands in if these cannot be undone.
+    if outcome.state == State::Kept && ledger.restore(guard.cell.work(), began).is_err() {
+        guard.kill();
+        outcome.state = State::Lost;
+    }
+    trouble.map(|()| outcome)
+}
+
+/// The outcome without its files.
+pub(super) fn conclude(run: Run, exit: Option<ExitStatus>) -> Outcome {
+    let failure = failure(&run, exit);
+    let told = failure.as_ref().map(|failure| &failure.kind);
+    let refusal = run.status.refused.filter(|limit| told != Some(&FailureKind::Limit(*limit)));
+    let note = |limit: Limit| {
+        let (name, most) = (limit.name(), run.limits.show(limit));
+        format!(
+            "Something that the script tried to start or map was refused: Limits.{name} is {most}."
+        )
+    };
+    let [stdout, stderr] = Capture::finish(run.output, run.limits.output);
+    Outcome {
+        notes: refusal.map(note).into_iter().collect(),
+        value: match run.end {
+            Some(End::Done(Ok(value))) if failure.is_none() => value,
+            _ => Vec::new(),
+        },
+        failure,
+        stdout,
+        stderr,
+        files: Default::default(),
+        images: run.images,
+        calls: run.calls.into_record(run.duration),
+        state: if run.status.dead { State::Lost } else { State::Kept },
+        duration: run.duration,
+    }
+}
+
+/// What the host saw decides before what the cell says.
+fn failure(run: &Run, exit: Option<ExitStatus>) -> Option<Failure> {
+    let plain =
+        |kind, message: &str| Failure { kind, message: message.into(), traceback: String::new() };
+    let fault = match &run.end {
+        Some(End::Done(Err(fault))) => Some(fault),
+        _ => None,
+    };
+    let limit = match (run.stop, run.status.breach, &run.end) {
+        (Some(Stop::Cancelled), ..) => {
+            return Some(plain(FailureKind::Cancelled, "The run was cancelled."));
+        }
+        (_, Some(limit), _) | (Some(Stop::Limit(limit)), ..) => limit,
+        (.., Some(End::Violation(protocol::Error::TooLarge))) => Limit::Value,
+        (.., Some(End::Violation(error))) => {
+            let message = format!("The cell was ended because it broke the protocol: {error}.");
+            return Some(plain(FailureKind::CellLost, &message));
+        }
+        (.., Some(End::Done(Ok(_)))) if !run.status.dead => return None,
+        (.., Some(End::Done(Err(fault)))) => match (fault.cause, run.status.refused) {
+            (Cause::Memory, _) => Limit::Memory,
+            (Cause::Disk, _) => Limit::Disk,
+            (Cause::Value, _) => Limit::Value,
+            (Cause::Spawn, Some(limit)) => limit,
+            _ => return Some(raised(fault)),
+        },
+        // A program that does not ignore this signal gets it for writing too large a file.
+        _ if exit.and_then(|exit| exit.signal())
+            == Some(rustix::process::Signal::XFSZ.as_raw()) =>
+        {
+            Limit::Disk
+        }
+        _ => {
+            let how = exit.map_or(String::new(), |exit| format!(" ({exit})"));
+            return Some(plain(
+                FailureKind::CellLost,
+                &format!("The cell ended during the run{how}."),
+            ));
+        }
+    };
+    Some(exceeded(limit, &run.limits, fault))
+}
+
+fn raised(fault: &Fault) -> Failure {
+    let Fault { type_name, message, traceback, .. } = fault.clone();
+    let summary =
+        if message.is_empty() { type_name.clone() } else { format!("{type_name}: {message}") };
+    Failure {
+        message: summary,
+        kind: FailureKind::Script { type_name, detail: message },
+        traceback,
+    }
+}
+
+fn exceeded(limit: Limit, limits: &Limits, fault: Option<&Fault>) -> Failure {
+    let most = limits.show(limit);
+    let (what, advice) = match limit {
+        Limit::Seconds => (format!("{most} time limit"), String::new()),
+        Limit::Memory => (format!("{most} memory limit"), "Work on less data at a time.".into()),
+        Limit::Disk => (
+            format!("{most} disk limit"),
+            format!("It also allows {MAX_FILES} files, in folders {} deep.", tree::MAX_DEPTH),
+        ),
+        Limit::Value => (
+            format!("{most} limit on values in flight"),
+            "Pass or return less at a time, or write large results to out/.".into(),
+        ),
+        Limit::Processes if limits.processes == 0 => {
+            ("limit of 0 processes".into(), "Use threads or a library instead.".into())
+        }
+        _ => (format!("limit of {most} {}", limit.name()), String::new()),
+    };
+    let line = fault.and_then(|fault| fault.line.as_ref());
+    let place =
+        line.map_or(".".into(), |(n, text)| format!(", in line {n}: {}", text::clip(text, 200)));
+    let message = format!("Stopped at the {what} (Limits.{}){place}\n{advice}", limit.name());
+    Failure {
+        kind: FailureKind::Limit(limit),
+        message: message.trim_end().into(),
+        traceback: fault.map(|fault| fault.traceback.clone()).unwrap_or_default(),
+    }
+}

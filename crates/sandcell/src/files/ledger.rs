@@ -1,0 +1,177 @@
+//! What `out/` held after a session's last accepted run. Against that, a run's changes can be
+//! found or undone, and a fresh cell can be given the same files.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::{self, FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
+use sandcell_confine::OUT;
+use sandcell_confine::tree::{self, Entry};
+
+use super::{File, Spool};
+
+/// File times advance in ticks. Two writes closer than this may leave the same time behind.
+const CLOCK_TICK: Duration = Duration::from_millis(20);
+
+#[derive(Debug, Default)]
+pub(crate) struct Ledger(BTreeMap<PathBuf, Item>);
+
+#[derive(Debug, Clone)]
+enum Item {
+    Folder,
+    File(File, Stamp),
+    /// A link, a named pipe or the like. It is never followed, returned or restored.
+    Special(Stamp),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    /// The time of the last change, which unlike the time of modification cannot be set back.
+    changed: Duration,
+}
+
+/// What a run left in `out/`.
+#[derive(Debug, Default)]
+pub(crate) struct Changes {
+    /// The ledger if the run is accepted.
+    pub ledger: Ledger,
+    pub written: BTreeMap<PathBuf, File>,
+}
+
+impl Stamp {
+    fn of(stat: &Stat) -> Self {
+        let changed = Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32);
+        Self { inode: stat.st_ino, size: stat.st_size as u64, changed }
+    }
+}
+
+impl Ledger {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether `out/` in the working folder is an empty folder.
+    pub(crate) fn finds_nothing(work: BorrowedFd<'_>) -> bool {
+        let any = |_: &Entry<'_>| Err(io::ErrorKind::AlreadyExists.into());
+        tree::open_folder(work, OUT).and_then(|out| tree::walk(out, any)).is_ok()
+    }
+
+    /// Copies what the run that began at `began` wrote. Fails with `QuotaExceeded` if the files
+    /// are too many or, holes and links counted in full, larger than `limit`.
+    pub(crate) fn collect(
+        &self,
+        work: BorrowedFd<'_>,
+        began: SystemTime,
+        spool: &Spool,
+        limit: u64,
+    ) -> io::Result<Changes> {
+        let mut changes = Changes::default();
+        let mut room = limit;
+        let mut count = |bytes| {
+            room = room.checked_sub(bytes).ok_or(io::ErrorKind::QuotaExceeded)?;
+            io::Result::Ok(())
+        };
+        tree::walk(open_out(work)?, |entry| {
+            let stamp = Stamp::of(&entry.stat);
+            // The host keeps each path in memory, and deep folders make them long.
+            count((entry.path.as_os_str().len() as u64).saturating_sub(255) * 64)?;
+            if entry.kind() == FileType::RegularFile {
+                count(stamp.size)?;
+            }
+            let item = match (self.unchanged(entry, began)?, entry.kind()) {
+                (Some(item), _) => item.clone(),
+                (None, FileType::Directory) => Item::Folder,
+                (None, FileType::RegularFile) => {
+                    let Some(source) = open_regular(entry)? else { return Ok(()) };
+                    let stamp = Stamp { size: stamp.size, ..Stamp::of(&fs::fstat(&source)?) };
+                    let file = File(Arc::new(spool.store(&source, stamp.size)?));
+                    changes.written.insert(entry.path.to_owned(), file.clone());
+                    Item::File(file, stamp)
+                }
+                (None, _) => Item::Special(stamp),
+            };
+            changes.ledger.0.insert(entry.path.to_owned(), item);
+            Ok(())
+        })?;
+        Ok(changes)
+    }
+
+    /// Makes `out/` hold what the ledger says, undoing a run that began at `began`.
+    pub(crate) fn restore(&mut self, work: BorrowedFd<'_>, began: SystemTime) -> io::Result<()> {
+        let mut missing = self.0.clone();
+        let pruned = tree::walk(open_out(work)?, |entry| match self.unchanged(entry, began)? {
+            Some(_) => {
+                missing.remove(entry.path);
+                Ok(())
+            }
+            None => tree::remove(entry.parent, entry.name),
+        });
+        if pruned.is_err() {
+            tree::remove(work, OUT)?;
+            missing = self.0.clone();
+        }
+        let out = open_out(work)?;
+        // In the order of their paths, so each folder comes before what it holds.
+        for (path, item) in missing {
+            let name = path.file_name().ok_or(io::ErrorKind::InvalidFilename)?;
+            let parent = descend(&out, path.parent().unwrap_or(Path::new("")))?;
+            match item {
+                Item::Folder => fs::mkdirat(parent, name, Mode::from_raw_mode(0o755))?,
+                Item::File(file, _) => {
+                    let how = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+                    let target = fs::openat(parent, name, how, Mode::from_raw_mode(0o644))?.into();
+                    file.0.copy_to(&target)?;
+                    self.0.insert(path, Item::File(file, Stamp::of(&fs::fstat(&target)?)));
+                }
+                Item::Special(_) => drop(self.0.remove(&path)),
+            }
+        }
+        Ok(())
+    }
+
+    /// The ledger's item for `entry`, if the run left it as it was.
+    fn unchanged(&self, entry: &Entry<'_>, began: SystemTime) -> io::Result<Option<&Item>> {
+        let Some(item) = self.0.get(entry.path) else { return Ok(None) };
+        let now = Stamp::of(&entry.stat);
+        let same = match item {
+            Item::Folder => entry.kind() == FileType::Directory,
+            Item::Special(stamp) => *stamp == now,
+            Item::File(_, stamp) if *stamp != now => false,
+            Item::File(..) if SystemTime::UNIX_EPOCH + now.changed + CLOCK_TICK < began => true,
+            Item::File(file, _) => {
+                open_regular(entry)?.map_or(Ok(false), |it| file.0.matches(&it))?
+            }
+        };
+        Ok(same.then_some(item))
+    }
+}
+
+/// Opens `out/`, first making it again if the script removed it or put something in its place.
+fn open_out(work: BorrowedFd<'_>) -> io::Result<OwnedFd> {
+    if let Some(out) = tree::unless_moved(tree::open_folder(work, OUT))? {
+        return Ok(out);
+    }
+    tree::remove(work, OUT)?;
+    match fs::mkdirat(work, OUT, Mode::RWXU) {
+        Ok(()) | Err(Errno::EXIST) => tree::open_folder(work, OUT),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// `None` if the entry is no longer a regular file.
+fn open_regular(entry: &Entry<'_>) -> io::Result<Option<std::fs::File>> {
+    let file = tree::unless_moved(tree::open_file(entry.parent, entry.name))?;
+    Ok(file.map(std::fs::File::from).filter(|file| file.metadata().is_ok_and(|it| it.is_file())))
+}
+
+fn descend(start: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
+    let start = start.as_fd().try_clone_to_owned()?;
+    path.iter().try_fold(start, tree::open_folder)
+}

@@ -1,0 +1,188 @@
+//! A run and all that it did.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{File, Limit, Value, text};
+
+/// What one script did, whether or not it succeeded.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Why it failed, if it did.
+    pub failure: Option<Failure>,
+    /// What it printed. Past [`Limits::output`](crate::Limits), the middle is replaced by a count.
+    pub stdout: String,
+    /// Likewise.
+    pub stderr: String,
+    /// The files that it wrote, by their path in `out/`. Empty if it failed.
+    pub files: BTreeMap<PathBuf, File>,
+    /// The figures that it showed or left open, as PNG.
+    pub images: Vec<Vec<u8>>,
+    /// Its tool calls and HTTP requests, in the order in which it made them.
+    pub calls: Vec<Call>,
+    /// What has become of the session's variables.
+    pub state: State,
+    /// How long it took.
+    pub duration: Duration,
+    /// The encoded value; empty if it failed.
+    pub(crate) value: Vec<u8>,
+    /// Things that a model should know, which did not fail the run.
+    pub(crate) notes: Vec<String>,
+}
+
+impl Outcome {
+    /// The value of its last expression; `None` if it has none, or failed.
+    pub fn value(&self) -> Value {
+        Value::decode(&self.value, u64::MAX).unwrap_or_default()
+    }
+
+    /// An account of the run for a model, of at most `max_chars` characters.
+    pub fn text(&self, max_chars: usize) -> String {
+        let value = self.value();
+        self.text_with((value != Value::None).then(|| text::repr(&value)).as_deref(), max_chars)
+    }
+
+    #[doc(hidden)]
+    pub fn text_with(&self, value: Option<&str>, max_chars: usize) -> String {
+        text::account(self, value, max_chars)
+    }
+
+    #[doc(hidden)]
+    pub fn encoded_value(&self) -> &[u8] {
+        &self.value
+    }
+}
+
+/// Why a run failed.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Failure {
+    /// The kind of failure.
+    pub kind: FailureKind,
+    /// What happened, in a sentence or two.
+    pub message: String,
+    /// The traceback, with the script's lines and none of sandcell's. Empty if there is none.
+    pub traceback: String,
+}
+
+/// The kinds of [`Failure`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// The script raised an exception, or has a syntax error.
+    #[non_exhaustive]
+    Script {
+        /// The name of the exception's class.
+        type_name: String,
+        /// The exception's own message.
+        detail: String,
+    },
+    /// The run went past a limit.
+    Limit(Limit),
+    /// The cell crashed, or broke the protocol.
+    CellLost,
+    /// The host stopped the run.
+    Cancelled,
+}
+
+/// What has become of a session's variables.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum State {
+    /// They are as the script left them.
+    #[default]
+    Kept,
+    /// The cell died, during this run or before it. The session goes on in a fresh one.
+    Lost,
+}
+
+impl State {
+    /// `"kept"` or `"lost"`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kept => "kept",
+            Self::Lost => "lost",
+        }
+    }
+}
+
+/// One of a script's two output streams.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+}
+
+/// A tool call or an HTTP request.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Call {
+    /// The host's name for the tool; `fetch` for a request.
+    pub tool: String,
+    /// When the script made it, from the start of the run.
+    pub start: Duration,
+    /// How long it took to be answered, or was left waiting.
+    pub duration: Duration,
+    /// How it ended.
+    pub outcome: CallOutcome,
+    /// The exception that the script got, as `Name: message`.
+    pub error: Option<String>,
+    pub(crate) arguments: Option<Arc<Vec<u8>>>,
+    pub(crate) is_request: bool,
+}
+
+impl Call {
+    /// What the script passed. A run keeps arguments until they add up to
+    /// [`Limits::value`](crate::Limits); later calls have `None`.
+    pub fn arguments(&self) -> Option<crate::Arguments> {
+        crate::Arguments::decode(self.arguments.as_ref()?)
+    }
+
+    #[doc(hidden)]
+    pub fn encoded_arguments(&self) -> Option<&[u8]> {
+        self.arguments.as_deref().map(Vec::as_slice)
+    }
+
+    /// Whether it is an HTTP request rather than a call to a tool.
+    pub fn is_request(&self) -> bool {
+        self.is_request
+    }
+}
+
+/// How a [`Call`] ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CallOutcome {
+    /// The tool returned.
+    Ok,
+    /// The tool raised an exception.
+    Error,
+    /// The tool never ran: the policy forbade the call, or its arguments were wrong.
+    Refused,
+    /// The tool never ran: the script withdrew the call, or the run ended, while it was queued.
+    Skipped,
+    /// The script withdrew the call, and the tool was stopped part of the way through.
+    Cancelled,
+    /// The tool was still running when the run ended.
+    Unknown,
+}
+
+impl CallOutcome {
+    /// The variant's name in lower case.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Error => "error",
+            Self::Refused => "refused",
+            Self::Skipped => "skipped",
+            Self::Cancelled => "cancelled",
+            Self::Unknown => "unknown",
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! One keeper's cells: those asked for, the spares, and those lent to sessions.
+
+use std::collections::{HashSet, VecDeque};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use sandcell_confine::outside::{Keeper, Launch, Scratch, Streams};
+
+use super::interpreter::Interpreter;
+use super::{Guard, Owner, Patience, watch};
+use crate::error::Step;
+use crate::poller::Poller;
+use crate::{Error, Isolation, Limits, Result};
+
+pub(super) const SPARES: usize = 4;
+/// How long a cell may take to arrive, which includes importing the preloads.
+const START_TIMEOUT: Duration = Duration::from_secs(300);
+
+#[derive(Debug)]
+pub(super) struct Recipe {
+    pub interpreter: Interpreter,
+    pub isolation: Isolation,
+    pub spares: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Supply {
+    pub keeper: Keeper,
+    pub scratch: Scratch,
+    /// What the watch thread waits on.
+    pub poller: Poller,
+    pub stock: Mutex<Stock>,
+    /// Notified when there is a new spare or a new failure.
+    pub changed: Condvar,
+    pub target: usize,
+    thread: Mutex<Option<JoinHandle<()>>>,
+    owner: Owner,
+}
+
+/// What sessions and the watch thread hand to each other.
+#[derive(Debug, Default)]
+pub(super) struct Stock {
+    pub spares: VecDeque<(Arc<Guard>, Streams)>,
+    /// The ids of cells that were ordered and have not arrived.
+    pub ordered: HashSet<u64>,
+    /// How many callers wait for a spare.
+    pub waiting: usize,
+    /// Why the last cell did not arrive. No more are ordered until a caller asks again.
+    pub failure: Option<Setback>,
+    /// Cells that have started to run since the last tick.
+    pub woken: Vec<Arc<Guard>>,
+    /// The ids of cells that are no longer wanted.
+    pub released: Vec<u64>,
+    /// Whether the watch thread has no tick coming.
+    pub asleep: bool,
+    pub ended: bool,
+}
+
+#[derive(Debug)]
+pub(super) enum Setback {
+    Isolation(String),
+    Template(String),
+}
+
+/// A cell that one session holds. Dropping it destroys the cell.
+#[derive(Debug)]
+pub(crate) struct Lease {
+    pub guard: Arc<Guard>,
+    pub streams: Streams,
+    supply: Arc<Supply>,
+}
+
+impl Supply {
+    pub(super) fn launch(recipe: &Recipe) -> Result<Arc<Self>> {
+        let poller = Poller::new().step("make a poller")?;
+        let scratch = Scratch::create().step("make a folder in the temporary folder (TMPDIR)")?;
+        let keeper = Keeper::launch(Launch {
+            command: recipe.interpreter.command(scratch.path()),
+            isolation: recipe.isolation,
+            scratch: scratch.path(),
+            disk: Limits::default().disk,
+            // Lets the tests confine cells as an older kernel would.
+            max_landlock_abi: std::env::var("_SANDCELL_LANDLOCK_ABI")
+                .ok()
+                .and_then(|v| v.parse().ok()),
+        });
+        let keeper = keeper.inspect_err(|_| scratch.remove()).step("start the interpreter")?;
+        let supply = Arc::new(Self {
+            keeper,
+            scratch,
+            poller,
+            stock: Mutex::default(),
+            changed: Condvar::new(),
+            target: recipe.spares,
+            thread: Mutex::new(None),
+            owner: Owner::current(),
+        });
+        let thread = watch::start(supply.clone()).inspect_err(|_| supply.keeper.close());
+        *supply.thread.lock() = Some(thread.step("start a thread")?);
+        Ok(supply)
+    }
+
+    /// Returns the stock, locked, once it holds a spare.
+    pub(super) fn wait_for_spare(&self, patience: Patience<'_>) -> Result<MutexGuard<'_, Stock>> {
+        let mut stock = self.stock.lock();
+        if !stock.spares.is_empty() {
+            return Ok(stock);
+        }
+        if !stock.ended {
+            stock.failure = None;
+        }
+        stock.waiting += 1;
+        self.poller.ring();
+        let give_up = Instant::now() + START_TIMEOUT;
+        let waited = loop {
+            match &stock.failure {
+                _ if !stock.spares.is_empty() => break Ok(()),
+                Some(Setback::Isolation(why)) => break Err(Error::Isolation(why.clone())),
+                Some(Setback::Template(why)) => break Err(Error::Template(why.clone())),
+                None if Instant::now() > give_up => {
+                    let why =
+                        format!("no cell was ready after {START_TIMEOUT:?}; does a preload hang?");
+                    break Err(Error::Template(why));
+                }
+                None => {}
+            }
+            if self.changed.wait_for(&mut stock, Duration::from_millis(50)).timed_out()
+                && !MutexGuard::unlocked(&mut stock, &mut *patience)
+            {
+                break Err(Error::Interrupted);
+            }
+        };
+        stock.waiting -= 1;
+        waited.map(|()| stock)
+    }
+
+    pub(super) fn take(self: &Arc<Self>, patience: Patience<'_>) -> Result<Lease> {
+        loop {
+            if let Some(lease) = self.lend(self.wait_for_spare(patience)?) {
+                return Ok(lease);
+            }
+        }
+    }
+
+    pub(super) fn try_take(self: &Arc<Self>) -> Option<Lease> {
+        self.lend(self.stock.lock())
+    }
+
+    fn lend(self: &Arc<Self>, mut stock: MutexGuard<'_, Stock>) -> Option<Lease> {
+        let (guard, streams) = stock.spares.pop_front()?;
+        // While spares last, the next is ordered at a later tick, so that forking it does not
+        // compete with this session's first run.
+        let urgent = stock.spares.len() <= self.target / 2;
+        self.nudge(stock, urgent);
+        Some(Lease { guard, streams, supply: self.clone() })
+    }
+
+    /// Makes sure that the watch thread looks at the stock: by its next tick, or else at once.
+    fn nudge(&self, mut stock: MutexGuard<'_, Stock>, urgent: bool) {
+        let asleep = std::mem::take(&mut stock.asleep);
+        drop(stock);
+        if asleep || urgent {
+            self.poller.ring();
+        }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.stock.lock().ended
+    }
+
+    pub(super) fn close(&self) {
+        self.keeper.close();
+        if let Some(thread) = self.thread.lock().take() {
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Lease {
+    /// Whether this is the process that took the lease, and not a fork of it.
+    pub(crate) fn is_ours(&self) -> bool {
+        self.supply.owner.is_current()
+    }
+
+    /// Lets the cell run until `deadline`, under watch.
+    pub(crate) fn begin(&self, deadline: Instant) {
+        if self.guard.begin(deadline) {
+            let mut stock = self.supply.stock.lock();
+            stock.woken.push(self.guard.clone());
+            self.supply.nudge(stock, false);
+        }
+    }
+
+    /// Shows `source`, a path free of links, to the cell. Returns where the cell finds it.
+    pub(crate) fn mount(&self, name: &str, source: &Path) -> Result<PathBuf> {
+        let cell = &self.guard.cell;
+        let scratch = self.supply.scratch.path();
+        // Other pools keep their cells' folders beside this one.
+        if cell.isolation() == Isolation::Landlock && scratch.starts_with(source) {
+            return Err(Error::Policy(format!(
+                "mount {name:?} is {}, which holds the folders of other cells; mount a folder \
+                 inside it, or set TMPDIR to a folder outside it",
+                source.display()
+            )));
+        }
+        self.supply.keeper.mount(cell, name, source).step("attach a mount")
+    }
+
+    pub(crate) fn set_disk(&self, disk: u64) -> Result<()> {
+        self.supply.keeper.set_disk(&self.guard.cell, disk).step("set the disk limit")
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if self.is_ours() {
+            self.guard.kill();
+            let mut stock = self.supply.stock.lock();
+            stock.released.push(self.guard.cell.id());
+            self.supply.nudge(stock, false);
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The account of a run that a model reads: what happened, what survived, and what to do.
+
+use std::collections::BTreeMap;
+
+use crate::policy::show_size;
+use crate::{CallOutcome, FailureKind, Outcome, State, Value};
+
+pub(crate) fn account(outcome: &Outcome, value: Option<&str>, max_chars: usize) -> String {
+    let failure = outcome.failure.as_ref();
+    let error = failure.map_or("", |failure| match failure.kind {
+        FailureKind::Script { .. } if !failure.traceback.is_empty() => &failure.traceback,
+        _ => &failure.message,
+    });
+    let (files, closing) = (files(outcome), closing(outcome));
+    let sections = [
+        ("Output:\n", outcome.stdout.as_str()),
+        ("Standard error:\n", &outcome.stderr),
+        ("Value:\n", value.unwrap_or_default()),
+        ("", error),
+        ("Files in out/:\n", &files),
+        ("", &closing),
+    ];
+    let sections: Vec<_> = sections
+        .into_iter()
+        .filter(|(_, body)| !body.is_empty())
+        .map(|(title, body)| (title, body.trim_end_matches('\n')))
+        .collect();
+    if sections.is_empty() {
+        return clip("The script succeeded, with no output.", max_chars);
+    }
+
+    // Short sections stay whole, and the long ones share the rest.
+    let frame: usize = sections.iter().map(|(title, _)| title.len() + 2).sum();
+    let lengths: Vec<_> = sections.iter().map(|(_, body)| body.chars().count()).collect();
+    let most = fair_share(lengths, max_chars.saturating_sub(frame));
+    let parts: Vec<_> =
+        sections.iter().map(|(title, body)| format!("{title}{}", clip(body, most))).collect();
+    clip(&parts.join("\n\n"), max_chars)
+}
+
+/// The largest cap under which `lengths`, each cut to it, add up to at most `total`.
+pub(crate) fn fair_share(mut lengths: Vec<usize>, mut total: usize) -> usize {
+    lengths.sort_unstable();
+    for (index, length) in lengths.iter().enumerate() {
+        let share = total / (lengths.len() - index);
+        if *length > share {
+            return share;
+        }
+        total -= length;
+    }
+    usize::MAX
+}
+
+/// At most `most` characters: the head, the tail, and a count of what lay between.
+pub(crate) fn clip(text: &str, most: usize) -> String {
+    let length = text.chars().count();
+    if length <= most {
+        return text.to_owned();
+    }
+    let gap = |count: usize| format!("\n[{count} characters left out]\n");
+    let Some(kept) = most.checked_sub(gap(length).len()) else {
+        return text.chars().take(most).collect();
+    };
+    let head: String = text.chars().take(kept - kept / 2).collect();
+    let tail = text.char_indices().rev().take(kept / 2).last().map_or("", |(at, _)| &text[at..]);
+    format!("{head}{}{tail}", gap(length - kept))
+}
+
+fn files(outcome: &Outcome) -> String {
+    let line = |(path, file): (&std::path::PathBuf, &crate::File)| {
+        format!("{} ({})\n", path.to_string_lossy().escape_debug(), show_size(file.size()))
+    };
+    outcome.files.iter().map(line).collect()
+}
+
+fn closing(outcome: &Outcome) -> String {
+    let mut sentences = outcome.notes.clone();
+    if !outcome.images.is_empty() {
+        sentences
+            .push(format!("{} shown.", counted(outcome.images.len(), "image was", "images were")));
+    }
+    if outcome.failure.is_some() {
+        sentences.push(match outcome.state {
+            State::Kept => "Variables are kept.".into(),
+            State::Lost => "Variables are lost; the next script starts afresh.".into(),
+        });
+        let ran = [CallOutcome::Ok, CallOutcome::Error];
+        sentences.extend(calls(outcome, &ran).map(|calls| format!("{calls} had already run.")));
+        let begun = [CallOutcome::Unknown, CallOutcome::Cancelled];
+        sentences.extend(calls(outcome, &begun).map(|calls| format!("{calls} may have run.")));
+        sentences.push("No files were released.".into());
+    }
+    sentences.join(" ")
+}
+
+/// Such as "212 calls to fetch_page and 1 call to save".
+fn calls(outcome: &Outcome, wanted: &[CallOutcome]) -> Option<String> {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for call in outcome.calls.iter().filter(|call| wanted.contains(&call.outcome)) {
+        *counts.entry(&call.tool).or_default() += 1;
+    }
+    let phrase = |(tool, count)| format!("{} to {tool}", counted(count, "call", "calls"));
+    let mut phrases: Vec<_> = counts.into_iter().map(phrase).collect();
+    let last = phrases.pop()?;
+    Some(if phrases.is_empty() { last } else { format!("{} and {last}", phrases.join(", ")) })
+}
+
+fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// A value much as Python would show it.
+pub(crate) fn repr(value: &Value) -> String {
+    let list = |items: &[Value]| items.iter().map(repr).collect::<Vec<_>>().join(", ");
+    match value {
+        Value::None => "None".into(),
+        Value::Bool(flag) => if *flag { "True" } else { "False" }.into(),
+        Value::Int(number) => number.to_string(),
+        // The conversion takes quadratic time, so Python too refuses it for very long numbers.
+        Value::BigInt(bytes) if bytes.len() <= 2048 => big_int(bytes),
+        Value::Float(number) => format!("{number:?}"),
+        Value::Str(text) => format!("{text:?}"),
+        Value::Bytes(bytes) => format!("b\"{}\"", bytes.escape_ascii()),
+        Value::List(items) => format!("[{}]", list(items)),
+        Value::Tuple(items) => {
+            format!("({}{})", list(items), if items.len() == 1 { "," } else { "" })
+        }
+        Value::Set(items) | Value::FrozenSet(items) if items.is_empty() => "set()".into(),
+        Value::Set(items) | Value::FrozenSet(items) => format!("{{{}}}", list(items)),
+        Value::Dict(entries) => {
+            let entry = |(key, value): &(Value, Value)| format!("{}: {}", repr(key), repr(value));
+            format!("{{{}}}", entries.iter().map(entry).collect::<Vec<_>>().join(", "))
+        }
+        Value::Tagged(crate::Kind::Array | crate::Kind::Series | crate::Kind::Frame, _) => {
+            "<an array or a table; print it to see it>".into()
+        }
+        Value::Tagged(kind, payload) => format!("{}({})", kind.name(), repr(payload)),
+        _ => "<a very large value>".into(),
+    }
+}
+
+pub(crate) fn big_int(bytes: &[u8]) -> String {
+    bigdecimal::num_bigint::BigInt::from_signed_bytes_le(bytes).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn an_account_fits_its_budget(stdout in ".{0,300}", value in ".{0,300}", most in 0..400_usize) {
+            let outcome = Outcome { stdout, ..Outcome::default() };
+            prop_assert!(account(&outcome, Some(&value), most).chars().count() <= most);
+        }
+    }
+
+    #[test]
+    fn clipping_keeps_both_ends_and_counts_the_rest() {
+        let text = format!("北京{}END", "x".repeat(995));
+        assert_eq!(clip(&text, 38), "北京xxx\n[990 characters left out]\nxxEND");
+    }
+}

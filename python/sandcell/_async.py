@@ -1,0 +1,226 @@
+"""The pool and the session for asyncio. A run's I/O happens on the caller's own loop."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self, TypeVar
+
+from sandcell import _native
+from sandcell._dispatch import Dispatcher
+from sandcell._errors import UsageError
+from sandcell._policy import Budget, Policy
+from sandcell._pool import Isolation, Recipe, StrPath
+from sandcell._result import Result
+from sandcell._session import BaseSession, OnOutput, conclude, enclosing_runs
+from sandcell._threads import in_thread
+from sandcell._tools import Tools, ToolStyle, gather_tools
+
+_T = TypeVar("_T")
+# A script that floods its session gets this many events handled before others have a turn.
+_TURN = 64
+
+
+class AsyncPool:
+    """`Pool` for asyncio. It starts at `async with`, or with its first session."""
+
+    def __init__(
+        self,
+        *,
+        preload: Iterable[str] = (),
+        python: StrPath | None = None,
+        isolation: Isolation = "auto",
+    ) -> None:
+        self._recipe = Recipe(preload, python, isolation)
+        self._starting: asyncio.Future[_native.Pool] | None = None
+        self._native: _native.Pool | None = None
+        self._closed = False
+
+    @property
+    def isolation(self) -> str:
+        """How its cells are confined: `"namespaces"` or `"landlock"`."""
+        if self._native is None:
+            raise UsageError("the pool has not started; use `async with`")
+        return self._native.isolation()
+
+    def session(
+        self,
+        *,
+        tools: Tools | None = None,
+        policy: Policy | None = None,
+        tool_style: ToolStyle = "mirror",
+        budget: Budget | None = None,
+    ) -> "AsyncSession":
+        """As `Pool.session`. It takes its cell at `async with`, or with its first run."""
+        return AsyncSession(tools, policy, tool_style, budget)._join(self)
+
+    async def _start(self) -> _native.Pool:
+        if self._native is None and not self._closed:
+            starting = self._starting = self._starting or in_thread(self._recipe.start)
+            try:
+                self._native = await asyncio.shield(starting)
+            finally:
+                if starting.done():
+                    self._starting = None
+        if self._native is None or self._closed:
+            await self.close()
+            raise UsageError("the pool is closed")
+        return self._native
+
+    async def close(self) -> None:
+        """Kill every cell, and wait until nothing is left."""
+        self._closed, self._starting = True, None
+        if self._native:
+            await in_thread(self._native.close)
+
+    async def __aenter__(self) -> Self:
+        await self._start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+class AsyncSession(BaseSession):
+    """`Session` for asyncio. `AsyncPool.session` makes one."""
+
+    def _join(self, pool: AsyncPool) -> Self:
+        self._pool = pool
+        self._turn = asyncio.Lock()
+        self._listener: _Listener | None = None
+        # Work on the engine that a cancelled caller left running on a thread.
+        self._unfinished: asyncio.Future[Any] | None = None
+        self._closed = False
+        return self
+
+    async def _prepare(self) -> "_Listener":
+        if self._listener is None and not self._closed:
+            self._listener = _Listener(self._make_engine(await self._pool._start()))
+        if self._listener is None or self._closed:
+            await self.close()
+            raise UsageError("the session is closed")
+        if self._unfinished:
+            await asyncio.wait([self._unfinished])
+            self._unfinished = None
+        if not self._listener.engine.prepare_quickly():
+            await self._on_thread(self._listener.engine.prepare)
+        return self._listener
+
+    async def _on_thread(self, work: Callable[[], _T]) -> _T:
+        self._unfinished = future = in_thread(work)
+        result = await asyncio.shield(future)
+        self._unfinished = None
+        return result
+
+    async def run(
+        self,
+        code: str,
+        *,
+        inputs: Mapping[str, object] | None = None,
+        tools: Tools | None = None,
+        on_output: OnOutput | None = None,
+        raise_on_error: bool = True,
+    ) -> Result:
+        """As `Session.run`. Cancelling it stops the script. `on_output` may be `async def`."""
+        self._check_not_inside()
+        own = gather_tools(tools, self._style)
+        available = self._tools + own
+        async with self._turn:
+            listener = await self._prepare()
+            engine = listener.engine
+            self._start(engine, code, inputs, own)
+            self._running = dispatcher = Dispatcher(available, asyncio.get_running_loop())
+            token = enclosing_runs.set((*enclosing_runs.get(), dispatcher))
+            try:
+                await self._converse(listener, dispatcher, on_output)
+                outcome = engine.finish_quickly() or await self._on_thread(engine.finish)
+            finally:
+                self._running = None
+                dispatcher.close()
+                enclosing_runs.reset(token)
+        return conclude(outcome, available, raise_on_error)
+
+    async def _converse(
+        self, listener: "_Listener", dispatcher: Dispatcher, on_output: OnOutput | None
+    ) -> None:
+        engine, handled = listener.engine, 0
+        try:
+            event = await listener.next()
+            while event is not ...:
+                if isinstance(event, _native.Call):
+                    dispatcher.start(event)
+                elif isinstance(event, int):
+                    dispatcher.cancel(event)
+                elif on_output and inspect.isawaitable(pending := on_output(*event)):
+                    await pending
+                if (handled := handled + 1) % _TURN == 0:
+                    await asyncio.sleep(0)
+                polled = engine.poll()
+                event = await listener.next() if polled is None else polled
+        except GeneratorExit:
+            engine.close()
+            raise
+        except BaseException:
+            engine.interrupt()
+            await self._on_thread(engine.abandon)
+            raise
+
+    async def close(self) -> None:
+        """Destroy the cell. The results' files stay readable."""
+        self._closed = True
+        if self._listener:
+            self._listener.close()
+
+    async def __aenter__(self) -> Self:
+        async with self._turn:
+            await self._prepare()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __del__(self) -> None:
+        # A loop that still listens would keep the cell alive.
+        if listener := getattr(self, "_listener", None):
+            listener.abandon()
+
+
+class _Listener:
+    """Waits for an engine's events. It stays registered with the loop between runs, because
+    registering costs as much as a short run."""
+
+    def __init__(self, engine: _native.Engine) -> None:
+        self.engine = engine
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._waiter: asyncio.Future[_native._Event] | None = None
+
+    def next(self) -> "asyncio.Future[_native._Event]":
+        loop = asyncio.get_running_loop()
+        if loop is not self._loop:
+            self._stop()
+            loop.add_reader(self.engine.fileno(), self._readable)
+            self._loop = loop
+        self._waiter = loop.create_future()
+        return self._waiter
+
+    def _readable(self) -> None:
+        if self._waiter is None or self._waiter.done():
+            self._stop()
+        elif (event := self.engine.poll()) is not None:
+            self._waiter.set_result(event)
+
+    def _stop(self) -> None:
+        if self._loop is not None:
+            self._loop.remove_reader(self.engine.fileno())
+            self._loop = None
+
+    def close(self) -> None:
+        self.engine.close()
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(...)
+        self._stop()
+
+    def abandon(self) -> None:
+        """Like `close`, from any thread."""
+        self.engine.close()
+        if self._loop is not None and not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._stop)

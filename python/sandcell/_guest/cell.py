@@ -1,0 +1,162 @@
+"""A cell's life: get ready, take a session, and run its scripts one by one."""
+
+from __future__ import annotations
+
+import contextvars
+import io
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType, ModuleType
+from typing import Any, NoReturn
+
+from .. import _native, _values
+from . import faults, figures, loop, network, paths, scripts, tools
+from .faults import Interrupted
+
+
+class Runner:
+    """Runs scripts in one namespace, and turns each into a value or a fault."""
+
+    def __init__(self) -> None:
+        self.module = ModuleType("__main__")
+        self.variables = vars(self.module)
+        self.variables["__builtins__"] = sys.modules["builtins"]
+        self._context = contextvars.Context()
+        self._count = 0
+        self._armed = False
+        self._interrupted = False
+        self.forked = False
+
+    def interrupt(self, _signal: int, _frame: FrameType | None) -> None:
+        if self._armed:
+            self._interrupted = True
+            raise Interrupted
+
+    def run(
+        self, code: str, inputs: Callable[[], Any], limit: int
+    ) -> _native.Encoded | _native._Fault:
+        self._count += 1
+        self._interrupted = False
+        value, error = self._attempt(self._execute, code, inputs)
+        if self.forked:
+            # A child of `os.fork` has reached the end of the script, where CPython would exit.
+            os._exit(faults.exit_status(error))
+        if isinstance(error, SystemExit) and error.code in (None, 0):
+            error = None
+        # Each step can run the script's own code, and so can fail or be interrupted.
+        late = self._attempt(self._wind_down)[1]
+        if self._interrupted:
+            loop.discard()
+            figures.discard()
+        if error is None and (error := late) is None:
+            encoded, error = self._attempt(_encode, value, limit)
+            if error is None:
+                return encoded  # type: ignore[no-any-return]
+        fault: _native._Fault | None = self._attempt(faults.describe, error)[0]
+        return fault or faults.describe_briefly(error)
+
+    def _attempt(self, step: Callable[..., Any], *args: Any) -> tuple[Any, BaseException | None]:
+        try:
+            self._armed = True
+            result = step(*args)
+            self._armed = False
+        except BaseException as error:
+            self._armed = False
+            return None, error
+        return result, None
+
+    def _execute(self, source: str, inputs: Callable[[], Any]) -> object:
+        script = scripts.prepare(source, self._count)
+        self.variables.update(inputs() or ())
+        if script.is_async:
+            return loop.run_script(script.run_async(self.variables), self._context)
+        return self._context.run(script.run, self.variables)
+
+    def _wind_down(self) -> None:
+        tools.stop_withdrawing()
+        loop.cancel_tasks()
+        if not self._interrupted:
+            figures.show_all()
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+
+
+def _encode(value: object, limit: int) -> _native.Encoded:
+    try:
+        return _native.Encoded(value, limit)
+    except _native.TooLarge:
+        raise
+    except (ValueError, BufferError):
+        # It contains itself, or is nested too deeply.
+        return _native.Encoded(_values.Opaque(*_values.describe(value)), limit)
+
+
+def rehearse() -> None:
+    """Run the usual path once. In the template this fills caches; in a spare it copies the pages
+    that a first run would otherwise have to wait for."""
+    Runner().run("1 + 1", dict, 1024)
+
+
+def serve(cell: _native.Cell, readable: list[str]) -> NoReturn:
+    folder = cell.folder()
+    _make_own(folder)
+    loop.install()
+    runner = Runner()
+    sys.modules["__main__"] = runner.module
+    signal.signal(_native.INTERRUPT_SIGNAL, runner.interrupt)
+    os.register_at_fork(after_in_child=lambda: setattr(runner, "forked", True))
+    rehearse()
+
+    channel = cell.seal(tools.deliver)
+    tools.connect(channel)
+    signatures, mounts, has_network, limit = channel.open()
+    paths.configure(folder, dict(mounts), readable)
+    if has_network:
+        runner.variables["fetch"] = network.fetch
+    runner.variables.update(tools.define(signatures))
+
+    while True:
+        code, inputs, signatures = channel.next_run()
+        tools.begin_run(runner.variables, signatures)
+        figures.begin_run(channel)
+        if getattr(sys.stdout, "closed", False) or getattr(sys.stderr, "closed", False):
+            # A script that closes them would otherwise silence the rest of its session.
+            with suppress(OSError):
+                _open_streams()
+        result = runner.run(code, inputs.value, limit)
+        tools.end_run(runner.variables)
+        if isinstance(result, tuple):
+            channel.fail(result)
+        else:
+            channel.succeed(result)
+        del inputs, result
+
+
+def _make_own(folder: str) -> None:
+    """Replace what this process inherited and must not share with the template's other forks."""
+    os.environ.update(HOME=f"{folder}/home", TMPDIR=f"{folder}/tmp")
+    tempfile.tempdir = None
+    sys.argv[:] = [""]
+    # As for a script file, modules in the working folder can be imported.
+    sys.path.insert(0, f"{folder}/work")
+    sys.dont_write_bytecode = True
+    # The old ones were opened on the template's log, and believe that they can seek.
+    _open_streams()
+    if generator := sys.modules.get("numpy.random"):
+        generator.seed()
+
+
+def _open_streams() -> None:
+    sys.stdout = sys.__stdout__ = _reopen(1, "surrogateescape")  # type: ignore[misc]
+    sys.stderr = sys.__stderr__ = _reopen(2, "backslashreplace")  # type: ignore[misc]
+
+
+def _reopen(descriptor: int, errors: str) -> io.TextIOWrapper:
+    # Unbuffered, so that output keeps its order with C's and survives a crash.
+    raw = io.FileIO(descriptor, "w", closefd=False)
+    return io.TextIOWrapper(raw, "utf-8", errors, write_through=True)

@@ -1,0 +1,98 @@
+"""Describes a script's exception with the script's own lines, and none of ours."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+
+from .. import _native
+from . import paths
+from .scripts import FILE_PREFIX
+
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_MAX_MESSAGE = 8_000
+_MAX_TRACEBACK = 32_000
+
+
+class Interrupted(KeyboardInterrupt):
+    """The host has stopped the run. asyncio lets only this base class and SystemExit through."""
+
+    __module__ = "builtins"
+
+
+def describe(error: BaseException) -> _native._Fault:
+    report = traceback.TracebackException.from_exception(error)
+    _prune(report)
+    frames = [frame for frame in report.stack if frame.filename.startswith(FILE_PREFIX)]
+    line = (frames[-1].lineno or 0, _tidy(frames[-1].line or "", 200)) if frames else None
+    message, text = str(report), "".join(report.format())
+    if advice := paths.advice(error, f"{message} {line[1] if line else ''}"):
+        message, text = f"{message}\n{advice}", f"{text}{advice}\n"
+    name = _tidy(type(error).__name__, 200)
+    return _cause(error), name, _tidy(message, _MAX_MESSAGE), _tidy(text, _MAX_TRACEBACK), line
+
+
+def describe_briefly(error: BaseException) -> _native._Fault:
+    """For an exception whose own methods fail or hang."""
+    return "script", _tidy(type(error).__name__, 200), "", "", None
+
+
+def exit_status(error: BaseException | None) -> int:
+    """Report `error` as the interpreter would at its end."""
+    if error is None or (isinstance(error, SystemExit) and isinstance(error.code, int | None)):
+        return getattr(error, "code", 0) or 0
+    sys.stderr.write(describe(error)[3])
+    return 1
+
+
+def _prune(report: traceback.TracebackException) -> None:
+    reports, scripts = [report], (FILE_PREFIX, *sys.path[:1])
+    for report in reports:
+        kept, in_ours = [], False
+        for frame in report.stack:
+            # So is whatever we call, such as asyncio, until it reaches the script again.
+            name = frame.filename
+            in_ours = name.startswith(_OURS) or (in_ours and not name.startswith(scripts))
+            if not in_ours:
+                kept.append(frame)
+        report.stack[:] = kept
+        related = [report.__cause__, report.__context__, *(report.exceptions or ())]
+        reports.extend(other for other in related if other is not None)
+
+
+def _chain(error: BaseException) -> Iterator[BaseException]:
+    errors = [error]
+    for error in errors:
+        yield error
+        related = [error.__cause__, error.__context__]
+        related += error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+        if len(errors) < 100:
+            errors.extend(other for other in related if other is not None)
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return "memory"
+    if isinstance(error, _native.TooLarge):
+        return "value"
+    for link in _chain(error):
+        number = link.errno if isinstance(link, OSError) else None
+        if number == errno.EFBIG:
+            return "disk"
+        # The host believes this only if it did refuse something.
+        words = f"{type(link).__name__} {link}".lower()
+        signs = ("thread", "calledprocess", "temporarily unavailable")
+        if number in (errno.EAGAIN, errno.ENOMEM) or any(sign in words for sign in signs):
+            return "spawn"
+    return "script"
+
+
+def _tidy(text: str, most: int) -> str:
+    if len(text) > most:
+        text = (
+            f"{text[: most // 2]}\n[{len(text) - most} characters left out]\n{text[-most // 2 :]}"
+        )
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,96 @@
+"""Sends the figures that a script shows, or leaves open, to the host as images."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .. import _native
+from .hooks import around_import, when_imported
+
+# Models scale larger pictures down anyway.
+_MAX_SIDE = 1568
+
+_channel: _native.Channel | None = None
+_shown = 0
+
+
+def install() -> None:
+    os.environ["MPLBACKEND"] = "agg"
+    os.register_at_fork(after_in_child=lambda: globals().update(_channel=None))
+    when_imported("PIL.Image", lambda module: setattr(module.Image, "show", _show_picture))
+    when_imported("matplotlib.figure", lambda module: setattr(module.Figure, "show", _show_figure))
+    around_import("matplotlib.font_manager", _without_fontconfig)
+    when_imported("matplotlib.backends.backend_agg", lambda it: setattr(it, "show", show_all))
+
+
+@contextmanager
+def _without_fontconfig(_module: object) -> Iterator[None]:
+    """matplotlib asks `fc-list` for fonts, and the script would be told of a refused process."""
+    import subprocess
+
+    def absent(*_: object, **__: object) -> Any:
+        raise FileNotFoundError
+
+    original, subprocess.check_output = subprocess.check_output, absent
+    try:
+        yield
+    finally:
+        subprocess.check_output = original
+
+
+def begin_run(channel: _native.Channel) -> None:
+    global _channel, _shown
+    _channel, _shown = channel, 0
+
+
+def show_all(*_: object, **__: object) -> None:
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        try:
+            for number in pyplot.get_fignums():
+                _show_figure(pyplot.figure(number))
+        finally:
+            discard()
+
+
+def discard() -> None:
+    if (pyplot := sys.modules.get("matplotlib.pyplot")) and pyplot.get_fignums():
+        pyplot.close("all")
+
+
+def _show_figure(figure: Any, *_: object, **__: object) -> None:
+    if _has_room():
+        from PIL import Image
+
+        png = io.BytesIO()
+        dpi = min(figure.dpi, _MAX_SIDE / max(figure.get_size_inches()))
+        figure.savefig(png, format="png", dpi=dpi, bbox_inches="tight")
+        _send(Image.open(png), png.getvalue())
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close(figure)
+
+
+def _show_picture(picture: Any, title: object = None) -> None:
+    if _has_room():
+        _send(picture.convert("RGBA" if "A" in picture.getbands() else "RGB"), None)
+
+
+def _has_room() -> bool:
+    global _shown
+    _shown += 1
+    if _shown == _native.MAX_IMAGES + 1:
+        advice = "save the rest to out/"
+        print(f"Only {_native.MAX_IMAGES} images are shown for a run; {advice}.", file=sys.stderr)
+    return _shown <= _native.MAX_IMAGES
+
+
+def _send(picture: Any, png: bytes | None) -> None:
+    side = _MAX_SIDE
+    while png is None or len(png) > _native.MAX_IMAGE_BYTES or max(picture.size) > _MAX_SIDE:
+        picture.thumbnail((side, side))
+        picture.save(buffer := io.BytesIO(), "PNG")
+        png, side = buffer.getvalue(), max(picture.size) * 3 // 4
+    if _channel:
+        _channel.show(png)

@@ -1,0 +1,56 @@
+"""Adjusts a module when it is first imported, so that the template need not import it."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_Wrapper = Callable[[Any], AbstractContextManager[None]]
+_waiting: dict[str, _Wrapper] = {}
+
+
+def around_import(name: str, wrapper: _Wrapper) -> None:
+    """Run the module's own code within `wrapper(module)`."""
+    _waiting[name] = wrapper
+
+
+def when_imported(name: str, adjust: Callable[[Any], None]) -> None:
+    @contextmanager
+    def afterwards(module: object) -> Iterator[None]:
+        yield
+        adjust(module)
+
+    if name in sys.modules:
+        adjust(sys.modules[name])
+    else:
+        around_import(name, afterwards)
+
+
+class _Finder:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name in _waiting:
+            for finder in sys.meta_path:
+                if finder is not self and (spec := finder.find_spec(name, path, target)):
+                    spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+                    return spec
+        return None
+
+
+class _Loader:
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        with _waiting[module.__spec__.name](module):
+            self._loader.exec_module(module)
+
+
+sys.meta_path.insert(0, _Finder())

@@ -1,0 +1,125 @@
+"""One event loop for a session, which top-level `await` and `asyncio.run` share.
+
+So a semaphore or a queue made in one run works in the next, and a script may use both forms.
+"""
+
+import asyncio
+import contextvars
+import os
+import selectors
+import threading
+from collections.abc import Coroutine
+from contextlib import suppress
+from types import TracebackType
+from typing import Any
+
+from .faults import Interrupted
+
+_original_run = asyncio.run
+_loop: asyncio.AbstractEventLoop | None = None
+
+
+def install() -> None:
+    asyncio.run = _run
+    # A child process has the loop's wake-up socket in common with this one.
+    os.register_at_fork(after_in_child=lambda: setattr(asyncio, "run", _original_run))
+    _current()
+
+
+def _current() -> asyncio.AbstractEventLoop:
+    global _loop
+    if _loop is None or _loop.is_closed():
+        # Unlike epoll, poll keeps no state in the kernel that a fork would share.
+        _loop = asyncio.SelectorEventLoop(selectors.PollSelector())
+    asyncio.set_event_loop(_loop)
+    return _loop
+
+
+def run_script(script: Coroutine[Any, Any, object], context: contextvars.Context) -> object:
+    loop = _current()
+    return _complete(loop, loop.create_task(script, context=context))
+
+
+def cancel_tasks() -> None:
+    """Cancel what a run left, so that it cannot call tools in the next one's name."""
+    if _loop is not None and not _loop.is_closed():
+        while tasks := asyncio.all_tasks(_loop):
+            _cancel(_loop, tasks)
+
+
+def discard() -> None:
+    """An interruption can land inside the loop itself and strand a task there."""
+    if _loop is not None:
+        for task in asyncio.all_tasks(_loop):
+            task._log_destroy_pending = False  # type: ignore[attr-defined]
+        with suppress(RuntimeError):
+            _loop.close()
+        _current()
+
+
+def _run(main: Any, **options: Any) -> Any:
+    running = asyncio._get_running_loop()
+    if (
+        options.get("loop_factory")
+        or not asyncio.iscoroutine(main)
+        or running not in (None, _loop)
+        or threading.current_thread() is not threading.main_thread()
+    ):
+        return _original_run(main, **options)
+    loop = _current()
+    before = asyncio.all_tasks(loop)
+    try:
+        return _complete(loop, loop.create_task(main))
+    finally:
+        # Within a running loop, new tasks may belong to others. The run's end deals with them.
+        if running is None:
+            _cancel(loop, asyncio.all_tasks(loop) - before)
+            _complete(loop, loop.create_task(loop.shutdown_asyncgens()))
+            loop._asyncgens_shutdown_called = False  # type: ignore[attr-defined]
+
+
+def _cancel(loop: asyncio.AbstractEventLoop, tasks: set[asyncio.Task[Any]]) -> None:
+    if tasks:
+        for task in tasks:
+            task.cancel()
+        loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
+
+
+def _complete(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> Any:
+    try:
+        if loop.is_running():
+            _step_until_done(loop, task)
+            return task.result()
+        return loop.run_until_complete(task)
+    except Interrupted as interruption:
+        if not task.done():
+            # It came while the script was waiting, so no frame of the script is in it yet.
+            interruption.__traceback__ = _waiting_in(task.get_coro(), interruption.__traceback__)
+        raise
+
+
+def _step_until_done(loop: Any, task: asyncio.Task[Any]) -> None:
+    """Drive the loop from inside one of its own tasks. asyncio has no public way to do so."""
+    outer = asyncio.current_task()
+    owed = len(loop._ready)
+    if outer:
+        asyncio.tasks._leave_task(loop, outer)
+    try:
+        while not task.done():
+            loop._run_once()
+    finally:
+        if outer:
+            asyncio.tasks._enter_task(loop, outer)
+        # The outer step has counted its callbacks, and will take as many from the queue.
+        for _ in range(owed):
+            loop.call_soon(int)
+
+
+def _waiting_in(coroutine: Any, inner: TracebackType | None) -> TracebackType | None:
+    frames = []
+    while frame := getattr(coroutine, "cr_frame", None):
+        frames.append(frame)
+        coroutine = coroutine.cr_await
+    for frame in reversed(frames):
+        inner = TracebackType(inner, frame, frame.f_lasti, frame.f_lineno)
+    return inner

@@ -1,0 +1,158 @@
+"""`fetch` and urllib, whose requests the host makes, and a pointer to them for all else."""
+
+import functools
+import io
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from . import tools
+from .hooks import when_imported
+
+_NO_SOCKETS = (
+    "A cell cannot open sockets or look up names. For hosts that the policy allows, "
+    "use `await fetch(url)` or urllib.request."
+)
+
+
+class Headers(dict[str, str]):
+    """A response's headers, by name in any letter case."""
+
+    def __missing__(self, name: str) -> str:
+        if name not in self:
+            raise KeyError(name)
+        return self[name.lower()]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(str(name).lower())
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        return super().get(name.lower(), default)
+
+
+class Response:
+    """The whole answer to a request, after any redirects."""
+
+    def __init__(
+        self, status: int, reason: str, url: str, headers: list[tuple[str, str]], content: bytes
+    ) -> None:
+        self.status = self.status_code = status
+        self.ok = status < 400
+        self.reason, self.url, self.content = reason, url, content
+        self.headers = Headers()
+        for name, value in headers:
+            self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
+
+    @property
+    def text(self) -> str:
+        from email.message import Message
+
+        message = Message()
+        message["content-type"] = self.headers.get("content-type", "")
+        return self.content.decode(message.get_content_charset("utf-8"), "replace")
+
+    def json(self) -> Any:
+        import json
+
+        return json.loads(self.content)
+
+    def raise_for_status(self) -> "Response":
+        if not self.ok:
+            from urllib.error import HTTPError
+
+            headers: Any = self.headers
+            raise HTTPError(self.url, self.status, self.reason, headers, io.BytesIO(self.content))
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Response {self.status} {self.reason}, {len(self.content)} bytes>"
+
+
+async def fetch(
+    url: str,
+    *,
+    method: str = "GET",
+    params: Mapping[str, object] | None = None,
+    headers: Mapping[str, str] | None = None,
+    data: bytes | str | Mapping[str, object] | None = None,
+    json: object = None,
+    timeout: float | None = None,
+) -> Response:
+    """Make an HTTP request to a host that the policy allows.
+
+    The response has .status, .ok, .headers, .content, .text, .json() and .raise_for_status().
+    """
+    from json import dumps
+    from urllib.parse import urlencode, urlsplit
+
+    fields = {str(name).lower(): str(value) for name, value in (headers or {}).items()}
+    if params:
+        parts = urlsplit(url)
+        query = "&".join(filter(None, [parts.query, urlencode(params, doseq=True)]))
+        url = parts._replace(query=query).geturl()
+    if json is not None:
+        data = dumps(json)
+        fields.setdefault("content-type", "application/json")
+    elif isinstance(data, Mapping):
+        data = urlencode(data, doseq=True)
+        fields.setdefault("content-type", "application/x-www-form-urlencoded")
+    body = data.encode() if isinstance(data, str) else data or b""
+    request = _request(method, url, fields, body, timeout)
+    return Response(*await tools.call_async(None, (), request))
+
+
+def _request(
+    method: str, url: str, headers: Mapping[str, object], body: bytes, timeout: object
+) -> dict[str, object]:
+    return {
+        "method": method.upper(),
+        "url": str(url),
+        "headers": [(name, str(value)) for name, value in headers.items()],
+        "body": body,
+        "timeout": timeout if isinstance(timeout, int | float) else None,
+    }
+
+
+def install() -> None:
+    when_imported("socket", _explain_sockets)
+    # Beneath every opener, so that those which a script builds itself work too.
+    when_imported("urllib.request", lambda it: setattr(it.AbstractHTTPHandler, "do_open", _open))
+
+
+def _open(_handler: object, _connection: object, request: Any, **_: object) -> Any:
+    from http.client import HTTPMessage
+    from urllib.error import URLError
+    from urllib.response import addinfourl
+
+    data = request.data or b""
+    body = data.read() if hasattr(data, "read") else data
+    body = bytes(body) if isinstance(body, bytes | bytearray | memoryview) else b"".join(body)
+    method, fields = request.get_method(), dict(request.header_items())
+    try:
+        status, reason, url, headers, content = tools.call(
+            None, (), _request(method, request.full_url, fields, body, request.timeout)
+        )
+    except OSError as error:
+        raise URLError(error) from None
+    message = HTTPMessage()
+    for name, value in headers:
+        message[name] = value
+    response: Any = addinfourl(io.BytesIO(content), message, url, status)
+    response.msg = response.reason = reason
+    response.getheader, response.getheaders = message.get, message.items
+    return response
+
+
+def _explain_sockets(socket: Any) -> None:
+    def explained(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def wrapper(*args: object, **kwargs: object) -> Any:
+            try:
+                return function(*args, **kwargs)
+            except (PermissionError, socket.gaierror):
+                raise PermissionError(13, _NO_SOCKETS) from None
+
+        return wrapper
+
+    socket.socket.__init__ = explained(socket.socket.__init__)
+    socket.getaddrinfo = explained(socket.getaddrinfo)
+    socket.gethostbyname = explained(socket.gethostbyname)

@@ -1,0 +1,121 @@
+"""Makes `/data`, `/out` and `/tmp` work in Python's file functions where they are not real.
+
+This is a convenience. What a cell may open is the kernel's decision.
+"""
+
+import builtins
+import io
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+_ONE_PATH = (
+    "access chdir chmod chown getxattr listdir listxattr lstat mkdir mkfifo open readlink remove "
+    "rmdir scandir stat statvfs truncate unlink utime"
+)
+_TWO_PATHS = "link rename replace symlink"
+_KEYWORDS = ("path", "file", "src", "dst")
+_NOT_FOUND = "no such|not found|no files found|not exist|(unable|failed) to open|cannot open|denied"
+
+_installed = False
+# Each path that is not real, and the one that stands in for it.
+_aliases: dict[str, str] = {}
+# Real folders, which may lie beneath an alias such as /tmp. Each ends in a slash.
+_real: tuple[str, ...] = ()
+
+
+class _Redirected:
+    """A file function. Like the built-in one, and unlike a `def`, it does not become a method."""
+
+    def __init__(self, function: Callable[..., Any], paths: int) -> None:
+        self.__wrapped__, self._paths = function, paths
+        for name in ("__name__", "__qualname__", "__module__", "__doc__"):
+            setattr(self, name, getattr(function, name))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        given = args[: self._paths]
+        for key in _KEYWORDS if kwargs else ():
+            if key in kwargs:
+                kwargs[key] = _translate(kwargs[key])
+        real = [*map(_translate, given)]
+        try:
+            return self.__wrapped__(*real, *args[self._paths :], **kwargs)
+        except OSError as error:
+            if real and error.filename == real[0] and real[0] is not given[0]:
+                error.filename = os.fspath(given[0])
+            vars(error)["_redirected"] = True
+            raise
+
+    def __reduce__(self) -> str:
+        return self.__wrapped__.__name__
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+
+def install() -> None:
+    global _installed
+    _installed = True
+    posix = sys.modules["posix"]
+    capabilities = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
+    for names, count in ((_ONE_PATH, 1), (_TWO_PATHS, 2)):
+        for name in names.split():
+            original = getattr(os, name)
+            function = _Redirected(original, count)
+            for module in (os, posix):
+                setattr(module, name, function)
+            for functions in (*capabilities, os.supports_effective_ids):
+                if original in functions:
+                    functions.add(function)
+    for name, modules in (("open", [builtins]), ("open_code", [])):
+        function = _Redirected(getattr(io, name), 1)
+        for module in (io, sys.modules["_io"], *modules):
+            setattr(module, name, function)
+
+
+def configure(folder: str, mounts: dict[str, str], readable: list[str]) -> None:
+    global _real
+    if _installed:
+        scratch = f"{folder}/tmp"
+        _aliases.update({"/out": f"{folder}/work/out", "/tmp": scratch, "/dev/shm": scratch})
+    _aliases.update({f"/{name}": path for name, path in mounts.items() if path != f"/{name}"})
+    if _aliases:
+        _real = tuple(f"{path}/" for path in (folder, *mounts.values(), *readable))
+        if not _installed:
+            # With namespaces, a mount's name is taken if the interpreter lives beneath it.
+            install()
+
+
+def _translate(path: Any) -> Any:
+    if not isinstance(path, str | bytes | os.PathLike):
+        return path
+    text = path if type(path) is str else os.fsdecode(path)
+    if not text.startswith("/"):
+        return path
+    whole = f"{text}/"
+    for alias, target in _aliases.items():
+        if whole.startswith(f"{alias}/"):
+            # Resolving a real path passes through the folders above it.
+            above = text != alias and any(real.startswith(whole) for real in _real)
+            if above or whole.startswith(_real):
+                return path
+            text = target + text[len(alias) :]
+            return os.fsencode(text) if isinstance(os.fspath(path), bytes) else text
+    return path
+
+
+def advice(error: BaseException, context: str) -> str | None:
+    """What to do, if `error` looks like a C library's failure to follow an alias in `context`."""
+    import re
+
+    if getattr(error, "_redirected", False) or not re.search(_NOT_FOUND, context, re.IGNORECASE):
+        return None
+    for alias in _aliases:
+        if match := re.search(rf"(?<![\w./]){re.escape(alias)}(?![\w.-])[^\s'\"`,:)]*", context):
+            relative = match[0][1:] if alias not in ("/tmp", "/dev/shm") else "scratch.tmp"
+            return (
+                f"Only Python's own file functions can follow {match[0]!r} here. "
+                f"Use a relative path, such as {relative!r}."
+            )
+    return None

@@ -1,0 +1,67 @@
+"""Warms the template, and tells the confinement which files the interpreter needs."""
+
+import gc
+import importlib
+import os
+import site
+import sys
+from typing import NoReturn
+
+from .. import _native, _values
+from . import paths
+
+_PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+
+
+def main(template: _native.Template, preload: list[str]) -> NoReturn:
+    try:
+        if template.isolation() == "landlock":
+            # First, so that no module binds the originals.
+            paths.install()
+        from . import cell, figures, network, processes
+
+        _native.install_codec(_values.lower, _values.lower_final, _values.lift)
+        for module in (figures, network, processes):
+            module.install()
+        for name in preload:
+            _preload(template, name)
+        readable = _confine_imports()
+        cell.rehearse()
+        # The collector writes to each object that it visits, which would copy its page.
+        gc.collect()
+        gc.freeze()
+        cell.serve(template.serve(readable), readable)
+    except BaseException as error:
+        print(error if isinstance(error, SystemExit | OSError) else repr(error), file=sys.stderr)
+    os._exit(1)
+
+
+def _preload(template: _native.Template, name: str) -> None:
+    try:
+        importlib.import_module(name)
+        if name == "matplotlib":
+            # Importing this builds the font cache, which every cell would otherwise do.
+            importlib.import_module("matplotlib.pyplot")
+    except BaseException as error:
+        missing = isinstance(error, ModuleNotFoundError)
+        fix = f"; install it for {sys.executable}" if missing else ""
+        sys.exit(f"cannot preload {name!r}: {type(error).__name__}: {error}{fix}")
+    if reason := template.unfit():
+        sys.exit(f"cannot preload {name!r}: it {reason}. Import it in the script instead.")
+
+
+def _confine_imports() -> list[str]:
+    """Drop projects' own folders from `sys.path`, and return what a cell may read."""
+    standard = os.path.dirname(os.__file__)
+    installed = {*site.getsitepackages(), site.getusersitepackages()}
+    sys.path[:] = [
+        entry
+        for entry in sys.path
+        if entry in installed
+        or os.path.basename(entry) in (*_PACKAGE_FOLDERS, "lib-dynload")
+        or any(entry == root or entry.startswith(root + "/") for root in (standard, *installed))
+    ]
+    # Not the whole of an environment's folder, which may be the project's own.
+    libraries = os.path.join(sys.base_prefix, "lib")
+    zones = os.path.join(sys.base_prefix, "share", "zoneinfo")
+    return [*sys.path, libraries, zones, sys.executable, os.path.join(sys.prefix, "pyvenv.cfg")]

@@ -1,0 +1,148 @@
+"""The functions through which a script calls the host."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import itertools
+import os
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from .. import _native
+
+_ABSENT = object()
+
+_channel: _native.Channel | None = None
+_numbers = itertools.count()
+_futures: dict[int, asyncio.Future[_native.Reply]] = {}
+_listening: weakref.WeakSet[asyncio.AbstractEventLoop] = weakref.WeakSet()
+_classes: dict[tuple[str, type], type[Exception]] = {}
+# For each of a run's own tools: the function, and the variable that it hides.
+_shadowed: dict[str, tuple[object, object]] = {}
+_withdrawing = True
+
+
+def connect(channel: _native.Channel) -> None:
+    global _channel
+    _channel = channel
+    # Two processes on one stream would tear each other's frames.
+    os.register_at_fork(after_in_child=lambda: globals().update(_channel=None))
+
+
+def define(signatures: list[_native._Signature]) -> dict[str, Callable[..., Any]]:
+    return {signature[1]: _function(*signature) for signature in signatures}
+
+
+def begin_run(variables: dict[str, Any], signatures: list[_native._Signature]) -> None:
+    global _withdrawing
+    _withdrawing = True
+    if signatures:
+        for alias, function in define(signatures).items():
+            _shadowed[alias] = function, variables.get(alias, _ABSENT)
+            variables[alias] = function
+
+
+def stop_withdrawing() -> None:
+    """From here on, calls are cancelled by the end of the run and not by the script."""
+    global _withdrawing
+    _withdrawing = False
+
+
+def end_run(variables: dict[str, Any]) -> None:
+    while _shadowed:
+        alias, (function, hidden) = _shadowed.popitem()
+        if variables.get(alias) is function:
+            if hidden is _ABSENT:
+                del variables[alias]
+            else:
+                variables[alias] = hidden
+    while _futures:
+        # Other threads' loops wait for these, and no reply will come.
+        future = _futures.popitem()[1]
+        with suppress(RuntimeError):
+            future.get_loop().call_soon_threadsafe(future.cancel)
+
+
+def _function(name: str, alias: str, awaitable: bool, doc: str) -> Callable[..., Any]:
+    def blocking(*args: object, **kwargs: object) -> Any:
+        return call(name, args, kwargs)
+
+    async def awaited(*args: object, **kwargs: object) -> Any:
+        return await call_async(name, args, kwargs)
+
+    function = awaited if awaitable else blocking
+    function.__name__ = function.__qualname__ = alias
+    function.__module__, function.__doc__ = "__main__", doc or None
+    return function
+
+
+def call(tool: str | None, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
+    """Call a tool, or with `None` make an HTTP request."""
+    return _unpack(_connected().call(next(_numbers), tool, (args, kwargs)))
+
+
+async def call_async(tool: str | None, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
+    channel, loop, number = _connected(), asyncio.get_running_loop(), next(_numbers)
+    if loop not in _listening:
+        loop.add_reader(channel.fileno(), channel.poll)
+        _listening.add(loop)
+    future = _futures[number] = loop.create_future()
+    try:
+        channel.start(number, tool, (args, kwargs))
+        reply = await future
+    except asyncio.CancelledError:
+        if _withdrawing:
+            channel.cancel(number)
+        raise
+    finally:
+        _futures.pop(number, None)
+    return _unpack(reply)
+
+
+def deliver(number: int, reply: _native.Reply) -> None:
+    """Hand a reply to the coroutine that awaits it, from whichever thread read it."""
+    if future := _futures.get(number):
+        if future.get_loop() is asyncio._get_running_loop():
+            _resolve(future, reply)
+        else:
+            with suppress(RuntimeError):
+                future.get_loop().call_soon_threadsafe(_resolve, future, reply)
+
+
+def _resolve(future: asyncio.Future[_native.Reply], reply: _native.Reply) -> None:
+    if not future.done():
+        future.set_result(reply)
+
+
+def _connected() -> _native.Channel:
+    if _channel is None:
+        raise RuntimeError("a child process cannot call tools; call them from the script itself")
+    return _channel
+
+
+def _unpack(reply: _native.Reply) -> Any:
+    if raised := reply.raised:
+        raise _exception(*raised, reply.value() or ())
+    return reply.value()
+
+
+def _exception(name: str, base_name: str, message: str, args: tuple[object, ...]) -> Exception:
+    base = getattr(builtins, base_name, None)
+    if not (isinstance(base, type) and issubclass(base, Exception)):
+        base = Exception
+    if name == base.__name__:
+        for attempt in (args, (message,)):
+            with suppress(Exception):
+                if str(error := base(*attempt)) == message and type(error) is base:
+                    return error
+        if base is KeyError:
+            return KeyError(message)
+    if issubclass(base, BaseExceptionGroup):
+        base = Exception
+    if (name, base) not in _classes:
+        plain = {"__init__": Exception.__init__, "__str__": Exception.__str__}
+        _classes[name, base] = type(name, (base,), {"__module__": "builtins", **plain})
+    return _classes[name, base](message)

@@ -1,0 +1,153 @@
+"""Checks a script's arguments against a tool's signature, and converts them to its annotations."""
+
+import functools
+import inspect
+import sys
+import typing
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Annotated, Any
+
+from sandcell._errors import UsageError
+
+_Check = Callable[[tuple[object]], tuple[Any]]
+_MAX_FAULTS = 5
+
+# Sessions come and go with the same tools, and building a validator takes a millisecond.
+_known: weakref.WeakKeyDictionary[object, dict[bool, "Parameters"]] = weakref.WeakKeyDictionary()
+
+
+class Parameters:
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        self.doc = inspect.getdoc(function) or ""
+        try:
+            self._signature = inspect.signature(function)
+        except ValueError:
+            # Some built-in functions have none.
+            self._signature = inspect.signature(lambda *args, **kwargs: None)
+        self.names = list(self._signature.parameters)
+        self._checks: dict[str, _Check] = {}
+        self._fields: dict[str, Any] = {}
+        for parameter in self._signature.parameters.values():
+            try:
+                self._study(parameter, function)
+            except Exception as error:
+                raise UsageError(
+                    f"cannot check the argument {parameter.name!r} of the tool {name!r}: {error}"
+                ) from error
+
+    def _study(self, parameter: inspect.Parameter, function: Callable[..., Any]) -> None:
+        annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+        holder = SimpleNamespace(__annotations__={"it": annotation})
+        annotation = typing.get_type_hints(holder, _globals(function), include_extras=True)["it"]
+        if type(parameter.default).__name__ == "FieldInfo":
+            self._fields[parameter.name] = parameter.default
+            annotation = Annotated[annotation, parameter.default]
+        if annotation in (Any, object):
+            return
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            annotation = tuple[annotation, ...]  # type: ignore[valid-type]
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            unpacked = getattr(typing.get_origin(annotation), "_name", "") == "Unpack"
+            annotation = typing.get_args(annotation)[0] if unpacked else dict[str, annotation]  # type: ignore[valid-type]
+        elif parameter.default is None:
+            annotation = typing.Optional[annotation]  # noqa: UP045 - not every annotation has `|`
+        self._checks[parameter.name] = _validator(annotation)
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
+        """Raise TypeError, with every fault named, if the arguments do not fit."""
+        bound = self._signature.bind(*args, **kwargs)
+        values, faults = bound.arguments, []
+        for name, check in self._checks.items():
+            if name in values:
+                try:
+                    (values[name],) = check((values[name],))
+                except ValueError as error:
+                    faults += _faults(name, error)
+        for name, field in self._fields.items():
+            if name not in values and field.is_required():
+                faults.append(f"missing a required argument: {name!r}")
+            elif name not in values:
+                values[name] = field.get_default(call_default_factory=True)
+        if faults:
+            more = f"; and {len(faults) - _MAX_FAULTS} more" if len(faults) > _MAX_FAULTS else ""
+            raise TypeError("; ".join(faults[:_MAX_FAULTS]) + more)
+        return bound
+
+    def name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The arguments by name, as they are, even if they do not fit."""
+        named: dict[str, Any] = {}
+        for index, parameter in enumerate(list(self._signature.parameters.values())[: len(args)]):
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                named[parameter.name] = args[index:]
+            if parameter.kind > parameter.POSITIONAL_OR_KEYWORD:
+                break
+            named[parameter.name] = args[index]
+        return named | kwargs
+
+    def __str__(self) -> str:
+        """The signature as a script may see it: a default may be one of the host's secrets."""
+        hidden = [
+            it if it.default is it.empty else it.replace(default=...)
+            for it in self._signature.parameters.values()
+        ]
+        return str(inspect.Signature(hidden)).replace("Ellipsis", "...")
+
+
+def parameters_of(name: str, function: Callable[..., Any]) -> Parameters:
+    # A bound method is a new object each time that it is looked up.
+    key = getattr(function, "__func__", function)
+    with suppress(KeyError, TypeError):
+        return _known[key][key is function]
+    parameters = Parameters(name, function)
+    with suppress(TypeError):
+        _known.setdefault(key, {})[key is function] = parameters
+    return parameters
+
+
+def _globals(function: Any) -> dict[str, Any]:
+    while isinstance(function := inspect.unwrap(function), functools.partial):
+        function = function.func
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    return getattr(function, "__globals__", None) or getattr(module, "__dict__", {})
+
+
+def _validator(annotation: Any) -> _Check:
+    from pydantic import ConfigDict, TypeAdapter
+    from pydantic._internal import _generate_schema
+
+    # Before Python 3.12, Pydantic refuses `typing.TypedDict`, only because it cannot see a
+    # configuration that one inherits. Tools are written with it all the same.
+    switches = vars(_generate_schema)
+    before, switches["_SUPPORTS_TYPEDDICT"] = switches.get("_SUPPORTS_TYPEDDICT"), True
+    try:
+        # The tuple lets the configuration apply whatever the annotation is.
+        config = ConfigDict(arbitrary_types_allowed=True)
+        adapter: TypeAdapter[Any] = TypeAdapter(tuple[annotation], config=config)
+        adapter.rebuild()
+    finally:
+        switches["_SUPPORTS_TYPEDDICT"] = before
+    return adapter.validator.validate_python
+
+
+def _faults(name: str, error: Any) -> list[str]:
+    if not hasattr(error, "errors"):
+        return [f"{name}: {error}"]
+    faults = []
+    for fault in error.errors(include_url=False, include_context=False):
+        place = "".join(f"[{step!r}]" for step in fault["loc"][1:])
+        given = "" if fault["type"] == "missing" else f", not {_brief(fault['input'])}"
+        faults.append(f"{name}{place[:200]}: {fault['msg']}{given}")
+    return faults
+
+
+def _brief(value: object) -> str:
+    import reprlib
+
+    try:
+        return reprlib.repr(value)
+    except ValueError:
+        return f"a very large {type(value).__name__}"

@@ -1,0 +1,139 @@
+"""A run and all that it did."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from sandcell import _native
+from sandcell._errors import CellLost, LimitExceeded, RunError, ScriptError
+from sandcell._files import File, Image
+from sandcell._tools import Tool, unpack_arguments
+from sandcell._values import Opaque
+
+_MAX_CHARS = 8_000
+
+
+class Call:
+    """A tool call, or an HTTP request."""
+
+    def __init__(self, outcome: _native.Outcome, index: int, tools: dict[str, Tool]) -> None:
+        tool, is_request, start, duration, how, error = outcome.call(index)
+        self.tool: str = tool
+        """The host's name for the tool; `"fetch"` for a request."""
+        self.start: float = start
+        """Seconds from the start of the run."""
+        self.duration: float = duration
+        """Seconds until it was answered, or the run ended."""
+        self.outcome: str = how
+        """`ok`, `error`, `cancelled` or `unknown`; `refused` or `skipped` if it never ran."""
+        self.error: str | None = error
+        """The exception that the script got, as `Name: message`."""
+        self._source = outcome, index, None if is_request else tools.get(tool)
+
+    @cached_property
+    def arguments(self) -> dict[str, Any] | None:
+        """What the script passed, by parameter name. `None` for the calls that came after a run's
+        arguments had added up to `Limits.value`, and for arguments that cannot be read."""
+        outcome, index, tool = self._source
+        try:
+            args, kwargs = unpack_arguments(outcome.arguments(index))
+        except (TypeError, ValueError):
+            return None
+        return tool.parameters.name(args, kwargs) if tool else kwargs
+
+    def __repr__(self) -> str:
+        return f"<Call {self.tool!r}: {self.outcome}>"
+
+
+class Result:
+    """What one script did."""
+
+    def __init__(self, outcome: _native.Outcome, tools: Sequence[Tool]) -> None:
+        self._outcome, self._tools = outcome, tools
+        try:
+            value = outcome.value()
+        except (TypeError, ValueError) as error:
+            value = Opaque("object", f"<a value that cannot be read: {error}>")
+        self.value: Any = value
+        """The last expression's value; `None` if there is none, or the run failed."""
+        failure = outcome.failure()
+        self.error: RunError | None = _error(self, *failure) if failure else None
+        """Why the run failed, if it did."""
+
+    @property
+    def stdout(self) -> str:
+        """What it printed. Past `Limits.output`, a count stands in for the middle."""
+        return self._outcome.stdout()
+
+    @property
+    def stderr(self) -> str:
+        return self._outcome.stderr()
+
+    @property
+    def state(self) -> Literal["kept", "rolled_back", "lost"]:
+        """What has become of the session's variables."""
+        return self._outcome.state()
+
+    @property
+    def duration(self) -> float:
+        """How many seconds it took."""
+        return self._outcome.duration()
+
+    @cached_property
+    def text(self) -> str:
+        """An account of the run for a model, of at most 8,000 characters."""
+        return self._outcome.text(None if self.value is None else show(self.value), _MAX_CHARS)
+
+    @cached_property
+    def files(self) -> dict[str, File]:
+        """What this run wrote, by its path in `out/`. Empty if the run failed."""
+        return {name: File(name, file) for name, file in self._outcome.files()}
+
+    @cached_property
+    def images(self) -> list[Image]:
+        """The figures that it showed or left open."""
+        return [Image(data) for data in self._outcome.images()]
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """Its tool calls and HTTP requests, in the order in which it made them."""
+        tools = {tool.name: tool for tool in self._tools}
+        return [Call(self._outcome, index, tools) for index in range(self._outcome.call_count())]
+
+    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write `files` beneath `folder`, each atomically, and return their paths."""
+        paths = [Path(folder, name) for name in self.files]
+        for path, file in zip(paths, self.files.values(), strict=True):
+            file.save(path)
+        return paths
+
+    def __repr__(self) -> str:
+        if self.error:
+            return f"<Result error={self.error!r}>"
+        return f"<Result value={show(self.value)[:200]}>"
+
+
+def show(value: object) -> str:
+    """The `repr` of a value from a cell, which Python refuses for an integer of many digits."""
+    try:
+        return repr(value).encode(errors="backslashreplace").decode()
+    except Exception:
+        return f"<a {type(value).__name__} too large to show>"
+
+
+def _error(result: Result, kind: str, message: str, traceback: str, name: str) -> RunError:
+    error: RunError
+    if kind == "script":
+        error = ScriptError(message)
+        error.type_name, error.traceback = name, traceback
+        if traceback:
+            error.add_note(f"\nIn the cell:\n{traceback.rstrip()}")
+    elif kind == "limit":
+        error = LimitExceeded(message)
+        error.limit = name
+    else:
+        error = CellLost(message)
+    error.result = result
+    return error

@@ -1,0 +1,63 @@
+"""The host's functions, as tools."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, TypeAlias, get_args
+
+from sandcell import _native
+from sandcell._errors import UsageError
+
+Tools: TypeAlias = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+ToolStyle: TypeAlias = Literal["mirror", "async", "blocking"]
+
+
+class Tool:
+    __slots__ = ("function", "name", "parameters", "spec")
+
+    def __init__(self, name: str, function: Callable[..., Any], style: ToolStyle) -> None:
+        # Imported here, since a host with no tools should not wait for `inspect`.
+        from sandcell._parameters import parameters_of
+
+        if not callable(function):
+            raise UsageError(f"the tool {name!r} is {function!r}, which cannot be called")
+        self.name, self.function = name, function
+        self.parameters = parameters = parameters_of(name, function)
+        awaitable = parameters.is_async if style == "mirror" else style == "async"
+        self.spec: _native._Spec = (name, awaitable, parameters.doc, parameters.names)
+
+
+def gather_tools(tools: Tools | None, style: ToolStyle) -> list[Tool]:
+    if tools is None:
+        return []
+    if isinstance(tools, Mapping):
+        return [Tool(_checked(name), function, style) for name, function in tools.items()]
+    if callable(tools) or isinstance(tools, str):
+        raise UsageError("tools must be a list of functions, or a dict of them by name")
+    return [Tool(_name_of(function), function, style) for function in tools]
+
+
+def check_style(style: ToolStyle) -> ToolStyle:
+    if style not in get_args(ToolStyle):
+        raise UsageError(f"tool_style must be 'mirror', 'async' or 'blocking', not {style!r}")
+    return style
+
+
+def _checked(name: object) -> str:
+    if not isinstance(name, str) or not name:
+        raise UsageError(f"a tool's name must be text, not {name!r}")
+    return name
+
+
+def _name_of(function: object) -> str:
+    name = getattr(function, "__name__", "<lambda>")
+    if name == "<lambda>":
+        raise UsageError(f"{function!r} has no name; pass the tools as a dict by name")
+    return name
+
+
+def unpack_arguments(sent: object) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A cell can send any value where `(args, kwargs)` belongs."""
+    if type(sent) is tuple and len(sent) == 2:
+        args, kwargs = sent
+        if type(args) is tuple and type(kwargs) is dict and all(type(k) is str for k in kwargs):
+            return args, kwargs
+    raise TypeError("malformed arguments")
