@@ -19,6 +19,7 @@ import pydantic_monty as monty
 import sandcell
 
 CALLS = 100
+BUSY = (0, 0)
 ROWS = [
     {
         "customer": f"c{n // 42}",
@@ -50,8 +51,8 @@ ASYNC_TOOLS = {"echo_later": echo_later}
 
 
 async def contests(stack, isolation):
-    """Each row: its name, the answer, the pause before each try, how many operations a try is,
-    and the two functions to time."""
+    """Each row: its name, the answer, each side's pause before a try, how many operations a try
+    is, and the two functions to time."""
     enter, enter_async = stack.enter_context, stack.enter_async_context
     pool = enter(sandcell.Pool(isolation=isolation))
     ours = enter(pool.session(tools=BLOCKING_TOOLS))
@@ -81,24 +82,29 @@ async def contests(stack, isolation):
 
     loop = f"for i in range({CALLS}):\n    n = {{}}(i)\nn"
     return [
-        ("1+1 in an open session", 2, 0, 1, *blocking("1+1")),
-        ("1+1 in an open async session", 2, 0, 1, *awaited("1+1")),
-        ("a blocking tool call", 99, 0, CALLS, *blocking(loop.format("echo"), BLOCKING_TOOLS)),
+        ("1+1 in an open session", 2, BUSY, 1, *blocking("1+1")),
+        ("1+1 in an open async session", 2, BUSY, 1, *awaited("1+1")),
+        ("a blocking tool call", 99, BUSY, CALLS, *blocking(loop.format("echo"), BLOCKING_TOOLS)),
         (
             "an async tool call",
             99,
-            0,
+            BUSY,
             CALLS,
             *awaited(loop.format("await echo_later"), ASYNC_TOOLS),
         ),
-        ("1,680 rows from a tool", 1680, 0, 1, *blocking("len(rows())", BLOCKING_TOOLS)),
-        ("open, 1+1, close (Monty: a fresh process)", 2, 0.05, 1, open_ours, open_theirs),
+        ("1,680 rows from a tool", 1680, BUSY, 1, *blocking("len(rows())", BLOCKING_TOOLS)),
+        # A pause lets each side get its next process ready.
+        ("open a spare, 1+1; Monty starts a process", 2, (0.05, 0), 1, open_ours, open_theirs),
+        ("the same; Monty too has a fresh one ready", 2, (0.05, 0.05), 1, open_ours, open_theirs),
+        ("the same; neither side has a pause", 2, BUSY, 1, open_ours, open_theirs),
     ]
 
 
 async def batch(function, answer, pause):
-    """The seconds that each try took, for a twentieth of a second's worth of tries."""
-    times, until = [], time.perf_counter() + 0.05
+    """The seconds that each try took, for a tenth of a second's worth of tries."""
+    # Let the other side finish whatever it does in the background.
+    await asyncio.sleep(0.03)
+    times, until = [], time.perf_counter() + 0.1
     while len(times) < 3 or time.perf_counter() < until:
         if pause:
             await asyncio.sleep(pause)
@@ -115,13 +121,13 @@ async def batch(function, answer, pause):
 async def compare(isolation, rounds, words):
     print(f"\n{isolation:<44}{'sandcell':>12}{'Monty':>12}{'ratio':>8}")
     async with AsyncExitStack() as stack:
-        for name, answer, pause, operations, *functions in await contests(stack, isolation):
+        for name, answer, pauses, operations, *functions in await contests(stack, isolation):
             if words not in name:
                 continue
             times = [[], []]
             for number in range(rounds + 1):
                 for side in (0, 1) if number % 2 else (1, 0):
-                    measured = await batch(functions[side], answer, pause)
+                    measured = await batch(functions[side], answer, pauses[side])
                     # The first round is a warm-up.
                     times[side] += measured if number else []
             ours, theirs = (statistics.median(it) / operations * 1e6 for it in times)

@@ -1,7 +1,7 @@
 """The host's functions, as tools."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias
 
 from sandcell import _native
 from sandcell._errors import UsageError
@@ -36,7 +36,7 @@ def gather_tools(tools: Tools | None, style: ToolStyle) -> list[Tool]:
 
 
 def check_style(style: ToolStyle) -> ToolStyle:
-    if style not in get_args(ToolStyle):
+    if style not in ("mirror", "async", "blocking"):
         raise UsageError(f"tool_style must be 'mirror', 'async' or 'blocking', not {style!r}")
     return style
 

@@ -5,11 +5,13 @@
 
 mod frame;
 mod message;
+mod spin;
 mod token;
 mod value;
 
 pub use frame::{Inbox, Outbox};
 pub use message::{Cause, Fault, FromCell, Open, Raised, Signature, ToCell};
+pub use spin::Spinner;
 pub use token::{Kind, MAX_DEPTH, Reader, Token, Writer, measure};
 pub use value::Value;
 

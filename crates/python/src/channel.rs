@@ -6,7 +6,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -18,7 +18,9 @@ use pyo3::exceptions::{PyOSError, PyRuntimeError};
 use pyo3::prelude::*;
 use rustix::net::RecvFlags;
 use sandcell_confine::inside::Sealed;
-use sandcell_protocol::{Cause, Fault, FromCell, Inbox, Outbox, Raised, Signature, ToCell};
+use sandcell_protocol::{
+    Cause, Fault, FromCell, Inbox, Outbox, Raised, Signature, Spinner, ToCell,
+};
 
 use crate::codec::{self, Encoded};
 
@@ -35,6 +37,7 @@ pub(crate) struct Channel {
     run: Mutex<Option<u64>>,
     mail: Mutex<Mail>,
     delivered: Condvar,
+    spinner: Spinner,
     /// Takes the replies that no thread is blocked on.
     on_reply: Py<PyAny>,
 }
@@ -68,6 +71,17 @@ impl Reply {
 
 #[pymethods]
 impl Channel {
+    /// A channel on which a run of `code` waits, and its other end, for the caller to close.
+    #[staticmethod]
+    fn rehearsal(py: Python<'_>, code: String) -> PyResult<(Self, RawFd)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut outbox = Outbox::default();
+        let run = ToCell::Run { run: 0, code, tools: Vec::new() };
+        outbox.push(&run, Vec::new()).map_err(codec::Failure::Limit)?;
+        outbox.flush(&theirs)?;
+        Ok((Self::new(None, ours, py.None()), theirs.into_raw_fd()))
+    }
+
     fn fileno(&self) -> RawFd {
         self.stream.as_raw_fd()
     }
@@ -158,11 +172,11 @@ impl Channel {
 }
 
 impl Channel {
-    pub(crate) fn new(sealed: Sealed, stream: UnixStream, on_reply: Py<PyAny>) -> Self {
+    pub(crate) fn new(sealed: Option<Sealed>, stream: UnixStream, on_reply: Py<PyAny>) -> Self {
         let inbox = Some(Inbox::new(usize::MAX, usize::MAX));
         Self {
             stream,
-            sealed: Mutex::new(Some(sealed)),
+            sealed: Mutex::new(sealed),
             limit: OnceLock::new(),
             run: Mutex::new(None),
             mail: Mutex::new(Mail {
@@ -172,6 +186,7 @@ impl Channel {
                 others: Vec::new(),
             }),
             delivered: Condvar::new(),
+            spinner: Spinner::default(),
             on_reply,
         }
     }
@@ -222,7 +237,7 @@ impl Channel {
     /// Reads once and sorts the frames. Returns `false` if another thread is reading.
     fn read(&self, mail: &mut MutexGuard<'_, Mail>, flags: RecvFlags) -> bool {
         let Some(mut inbox) = mail.inbox.take() else { return false };
-        match MutexGuard::unlocked(mail, || inbox.fill(Source(&self.stream, flags))) {
+        match MutexGuard::unlocked(mail, || inbox.fill(Source(self, flags))) {
             Ok(1..) => {}
             Err(error)
                 if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
@@ -248,11 +263,14 @@ impl Channel {
     }
 }
 
-struct Source<'a>(&'a UnixStream, RecvFlags);
+struct Source<'a>(&'a Channel, RecvFlags);
 
 impl io::Read for Source<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        Ok(rustix::net::recv(self.0, buffer, self.1)?.0)
+        let Self(Channel { stream, spinner, .. }, flags) = *self;
+        let mut receive = |flags| rustix::net::recv(stream, &mut *buffer, flags);
+        let early = flags.is_empty().then(|| spinner.spin(|| receive(RecvFlags::DONTWAIT).ok()));
+        Ok(early.flatten().map_or_else(|| receive(flags), Ok)?.0)
     }
 }
 

@@ -53,6 +53,6 @@ impl Cell {
 
     fn seal(&mut self, on_reply: Py<PyAny>) -> PyResult<Channel> {
         let (sealed, stream) = self.0.take().ok_or_else(spent)?.seal();
-        Ok(Channel::new(sealed, stream, on_reply))
+        Ok(Channel::new(Some(sealed), stream, on_reply))
     }
 }

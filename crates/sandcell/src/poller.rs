@@ -59,10 +59,10 @@ impl Poller {
         }
     }
 
-    /// Waits up to `timeout` or a signal, and takes nothing.
-    pub(crate) fn wait(&self, timeout: Duration) {
+    /// Waits up to `timeout` or a signal, and takes nothing. Returns whether anything is ready.
+    pub(crate) fn wait(&self, timeout: Duration) -> bool {
         let mut fds = [PollFd::new(&self.epoll, PollFlags::IN)];
-        let _ = rustix::event::poll(&mut fds, Timespec::try_from(timeout).ok().as_ref());
+        rustix::event::poll(&mut fds, Timespec::try_from(timeout).ok().as_ref()) == Ok(1)
     }
 }
 

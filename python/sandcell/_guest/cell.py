@@ -82,8 +82,10 @@ class Runner:
         if not self._interrupted:
             figures.show_all()
         for stream in (sys.stdout, sys.stderr):
-            with suppress(Exception):
-                stream.flush()
+            # Ours hold nothing back, but a script may have put others in their place.
+            if getattr(stream, "write_through", False) is not True:
+                with suppress(Exception):
+                    stream.flush()
 
 
 def _encode(value: object, limit: int) -> _native.Encoded:
@@ -99,7 +101,9 @@ def _encode(value: object, limit: int) -> _native.Encoded:
 def rehearse() -> None:
     """Run the usual path once. In the template this fills caches; in a spare it copies the pages
     that a first run would otherwise have to wait for."""
-    Runner().run("1 + 1", dict, 1024)
+    channel, other_end = _native.Channel.rehearsal("0")
+    _serve_run(channel, Runner(), 1024)
+    os.close(other_end)
 
 
 def serve(cell: _native.Cell, readable: list[str]) -> NoReturn:
@@ -110,31 +114,35 @@ def serve(cell: _native.Cell, readable: list[str]) -> NoReturn:
     sys.modules["__main__"] = runner.module
     signal.signal(_native.INTERRUPT_SIGNAL, runner.interrupt)
     os.register_at_fork(after_in_child=lambda: setattr(runner, "forked", True))
-    rehearse()
+    paths.configure(folder, readable)
 
     channel = cell.seal(tools.deliver)
     tools.connect(channel)
+    rehearse()
     signatures, mounts, has_network, limit = channel.open()
-    paths.configure(folder, dict(mounts), readable)
+    paths.add_mounts(mounts)
     if has_network:
         runner.variables["fetch"] = network.fetch
     runner.variables.update(tools.define(signatures))
 
     while True:
-        code, inputs, signatures = channel.next_run()
-        tools.begin_run(runner.variables, signatures)
-        figures.begin_run(channel)
-        if getattr(sys.stdout, "closed", False) or getattr(sys.stderr, "closed", False):
-            # A script that closes them would otherwise silence the rest of its session.
-            with suppress(OSError):
-                _open_streams()
-        result = runner.run(code, inputs.value, limit)
-        tools.end_run(runner.variables)
-        if isinstance(result, tuple):
-            channel.fail(result)
-        else:
-            channel.succeed(result)
-        del inputs, result
+        _serve_run(channel, runner, limit)
+
+
+def _serve_run(channel: _native.Channel, runner: Runner, limit: int) -> None:
+    code, inputs, signatures = channel.next_run()
+    tools.begin_run(runner.variables, signatures)
+    figures.begin_run(channel)
+    if getattr(sys.stdout, "closed", False) or getattr(sys.stderr, "closed", False):
+        # A script that closes them would otherwise silence the rest of its session.
+        with suppress(OSError):
+            _open_streams()
+    result = runner.run(code, inputs.value, limit)
+    tools.end_run(runner.variables)
+    if isinstance(result, tuple):
+        channel.fail(result)
+    else:
+        channel.succeed(result)
 
 
 def _make_own(folder: str) -> None:

@@ -74,17 +74,23 @@ def install() -> None:
             setattr(module, name, function)
 
 
-def configure(folder: str, mounts: dict[str, str], readable: list[str]) -> None:
+def configure(folder: str, readable: list[str]) -> None:
     global _real
+    _real = tuple(f"{path}/" for path in (folder, *readable))
     if _installed:
         scratch = f"{folder}/tmp"
         _aliases.update({"/out": f"{folder}/work/out", "/tmp": scratch, "/dev/shm": scratch})
-    _aliases.update({f"/{name}": path for name, path in mounts.items() if path != f"/{name}"})
-    if _aliases:
-        _real = tuple(f"{path}/" for path in (folder, *mounts.values(), *readable))
-        if not _installed:
-            # With namespaces, a mount's name is taken if the interpreter lives beneath it.
-            install()
+
+
+def add_mounts(mounts: list[tuple[str, str]]) -> None:
+    global _real
+    for name, path in mounts:
+        if path != f"/{name}":
+            _aliases[f"/{name}"] = path
+            _real += (f"{path}/",)
+            if not _installed:
+                # With namespaces, a mount's name is taken if the interpreter lives beneath it.
+                install()
 
 
 def _translate(path: Any) -> Any:

@@ -26,7 +26,9 @@ def main(template: _native.Template, preload: list[str]) -> NoReturn:
         for name in preload:
             _preload(template, name)
         readable = _confine_imports()
-        cell.rehearse()
+        # The interpreter rewrites code as it warms up, which in a cell would copy its pages.
+        for _ in range(20):
+            cell.rehearse()
         # The collector writes to each object that it visits, which would copy its page.
         gc.collect()
         gc.freeze()

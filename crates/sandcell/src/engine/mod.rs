@@ -28,7 +28,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sandcell_protocol::{self as protocol, Raised, ToCell};
+use sandcell_protocol::{self as protocol, Raised, Spinner, ToCell};
 
 use crate::error::Step;
 use crate::files::Ledger;
@@ -110,6 +110,7 @@ struct Shared {
     /// Outlasts runs, as requests and their buffers can.
     room: Room,
     poller: Arc<Poller>,
+    spinner: Spinner,
     state: Mutex<State>,
 }
 
@@ -134,6 +135,7 @@ impl Engine {
             http: policy.allows_network().then(|| http::Client::new(policy)).transpose()?,
             room: Room::new(policy.limits().value),
             poller: Arc::new(Poller::new().step("make a poller")?),
+            spinner: Spinner::default(),
             state: Mutex::default(),
         })))
     }
@@ -204,8 +206,9 @@ impl Engine {
     /// The next event. `None` after `timeout`, a signal, or a frame that needed no action.
     pub fn next(&self, timeout: Duration) -> Option<Event> {
         let busy = self.0.state.lock().run.as_ref().is_none_or(Run::has_next);
-        if !busy {
-            self.0.poller.wait(timeout);
+        let Shared { poller, spinner, .. } = &*self.0;
+        if !busy && spinner.spin(|| poller.wait(Duration::ZERO).then_some(())).is_none() {
+            poller.wait(timeout);
         }
         self.poll()
     }

@@ -159,6 +159,15 @@ impl Guard {
         }
     }
 
+    /// The session has let go. An idle cell can wait for the watch thread to kill it.
+    pub(super) fn dismiss(&self) {
+        let mut state = self.state.lock();
+        state.bell = None;
+        if matches!(state.phase, Phase::Running { .. } | Phase::Interrupted { .. }) {
+            self.kill_locked(&mut state, None);
+        }
+    }
+
     pub(crate) fn kill(&self) {
         self.kill_locked(&mut self.state.lock(), None);
     }

@@ -1,12 +1,14 @@
 //! One keeper's cells: those asked for, the spares, and those lent to sessions.
 
 use std::collections::{HashSet, VecDeque};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use sandcell_confine::outside::{Keeper, Launch, Scratch, Streams};
 
 use super::interpreter::Interpreter;
@@ -32,6 +34,9 @@ pub(super) struct Supply {
     pub scratch: Scratch,
     /// What the watch thread waits on.
     pub poller: Poller,
+    /// Wakes the watch thread a tick from now. Waking it at once would cost the caller more than
+    /// a short run does, and take the core that the cell needs.
+    pub alarm: OwnedFd,
     pub stock: Mutex<Stock>,
     /// Notified when there is a new spare or a new failure.
     pub changed: Condvar,
@@ -54,6 +59,8 @@ pub(super) struct Stock {
     pub woken: Vec<Arc<Guard>>,
     /// The ids of cells that are no longer wanted.
     pub released: Vec<u64>,
+    /// Their streams. Closing one wakes its cell, so that too is left to the watch thread.
+    pub discarded: Vec<Arc<Streams>>,
     /// Whether the watch thread has no tick coming.
     pub asleep: bool,
     pub ended: bool,
@@ -69,13 +76,15 @@ pub(super) enum Setback {
 #[derive(Debug)]
 pub(crate) struct Lease {
     pub guard: Arc<Guard>,
-    pub streams: Streams,
+    pub streams: Arc<Streams>,
     supply: Arc<Supply>,
 }
 
 impl Supply {
     pub(super) fn launch(recipe: &Recipe) -> Result<Arc<Self>> {
         let poller = Poller::new().step("make a poller")?;
+        let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
+        let alarm = time::timerfd_create(TimerfdClockId::Monotonic, flags).step("make a timer")?;
         let scratch = Scratch::create().step("make a folder in the temporary folder (TMPDIR)")?;
         let keeper = Keeper::launch(Launch {
             command: recipe.interpreter.command(scratch.path()),
@@ -92,6 +101,7 @@ impl Supply {
             keeper,
             scratch,
             poller,
+            alarm,
             stock: Mutex::default(),
             changed: Condvar::new(),
             target: recipe.spares,
@@ -155,14 +165,17 @@ impl Supply {
         // compete with this session's first run.
         let urgent = stock.spares.len() <= self.target / 2;
         self.nudge(stock, urgent);
-        Some(Lease { guard, streams, supply: self.clone() })
+        Some(Lease { guard, streams: Arc::new(streams), supply: self.clone() })
     }
 
     /// Makes sure that the watch thread looks at the stock: by its next tick, or else at once.
     fn nudge(&self, mut stock: MutexGuard<'_, Stock>, urgent: bool) {
         let asleep = std::mem::take(&mut stock.asleep);
         drop(stock);
-        if asleep || urgent {
+        let it_value = Timespec { tv_sec: 0, tv_nsec: watch::TICK.subsec_nanos().into() };
+        let once = Itimerspec { it_interval: Timespec::default(), it_value };
+        let set_alarm = || time::timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &once);
+        if urgent || (asleep && set_alarm().is_err()) {
             self.poller.ring();
         }
     }
@@ -217,8 +230,12 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         if self.is_ours() {
-            self.guard.kill();
+            self.guard.dismiss();
             let mut stock = self.supply.stock.lock();
+            if stock.ended {
+                return;
+            }
+            stock.discarded.push(self.streams.clone());
             stock.released.push(self.guard.cell.id());
             self.supply.nudge(stock, false);
         }

@@ -17,11 +17,12 @@ use super::chores::Chores;
 use super::supply::{Setback, Supply};
 
 /// How often running cells are sampled.
-const TICK: Duration = Duration::from_millis(5);
+pub(super) const TICK: Duration = Duration::from_millis(5);
 /// The keeper never waits for the template as long as its orders fit the template's socket.
 const MAX_ORDERED: usize = 16;
 /// Cells are numbered from 1, and their gates have those numbers as tokens.
 const KEEPER: u64 = 0;
+const ALARM: u64 = u64::MAX - 1;
 
 struct Watch {
     supply: Arc<Supply>,
@@ -36,6 +37,7 @@ struct Watch {
 
 pub(super) fn start(supply: Arc<Supply>) -> io::Result<JoinHandle<()>> {
     supply.keeper.wakers().into_iter().try_for_each(|fd| supply.poller.add(fd, KEEPER))?;
+    supply.poller.add(&supply.alarm, ALARM)?;
     let (chores, cells, awake) = (Chores::start()?, HashMap::new(), Vec::new());
     let mut watch = Watch { supply, chores, cells, awake, last_id: 0, template_works: false };
     thread::Builder::new().name("sandcell-watch".into()).spawn(move || watch.run())
@@ -49,6 +51,10 @@ impl Watch {
             let mut news = false;
             let timeout = next_tick.map(|tick| tick.saturating_duration_since(Instant::now()));
             supply.poller.poll(timeout, |token, readable| match self.cells.get(&token) {
+                None if token == ALARM => {
+                    let _ = rustix::io::read(&supply.alarm, &mut [0; 8]);
+                    next_tick = Some(Instant::now());
+                }
                 None => news = true,
                 Some(guard) if readable => guard.answer_gate(),
                 // The gate hangs up once the cell's last process is gone.
@@ -62,6 +68,7 @@ impl Watch {
             let now = Instant::now();
             let due = next_tick.is_some_and(|tick| now >= tick);
             if due {
+                self.awake.append(&mut supply.stock.lock().woken);
                 self.awake.retain(|guard| guard.tick(&self.chores));
             }
             if self.restock(due) {
@@ -76,8 +83,8 @@ impl Watch {
     fn restock(&mut self, due: bool) -> bool {
         let supply = self.supply.clone();
         let mut stock = supply.stock.lock();
-        self.awake.append(&mut stock.woken);
         let mut released = std::mem::take(&mut stock.released);
+        let discarded = std::mem::take(&mut stock.discarded);
         let mut orders = Vec::new();
         let urgent = stock.waiting > 0 || stock.spares.len() <= supply.target / 2;
         // The first cell comes alone, so that a set-up that fails does so once.
@@ -95,6 +102,7 @@ impl Watch {
 
         orders.retain(|id| supply.keeper.spawn(*id).is_err());
         released.retain(|id| !self.release(*id));
+        drop(discarded);
 
         let mut stock = supply.stock.lock();
         stock.ordered.retain(|id| !orders.contains(id));
@@ -203,6 +211,7 @@ impl Drop for Watch {
         stock.failure.get_or_insert(setback);
         stock.spares.clear();
         stock.woken.clear();
+        stock.discarded.clear();
         drop(stock);
         self.supply.changed.notify_all();
         self.cells.values().for_each(|guard| guard.note_exit(None));
