@@ -1,0 +1,8 @@
+"""`python -m sandcell`."""
+
+import sys
+
+from sandcell._cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,82 @@
+"""The `sandcell` command.
+
+A subcommand is the module of its name, with `add_arguments(parser)` and `main(options, console)`,
+which returns the exit status. Modules with a leading underscore serve the subcommands.
+"""
+
+import argparse
+import contextlib
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from sandcell import Error, UsageError, __version__
+from sandcell._cli._console import Console
+
+_COMMANDS = {
+    "run": "run a script in a fresh cell",
+    "policy": "review a policy file",
+    "doctor": "try each isolation mode, and list its protections",
+}
+
+_WRONG_USE = 2
+# What a shell reports for a program that SIGINT or SIGPIPE ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    console = Console()
+    # Until the arguments are parsed, this is the best guess at how to report a mistake in them.
+    as_json = "--json" in arguments
+    try:
+        options = _parser(arguments[0] if arguments else None).parse_args(arguments)
+        as_json = getattr(options, "json", False)
+        status: int = options.main(options, console)
+        return status
+    except BrokenPipeError:
+        return _PIPE_CLOSED
+    except KeyboardInterrupt:
+        _report(KeyboardInterrupt("interrupted"), console, as_json)
+        return _INTERRUPTED
+    except (Error, OSError) as error:
+        _report(error, console, as_json)
+        return _WRONG_USE
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}\nSee `{self.prog} --help`.")
+
+
+def _parser(chosen: str | None) -> _Parser:
+    parser = _Parser(
+        prog="sandcell",
+        description="Run Python in a cell that the Linux kernel confines.",
+        epilog="Exit status: 0 success, 1 the run failed, 2 wrong use or set-up.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"sandcell {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in _COMMANDS.items():
+        description = f"{summary[0].upper()}{summary[1:]}."
+        inner = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
+        # No command waits for another's imports.
+        if name == chosen:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.add_arguments(inner)
+            inner.set_defaults(main=module.main)
+    return parser
+
+
+def _report(error: BaseException, console: Console, as_json: bool) -> None:
+    # The error may be that a stream cannot be written.
+    with contextlib.suppress(OSError):
+        console.note(str(error))
+    if as_json:
+        from sandcell._cli import _json
+
+        with contextlib.suppress(OSError):
+            console.stdout.line(_json.without_result(error))

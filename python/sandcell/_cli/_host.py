@@ -1,0 +1,76 @@
+"""What a command loads on the host's side: a pool, source files and tools."""
+
+import sys
+import types
+from collections.abc import Callable
+from importlib.util import decode_source
+from pathlib import Path
+from typing import Any
+
+from sandcell import Pool, UsageError
+
+
+class SingleUsePool(Pool):
+    _single_use = True
+
+
+def read_source(path: str) -> str:
+    try:
+        return decode(Path(path).read_bytes(), path)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def decode(source: bytes, name: str) -> str:
+    """Read it as Python does, by its byte-order mark or coding line."""
+    try:
+        return decode_source(source)
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        advice = "Save it as UTF-8, or name its encoding in a coding line."
+        raise UsageError(f"cannot decode {name}: {error}\n{advice}") from None
+
+
+def load_module(path: str) -> types.ModuleType:
+    """Run a file of the user's own, unconfined. It can import its neighbours."""
+    source, file = read_source(path), Path(path).absolute()
+    # Its own name might be that of a module in use, such as `json`.
+    module = types.ModuleType(f"_sandcell_{file.stem}")
+    module.__file__ = str(file)
+    # Dataclasses and annotations in quotes look their module up by name.
+    sys.modules[module.__name__] = module
+    sys.path.append(str(file.resolve().parent))
+    try:
+        exec(compile(source, file, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        import traceback
+
+        theirs = error.__traceback__ and error.__traceback__.tb_next
+        lines = traceback.format_exception(type(error), error, theirs)
+        raise UsageError(f"{path} failed to load:\n{''.join(lines).rstrip()}") from None
+    return module
+
+
+def load_tools(path: str) -> dict[str, Callable[..., Any]]:
+    """The names in the file's `__all__`, or else the public functions that it defines."""
+    module = load_module(path)
+    names = vars(module).get("__all__")
+    if names is None:
+        names = [name for name, it in vars(module).items() if _is_own_function(name, it, module)]
+    elif not isinstance(names, list | tuple) or not all(isinstance(it, str) for it in names):
+        raise UsageError(f"__all__ in {path} must be a list of names, not {names!r}")
+    if not names:
+        raise UsageError(f"{path} has no tools; define a public function, or list some in __all__")
+    for name in names:
+        if not hasattr(module, name):
+            raise UsageError(f"__all__ in {path} lists {name!r}, which the file does not define")
+    return {name: getattr(module, name) for name in names}
+
+
+def _is_own_function(name: str, value: object, module: types.ModuleType) -> bool:
+    # A decorator such as `functools.cache` makes a function into another kind of object.
+    function = getattr(value, "__wrapped__", value) if callable(value) else None
+    return (
+        not name.startswith("_")
+        and isinstance(function, types.FunctionType)
+        and function.__module__ == module.__name__
+    )

@@ -1,0 +1,138 @@
+"""`sandcell run`: one script, in a fresh cell."""
+
+import argparse
+import itertools
+import os
+import sys
+from pathlib import Path
+
+from sandcell import Policy, Result, RunError, ScriptError, UsageError
+from sandcell._cli import _host
+from sandcell._cli._console import Console
+from sandcell._result import show
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("script", nargs="?", metavar="SCRIPT", help="a file, or - for stdin")
+    source.add_argument("-c", dest="code", metavar="CODE", help="the script itself")
+    add = parser.add_argument
+    add(
+        "--mount",
+        action="append",
+        default=[],
+        metavar="NAME=PATH",
+        help="let the script read a folder or a file as NAME; repeatable",
+    )
+    add("--out", metavar="DIR", help="save the script's figures, and its files in out/, here")
+    add("--tools", metavar="FILE.py", help="let the script call this file's public functions")
+    add("--policy", metavar="FILE", help="mounts, network, tool rules and limits, in TOML")
+    add(
+        "--preload",
+        action="append",
+        default=[],
+        metavar="PKG",
+        help="import a package before the script's limits apply; repeatable",
+    )
+    add(
+        "--isolation",
+        choices=["auto", "namespaces", "landlock"],
+        default="auto",
+        metavar="MODE",
+        help="auto (the default), namespaces or landlock",
+    )
+    add("--json", action="store_true", help="print all that happened as one JSON document")
+
+
+def main(options: argparse.Namespace, console: Console) -> int:
+    console.reserve_stdout()
+    # Absolute, since a tool may change the working folder.
+    out = None if options.out is None else Path(options.out).absolute()
+    code, policy = _script(options), _policy(options)
+    tools = None if options.tools is None else _host.load_tools(options.tools)
+
+    def echo(stream: str, text: str) -> None:
+        (console.stdout if stream == "stdout" else console.stderr).write(text)
+
+    with (
+        _host.SingleUsePool(preload=options.preload, isolation=options.isolation) as pool,
+        pool.session(tools=tools, policy=policy) as session,
+    ):
+        if out:
+            _prepare_folder(out, options.out)
+        result = session.run(code, on_output=None if options.json else echo, raise_on_error=False)
+
+    files, images = _save(result, out, options.out) if out else ({}, [])
+    if options.json:
+        from sandcell._cli import _json
+
+        console.stdout.line(_json.of_result(result, files, images))
+    elif result.error:
+        console.stderr.line(_explain(result.error))
+    elif result.value is not None:
+        console.stdout.line(show(result.value))
+
+    if made := _count(result):
+        console.note(
+            f"saved {made} in {options.out}" if out else f"{made} not saved; pass --out DIR"
+        )
+    return 1 if result.error else 0
+
+
+def _script(options: argparse.Namespace) -> str:
+    if options.code is not None:
+        return str(options.code)
+    if options.script not in (None, "-"):
+        return _host.read_source(options.script)
+    if sys.stdin is None or (options.script is None and sys.stdin.isatty()):
+        raise UsageError("no script to run; name a file, pipe one in, or pass -c CODE")
+    return _host.decode(sys.stdin.buffer.read(), "the standard input")
+
+
+def _policy(options: argparse.Namespace) -> Policy:
+    mounts: dict[str, str] = {}
+    for mount in options.mount:
+        name, _, path = mount.partition("=")
+        if not (name and path):
+            raise UsageError(f"--mount takes NAME=PATH, such as data=./exports, not {mount!r}")
+        if name in mounts:
+            raise UsageError(f"--mount names {name!r} twice; give each mount its own name")
+        # A shell need not expand a tilde that follows `=`.
+        mounts[name] = os.path.expanduser(path)
+    policy = Policy() if options.policy is None else Policy.load(options.policy)
+    return policy._with_mounts(mounts)
+
+
+def _prepare_folder(folder: Path, name: str) -> None:
+    """Find out now whether files can be saved, while no tool has run."""
+    # Only trying tells: permissions say nothing about root, a quota or a virtual file system.
+    probe = folder / f".sandcell-{os.urandom(8).hex()}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        probe.touch(exist_ok=False)
+        probe.unlink()
+    except OSError as error:
+        why = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise UsageError(f"cannot save files in {name}: {why}; choose another --out") from None
+
+
+def _save(result: Result, folder: Path, name: str) -> tuple[dict[str, Path], list[Path]]:
+    taken = {file.partition("/")[0] for file in result.files}
+    free = (it for n in itertools.count(1) if (it := f"figure-{n}.png") not in taken)
+    images = [folder / next(free) for _ in result.images]
+    try:
+        files = dict(zip(result.files, result.save(folder), strict=True))
+        for path, image in zip(images, result.images, strict=True):
+            path.write_bytes(image.data)
+    except OSError as error:
+        raise UsageError(f"the script ran, but saving in {name} failed: {error}") from None
+    return files, images
+
+
+def _explain(error: RunError) -> str:
+    return (isinstance(error, ScriptError) and error.traceback) or str(error)
+
+
+def _count(result: Result) -> str:
+    counts = {"file": len(result.files), "figure": len(result.images)}
+    return " and ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
