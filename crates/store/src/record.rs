@@ -1,0 +1,100 @@
+//! What a session hands to the store. Payloads are values in the wire format.
+
+use std::io::Read;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+/// What is known of a run when it starts.
+#[derive(Debug, Clone)]
+pub struct RunStart {
+    /// From [`new_id`](crate::new_id).
+    pub id: String,
+    /// Likewise, and the same for all of a session's runs.
+    pub session: String,
+    /// When it started.
+    pub started: SystemTime,
+    /// The script.
+    pub code: String,
+    /// The policy's review, which names no secret's value.
+    pub policy: String,
+    /// An encoded dict, or empty.
+    pub inputs: Vec<u8>,
+}
+
+/// A tool call or an HTTP request.
+#[derive(Debug, Clone)]
+pub struct CallRecord<'a> {
+    /// Its place among the run's calls.
+    pub index: usize,
+    /// The host's name for the tool; `fetch` for a request.
+    pub tool: &'a str,
+    /// From the start of the run.
+    pub start: Duration,
+    /// How long it took.
+    pub duration: Duration,
+    /// `ok`, `error`, `refused`, `skipped`, `cancelled`, `staged` or `unknown`.
+    pub outcome: &'a str,
+    /// The exception that the script got.
+    pub error: Option<&'a str>,
+    /// An encoded `(args, kwargs)`, unless the run had no room to keep it.
+    pub arguments: Option<&'a [u8]>,
+    /// The encoded result, if it is no longer than [`MAX_PAYLOAD`](crate::MAX_PAYLOAD).
+    pub result: Option<&'a [u8]>,
+    /// The length of the encoded result, or 0 if there is none.
+    pub result_size: u64,
+}
+
+/// A file that a run released.
+pub struct FileRecord<'a> {
+    /// Its path in `out/`.
+    pub path: &'a Path,
+    /// Its length in bytes.
+    pub size: u64,
+    /// Its bytes.
+    pub content: Box<dyn Read + 'a>,
+}
+
+/// How a run ended, and all that it did.
+pub struct RunEnd<'a> {
+    /// `accepted`, `failed`, `rejected` or `cancelled`.
+    pub verdict: &'a str,
+    /// The class of its failure: the exception's name, `Limits.seconds`, `Rejected` or `CellLost`.
+    pub error_class: Option<&'a str>,
+    /// The failure's message.
+    pub error: Option<&'a str>,
+    /// The script's traceback, or empty.
+    pub traceback: &'a str,
+    /// `kept`, `rolled_back` or `lost`.
+    pub state: &'a str,
+    /// How long it took.
+    pub duration: Duration,
+    /// The encoded value, or empty.
+    pub value: &'a [u8],
+    /// What it printed.
+    pub stdout: &'a str,
+    /// Likewise.
+    pub stderr: &'a str,
+    /// The reply that it released.
+    pub reply: Option<&'a str>,
+    /// Every call, those already recorded as intents included.
+    pub calls: Vec<CallRecord<'a>>,
+    /// The files that it released.
+    pub files: Vec<FileRecord<'a>>,
+    /// The proposals that it released.
+    pub proposals: &'a [Staged],
+}
+
+/// A call that a script prepared, and only a person can apply.
+#[derive(Debug, Clone)]
+pub struct Staged {
+    /// From [`new_id`](crate::new_id).
+    pub id: String,
+    /// The host's name for the tool.
+    pub tool: String,
+    /// The encoded dict of validated arguments: what the person sees, and what runs.
+    pub arguments: Vec<u8>,
+    /// The encoded `(args, kwargs)` that the script sent.
+    pub sent: Vec<u8>,
+    /// Changes when the tool's parameters do.
+    pub schema: String,
+}
