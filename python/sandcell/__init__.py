@@ -8,8 +8,10 @@ from sandcell._errors import (
     IsolationError,
     LimitExceeded,
     PolicyError,
+    Rejected,
     RunError,
     ScriptError,
+    StoreError,
     TemplateError,
     UsageError,
 )
@@ -17,9 +19,11 @@ from sandcell._files import File, Image
 from sandcell._native import VERSION as _VERSION
 from sandcell._policy import Budget, Limits, Policy, Rule, Secret
 from sandcell._pool import Pool, run
+from sandcell._proposals import Proposal, proposal_id
 from sandcell._result import Call, Result
 from sandcell._session import Session
 from sandcell._values import Opaque
+from sandcell._verify import PendingCall
 
 __version__ = _VERSION
 
@@ -36,30 +40,41 @@ __all__ = [
     "LimitExceeded",
     "Limits",
     "Opaque",
+    "PendingCall",
     "Policy",
     "PolicyError",
     "Pool",
+    "Proposal",
+    "Rejected",
     "Result",
     "Rule",
     "RunError",
     "ScriptError",
     "Secret",
     "Session",
+    "Store",
+    "StoreError",
     "TemplateError",
     "UsageError",
+    "proposal_id",
     "run",
 ]
 
 if TYPE_CHECKING:
     from sandcell._async import AsyncPool, AsyncSession
+    from sandcell._store import Store
 else:
 
     def __getattr__(name: str) -> object:
-        # Importing asyncio takes longer than all the rest, and a blocking host has no use for it.
+        # These take longer to import than all the rest, and many hosts have no use for them.
         if name in ("AsyncPool", "AsyncSession"):
             from sandcell import _async
 
             return getattr(_async, name)
+        if name == "Store":
+            from sandcell._store import Store
+
+            return Store
         raise AttributeError(f"module 'sandcell' has no attribute {name!r}")
 
 

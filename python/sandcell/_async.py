@@ -1,9 +1,12 @@
 """The pool and the session for asyncio. A run's I/O happens on the caller's own loop."""
 
 import asyncio
+import contextvars
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, TypeVar
+from concurrent.futures import Future
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from sandcell import _native
 from sandcell._dispatch import Dispatcher
@@ -11,9 +14,13 @@ from sandcell._errors import UsageError
 from sandcell._policy import Budget, Policy
 from sandcell._pool import Isolation, Recipe, StrPath
 from sandcell._result import Result
-from sandcell._session import BaseSession, OnOutput, conclude, enclosing_runs
-from sandcell._threads import in_thread
+from sandcell._session import BaseSession, OnOutput, Rollback, conclude, enclosing_runs
+from sandcell._threads import begin, in_thread
 from sandcell._tools import Tools, ToolStyle, gather_tools
+from sandcell._verify import Approver, Verify, is_awaitable, objection, words
+
+if TYPE_CHECKING:
+    from sandcell._store import Store
 
 _T = TypeVar("_T")
 # A script that floods its session gets this many events handled before others have a turn.
@@ -29,8 +36,9 @@ class AsyncPool:
         preload: Iterable[str] = (),
         python: StrPath | None = None,
         isolation: Isolation = "auto",
+        store: "Store | StrPath | None" = None,
     ) -> None:
-        self._recipe = Recipe(preload, python, isolation)
+        self._recipe = Recipe(preload, python, isolation, store)
         self._starting: asyncio.Future[_native.Pool] | None = None
         self._native: _native.Pool | None = None
         self._closed = False
@@ -48,10 +56,12 @@ class AsyncPool:
         tools: Tools | None = None,
         policy: Policy | None = None,
         tool_style: ToolStyle = "mirror",
+        rollback: Rollback = None,
+        approver: Approver | None = None,
         budget: Budget | None = None,
     ) -> "AsyncSession":
         """As `Pool.session`. It takes its cell at `async with`, or with its first run."""
-        return AsyncSession(tools, policy, tool_style, budget)._join(self)
+        return AsyncSession(tools, policy, tool_style, budget, approver, rollback)._join(self)
 
     async def _start(self) -> _native.Pool:
         if self._native is None and not self._closed:
@@ -88,28 +98,31 @@ class AsyncSession(BaseSession):
         self._turn = asyncio.Lock()
         self._listener: _Listener | None = None
         # Work on the engine that a cancelled caller left running on a thread.
-        self._unfinished: asyncio.Future[Any] | None = None
+        self._unfinished: Future[Any] | None = None
         self._closed = False
         return self
 
     async def _prepare(self) -> "_Listener":
         if self._listener is None and not self._closed:
-            self._listener = _Listener(self._make_engine(await self._pool._start()))
+            self._listener = _Listener(
+                self._make_engine(await self._pool._start(), self._pool._recipe.store)
+            )
         if self._listener is None or self._closed:
             await self.close()
             raise UsageError("the session is closed")
         if self._unfinished:
-            await asyncio.wait([self._unfinished])
-            self._unfinished = None
+            await self._on_thread(int)
         if not self._listener.engine.prepare_quickly():
             await self._on_thread(self._listener.engine.prepare)
         return self._listener
 
     async def _on_thread(self, work: Callable[[], _T]) -> _T:
-        self._unfinished = future = in_thread(work)
-        result = await asyncio.shield(future)
-        self._unfinished = None
-        return result
+        self._unfinished = future = begin(work, after=self._unfinished)
+        try:
+            return await asyncio.wrap_future(future)
+        finally:
+            if future.done():
+                self._unfinished = None
 
     async def run(
         self,
@@ -117,52 +130,62 @@ class AsyncSession(BaseSession):
         *,
         inputs: Mapping[str, object] | None = None,
         tools: Tools | None = None,
+        verify: Verify | None = None,
+        reply: str | None = None,
         on_output: OnOutput | None = None,
         raise_on_error: bool = True,
     ) -> Result:
         """As `Session.run`. Cancelling it stops the script. `on_output` may be `async def`."""
-        self._check_not_inside()
+        self._check_run(verify, reply)
         own = gather_tools(tools, self._style)
         available = self._tools + own
         async with self._turn:
             listener = await self._prepare()
             engine = listener.engine
             self._start(engine, code, inputs, own)
-            self._running = dispatcher = Dispatcher(available, asyncio.get_running_loop())
+            self._running = dispatcher = Dispatcher(
+                available, self._approver, asyncio.get_running_loop()
+            )
             token = enclosing_runs.set((*enclosing_runs.get(), dispatcher))
             try:
                 await self._converse(listener, dispatcher, on_output)
-                outcome = engine.finish_quickly() or await self._on_thread(engine.finish)
+                outcome, cause = None if verify else engine.finish_quickly(reply), None
+                if outcome is None:
+                    objected = None
+                    if verify:
+                        candidate = Result(await self._on_thread(engine.examine), available, True)
+                        dispatcher.close()
+                        objected, cause = await _verify(verify, candidate)
+                    outcome = await self._on_thread(partial(engine.finish, reply, objected))
+            except GeneratorExit:
+                engine.close()
+                raise
+            except BaseException:
+                engine.interrupt()
+                await self._on_thread(engine.abandon)
+                raise
             finally:
                 self._running = None
                 dispatcher.close()
                 enclosing_runs.reset(token)
-        return conclude(outcome, available, raise_on_error)
+        return conclude(Result(outcome, available, True), cause, raise_on_error)
 
     async def _converse(
         self, listener: "_Listener", dispatcher: Dispatcher, on_output: OnOutput | None
     ) -> None:
         engine, handled = listener.engine, 0
-        try:
-            event = await listener.next()
-            while event is not ...:
-                if isinstance(event, _native.Call):
-                    dispatcher.start(event)
-                elif isinstance(event, int):
-                    dispatcher.cancel(event)
-                elif on_output and inspect.isawaitable(pending := on_output(*event)):
-                    await pending
-                if (handled := handled + 1) % _TURN == 0:
-                    await asyncio.sleep(0)
-                polled = engine.poll()
-                event = await listener.next() if polled is None else polled
-        except GeneratorExit:
-            engine.close()
-            raise
-        except BaseException:
-            engine.interrupt()
-            await self._on_thread(engine.abandon)
-            raise
+        event = await listener.next()
+        while event is not ...:
+            if isinstance(event, _native.Call):
+                dispatcher.start(event)
+            elif isinstance(event, int):
+                dispatcher.cancel(event)
+            elif on_output and inspect.isawaitable(pending := on_output(*event)):
+                await pending
+            if (handled := handled + 1) % _TURN == 0:
+                await asyncio.sleep(0)
+            polled = engine.poll()
+            event = await listener.next() if polled is None else polled
 
     async def close(self) -> None:
         """Destroy the cell. The results' files stay readable."""
@@ -182,6 +205,27 @@ class AsyncSession(BaseSession):
         # A loop that still listens would keep the cell alive.
         if listener := getattr(self, "_listener", None):
             listener.abandon()
+
+
+async def _verify(verify: Verify, candidate: Result) -> tuple[str | None, Exception | None]:
+    """The check's objection, and the exception behind it. A blocking check gets a thread."""
+    if candidate.error:
+        return None, None
+
+    def call() -> tuple[Any, Exception | None]:
+        # Not raised through the future, which cannot carry a StopIteration.
+        try:
+            return verify(candidate), None
+        except Exception as error:
+            return None, error
+
+    answer, cause = await in_thread(partial(contextvars.copy_context().run, call))
+    if is_awaitable(answer):
+        try:
+            answer = await answer
+        except Exception as error:
+            cause = error
+    return (words(cause), cause) if cause else (objection(answer), None)
 
 
 class _Listener:

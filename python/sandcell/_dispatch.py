@@ -6,46 +6,104 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from sandcell import _native, _threads
+from sandcell._proposals import fingerprint, freeze
 from sandcell._tools import Tool, unpack_arguments
+from sandcell._verify import Approver, PendingCall, awaited, is_awaitable, truth
 
 if TYPE_CHECKING:
     import asyncio
+    from concurrent.futures import Future
     from inspect import BoundArguments
 
 _PLAIN = (str, bytes, int, float, bool, type(None))
 
 
 class Dispatcher:
-    def __init__(self, tools: Sequence[Tool], loop: "asyncio.AbstractEventLoop | None") -> None:
+    def __init__(
+        self,
+        tools: Sequence[Tool],
+        approver: Approver | None,
+        loop: "asyncio.AbstractEventLoop | None",
+    ) -> None:
         """`loop` is the caller's own, or `None` in a blocking session."""
-        self._tools, self._loop = tools, loop
+        self._tools, self._approver, self._loop = tools, approver, loop
         self._blocking = loop is None
         self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._questions: dict[int, Future[object]] = {}
         self._closed = False
 
     def start(self, call: _native.Call) -> None:
         tool = self._tools[call.tool]
-        if tool.parameters.is_async and not self._blocking:
-            self._start_task(call, partial(_invoke, tool, call))
-        elif tool.parameters.is_async:
-            self._post(self._start_task, call, partial(_invoke, tool, call))
+        begin = partial(_invoke, tool, call)
+        if call.guarded:
+            # Here and not on a worker, so that gathered calls spend the budget in their order.
+            try:
+                begin = partial(self._invoke_guarded, tool, call, *_authorize(tool, call))
+            except Exception as error:
+                return _fail(call, error)
+        if tool.parameters.is_async and not call.guarded:
+            if self._blocking:
+                self._post(self._start_task, call, begin)
+            else:
+                self._start_task(call, begin)
         elif self._blocking and not tool.spec[1]:
             # Ctrl-C and `sys.exit` on the caller's own thread are meant for the caller.
-            self._serve(tool, call, Exception)
+            self._serve(call, begin, Exception)
         else:
             context = contextvars.copy_context()
             try:
-                _threads.submit(partial(context.run, self._serve, tool, call, BaseException))
+                _threads.submit(partial(context.run, self._serve, call, begin, BaseException))
             except RuntimeError as error:
                 call.refuse("RuntimeError", f"the host could not start the tool: {error}")
 
+    def _invoke_guarded(
+        self, tool: Tool, call: _native.Call, bound: "BoundArguments", ask: bool
+    ) -> Any:
+        """This waits for a person and for the disk, so it never runs on an event loop."""
+        if not call.proceed(self._ask(tool, call, bound) if ask else None):
+            raise _Refused
+        return tool.function(*bound.args, **bound.kwargs)
+
+    def _ask(self, tool: Tool, call: _native.Call, bound: "BoundArguments") -> bool:
+        """Anything but a clear yes is a no."""
+        import asyncio
+        import concurrent.futures
+        import copy
+
+        assert self._approver is not None
+        try:
+            answer: Any = self._approver(PendingCall(tool.name, copy.deepcopy(freeze(tool, bound))))
+            if is_awaitable(answer):
+                loop = self._loop = self._loop or _threads.background_loop()
+                question = asyncio.run_coroutine_threadsafe(awaited(answer), loop)
+                self._questions[call.id] = question
+                if self._closed:
+                    question.cancel()
+                answer = question.result()
+            if truth(answer) is None:
+                raise TypeError(f"an approver must return True or False, not {answer!r}")
+        except concurrent.futures.CancelledError:
+            return False
+        except Exception:
+            import logging
+
+            logging.getLogger("sandcell").exception("The approver failed, which counts as a no")
+            return False
+        finally:
+            self._questions.pop(call.id, None)
+        return bool(answer)
+
     def cancel(self, call: int) -> None:
         """The script no longer waits for it. A tool on a thread cannot be stopped."""
+        if question := self._questions.get(call):
+            question.cancel()
         if self._loop is not None:
             self._post(lambda: call in self._tasks and self._tasks[call].cancel())
 
     def close(self) -> None:
         self._closed = True
+        for question in list(self._questions.values()):
+            question.cancel()
         if self._blocking and self._loop is not None:
             self._post(self._cancel_all)
         else:
@@ -59,11 +117,13 @@ class Dispatcher:
         self._loop = self._loop or _threads.background_loop()
         self._loop.call_soon_threadsafe(action, *args)
 
-    def _serve(self, tool: Tool, call: _native.Call, caught: type[BaseException]) -> None:
+    def _serve(
+        self, call: _native.Call, begin: Callable[[], Any], caught: type[BaseException]
+    ) -> None:
         try:
-            value = _invoke(tool, call)
-            if hasattr(type(value), "__await__"):
-                # A plain decorator around an `async def`.
+            value = begin()
+            if is_awaitable(value):
+                # An `async def` that has passed its rule, or one inside a plain decorator.
                 self._post(self._start_task, call, lambda: value)
             else:
                 _succeed(call, value)
@@ -94,24 +154,32 @@ async def _serve_async(call: _native.Call, begin: Callable[[], Awaitable[object]
         _fail(call, error)
 
 
-def _invoke(tool: Tool, call: _native.Call) -> Any:
+def _bind(tool: Tool, call: _native.Call) -> "BoundArguments":
     try:
-        bound = tool.parameters.bind(*unpack_arguments(call.arguments()))
+        return tool.parameters.bind(*unpack_arguments(call.arguments()))
     except (TypeError, ValueError) as error:
         advice = f"It takes {tool.parameters}."
         call.refuse("TypeError", _text(f"{tool.name}(): {str(error)[:2000]}. {advice}"))
         raise _Refused from None
-    if call.guarded and not call.authorize(_numbers(bound)):
-        raise _Refused
+
+
+def _invoke(tool: Tool, call: _native.Call) -> Any:
+    bound = _bind(tool, call)
     return tool.function(*bound.args, **bound.kwargs)
 
 
-def _numbers(bound: "BoundArguments") -> dict[str, object]:
-    """The arguments that a ceiling can apply to, as the tool will get them."""
-    from decimal import Decimal
-
-    bound.apply_defaults()
-    return {k: v for k, v in bound.arguments.items() if isinstance(v, int | float | Decimal)}
+def _authorize(tool: Tool, call: _native.Call) -> tuple["BoundArguments", bool]:
+    """The arguments of a call that may go on, and whether a person must be asked first."""
+    bound = _bind(tool, call)
+    try:
+        ruling = call.authorize(freeze(tool, bound), fingerprint(tool))
+    except (TypeError, ValueError) as error:
+        why = f"{tool.name}() has a rule, which needs arguments that are plain data: {error}"
+        call.refuse("TypeError", _text(why))
+        raise _Refused from None
+    if ruling == "answered":
+        raise _Refused
+    return bound, ruling == "ask"
 
 
 def _succeed(call: _native.Call, value: object) -> None:

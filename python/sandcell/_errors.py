@@ -22,6 +22,10 @@ class TemplateError(Error):
     """The template could not start: a wrong interpreter, or a preload that failed."""
 
 
+class StoreError(Error):
+    """The store could not be opened, read or written."""
+
+
 class UsageError(Error):
     """The API was called in a way that cannot work."""
 
@@ -49,5 +53,9 @@ class LimitExceeded(RunError):
     """The name of that field."""
 
 
+class Rejected(RunError):
+    """The host's verification refused the outcome. The message has the check's own words."""
+
+
 class CellLost(RunError):
-    """The cell crashed. The session goes on in a fresh one, without its variables."""
+    """The cell crashed. `result.state` says what became of the variables."""

@@ -19,6 +19,12 @@ _MAX_FAULTS = 5
 _known: weakref.WeakKeyDictionary[object, dict[bool, "Parameters"]] = weakref.WeakKeyDictionary()
 
 
+class Arguments(inspect.BoundArguments):
+    __slots__ = ("passed",)
+    passed: tuple[str, ...]
+    """The parameters that the script gave, however many defaults have been filled in since."""
+
+
 class Parameters:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
@@ -29,6 +35,7 @@ class Parameters:
             # Some built-in functions have none.
             self._signature = inspect.signature(lambda *args, **kwargs: None)
         self.names = list(self._signature.parameters)
+        self.annotations: dict[str, Any] = {}
         self._checks: dict[str, _Check] = {}
         self._fields: dict[str, Any] = {}
         for parameter in self._signature.parameters.values():
@@ -46,6 +53,7 @@ class Parameters:
         if type(parameter.default).__name__ == "FieldInfo":
             self._fields[parameter.name] = parameter.default
             annotation = Annotated[annotation, parameter.default]
+        self.annotations[parameter.name] = annotation
         if annotation in (Any, object):
             return
         if parameter.kind is parameter.VAR_POSITIONAL:
@@ -59,7 +67,8 @@ class Parameters:
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
         """Raise TypeError, with every fault named, if the arguments do not fit."""
-        bound = self._signature.bind(*args, **kwargs)
+        bound = Arguments(self._signature, self._signature.bind(*args, **kwargs).arguments)
+        bound.passed = tuple(bound.arguments)
         values, faults = bound.arguments, []
         for name, check in self._checks.items():
             if name in values:

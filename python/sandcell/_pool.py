@@ -6,14 +6,18 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterable, Mapping
-from typing import Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias
 
 from sandcell import _native, _values
 from sandcell._errors import UsageError
 from sandcell._policy import Budget, Policy
 from sandcell._result import Result
-from sandcell._session import OnOutput, Session
+from sandcell._session import OnOutput, Rollback, Session
 from sandcell._tools import Tools, ToolStyle
+from sandcell._verify import Approver, Verify
+
+if TYPE_CHECKING:
+    from sandcell._store import Store
 
 Isolation: TypeAlias = Literal["auto", "namespaces", "landlock"]
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -34,12 +38,21 @@ class Recipe:
     """A pool's options, checked."""
 
     def __init__(
-        self, preload: Iterable[str], python: StrPath | None, isolation: Isolation
+        self,
+        preload: Iterable[str],
+        python: StrPath | None,
+        isolation: Isolation,
+        store: "Store | StrPath | None",
     ) -> None:
         self._preload = [] if isinstance(preload, str) else list(preload)
         if isinstance(preload, str) or not all(isinstance(it, str) for it in self._preload):
             raise UsageError(f"preload must be a list of module names, not {preload!r}")
         self._python, self._isolation = os.fspath(python or sys.executable), str(isolation)
+        self.store: _native.Store | None = None
+        if store is not None:
+            from sandcell._store import Store
+
+            self.store = (store if isinstance(store, Store) else Store(store))._native
 
     def start(self, *, single_use: bool = False) -> _native.Pool:
         package = os.path.dirname(os.path.abspath(__file__))
@@ -53,7 +66,8 @@ class Pool:
 
     It is safe to use from many threads. `preload` names modules to import once, in the template.
     `python` is any CPython 3.11 or later, whose packages scripts can import; the default is this
-    one. `isolation="auto"` takes the strongest mode whose whole set-up succeeds.
+    one. `isolation="auto"` takes the strongest mode whose whole set-up succeeds. With a `store`,
+    or the path of one, every run is recorded there.
     """
 
     # Whether to do without spare cells, as a host that opens one session can.
@@ -65,8 +79,10 @@ class Pool:
         preload: Iterable[str] = (),
         python: StrPath | None = None,
         isolation: Isolation = "auto",
+        store: "Store | StrPath | None" = None,
     ) -> None:
-        self._native = Recipe(preload, python, isolation).start(single_use=self._single_use)
+        recipe = Recipe(preload, python, isolation, store)
+        self._native, self._store = recipe.start(single_use=self._single_use), recipe.store
 
     @property
     def isolation(self) -> str:
@@ -79,15 +95,20 @@ class Pool:
         tools: Tools | None = None,
         policy: Policy | None = None,
         tool_style: ToolStyle = "mirror",
+        rollback: Rollback = None,
+        approver: Approver | None = None,
         budget: Budget | None = None,
     ) -> Session:
         """Open a session on a cell that no other has used.
 
         `tools` is a list of functions, or a dict of them by name. Scripts await all of them with
         `tool_style="async"`, none with `"blocking"`, and the `async def` ones with `"mirror"`.
+        `rollback="crash"` restores the variables to the start of a run whose cell died, and
+        `"error"` after any failed run. `approver(call)` says yes or no to calls under `ask` rules.
         Sessions that share a `budget` share the totals of the policy's rules.
         """
-        return Session(tools, policy, tool_style, budget)._open(self._native)
+        session = Session(tools, policy, tool_style, budget, approver, rollback)
+        return session._open(self._native, self._store)
 
     def close(self) -> None:
         """Kill every cell, and wait until nothing is left."""
@@ -114,7 +135,11 @@ def run(
     tools: Tools | None = None,
     policy: Policy | None = None,
     tool_style: ToolStyle = "mirror",
+    rollback: Rollback = None,
+    approver: Approver | None = None,
     budget: Budget | None = None,
+    verify: Verify | None = None,
+    reply: str | None = None,
     on_output: OnOutput | None = None,
     raise_on_error: bool = True,
 ) -> Result:
@@ -122,5 +147,19 @@ def run(
     global _shared
     with _shared_lock:
         pool = _shared = _shared or Pool()
-    with pool.session(tools=tools, policy=policy, tool_style=tool_style, budget=budget) as session:
-        return session.run(code, inputs=inputs, on_output=on_output, raise_on_error=raise_on_error)
+    with pool.session(
+        tools=tools,
+        policy=policy,
+        tool_style=tool_style,
+        rollback=rollback,
+        approver=approver,
+        budget=budget,
+    ) as session:
+        return session.run(
+            code,
+            inputs=inputs,
+            verify=verify,
+            reply=reply,
+            on_output=on_output,
+            raise_on_error=raise_on_error,
+        )

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
 from sandcell import _native
-from sandcell._errors import CellLost, LimitExceeded, RunError, ScriptError
+from sandcell._errors import CellLost, LimitExceeded, Rejected, RunError, ScriptError
 from sandcell._files import File, Image
+from sandcell._proposals import Proposal, staged
 from sandcell._tools import Tool, unpack_arguments
 from sandcell._values import Opaque
 
@@ -27,7 +28,7 @@ class Call:
         self.duration: float = duration
         """Seconds until it was answered, or the run ended."""
         self.outcome: str = how
-        """`ok`, `error`, `cancelled` or `unknown`; `refused` or `skipped` if it never ran."""
+        """`ok`, `error`, `cancelled` or `unknown`; if not run, `staged`, `refused` or `skipped`."""
         self.error: str | None = error
         """The exception that the script got, as `Name: message`."""
         self._source = outcome, index, None if is_request else tools.get(tool)
@@ -50,8 +51,8 @@ class Call:
 class Result:
     """What one script did."""
 
-    def __init__(self, outcome: _native.Outcome, tools: Sequence[Tool]) -> None:
-        self._outcome, self._tools = outcome, tools
+    def __init__(self, outcome: _native.Outcome, tools: Sequence[Tool], awaited: bool) -> None:
+        self._outcome, self._tools, self._awaited = outcome, tools, awaited
         try:
             value = outcome.value()
         except (TypeError, ValueError) as error:
@@ -102,6 +103,26 @@ class Result:
         tools = {tool.name: tool for tool in self._tools}
         return [Call(self._outcome, index, tools) for index in range(self._outcome.call_count())]
 
+    @cached_property
+    def proposals(self) -> list[Proposal]:
+        """The calls that it staged for a person to approve. Empty if the run failed."""
+        outcome, tools = self._outcome, self._tools
+        store, arguments = outcome.store(), outcome.proposal_arguments
+        return [
+            staged(store, id, tool, partial(arguments, index), tools, self._awaited)
+            for index, (id, tool) in enumerate(outcome.proposals())
+        ]
+
+    @property
+    def reply(self) -> str | None:
+        """The reply that was drafted with the script, if the run was accepted."""
+        return self._outcome.reply()
+
+    @property
+    def id(self) -> str | None:
+        """The run's id in the pool's store, if it has one."""
+        return self._outcome.id()
+
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write `files` beneath `folder`, each atomically, and return their paths."""
         paths = [Path(folder, name) for name in self.files]
@@ -133,6 +154,8 @@ def _error(result: Result, kind: str, message: str, traceback: str, name: str) -
     elif kind == "limit":
         error = LimitExceeded(message)
         error.limit = name
+    elif kind == "rejected":
+        error = Rejected(message)
     else:
         error = CellLost(message)
     error.result = result

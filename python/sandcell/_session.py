@@ -3,15 +3,17 @@
 import threading
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
-from sandcell import _native
+from sandcell import _native, _threads
 from sandcell._dispatch import Dispatcher
 from sandcell._errors import PolicyError, UsageError
 from sandcell._policy import Budget, Policy
 from sandcell._result import Result
 from sandcell._tools import Tool, Tools, ToolStyle, check_style, gather_tools
+from sandcell._verify import Approver, Verify, awaited, is_awaitable, objection, words
 
+Rollback: TypeAlias = Literal["crash", "error"] | None
 OnOutput: TypeAlias = Callable[[Literal["stdout", "stderr"], str], object]
 
 _DEFAULT_POLICY = Policy()
@@ -28,23 +30,39 @@ class BaseSession:
         policy: Policy | None,
         tool_style: ToolStyle,
         budget: Budget | None,
+        approver: Approver | None,
+        rollback: Rollback,
     ) -> None:
         if not isinstance(policy, Policy | None):
             raise PolicyError(f"policy must be a Policy, not {policy!r}; Policy.load reads a file")
         if not isinstance(budget, Budget | None):
             raise PolicyError(f"budget must be a Budget, not {budget!r}")
+        if rollback not in (None, "crash", "error"):
+            raise UsageError(f"rollback must be None, 'crash' or 'error', not {rollback!r}")
+        if not (approver is None or callable(approver)):
+            raise UsageError(f"approver must be a function that takes a call, not {approver!r}")
+        self._approver, self._rollback = approver, rollback
         self._style = check_style(tool_style)
         self._tools = gather_tools(tools, tool_style)
         self._policy, self._budget = policy or _DEFAULT_POLICY, budget
         self._running: Dispatcher | None = None
 
-    def _make_engine(self, pool: _native.Pool) -> _native.Engine:
+    def _make_engine(self, pool: _native.Pool, store: _native.Store | None) -> _native.Engine:
         budget = self._budget._native if self._budget else None
-        return _native.Engine(pool, self._policy._native, budget, [it.spec for it in self._tools])
+        attended, specs = self._approver is not None, [tool.spec for tool in self._tools]
+        return _native.Engine(
+            pool, self._policy._native, budget, self._rollback, attended, store, specs
+        )
 
-    def _check_not_inside(self) -> None:
+    def _check_run(self, verify: Verify | None, reply: str | None) -> None:
+        if not (verify is None or callable(verify)):
+            raise UsageError(f"verify must be a function that takes a result, not {verify!r}")
+        if not (reply is None or isinstance(reply, str)):
+            raise UsageError(f"reply must be text, not {type(reply).__name__}")
         if self._running in enclosing_runs.get():
-            raise UsageError("a tool cannot run a script in its own session; open another")
+            raise UsageError(
+                "a tool or a check cannot run a script in its own session; open another"
+            )
 
     def _start(
         self,
@@ -71,19 +89,36 @@ class BaseSession:
             raise UsageError(f"the inputs cannot reach the script: {error}") from None
 
 
-def conclude(outcome: _native.Outcome, tools: list[Tool], raise_on_error: bool) -> Result:
-    result = Result(outcome, tools)
-    if raise_on_error and result.error:
-        raise result.error
+def conclude(result: Result, cause: Exception | None, raise_on_error: bool) -> Result:
+    if result.error:
+        result.error.__cause__ = cause
+        if raise_on_error:
+            raise result.error
     return result
+
+
+def _verify(verify: Verify, candidate: Result) -> tuple[str | None, Exception | None]:
+    """The check's objection, and the exception behind it."""
+    if candidate.error:
+        return None, None
+    try:
+        answer: Any = verify(candidate)
+        if is_awaitable(answer):
+            import asyncio
+
+            loop = _threads.background_loop()
+            answer = asyncio.run_coroutine_threadsafe(awaited(answer), loop).result()
+    except Exception as error:
+        return words(error), error
+    return objection(answer), None
 
 
 class Session(BaseSession):
     """A series of runs whose variables persist. `Pool.session` makes one."""
 
-    def _open(self, pool: _native.Pool) -> Self:
+    def _open(self, pool: _native.Pool, store: _native.Store | None) -> Self:
         self._turn = threading.Lock()
-        self._engine = self._make_engine(pool)
+        self._engine = self._make_engine(pool, store)
         self._engine.prepare()
         return self
 
@@ -93,6 +128,8 @@ class Session(BaseSession):
         *,
         inputs: Mapping[str, object] | None = None,
         tools: Tools | None = None,
+        verify: Verify | None = None,
+        reply: str | None = None,
         on_output: OnOutput | None = None,
         raise_on_error: bool = True,
     ) -> Result:
@@ -101,13 +138,16 @@ class Session(BaseSession):
         `inputs` become variables. `tools` are added for this run alone. `on_output(stream, text)`
         gets what is printed as it comes. A failed run raises a `RunError`, unless
         `raise_on_error` is false. Ctrl-C, or an exception from `on_output`, stops the script.
+
+        If the script succeeds, `verify(result)` sees its files and proposals. They and `reply` are
+        released if it returns `None` or `True`, and discarded if it raises or returns `False`.
         """
-        self._check_not_inside()
+        self._check_run(verify, reply)
         engine, own = self._engine, gather_tools(tools, self._style)
         available = self._tools + own
         with self._turn:
             engine.prepare()
-            self._running = dispatcher = Dispatcher(available, None)
+            self._running = dispatcher = Dispatcher(available, self._approver, None)
             token = enclosing_runs.set((*enclosing_runs.get(), dispatcher))
             try:
                 self._start(engine, code, inputs, own)
@@ -118,7 +158,14 @@ class Session(BaseSession):
                         dispatcher.cancel(event)
                     elif on_output:
                         on_output(*event)
-                outcome = engine.finish()
+                outcome, cause = None if verify else engine.finish_quickly(reply), None
+                if outcome is None:
+                    objected = None
+                    if verify:
+                        candidate = Result(engine.examine(), available, False)
+                        dispatcher.close()
+                        objected, cause = _verify(verify, candidate)
+                    outcome = engine.finish(reply, objected)
             except BaseException:
                 engine.abandon()
                 raise
@@ -126,7 +173,7 @@ class Session(BaseSession):
                 enclosing_runs.reset(token)
                 self._running = None
                 dispatcher.close()
-        return conclude(outcome, available, raise_on_error)
+        return conclude(Result(outcome, available, False), cause, raise_on_error)
 
     def close(self) -> None:
         """Destroy the cell. The results' files stay readable."""

@@ -4,10 +4,11 @@ import os
 import queue
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     import asyncio
+    from concurrent.futures import Future
 
 _T = TypeVar("_T")
 _IDLE_SECONDS = 30
@@ -49,6 +50,12 @@ def _work() -> None:
 def in_thread(function: Callable[[], _T]) -> "asyncio.Future[_T]":
     """Like `asyncio.to_thread`, but never queued behind the application's own work."""
     import asyncio
+
+    return asyncio.wrap_future(begin(function))
+
+
+def begin(function: Callable[[], _T], after: "Future[Any] | None" = None) -> "Future[_T]":
+    """Run `function` on a worker, once `after` is done. It cannot be cancelled."""
     from concurrent.futures import Future
 
     future: Future[_T] = Future()
@@ -56,12 +63,14 @@ def in_thread(function: Callable[[], _T]) -> "asyncio.Future[_T]":
 
     def job() -> None:
         try:
+            if after is not None:
+                after.exception()
             future.set_result(function())
         except BaseException as error:
             future.set_exception(error)
 
     submit(job)
-    return asyncio.wrap_future(future)
+    return future
 
 
 def background_loop() -> "asyncio.AbstractEventLoop":

@@ -68,6 +68,13 @@ pub const OUT: &str = "out";
 /// The most files and folders that a cell may hold.
 pub const MAX_FILES: u64 = 100_000;
 
+/// How often a cell asks to fork for one checkpoint.
+pub const CHECKPOINT_TRIES: u32 = 5;
+
+/// A checkpoint announces itself at the gate by `getpriority` with this, which the kernel has no
+/// use for. Every container's profile lets that call through.
+const PARK: i32 = i32::from_be_bytes(*b"park");
+
 /// How far past the disk limit the kernel lets a cell write. The host can then tell a cell that
 /// hit the limit from one that just fits.
 const DISK_SLACK: u64 = 64 << 10;

@@ -45,6 +45,11 @@ impl Inbox {
         Ok(count)
     }
 
+    /// Forgets what has come, to start on another stream.
+    pub fn clear(&mut self) {
+        *self = Self::new(self.max_head, self.max_body);
+    }
+
     /// The next whole frame's head and body, if one has arrived.
     pub fn take<Head: DeserializeOwned>(&mut self) -> Result<Option<(Head, Vec<u8>)>, Error> {
         let Some((prefix, rest)) = self.buffer[self.start..self.end].split_first_chunk::<PREFIX>()

@@ -23,6 +23,8 @@ pub enum ToCell {
         /// The exception, if the call failed.
         raised: Option<Raised>,
     },
+    /// Asks for a checkpoint, between runs. No body.
+    Checkpoint,
 }
 
 /// What a cell must know of its session.

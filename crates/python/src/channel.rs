@@ -6,7 +6,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, IntoRawFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -37,6 +37,8 @@ pub(crate) struct Channel {
     run: Mutex<Option<u64>>,
     mail: Mutex<Mail>,
     delivered: Condvar,
+    /// This process's child that holds the variables as they were before the present run.
+    checkpoint: Mutex<Option<i32>>,
     spinner: Spinner,
     /// Takes the replies that no thread is blocked on.
     on_reply: Py<PyAny>,
@@ -102,7 +104,12 @@ impl Channel {
 
     /// Waits for a run: its code, its inputs and its own tools.
     fn next_run(&self, py: Python<'_>) -> PyResult<(String, Reply, Vec<Tool>)> {
-        let order = self.wait(py, |mail| mail.orders.pop_front())?;
+        let order = loop {
+            match self.wait(py, |mail| mail.orders.pop_front())? {
+                (ToCell::Checkpoint, _) => py.detach(|| self.checkpoint()),
+                order => break order,
+            }
+        };
         let (ToCell::Run { run, code, tools: signatures }, body) = order else { leave() };
         py.detach(|| *self.run.lock() = Some(run));
         Ok((code, Reply { raised: None, body }, tools(signatures)))
@@ -186,6 +193,7 @@ impl Channel {
                 others: Vec::new(),
             }),
             delivered: Condvar::new(),
+            checkpoint: Mutex::new(None),
             spinner: Spinner::default(),
             on_reply,
         }
@@ -255,6 +263,17 @@ impl Channel {
         mail.inbox = Some(inbox);
         self.delivered.notify_all();
         true
+    }
+
+    fn checkpoint(&self) {
+        let mut child = self.checkpoint.lock();
+        *child = sandcell_confine::inside::checkpoint(self.stream.as_fd(), child.take());
+        if child.take_if(|pid| *pid == 0).is_some() {
+            // What the old channel had brought was for the process that this one replaces.
+            let mut mail = self.mail.lock();
+            mail.orders.clear();
+            mail.inbox.iter_mut().for_each(Inbox::clear);
+        }
     }
 
     fn deliver(&self, py: Python<'_>) -> PyResult<()> {

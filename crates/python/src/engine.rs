@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use sandcell::engine::{self, Answer, CallId, Event, ToolSpec};
-use sandcell::{Stream, Value};
+use sandcell::Stream;
+use sandcell::engine::{
+    self, Answer, CallId, Event, Rollback, Ruling, Settings, ToolSpec, Verdict,
+};
 use sandcell_protocol::Raised;
 
 use crate::codec::{self, Failure};
@@ -15,6 +17,7 @@ use crate::error::{patiently, raise};
 use crate::outcome::Outcome;
 use crate::policy::{Budget, Policy};
 use crate::pool::Pool;
+use crate::store::Store;
 
 /// A tool's name, whether it is awaited, its docstring, and its parameters.
 type Spec = (String, bool, String, Vec<String>);
@@ -34,10 +37,17 @@ impl Engine {
         pool: &Pool,
         policy: &Policy,
         budget: Option<&Budget>,
+        rollback: Option<&str>,
+        attended: bool,
+        store: Option<&Store>,
         tools: Vec<Spec>,
     ) -> PyResult<Self> {
         let budget = budget.map(|budget| budget.0.clone()).unwrap_or_default();
-        engine::Engine::new(&pool.0, &policy.0, budget, specs(tools)).map(Self).map_err(raise)
+        let rollback =
+            rollback.map(|when| if when == "error" { Rollback::Error } else { Rollback::Crash });
+        let settings =
+            Settings { budget, rollback, attended, store: store.map(|store| store.0.clone()) };
+        engine::Engine::new(&pool.0, &policy.0, settings, specs(tools)).map(Self).map_err(raise)
     }
 
     fn fileno(&self) -> RawFd {
@@ -85,12 +95,22 @@ impl Engine {
         py.detach(|| self.0.abandon());
     }
 
-    fn finish_quickly(&self) -> Option<Outcome> {
-        self.0.finish_quickly().map(Outcome)
+    fn examine(&self, py: Python<'_>) -> PyResult<Outcome> {
+        py.detach(|| self.0.examine()).map(Outcome).map_err(raise)
     }
 
-    fn finish(&self, py: Python<'_>) -> PyResult<Outcome> {
-        py.detach(|| self.0.finish()).map(Outcome).map_err(raise)
+    fn finish_quickly(&self, reply: Option<String>) -> Option<Outcome> {
+        self.0.finish_quickly(reply).map(Outcome)
+    }
+
+    fn finish(
+        &self,
+        py: Python<'_>,
+        reply: Option<String>,
+        objection: Option<String>,
+    ) -> PyResult<Outcome> {
+        let verdict = objection.map_or(Verdict::Accept(reply), Verdict::Reject);
+        py.detach(|| self.0.finish(verdict)).map(Outcome).map_err(raise)
     }
 
     fn close(&self) {
@@ -138,9 +158,17 @@ impl Call {
         codec::decode(py, &self.arguments)
     }
 
-    fn authorize(&self, arguments: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let arguments = Value::decode(&codec::encode(arguments, u64::MAX)?, u64::MAX);
-        Ok(self.engine.authorize(CallId(self.id), &arguments.map_err(Failure::Limit)?))
+    fn authorize(&self, arguments: &Bound<'_, PyAny>, schema: String) -> PyResult<&'static str> {
+        let arguments = codec::encode(arguments, self.engine.value_limit())?;
+        Ok(match self.engine.authorize(CallId(self.id), arguments, schema) {
+            Ruling::Answered => "answered",
+            Ruling::Allowed => "allowed",
+            Ruling::Ask => "ask",
+        })
+    }
+
+    fn proceed(&self, py: Python<'_>, approved: Option<bool>) -> bool {
+        py.detach(|| self.engine.proceed(CallId(self.id), approved))
     }
 
     fn succeed(&self, value: &Bound<'_, PyAny>) -> PyResult<()> {

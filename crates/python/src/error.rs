@@ -5,6 +5,7 @@ use sandcell::Error;
 
 pyo3::import_exception!(sandcell._errors, IsolationError);
 pyo3::import_exception!(sandcell._errors, PolicyError);
+pyo3::import_exception!(sandcell._errors, StoreError);
 pyo3::import_exception!(sandcell._errors, TemplateError);
 pyo3::import_exception!(sandcell._errors, UsageError);
 
@@ -17,6 +18,7 @@ pub(crate) fn raise(error: Error) -> PyErr {
         Error::Policy(message) => PolicyError::new_err(message),
         Error::Isolation(message) => IsolationError::new_err(message),
         Error::Template(message) => TemplateError::new_err(message),
+        Error::Store(message) => StoreError::new_err(message),
         Error::Usage(message) => UsageError::new_err(message),
         other => base::Error::new_err(other.to_string()),
     }

@@ -9,6 +9,7 @@ mod guest;
 mod outcome;
 mod policy;
 mod pool;
+mod store;
 
 #[pyo3::pymodule]
 mod _native {
@@ -21,6 +22,7 @@ mod _native {
         outcome::{File, Outcome},
         policy::{Budget, Policy},
         pool::Pool,
+        store::{Claim, Store},
     };
 
     #[pymodule_export]

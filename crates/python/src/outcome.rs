@@ -8,6 +8,7 @@ use pyo3::types::PyBytes;
 use sandcell::FailureKind;
 
 use crate::codec;
+use crate::store::Store;
 
 #[pyclass(frozen)]
 pub(crate) struct Outcome(pub sandcell::Outcome);
@@ -25,9 +26,35 @@ impl Outcome {
         let (kind, name) = match &failure.kind {
             FailureKind::Script { type_name, .. } => ("script", type_name.as_str()),
             FailureKind::Limit(limit) => ("limit", limit.name()),
+            FailureKind::Rejected => ("rejected", ""),
             _ => ("lost", ""),
         };
         Some((kind, &failure.message, &failure.traceback, name))
+    }
+
+    fn id(&self) -> Option<&str> {
+        self.0.id.as_deref()
+    }
+
+    fn reply(&self) -> Option<&str> {
+        self.0.reply.as_deref()
+    }
+
+    fn store(&self) -> Option<Store> {
+        self.0.store.clone().map(Store)
+    }
+
+    /// Each one's id and tool.
+    fn proposals(&self) -> Vec<(&str, &str)> {
+        self.0.proposals.iter().map(|it| (it.id.as_str(), it.tool.as_str())).collect()
+    }
+
+    fn proposal_arguments<'py>(
+        &self,
+        py: Python<'py>,
+        index: usize,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        codec::decode(py, &self.0.proposals[index].arguments)
     }
 
     fn stdout(&self) -> &str {

@@ -18,6 +18,9 @@ pub enum Error {
     /// The API was called in a way that cannot work.
     #[error("{0}")]
     Usage(String),
+    /// The store could not be read or written.
+    #[error("{0}")]
+    Store(String),
     /// The caller gave up waiting.
     #[error("interrupted")]
     Interrupted,

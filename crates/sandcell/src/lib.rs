@@ -36,7 +36,9 @@ mod tool;
 pub use error::{Error, Result};
 pub use files::File;
 pub use outcome::{Call, CallOutcome, Failure, FailureKind, Outcome, State, Stream};
-pub use policy::{Budget, Limit, Limits, Mode, Policy, PolicyBuilder, Rule, Secret};
+#[doc(hidden)]
+pub use policy::Budget;
+pub use policy::{Limit, Limits, Mode, Policy, PolicyBuilder, Rule, Secret};
 pub use pool::{Pool, PoolBuilder};
 pub use sandcell_confine::Isolation;
 pub use sandcell_protocol::{Kind, Value};

@@ -31,9 +31,30 @@ pub struct Outcome {
     pub(crate) value: Vec<u8>,
     /// Things that a model should know, which did not fail the run.
     pub(crate) notes: Vec<String>,
+    /// Its id in the store, if the session has one.
+    #[doc(hidden)]
+    pub id: Option<String>,
+    #[doc(hidden)]
+    pub reply: Option<String>,
+    #[doc(hidden)]
+    pub proposals: Vec<sandcell_store::Staged>,
+    /// Where the proposals are, once they are released.
+    #[doc(hidden)]
+    pub store: Option<sandcell_store::Store>,
 }
 
 impl Outcome {
+    /// Makes it a failure, which has nothing to release.
+    pub(crate) fn fail(&mut self, failure: Failure) {
+        (self.failure, self.reply, self.value) = (Some(failure), None, Vec::new());
+        self.files.clear();
+        self.proposals.clear();
+    }
+
+    pub(crate) fn failed_as(&self, kind: &FailureKind) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.kind == *kind)
+    }
+
     /// The value of its last expression; `None` if it has none, or failed.
     pub fn value(&self) -> Value {
         Value::decode(&self.value, u64::MAX).unwrap_or_default()
@@ -69,6 +90,12 @@ pub struct Failure {
     pub traceback: String,
 }
 
+impl Failure {
+    pub(crate) fn plain(kind: FailureKind, message: String) -> Self {
+        Self { kind, message, traceback: String::new() }
+    }
+}
+
 /// The kinds of [`Failure`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -85,6 +112,8 @@ pub enum FailureKind {
     Limit(Limit),
     /// The cell crashed, or broke the protocol.
     CellLost,
+    /// The host's verification refused the outcome.
+    Rejected,
     /// The host stopped the run.
     Cancelled,
 }
@@ -96,15 +125,18 @@ pub enum State {
     /// They are as the script left them.
     #[default]
     Kept,
+    /// They are as they were before the script.
+    RolledBack,
     /// The cell died, during this run or before it. The session goes on in a fresh one.
     Lost,
 }
 
 impl State {
-    /// `"kept"` or `"lost"`.
+    /// `"kept"`, `"rolled_back"` or `"lost"`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Kept => "kept",
+            Self::RolledBack => "rolled_back",
             Self::Lost => "lost",
         }
     }
@@ -135,6 +167,9 @@ pub struct Call {
     pub error: Option<String>,
     pub(crate) arguments: Option<Arc<Vec<u8>>>,
     pub(crate) is_request: bool,
+    /// Kept only for a store, and only if it is small.
+    pub(crate) result: Option<Vec<u8>>,
+    pub(crate) result_size: u64,
 }
 
 impl Call {
@@ -163,6 +198,8 @@ pub enum CallOutcome {
     Ok,
     /// The tool raised an exception.
     Error,
+    /// The tool has not run: the call became a proposal.
+    Staged,
     /// The tool never ran: the policy forbade the call, or its arguments were wrong.
     Refused,
     /// The tool never ran: the script withdrew the call, or the run ended, while it was queued.
@@ -179,6 +216,7 @@ impl CallOutcome {
         match self {
             Self::Ok => "ok",
             Self::Error => "error",
+            Self::Staged => "staged",
             Self::Refused => "refused",
             Self::Skipped => "skipped",
             Self::Cancelled => "cancelled",

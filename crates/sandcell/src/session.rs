@@ -3,9 +3,9 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
-use crate::engine::{Answer, CallId, Engine, Event};
+use crate::engine::{Answer, CallId, Engine, Event, Ruling, Settings, Verdict};
 use crate::{
-    Arguments, Budget, Error, Outcome, Policy, Pool, Result, Stream, Tool, ToolError, Value,
+    Arguments, Error, Mode, Outcome, Policy, Pool, Result, Stream, Tool, ToolError, Value,
 };
 
 type OnOutput<'a> = dyn FnMut(Stream, &str) + 'a;
@@ -51,8 +51,16 @@ impl<'a, Text: AsRef<str> + ?Sized> From<&'a Text> for Script<'a> {
 
 impl Session {
     pub(crate) fn open(pool: &Pool, policy: &Policy, tools: Vec<Tool>) -> Result<Self> {
+        let staged =
+            |tool: &&Tool| policy.rule_for(&tool.spec.name, Mode::Allow).mode() == Mode::Stage;
+        if let Some(Tool { spec, .. }) = tools.iter().find(staged) {
+            return Err(Error::Policy(format!(
+                "the rule for {:?} is \"stage\", and only a Python host can approve proposals",
+                spec.name
+            )));
+        }
         let specs = tools.iter().map(|tool| tool.spec.clone()).collect();
-        let engine = Engine::new(pool, policy, Budget::new(), specs)?;
+        let engine = Engine::new(pool, policy, Settings::default(), specs)?;
         engine.prepare(Some(&mut || true))?;
         Ok(Self { engine, tools })
     }
@@ -85,7 +93,7 @@ impl Session {
                 }
                 // A thread cannot be stopped, so the call runs on.
                 Some(Event::Cancel(_)) | None => {}
-                Some(Event::Ended) => return self.engine.finish(),
+                Some(Event::Ended) => return self.engine.finish(Verdict::Accept(None)),
             }
         }
     }
@@ -111,7 +119,10 @@ fn serve(engine: &Engine, id: CallId, tool: &Tool, arguments: &[u8], guarded: bo
             }
             named.extend(arguments.get(position, name).map(|value| (name.as_str(), value.clone())));
         }
-        if !engine.authorize(id, &named.into_iter().collect()) {
+        let named = Value::from_iter(named).encode(u64::MAX).unwrap_or_default();
+        if engine.authorize(id, named, String::new()) != Ruling::Allowed
+            || !engine.proceed(id, None)
+        {
             return;
         }
     }

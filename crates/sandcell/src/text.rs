@@ -79,16 +79,22 @@ fn closing(outcome: &Outcome) -> String {
         sentences
             .push(format!("{} shown.", counted(outcome.images.len(), "image was", "images were")));
     }
+    let staged = calls(outcome, &[CallOutcome::Staged]);
     if outcome.failure.is_some() {
         sentences.push(match outcome.state {
             State::Kept => "Variables are kept.".into(),
+            State::RolledBack => "Variables are as they were before this script.".into(),
             State::Lost => "Variables are lost; the next script starts afresh.".into(),
         });
         let ran = [CallOutcome::Ok, CallOutcome::Error];
         sentences.extend(calls(outcome, &ran).map(|calls| format!("{calls} had already run.")));
         let begun = [CallOutcome::Unknown, CallOutcome::Cancelled];
         sentences.extend(calls(outcome, &begun).map(|calls| format!("{calls} may have run.")));
+        sentences.extend(staged.map(|calls| format!("Staged and now discarded: {calls}.")));
         sentences.push("No files were released.".into());
+    } else {
+        let waiting = |calls| format!("Staged for a person to approve, and not applied: {calls}.");
+        sentences.extend(staged.map(waiting));
     }
     sentences.join(" ")
 }

@@ -1,8 +1,71 @@
 //! Internal to sandcell: runs, proposals and the audit log, in SQLite.
+//!
+//! Several processes may share a store. Whatever is `running` names a lock that its process holds,
+//! and the kernel drops that lock at death, so a reader can tell that the outcome is `unknown`.
 
+mod audit;
+mod database;
+mod error;
+mod fork;
+mod locks;
+mod payload;
+mod proposals;
 mod record;
+mod recording;
+mod runs;
+mod schema;
+mod upkeep;
 
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use ring::rand::{SecureRandom, SystemRandom};
+
+pub use audit::AuditEntry;
+pub use error::Error;
+pub use payload::Payload;
+pub use proposals::{Claim, Ending, Proposal};
 pub use record::{CallRecord, FileRecord, RunEnd, RunStart, Staged};
+pub use runs::{Call, File, Filter, Run, Summary};
 
 /// The longest payload that is kept whole, other than a proposal's.
 pub const MAX_PAYLOAD: usize = 64 << 10;
+
+/// A handle on a store. Its clones share one connection.
+#[derive(Debug, Clone)]
+pub struct Store {
+    database: Arc<database::Database>,
+    locks: Arc<locks::Locks>,
+    payloads: bool,
+}
+
+impl Store {
+    /// Opens the file, creating or migrating it if need be. Without `payloads`, what runs read,
+    /// print and return is left out.
+    pub fn open(path: &Path, payloads: bool) -> Result<Self, Error> {
+        let (database, locks) = database::Database::open(path)?;
+        Ok(Self { database: Arc::new(database), locks: Arc::new(locks), payloads })
+    }
+
+    /// A store that only this process can see, for the proposals of a session that has no other.
+    pub fn in_memory() -> Result<Self, Error> {
+        let database = Arc::new(database::Database::in_memory()?);
+        Ok(Self { database, locks: Arc::default(), payloads: false })
+    }
+}
+
+/// A random id of 16 hexadecimal digits.
+pub fn new_id() -> String {
+    let mut bytes = [0; 8];
+    SystemRandom::new().fill(&mut bytes).expect("the kernel gives random bytes");
+    payload::hex(&bytes)
+}
+
+fn micros(duration: Duration) -> i64 {
+    duration.as_micros().try_into().unwrap_or(i64::MAX)
+}
+
+fn timestamp(time: SystemTime) -> i64 {
+    micros(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
+}

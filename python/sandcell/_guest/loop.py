@@ -8,6 +8,7 @@ import contextvars
 import os
 import selectors
 import threading
+import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from types import TracebackType
@@ -45,6 +46,17 @@ def cancel_tasks() -> None:
     if _loop is not None and not _loop.is_closed():
         while tasks := asyncio.all_tasks(_loop):
             _cancel(_loop, tasks)
+        _dismiss_workers(_loop)
+
+
+def _dismiss_workers(loop: Any) -> None:
+    """Idle threads of `to_thread` would stand in the way of a checkpoint."""
+    if executor := loop._default_executor:
+        loop._default_executor = None
+        executor.shutdown(wait=False, cancel_futures=True)
+        until = time.monotonic() + 0.05
+        for thread in executor._threads:
+            thread.join(max(0, until - time.monotonic()))
 
 
 def discard() -> None:

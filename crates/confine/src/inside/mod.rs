@@ -5,6 +5,7 @@
 
 mod anchor;
 pub mod cell;
+mod checkpoint;
 mod keeper;
 mod landlock;
 mod namespaces;
@@ -13,6 +14,7 @@ mod template;
 mod view;
 
 pub use cell::{Cell, Sealed};
+pub use checkpoint::checkpoint;
 pub use keeper::keep;
 pub use template::Template;
 

@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicI32, Ordering};
 
 use rustix::fs::{self, CWD, Mode, OFlags};
 use rustix::io::Errno;
@@ -16,7 +17,9 @@ use crate::{Isolation, WORK, tree};
 #[derive(Debug)]
 pub struct Cell {
     id: u64,
-    group: Group,
+    /// Its first process, or the checkpoint that took over from it.
+    leader: AtomicI32,
+    anchor: i32,
     isolation: Isolation,
     landlock_abi: i32,
     /// As the cell sees it, which without namespaces is also as the host does.
@@ -58,8 +61,8 @@ impl Cell {
             _ => PathBuf::from(WORK),
         };
         let work = tree::open_folder(&root, &work)?;
-        let group = Group::new(pid, anchor);
-        let cell = Self { id, group, isolation, landlock_abi, folder, root, work, gate };
+        let leader = AtomicI32::new(pid);
+        let cell = Self { id, leader, anchor, isolation, landlock_abi, folder, root, work, gate };
         Ok((cell, Streams { channel: channel.into(), output: [stdout.into(), stderr.into()] }))
     }
 
@@ -70,7 +73,12 @@ impl Cell {
 
     /// Its processes.
     pub fn group(&self) -> Group {
-        self.group
+        Group::new(self.leader.load(Ordering::SeqCst), self.anchor)
+    }
+
+    /// Makes another of its processes the first.
+    pub fn promote(&self, pid: i32) {
+        self.leader.store(pid, Ordering::SeqCst);
     }
 
     /// How it is confined.

@@ -5,6 +5,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 
 use super::{Cell, metadata};
 use crate::sys;
@@ -32,6 +33,8 @@ pub enum Wish {
     Process,
     /// This many bytes of shared memory.
     SharedMemory(u64),
+    /// To be the cell's checkpoint, with a channel of its own at this descriptor.
+    Park(u32),
 }
 
 impl AsFd for Gate {
@@ -58,6 +61,7 @@ impl Gate {
             libc::SYS_clone => Wish::Process,
             #[cfg(target_arch = "x86_64")]
             libc::SYS_fork | libc::SYS_vfork => Wish::Process,
+            libc::SYS_getpriority => Wish::Park(arguments[1] as u32),
             libc::SYS_mmap => Wish::SharedMemory(arguments[1]),
             _ => {
                 let group = cell.group();
@@ -86,6 +90,22 @@ impl Gate {
     /// Lets the call go on.
     pub fn allow(&self, request: Request) {
         self.answer(request.id, 0, true);
+    }
+
+    /// Answers by putting one end of a new channel at `descriptor`. Returns the other end.
+    pub fn hand_channel(&self, request: Request, descriptor: u32) -> io::Result<UnixStream> {
+        let handed = UnixStream::pair().and_then(|(ours, theirs)| {
+            let mut addition = libc::seccomp_notif_addfd {
+                id: request.id,
+                flags: (libc::SECCOMP_ADDFD_FLAG_SETFD | libc::SECCOMP_ADDFD_FLAG_SEND) as u32,
+                srcfd: theirs.as_raw_fd() as u32,
+                newfd: descriptor,
+                newfd_flags: libc::O_CLOEXEC as u32,
+            };
+            self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition)?;
+            ours.set_nonblocking(true).map(|()| ours)
+        });
+        handed.inspect_err(|_| self.refuse(request))
     }
 
     /// Fails the call as the kernel would for lack of resources.

@@ -21,13 +21,15 @@ pub struct Meter {
     shared: HashMap<u64, u64>,
     /// Without a gate, mappings come unannounced.
     gated: bool,
+    /// The last proportional count: until when it is used, the rough count then, and itself.
+    exact: Option<(Instant, u64, u64)>,
 }
 
 impl Meter {
     /// Takes what the spare cell `pid` holds now as the baseline.
     pub fn new(pid: i32, gated: bool) -> io::Result<Self> {
         let baseline = processes::inspect(pid)?.map_or(0, |(_, status)| private(&status));
-        Ok(Self { baseline, announced: Vec::new(), shared: HashMap::new(), gated })
+        Ok(Self { baseline, announced: Vec::new(), shared: HashMap::new(), gated, exact: None })
     }
 
     /// Notes that the cell is about to map this much shared memory.
@@ -48,14 +50,21 @@ impl Meter {
             return Ok(rough);
         }
         // Forks share pages, which the sum above counts once for each. The proportional count is
-        // right, but takes milliseconds.
-        let mut exact = shared;
-        for (folder, status) in &living {
-            let rollup = processes::read(&format!("{folder}/smaps_rollup"))?;
-            let kib = |text, name| field(text, name).unwrap_or(0) << 10;
-            let own = kib(&rollup, "Pss_Anon:") + kib(&rollup, "SwapPss:") + kib(status, "VmPTE:");
-            exact = exact.saturating_add(own);
+        // right, but takes milliseconds, so for a while growth is added to the last one.
+        if let Some((until, was_rough, was_exact)) = self.exact
+            && let estimate = was_exact + rough.saturating_sub(was_rough)
+            && estimate <= limit
+            && Instant::now() < until
+        {
+            return Ok(estimate);
         }
+        let start = Instant::now();
+        let mut exact = proportional(&living)?.saturating_add(shared);
+        if exact > limit {
+            // A fork that ends between two readings has its share counted twice.
+            exact = proportional(&living)?.saturating_add(shared);
+        }
+        self.exact = Some((Instant::now() + start.elapsed() * 8, rough, exact));
         Ok(exact.min(rough))
     }
 
@@ -84,6 +93,14 @@ impl Meter {
         self.announced.retain(|(when, _)| when.elapsed() < SETTLING);
         Ok(self.shared.values().fold(0, |sum, bytes| sum.saturating_add(*bytes)))
     }
+}
+
+fn proportional(living: &[(String, String)]) -> io::Result<u64> {
+    living.iter().try_fold(0, |sum, (folder, status)| {
+        let rollup = processes::read(&format!("{folder}/smaps_rollup"))?;
+        let kib = |text, name| field(text, name).unwrap_or(0) << 10;
+        Ok(sum + kib(&rollup, "Pss_Anon:") + kib(&rollup, "SwapPss:") + kib(status, "VmPTE:"))
+    })
 }
 
 fn private(status: &str) -> u64 {

@@ -62,16 +62,41 @@ impl Group {
         }
     }
 
-    /// Kills every process but the first.
-    pub fn kill_others(self) -> io::Result<()> {
+    /// Kills every process but the `spared`, and leaves those stopped.
+    pub fn kill_all_but(self, spared: &[i32]) -> io::Result<()> {
         // While they are stopped, none can fork after the list is made.
         self.stop();
-        let members = self.members();
-        for pid in members.iter().flatten().filter(|pid| **pid != self.leader) {
-            let _ = process::kill_process(sys::pid(*pid)?, Signal::KILL);
+        self.members()?
+            .into_iter()
+            .filter(|pid| !spared.contains(pid))
+            .for_each(|pid| self.kill_one(pid));
+        Ok(())
+    }
+
+    /// Kills one process, if it is the cell's.
+    pub fn kill_one(self, pid: i32) {
+        self.signal_one(pid, Signal::KILL);
+    }
+
+    /// Stops one process, if it is the cell's.
+    pub fn stop_one(self, pid: i32) {
+        self.signal_one(pid, Signal::STOP);
+    }
+
+    /// Lets one process run again, if it is the cell's.
+    pub fn resume_one(self, pid: i32) {
+        self.signal_one(pid, Signal::CONT);
+    }
+
+    fn signal_one(self, pid: i32, signal: Signal) {
+        if let Some(pid) = sys::pid(pid).ok().filter(|_| self.holds(pid)) {
+            let _ = process::kill_process(pid, signal);
         }
-        self.resume();
-        members.map(drop)
+    }
+
+    /// Whether a process is the cell's, and has not ended.
+    pub fn is_alive(self, pid: i32) -> bool {
+        self.holds(pid) && inspect(pid).is_ok_and(|found| found.is_some())
     }
 
     /// Whether a process or thread belongs to the cell.

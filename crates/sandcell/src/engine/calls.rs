@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::rules::Hold;
 use crate::room::{Claim, Room};
 use crate::{Call, CallOutcome, Limit, Limits};
 
@@ -24,7 +25,10 @@ struct Open {
     number: u64,
     target: Target,
     withdrawn: bool,
-    _room: Claim,
+    room: Arc<Claim>,
+    arguments: Arc<Vec<u8>>,
+    /// Its share of the budget, while it has been allowed and has not begun.
+    hold: Option<Hold>,
 }
 
 #[derive(Debug)]
@@ -93,9 +97,21 @@ impl Calls {
             outcome: CallOutcome::Skipped,
             error: None,
             arguments: kept.map(|_| arguments.clone()),
+            result: None,
+            result_size: 0,
             is_request: target == Target::Fetch,
         });
-        self.open.insert(index, Open { number, target, withdrawn: false, _room: claim });
+        self.open.insert(
+            index,
+            Open {
+                number,
+                target,
+                withdrawn: false,
+                room: Arc::new(claim),
+                arguments: arguments.clone(),
+                hold: None,
+            },
+        );
         self.by_number.insert(number, index);
         self.queue.insert(index, arguments);
         Ok(self.id(index))
@@ -119,6 +135,54 @@ impl Calls {
         Some((&self.record[index].tool, target))
     }
 
+    /// The room that a call's arguments take, for whoever holds them past its answer.
+    pub(super) fn claim(&self, id: CallId) -> Option<Arc<Claim>> {
+        Some(self.open.get(&self.index(id))?.room.clone())
+    }
+
+    pub(super) fn sent(&self, id: CallId) -> Option<Vec<u8>> {
+        Some(self.open.get(&self.index(id))?.arguments.to_vec())
+    }
+
+    /// An open call's index, and its record with the arguments whatever room is left.
+    pub(super) fn snapshot(&self, id: CallId) -> Option<(usize, Call)> {
+        let index = self.index(id);
+        let arguments = Some(self.open.get(&index)?.arguments.clone());
+        Some((index, Call { arguments, ..self.record[index].clone() }))
+    }
+
+    /// Notes that a dispatched call has not begun after all, until [`begin`](Self::begin).
+    pub(super) fn hold(&mut self, id: CallId, hold: Hold) {
+        let index = self.index(id);
+        if let Some(open) = self.open.get_mut(&index) {
+            open.hold = Some(hold);
+            self.record[index].outcome = CallOutcome::Skipped;
+        }
+    }
+
+    /// Returns `false` unless the call is being held.
+    pub(super) fn begin(&mut self, id: CallId) -> bool {
+        let index = self.index(id);
+        let Some(hold) = self.open.get_mut(&index).and_then(|open| open.hold.take()) else {
+            return false;
+        };
+        hold.spend();
+        self.record[index].outcome = CallOutcome::Unknown;
+        true
+    }
+
+    /// Keeps a call's result for the store, as far as there is room.
+    pub(super) fn keep_result(&mut self, id: CallId, result: &[u8]) {
+        let (index, size) = (self.index(id), result.len() as u64);
+        if self.open.contains_key(&index) {
+            self.record[index].result_size = size;
+            if result.len() <= sandcell_store::MAX_PAYLOAD && size <= self.record_room {
+                self.record_room -= size;
+                self.record[index].result = Some(result.to_vec());
+            }
+        }
+    }
+
     /// Notes that the script no longer waits for a call. Returns its id if a tool is running it.
     pub(super) fn withdraw(&mut self, number: u64) -> Option<CallId> {
         let index = self.by_number.remove(&number)?;
@@ -128,7 +192,11 @@ impl Calls {
         }
         let open = self.open.get_mut(&index)?;
         open.withdrawn = true;
-        (open.target != Target::Fetch).then(|| self.id(index))
+        let (held, is_tool) = (open.hold.is_some(), open.target != Target::Fetch);
+        if held {
+            self.settle(self.id(index), CallOutcome::Skipped, None);
+        }
+        is_tool.then(|| self.id(index))
     }
 
     /// Closes a call. Returns the cell's number for it, if the script still waits.

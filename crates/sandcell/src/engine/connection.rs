@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -34,6 +35,9 @@ pub(super) struct Connection {
     /// What the cell has yet to read from earlier runs, or from the opening.
     backlog: Outbox,
     wants_writing: bool,
+    /// The channel of the checkpoint that took over, if one has.
+    successor: Option<UnixStream>,
+    runs: u64,
 }
 
 impl Connection {
@@ -63,10 +67,11 @@ impl Connection {
             .map_err(io::Error::other)
             .step("open a cell")?;
         // The cell gets ready while the caller goes on. A failure shows at the first run.
-        let _ = backlog.flush(Channel(&lease));
+        let _ = backlog.flush(Channel(&lease.streams.channel));
 
         let inbox = Inbox::new(MAX_HEAD, MAX_IMAGE_BYTES.max(limits.value as usize));
-        let connection = Self { lease, poller, inbox, backlog, wants_writing: false };
+        let connection =
+            Self { lease, poller, inbox, backlog, wants_writing: false, successor: None, runs: 0 };
         let Self { lease: Lease { streams, .. }, poller, .. } = &connection;
         poller.add(&streams.channel, CHANNEL).step("watch a cell")?;
         for (token, pipe) in (0..).zip(&streams.output) {
@@ -80,7 +85,40 @@ impl Connection {
     }
 
     pub(super) fn begin(&mut self, deadline: Instant) {
+        self.runs += 1;
         self.lease.begin(deadline);
+    }
+
+    pub(super) fn has_run_once(&self) -> bool {
+        self.runs == 1
+    }
+
+    fn channel(&self) -> &UnixStream {
+        self.successor.as_ref().unwrap_or(&self.lease.streams.channel)
+    }
+
+    /// Replaces the checkpoint. The cell makes the new one while the caller goes on.
+    pub(super) fn checkpoint(&mut self) {
+        self.guard().drop_checkpoint();
+        // Nobody sends between runs, so the order must not be stuck behind other frames.
+        if self.guard().cell.gate().is_some() && self.backlog.is_empty() {
+            self.lease.expect_checkpoint();
+            let channel = Channel(self.successor.as_ref().unwrap_or(&self.lease.streams.channel));
+            let _ = self
+                .backlog
+                .push(&ToCell::Checkpoint, Vec::new())
+                .map(|()| self.backlog.flush(channel));
+        }
+    }
+
+    /// Lets the checkpoint take over, if there is one.
+    pub(super) fn roll_back(&mut self) -> bool {
+        let Some(channel) = self.guard().promote() else { return false };
+        self.poller.remove(self.channel());
+        let watched = self.poller.add(self.successor.insert(channel), CHANNEL);
+        self.inbox.clear();
+        (self.backlog, self.wants_writing) = (Outbox::default(), false);
+        watched.inspect_err(|_| self.guard().kill()).is_ok()
     }
 
     /// Sends what the run has to say, as far as the cell reads it, and passes on a wish to stop.
@@ -88,12 +126,15 @@ impl Connection {
         if run.take_interruption() {
             self.guard().interrupt();
         }
-        let channel = Channel(&self.lease);
+        if let Some(deadline) = run.clock.take_change() {
+            self.guard().set_deadline(deadline);
+        }
+        let channel = Channel(self.successor.as_ref().unwrap_or(&self.lease.streams.channel));
         let flushed = self.backlog.flush(channel).and_then(|()| run.flush(channel));
         // Any other failure means that the cell has closed its end, which reading will show.
         let blocked = flushed.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
         if std::mem::replace(&mut self.wants_writing, blocked) != blocked {
-            let _ = self.poller.want_writing(&self.lease.streams.channel, CHANNEL, blocked);
+            let _ = self.poller.want_writing(self.channel(), CHANNEL, blocked);
         }
     }
 
@@ -120,7 +161,7 @@ impl Connection {
 
     /// Returns whether there was anything to read.
     fn read_channel(&mut self, run: &mut Run) -> bool {
-        match self.inbox.fill(&self.lease.streams.channel) {
+        match self.inbox.fill(self.successor.as_ref().unwrap_or(&self.lease.streams.channel)) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
             Ok(0) | Err(_) => run.end(End::Died),
             Ok(_) => {}
@@ -167,7 +208,7 @@ impl Drop for Connection {
     fn drop(&mut self) {
         // A fork of the host shares the poller, and must leave it as it is.
         if self.lease.is_ours() {
-            self.poller.remove(&self.lease.streams.channel);
+            self.poller.remove(self.channel());
             self.lease.streams.output.iter().for_each(|pipe| self.poller.remove(pipe));
         }
     }
@@ -175,11 +216,11 @@ impl Drop for Connection {
 
 /// Writes without the SIGPIPE that would end a host that does not ignore it.
 #[derive(Clone, Copy)]
-struct Channel<'a>(&'a Lease);
+struct Channel<'a>(&'a UnixStream);
 
 impl io::Write for Channel<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        Ok(rustix::net::send(&self.0.streams.channel, bytes, SendFlags::NOSIGNAL)?)
+        Ok(rustix::net::send(self.0, bytes, SendFlags::NOSIGNAL)?)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -14,7 +14,11 @@ pub(super) fn start(engine: &Engine, run: &mut Run, id: CallId, arguments: Arc<V
         let mut claim = engine.0.room.claim();
         let answer = match (parse(&arguments, deadline), &engine.0.http) {
             (Some((request, deadline)), Some(client)) => {
-                answer(client.fetch(request, deadline, &mut claim), claim.limit())
+                let reads = ["GET", "HEAD"].contains(&request.method.as_str());
+                match if reads { Ok(()) } else { engine.record_intent(id, None) } {
+                    Ok(()) => answer(client.fetch(request, deadline, &mut claim), claim.limit()),
+                    Err(refusal) => refusal,
+                }
             }
             _ => Answer::refusal("TypeError", "malformed request".into()),
         };

@@ -19,28 +19,35 @@ mod connection;
 mod fetch;
 mod mounts;
 mod output;
+mod record;
+mod rules;
 mod run;
 mod toolbox;
+mod transaction;
 mod verdict;
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use sandcell_protocol::{self as protocol, Raised, Spinner, ToCell};
+use sandcell_store::{RunStart, Store, new_id};
 
 use crate::error::Step;
 use crate::files::Ledger;
 use crate::poller::Poller;
 use crate::pool::Patience;
 use crate::room::Room;
-use crate::{Budget, Error, Outcome, Policy, Pool, Result, Stream, Value, http};
+use crate::{Budget, CallOutcome, Error, Outcome, Policy, Pool, Result, Stream, http};
 pub use calls::CallId;
 use connection::Connection;
+pub use rules::Ruling;
 use run::Run;
 pub use toolbox::ToolSpec;
 use toolbox::Toolbox;
+use transaction::Pending;
+pub use transaction::Verdict;
 
 /// The longest script, in bytes.
 const MAX_CODE: usize = 16 << 20;
@@ -58,7 +65,7 @@ pub enum Event {
         tool: usize,
         /// A well-formed value within the limits, which should be `(args, kwargs)`.
         arguments: Arc<Vec<u8>>,
-        /// Whether the tool may run only once [`Engine::authorize`] agrees.
+        /// Whether the tool may run only after [`Engine::authorize`] and [`Engine::proceed`].
         guarded: bool,
     },
     /// The script no longer waits for this call, which must still be answered.
@@ -76,6 +83,8 @@ pub enum Answer {
     Error(Raised, Vec<u8>),
     /// The tool did not run, and the script gets this exception.
     Refusal(Raised),
+    /// The call was staged, and this is its encoded receipt.
+    Receipt(Vec<u8>),
     /// The tool was stopped after an [`Event::Cancel`].
     Cancelled,
 }
@@ -96,6 +105,28 @@ fn raised(name: &str, message: String) -> Raised {
     Raised { name: name.into(), base: name.into(), message }
 }
 
+/// When a session's variables go back to how they were at the start of a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rollback {
+    /// When the cell died, or had to be killed.
+    Crash,
+    /// After any run that failed or was rejected.
+    Error,
+}
+
+/// A session's options other than its policy and tools.
+#[derive(Debug, Default)]
+pub struct Settings {
+    /// What its rules' totals count against.
+    pub budget: Budget,
+    /// When to roll back, if ever.
+    pub rollback: Option<Rollback>,
+    /// Whether the driver has a person to ask.
+    pub attended: bool,
+    /// Where its runs are recorded.
+    pub store: Option<Store>,
+}
+
 /// One session. Clones are handles to it, for the threads that answer calls.
 #[derive(Debug, Clone)]
 pub struct Engine(Arc<Shared>);
@@ -104,7 +135,11 @@ pub struct Engine(Arc<Shared>);
 struct Shared {
     pool: Pool,
     policy: Policy,
-    budget: Budget,
+    settings: Settings,
+    /// The session's id and its policy's review, for the store.
+    identity: OnceLock<(String, String)>,
+    /// Held while a run is being ended.
+    ending: Mutex<()>,
     tools: Arc<Toolbox>,
     http: Option<http::Client>,
     /// Outlasts runs, as requests and their buffers can.
@@ -118,6 +153,7 @@ struct Shared {
 struct State {
     connection: Option<Connection>,
     run: Option<Run>,
+    pending: Option<Pending>,
     ledger: Ledger,
     /// The cell died between runs, which the next outcome must tell.
     lost: bool,
@@ -126,11 +162,18 @@ struct State {
 
 impl Engine {
     /// A session that has no cell yet.
-    pub fn new(pool: &Pool, policy: &Policy, budget: Budget, tools: Vec<ToolSpec>) -> Result<Self> {
+    pub fn new(
+        pool: &Pool,
+        policy: &Policy,
+        settings: Settings,
+        tools: Vec<ToolSpec>,
+    ) -> Result<Self> {
         Ok(Self(Arc::new(Shared {
             pool: pool.clone(),
             policy: policy.clone(),
-            budget,
+            settings,
+            identity: OnceLock::new(),
+            ending: Mutex::default(),
             tools: Arc::new(Toolbox::new(tools, policy, None)?),
             http: policy.allows_network().then(|| http::Client::new(policy)).transpose()?,
             room: Room::new(policy.limits().value),
@@ -151,13 +194,21 @@ impl Engine {
         let Shared { pool, policy, tools, poller, state, .. } = &*self.0;
         pool.check_owner()?;
         {
-            let mut state = state.lock();
+            let state = &mut *state.lock();
             state.check_idle()?;
-            if state.connection.take_if(|connection| connection.guard().status().dead).is_some() {
-                state.lost = true;
-            }
-            if state.connection.is_some() {
-                return Ok(true);
+            if let Some(connection) = &mut state.connection {
+                if connection.guard().status().dead && patience.is_none() {
+                    return Ok(false);
+                }
+                // The checkpoint of a cell that died between runs has all of its variables.
+                if connection.guard().status().dead && connection.roll_back() {
+                    self.checkpoint(connection);
+                }
+                let settled = connection.guard().checkpoint_settled(patience.is_some());
+                if !connection.guard().status().dead {
+                    return Ok(settled);
+                }
+                (state.connection, state.lost) = (None, true);
             }
             if patience.is_none() && !(state.ledger.is_empty() && policy.mounts().is_empty()) {
                 return Ok(false);
@@ -169,8 +220,7 @@ impl Engine {
         let mut state = state.lock();
         state.check_idle()?;
         if !state.ledger.is_empty() {
-            let restored =
-                state.ledger.restore(connection.guard().cell.work(), std::time::SystemTime::now());
+            let restored = state.ledger.restore(connection.guard().cell.work(), SystemTime::now());
             restored.step("give the session's files to a fresh cell")?;
         }
         state.connection = Some(connection);
@@ -183,7 +233,7 @@ impl Engine {
             let fix = "pass data as an input or a mount instead";
             return Err(Error::Usage(format!("the script is longer than 16 MiB; {fix}")));
         }
-        let Shared { policy, room, state, .. } = &*self.0;
+        let Shared { policy, settings, room, state, .. } = &*self.0;
         let (toolbox, signatures) = if tools.is_empty() {
             (self.0.tools.clone(), Vec::new())
         } else {
@@ -196,7 +246,8 @@ impl Engine {
         let Some(connection) = &mut state.connection else {
             return Err(Error::Usage("the session has no cell".into()));
         };
-        let run = state.run.insert(Run::new(policy, toolbox, room.clone()));
+        let run = state.run.insert(Run::new(policy, toolbox, room.clone(), settings.attended));
+        run.start = settings.store.is_some().then(|| self.run_start(&code, &inputs, run.began));
         connection.begin(run.deadline());
         run.send(&ToCell::Run { run: run.token(), code, tools: signatures }, inputs);
         connection.flush(run);
@@ -236,10 +287,40 @@ impl Engine {
         }
     }
 
-    /// Holds a guarded call to its rule, given a dict of its validated arguments. If it may not
-    /// run, this answers it and returns `false`.
-    pub fn authorize(&self, id: CallId, arguments: &Value) -> bool {
-        self.with_run(|run| run.authorize(id, arguments, &self.0.budget)).unwrap_or(false)
+    /// Holds a guarded call to its rule. `arguments` is the encoded dict of what the tool would
+    /// get, and `schema` identifies the tool's parameters.
+    pub fn authorize(&self, id: CallId, arguments: Vec<u8>, schema: String) -> Ruling {
+        let budget = &self.0.settings.budget;
+        self.with_run(|run| run.authorize(id, arguments, schema, budget))
+            .unwrap_or(Ruling::Answered)
+    }
+
+    /// The last step before an authorized call runs, with the person's answer if one was asked.
+    /// It waits for the disk. If the tool must not run, this answers the call and returns `false`.
+    pub fn proceed(&self, id: CallId, approved: Option<bool>) -> bool {
+        let declined = (approved == Some(false)).then(|| {
+            Answer::refusal(
+                "PermissionError",
+                "This call needed a person's approval, and did not get it.".into(),
+            )
+        });
+        let recorded = self.record_intent(id, approved);
+        self.with_run(|run| run.proceed(id, declined.or(recorded.err()))).unwrap_or(false)
+    }
+
+    /// Puts a call with consequences on disk before it runs, or gives the answer that stops it.
+    fn record_intent(&self, id: CallId, approved: Option<bool>) -> Result<(), Answer> {
+        let Some(store) = &self.0.settings.store else { return Ok(()) };
+        let intent = self.with_run(|run| Some((run.start.clone()?, run.calls.snapshot(id)?)));
+        let refusal =
+            |why| Answer::refusal("OSError", format!("The call did not run, because {why}"));
+        let (start, (index, mut call)) =
+            intent.flatten().ok_or_else(|| refusal("its run has ended."))?;
+        call.outcome =
+            if approved == Some(false) { CallOutcome::Refused } else { CallOutcome::Unknown };
+        // The cause names the store's path, which is none of the script's business.
+        record::intent(store, &start, index, &call, approved)
+            .map_err(|_| refusal("it could not be recorded."))
     }
 
     /// Answers a call. One that belongs to a run that has ended is ignored.
@@ -250,16 +331,6 @@ impl Engine {
     /// Stops the script. The driver must go on polling until [`Event::Ended`].
     pub fn interrupt(&self) {
         self.with_run(Run::cancel);
-    }
-
-    /// Stops the script and discards the run. Takes no longer than the script's grace.
-    pub fn abandon(&self) {
-        self.interrupt();
-        loop {
-            if let Some(Event::Ended) = self.next(Duration::from_millis(100)) {
-                return drop(self.finish());
-            }
-        }
     }
 
     fn with_run<T>(&self, act: impl FnOnce(&mut Run) -> T) -> Option<T> {
@@ -278,39 +349,17 @@ impl Engine {
         }
     }
 
-    /// The outcome of the run that has ended, if getting it takes no time to speak of.
-    pub fn finish_quickly(&self) -> Option<Outcome> {
-        let state = &mut *self.0.state.lock();
-        let (connection, run) = (state.connection.as_ref()?, state.run.as_ref()?);
-        let quick = run.ended_plainly()
-            && state.ledger.is_empty()
-            && Ledger::finds_nothing(connection.guard().cell.work());
-        let outcome = verdict::conclude(state.run.take_if(|_| quick)?, None);
-        Some(state.account_for_loss(outcome))
-    }
-
-    /// The outcome of the run that has ended. Its files are copied out if it succeeded, and its
-    /// changes to `out/` undone if not.
-    pub fn finish(&self) -> Result<Outcome> {
-        if let Some(outcome) = self.finish_quickly() {
-            return Ok(outcome);
-        }
-        // The lock is not held while files are copied: a late answer may come from an event loop.
-        let (connection, run, mut ledger) = {
-            let mut state = self.0.state.lock();
-            let (Some(connection), Some(run)) = (state.connection.take(), state.run.take()) else {
-                return Err(Error::Usage("the session was closed during the run".into()));
-            };
-            (connection, run, std::mem::take(&mut state.ledger))
-        };
-        let settled = verdict::settle(run, connection.guard(), &mut ledger, self.0.pool.spool());
-        let mut state = self.0.state.lock();
-        if !state.closed {
-            state.ledger = ledger;
-            let kept = !settled.as_ref().is_ok_and(|outcome| outcome.state == crate::State::Lost);
-            state.connection = kept.then_some(connection);
-        }
-        Ok(state.account_for_loss(settled?))
+    fn run_start(&self, code: &str, inputs: &[u8], started: SystemTime) -> Arc<RunStart> {
+        let (session, policy) =
+            self.0.identity.get_or_init(|| (new_id(), self.0.policy.to_string())).clone();
+        Arc::new(RunStart {
+            id: new_id(),
+            session,
+            started,
+            code: code.into(),
+            policy,
+            inputs: inputs.into(),
+        })
     }
 
     /// Destroys the cell. A run under way ends, and cannot be finished.
@@ -336,20 +385,17 @@ impl State {
     fn check_idle(&self) -> Result<()> {
         match self {
             Self { closed: true, .. } => Err(Error::Usage("the session is closed".into())),
-            Self { run: Some(_), .. } => Err(Error::Usage("the session is in a run".into())),
+            Self { run: Some(_), .. } | Self { pending: Some(_), .. } => {
+                Err(Error::Usage("the session is in a run".into()))
+            }
             _ => Ok(()),
         }
     }
 
-    fn account_for_loss(&mut self, mut outcome: Outcome) -> Outcome {
-        let cancelled =
-            outcome.failure.as_ref().is_some_and(|f| f.kind == crate::FailureKind::Cancelled);
+    fn account_for_loss(&mut self, outcome: &mut Outcome) {
         if std::mem::take(&mut self.lost) {
             outcome.state = crate::State::Lost;
             outcome.notes.push("Earlier variables had been lost before this script began.".into());
         }
-        // Nobody reads a cancelled run's outcome, so the next one must tell of a loss.
-        self.lost = cancelled && outcome.state == crate::State::Lost;
-        outcome
     }
 }

@@ -9,14 +9,16 @@ use std::time::{Duration, Instant, SystemTime};
 use sandcell_protocol::{
     self as protocol, Fault, FromCell, MAX_IMAGE_BYTES, MAX_IMAGES, Outbox, ToCell,
 };
+use sandcell_store::RunStart;
 
 use super::calls::{CallId, Calls, Target};
 use super::output::Capture;
+use super::rules::{Clock, Draft};
 use super::toolbox::Toolbox;
 use super::{Answer, Event};
 use crate::pool::Status;
 use crate::room::{Claim, Room};
-use crate::{Budget, CallOutcome, Kind, Limit, Limits, Mode, Policy, Stream, Value, text};
+use crate::{CallOutcome, Limit, Limits, Mode, Policy, Stream, text};
 
 const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
 /// A run this short has had no time to go far past a limit, so the guard's next tick will do.
@@ -48,8 +50,9 @@ pub(super) enum Step {
 #[derive(Debug)]
 pub(super) struct Run {
     token: u64,
-    tools: Arc<Toolbox>,
     network: bool,
+    /// Whether there is a person to ask.
+    attended: bool,
     events: VecDeque<Event>,
     outbox: Outbox,
     /// The room taken by responses that are in the outbox.
@@ -57,6 +60,13 @@ pub(super) struct Run {
     /// Whether the guard has yet to be told of `stop`.
     must_interrupt: bool,
     started: Instant,
+    pub tools: Arc<Toolbox>,
+    pub clock: Clock,
+    pub drafts: Vec<Draft>,
+    /// Whether the budget has been searched for rejected proposals.
+    pub reclaimed: bool,
+    /// Present if the session has a store.
+    pub start: Option<Arc<RunStart>>,
     pub limits: Limits,
     pub began: SystemTime,
     pub duration: Duration,
@@ -69,13 +79,18 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) fn new(policy: &Policy, tools: Arc<Toolbox>, room: Room) -> Self {
+    pub(super) fn new(policy: &Policy, tools: Arc<Toolbox>, room: Room, attended: bool) -> Self {
         let (limits, started) = (*policy.limits(), Instant::now());
         let token = RandomState::new().hash_one(());
         Self {
             token,
             tools,
             network: policy.allows_network(),
+            attended,
+            clock: Clock::new(started + Duration::from_secs_f64(limits.seconds)),
+            drafts: Vec::new(),
+            reclaimed: false,
+            start: None,
             events: VecDeque::new(),
             outbox: Outbox::default(),
             unsent: Vec::new(),
@@ -98,7 +113,12 @@ impl Run {
     }
 
     pub(super) fn deadline(&self) -> Instant {
-        self.started + Duration::from_secs_f64(self.limits.seconds)
+        self.clock.deadline()
+    }
+
+    /// Whether the script is still running, and meant to.
+    pub(super) fn is_live(&self) -> bool {
+        self.stop.is_none() && !self.has_ended() && Instant::now() < self.deadline()
     }
 
     pub(super) fn send(&mut self, message: &ToCell, body: Vec<u8>) {
@@ -134,7 +154,10 @@ impl Run {
                 self.take_call(call, tool, body, size);
             }
             FromCell::Cancel { call } => {
-                self.events.extend(self.calls.withdraw(call).map(Event::Cancel))
+                if let Some(id) = self.calls.withdraw(call) {
+                    self.clock.resume(id);
+                    self.events.push_back(Event::Cancel(id));
+                }
             }
             FromCell::Image => {
                 let fits = self.images.len() < MAX_IMAGES && body.len() <= MAX_IMAGE_BYTES;
@@ -170,7 +193,8 @@ impl Run {
                     Some(Answer::refusal("PermissionError", message))
                 };
                 let refusal = match self.tools.rule(index).mode() {
-                    Mode::Allow => None,
+                    Mode::Allow | Mode::Stage => None,
+                    Mode::Ask if self.attended => None,
                     Mode::Ask => refuse("it needs a person's approval, and there is no one to ask"),
                     _ => refuse("this session may not use that tool"),
                 };
@@ -225,22 +249,16 @@ impl Run {
         })
     }
 
-    pub(super) fn authorize(&mut self, id: CallId, arguments: &Value, budget: &Budget) -> bool {
-        let Some((name, Target::Tool(tool))) = self.calls.running(id) else { return false };
-        let number = |argument: &str| match arguments.get(argument)? {
-            Value::Int(number) => Some(number.to_string()),
-            Value::BigInt(bytes) if bytes.len() <= 64 => Some(text::big_int(bytes)),
-            Value::Float(number) => Some(number.to_string()),
-            Value::Tagged(Kind::Decimal, text) => text.as_str().map(str::to_owned),
-            _ => None,
-        };
-        let refusal = budget.charge(name, self.tools.rule(tool), number).err();
-        refusal.map(|why| self.answer(id, Answer::refusal("PermissionError", why))).is_none()
-    }
-
     pub(super) fn answer(&mut self, id: CallId, answer: Answer) {
+        self.clock.resume(id);
         let (outcome, raised, body) = match answer {
-            Answer::Value(Ok(value)) => (CallOutcome::Ok, None, value),
+            Answer::Value(Ok(value)) => {
+                if self.start.is_some() {
+                    self.calls.keep_result(id, &value);
+                }
+                (CallOutcome::Ok, None, value)
+            }
+            Answer::Receipt(receipt) => (CallOutcome::Staged, None, receipt),
             Answer::Value(Err(protocol::Error::TooLarge)) => {
                 if self.calls.settle(id, CallOutcome::Ok, None).is_some() {
                     self.halt(Stop::Limit(Limit::Value));

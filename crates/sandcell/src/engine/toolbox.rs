@@ -61,11 +61,6 @@ impl Toolbox {
         let mut tools = Vec::new();
         for ToolSpec { name, awaitable, doc, .. } in specs {
             let rule = policy.rule_for(&name, Mode::Allow);
-            if rule.mode() == Mode::Stage {
-                return Err(Error::Policy(format!(
-                    "the rule for {name:?} is \"stage\", which sessions cannot enforce; use \"deny\""
-                )));
-            }
             let mut alias = identifier(&name);
             if let Some(replaced) = inherited().find(|tool| tool.name == name) {
                 alias = replaced.alias.clone();
@@ -94,7 +89,7 @@ impl Toolbox {
         &beneath.chain(&self.tools).nth(index).expect("indexes come from `find`").1
     }
 
-    /// Whether the tool's rule has ceilings.
+    /// Whether the tool's rule does more than allow it.
     pub(super) fn is_guarded(&self, index: usize) -> bool {
         *self.rule(index) != Rule::new(Mode::Allow)
     }

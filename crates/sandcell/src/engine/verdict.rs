@@ -1,6 +1,5 @@
 //! Turns a run that has ended into its outcome.
 
-use std::io::ErrorKind::QuotaExceeded;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -9,53 +8,26 @@ use sandcell_protocol::{self as protocol, Cause, Fault};
 
 use super::output::Capture;
 use super::run::{End, Run, Stop};
-use crate::error::Step;
-use crate::files::{Ledger, Spool};
 use crate::pool::Guard;
-use crate::{Failure, FailureKind, Limit, Limits, Outcome, Result, State, text};
+use crate::{Failure, FailureKind, Limit, Limits, Outcome, State, text};
 
-/// Measures the cell a last time, then copies the run's files out or undoes them.
-pub(super) fn settle(
-    mut run: Run,
-    guard: &Guard,
-    ledger: &mut Ledger,
-    spool: &Spool,
-) -> Result<Outcome> {
+/// Measures the cell a last time, and gives the outcome without its files.
+pub(super) fn judge(mut run: Run, guard: &Guard) -> Outcome {
     if !run.status.dead {
         guard.sample();
         guard.check_disk();
     }
     let status = guard.status();
     (run.status.dead, run.status.breach) = (status.dead, status.breach);
-    let exit =
-        (matches!(run.end, Some(End::Died)) && status.breach.is_none() && run.stop.is_none())
-            .then(|| guard.exit_status());
-    let (limits, began) = (run.limits, run.began);
-    let mut outcome = conclude(run, exit.flatten());
-
-    let mut trouble = Ok(());
-    if outcome.failure.is_none() {
-        match ledger.collect(guard.cell.work(), began, spool, limits.disk) {
-            Ok(changes) => {
-                (*ledger, outcome.files) = (changes.ledger, changes.written);
-                return Ok(outcome);
-            }
-            Err(error) if error.kind() == QuotaExceeded => {
-                (outcome.failure, outcome.value) =
-                    (Some(exceeded(Limit::Disk, &limits, None)), Vec::new());
-            }
-            Err(error) => trouble = Err(error).step("copy the run's files from out/"),
-        }
-    }
-    // A fresh cell is given the accepted files, so it stands in if these cannot be undone.
-    if outcome.state == State::Kept && ledger.restore(guard.cell.work(), began).is_err() {
-        guard.kill();
-        outcome.state = State::Lost;
-    }
-    trouble.map(|()| outcome)
+    let unexplained =
+        matches!(run.end, Some(End::Died)) && status.breach.is_none() && run.stop.is_none();
+    conclude(run, unexplained.then(|| guard.exit_status()).flatten())
 }
 
-/// The outcome without its files.
+pub(super) fn cancelled() -> Failure {
+    Failure::plain(FailureKind::Cancelled, "The run was cancelled.".into())
+}
+
 pub(super) fn conclude(run: Run, exit: Option<ExitStatus>) -> Outcome {
     let failure = failure(&run, exit);
     let told = failure.as_ref().map(|failure| &failure.kind);
@@ -76,25 +48,24 @@ pub(super) fn conclude(run: Run, exit: Option<ExitStatus>) -> Outcome {
         failure,
         stdout,
         stderr,
-        files: Default::default(),
         images: run.images,
         calls: run.calls.into_record(run.duration),
         state: if run.status.dead { State::Lost } else { State::Kept },
         duration: run.duration,
+        ..Outcome::default()
     }
 }
 
 /// What the host saw decides before what the cell says.
 fn failure(run: &Run, exit: Option<ExitStatus>) -> Option<Failure> {
-    let plain =
-        |kind, message: &str| Failure { kind, message: message.into(), traceback: String::new() };
+    let plain = |kind, message: &str| Failure::plain(kind, message.into());
     let fault = match &run.end {
         Some(End::Done(Err(fault))) => Some(fault),
         _ => None,
     };
     let limit = match (run.stop, run.status.breach, &run.end) {
         (Some(Stop::Cancelled), ..) => {
-            return Some(plain(FailureKind::Cancelled, "The run was cancelled."));
+            return Some(cancelled());
         }
         (_, Some(limit), _) | (Some(Stop::Limit(limit)), ..) => limit,
         (.., Some(End::Violation(protocol::Error::TooLarge))) => Limit::Value,
@@ -138,7 +109,7 @@ fn raised(fault: &Fault) -> Failure {
     }
 }
 
-fn exceeded(limit: Limit, limits: &Limits, fault: Option<&Fault>) -> Failure {
+pub(super) fn exceeded(limit: Limit, limits: &Limits, fault: Option<&Fault>) -> Failure {
     let most = limits.show(limit);
     let (what, advice) = match limit {
         Limit::Seconds => (format!("{most} time limit"), String::new()),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sandcell_store::Store;
 
 use super::amount::Amount;
 use super::rules::{Ceilings, Rule};
@@ -16,6 +17,8 @@ pub struct Budget(Arc<Mutex<HashMap<String, Spent>>>);
 struct Spent {
     calls: u64,
     totals: Ceilings,
+    /// The proposals that are counted above: each one's store, id and amounts.
+    staged: Vec<(Store, String, Ceilings)>,
 }
 
 /// One call's share of a budget. Dropping it leaves the share spent.
@@ -24,6 +27,8 @@ pub(crate) struct Charge {
     budget: Budget,
     tool: String,
     amounts: Ceilings,
+    /// Whether the rule has a ceiling that a refund would make room under.
+    cumulative: bool,
 }
 
 impl Budget {
@@ -76,18 +81,45 @@ impl Budget {
         for (argument, amount) in &amounts {
             spent.totals.entry(argument.clone()).or_default().0 += &amount.0;
         }
-        Ok(Charge { budget: self.clone(), tool: tool.to_owned(), amounts })
+        let cumulative = rule.max_calls.is_some() || !rule.max_total.is_empty();
+        Ok(Charge { budget: self.clone(), tool: tool.to_owned(), amounts, cumulative })
+    }
+
+    /// Takes back the shares of proposals that have been rejected, in this process or another.
+    /// Returns whether there were any.
+    pub(crate) fn reclaim_rejected(&self) -> bool {
+        let mut any = false;
+        for spent in self.0.lock().values_mut() {
+            let rejected = spent.staged.extract_if(.., |(store, id, _)| store.is_rejected(id));
+            for (.., amounts) in rejected.collect::<Vec<_>>() {
+                spent.take_back(amounts);
+                any = true;
+            }
+        }
+        any
     }
 }
 
 impl Charge {
     /// Gives the share back, for a call that never ran.
     pub(crate) fn refund(self) {
-        let mut ledger = self.budget.0.lock();
-        let spent = ledger.entry(self.tool).or_default();
-        spent.calls -= 1;
-        for (argument, amount) in self.amounts {
-            spent.totals.entry(argument).or_default().0 -= amount.0;
+        self.budget.0.lock().entry(self.tool).or_default().take_back(self.amounts);
+    }
+
+    /// Leaves the share spent, unless the proposal `id` is rejected.
+    pub(crate) fn until_rejected(self, store: &Store, id: &str) {
+        if self.cumulative {
+            let proposal = (store.clone(), id.to_owned(), self.amounts);
+            self.budget.0.lock().entry(self.tool).or_default().staged.push(proposal);
+        }
+    }
+}
+
+impl Spent {
+    fn take_back(&mut self, amounts: Ceilings) {
+        self.calls -= 1;
+        for (argument, amount) in amounts {
+            self.totals.entry(argument).or_default().0 -= amount.0;
         }
     }
 }

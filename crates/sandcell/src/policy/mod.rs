@@ -20,6 +20,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use budget::Budget;
+pub(crate) use budget::Charge;
 pub use builder::PolicyBuilder;
 pub use credentials::Secret;
 pub(crate) use credentials::{Credential, is_reserved_header};

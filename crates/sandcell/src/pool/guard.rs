@@ -1,5 +1,7 @@
 //! Holds one cell to its limits from outside. The session and the pool's threads share it.
 
+mod checkpoint;
+
 use std::io;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -13,6 +15,7 @@ use super::admission::Admission;
 use super::chores::Chores;
 use crate::poller::Poller;
 use crate::{Limit, Limits};
+use checkpoint::Checkpoint;
 
 /// How long a script has to end by itself once it is interrupted.
 const GRACE: Duration = Duration::from_millis(300);
@@ -25,7 +28,8 @@ const IDLE: Duration = Duration::from_millis(5);
 pub(crate) struct Guard {
     pub cell: Cell,
     state: Mutex<State>,
-    exited: Condvar,
+    /// Notified when the cell dies or ends, and when its checkpoint is settled.
+    changed: Condvar,
     meter: Mutex<Meter>,
     admission: Mutex<Admission>,
 }
@@ -60,14 +64,27 @@ struct State {
     forked: bool,
     /// When its files are next to be measured; `None` while that is under way.
     next_audit: Option<Instant>,
+    checkpoint: Checkpoint,
+    /// The last checkpoint, killed but perhaps not yet reaped.
+    retired: Option<i32>,
+    /// Whether its first process was once a checkpoint.
+    promoted: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Phase {
     Spare,
-    Running { deadline: Instant },
-    Interrupted { until: Instant, next_signal: Instant },
-    Idle { since: Instant },
+    /// It has no deadline while it waits for a person.
+    Running {
+        deadline: Option<Instant>,
+    },
+    Interrupted {
+        until: Instant,
+        next_signal: Instant,
+    },
+    Idle {
+        since: Instant,
+    },
     Stopped,
 }
 
@@ -84,12 +101,15 @@ impl Guard {
             threaded: !gated,
             forked: !gated,
             next_audit: Some(Instant::now()),
+            checkpoint: Checkpoint::Absent,
+            retired: None,
+            promoted: false,
         };
         Ok(Self {
             meter: Mutex::new(Meter::new(cell.group().leader(), gated)?),
             cell,
             state: Mutex::new(state),
-            exited: Condvar::new(),
+            changed: Condvar::new(),
             admission: Mutex::default(),
         })
     }
@@ -107,12 +127,39 @@ impl Guard {
     /// Returns whether the cell must be added to the watch thread's list.
     pub(super) fn begin(&self, deadline: Instant) -> bool {
         let mut state = self.state.lock();
-        if state.phase == Phase::Stopped && !state.status.dead {
-            self.cell.group().resume();
-        }
-        state.phase = Phase::Running { deadline };
+        self.resume(&mut state);
+        state.phase = Phase::Running { deadline: Some(deadline) };
         state.status = Status { timed_out: false, overdue: false, refused: None, ..state.status };
         !std::mem::replace(&mut state.listed, true)
+    }
+
+    pub(crate) fn set_deadline(&self, new: Option<Instant>) {
+        if let Phase::Running { deadline } = &mut self.state.lock().phase {
+            *deadline = new;
+        }
+    }
+
+    fn resume(&self, state: &mut State) {
+        if state.phase == Phase::Stopped {
+            self.wake(state);
+        }
+    }
+
+    /// Lets every process but the checkpoint run.
+    fn wake(&self, state: &mut State) {
+        let group = self.cell.group();
+        match state.checkpoint.parked() {
+            _ if state.status.dead => {}
+            None => group.resume(),
+            Some(_) if !state.forked => group.resume_one(group.leader()),
+            Some(parked) => match group.members() {
+                Ok(all) => all
+                    .into_iter()
+                    .filter(|pid| *pid != parked)
+                    .for_each(|pid| group.resume_one(pid)),
+                Err(_) => self.kill_locked(state, None),
+            },
+        }
     }
 
     /// Asks the script to end now. If it does not, the status becomes `overdue`.
@@ -132,8 +179,12 @@ impl Guard {
     }
 
     fn kill_others(&self, state: &mut State) {
-        if state.forked && !state.status.dead && self.cell.group().kill_others().is_err() {
-            self.kill_locked(state, None);
+        if state.forked && !state.status.dead {
+            let group = self.cell.group();
+            match group.kill_all_but(&[group.leader(), state.checkpoint.parked().unwrap_or(0)]) {
+                Ok(()) => self.wake(state),
+                Err(_) => self.kill_locked(state, None),
+            }
         }
     }
 
@@ -143,13 +194,17 @@ impl Guard {
         if !matches!(state.phase, Phase::Running { .. }) {
             self.kill_others(&mut state);
         }
+        self.rest(&mut state);
+        state.status
+    }
+
+    fn rest(&self, state: &mut State) {
         if state.phase == Phase::Stopped || state.threaded || state.forked {
             // Nothing else would keep its threads and processes from going on.
-            self.stop(&mut state);
+            self.stop(state);
         } else {
             state.phase = Phase::Idle { since: Instant::now() };
         }
-        state.status
     }
 
     fn stop(&self, state: &mut State) {
@@ -168,6 +223,18 @@ impl Guard {
         }
     }
 
+    /// Kills the cell and its checkpoint, before it is released.
+    pub(super) fn destroy(&self) {
+        let mut state = self.state.lock();
+        if std::mem::take(&mut state.checkpoint).parked().is_some() {
+            self.cell.group().kill();
+        }
+        state.exit.get_or_insert(None);
+        self.kill_locked(&mut state, None);
+        self.changed.notify_all();
+    }
+
+    /// Kills the cell, but not its checkpoint.
     pub(crate) fn kill(&self) {
         self.kill_locked(&mut self.state.lock(), None);
     }
@@ -176,22 +243,38 @@ impl Guard {
         // Once a cell is dead it may be released, and its group's number given to a stranger.
         if !std::mem::replace(&mut state.status.dead, true) {
             state.status.breach = breach;
-            self.cell.group().kill();
+            let group = self.cell.group();
+            // A checkpoint would inherit the files that are past the limit.
+            let spared = state.checkpoint.parked().filter(|_| breach != Some(Limit::Disk));
+            if spared.is_none_or(|pid| group.kill_all_but(&[pid]).is_err()) {
+                state.checkpoint = Checkpoint::Absent;
+                group.kill();
+            }
             state.ring();
+            self.changed.notify_all();
         }
     }
 
-    pub(super) fn note_exit(&self, status: Option<ExitStatus>) {
+    pub(super) fn note_exit(&self, pid: i32, status: ExitStatus) {
         let mut state = self.state.lock();
-        state.exit.get_or_insert(status);
-        self.kill_locked(&mut state, None);
-        self.exited.notify_all();
+        if pid == self.cell.group().leader() {
+            state.exit.get_or_insert(Some(status));
+            self.kill_locked(&mut state, None);
+            self.changed.notify_all();
+        }
     }
 
     /// How the first process ended. The news comes a moment after its channel closes.
     pub(crate) fn exit_status(&self) -> Option<ExitStatus> {
         let mut state = self.state.lock();
-        self.exited.wait_while_for(&mut state, |s| s.exit.is_none(), Duration::from_millis(100));
+        // With namespaces, a former checkpoint is the anchor's child, and ends unreported.
+        if !(state.promoted && self.cell.isolation() == crate::Isolation::Namespaces) {
+            self.changed.wait_while_for(
+                &mut state,
+                |s| s.exit.is_none(),
+                Duration::from_millis(100),
+            );
+        }
         state.exit.flatten()
     }
 
@@ -199,9 +282,21 @@ impl Guard {
     pub(super) fn tick(self: &Arc<Self>, chores: &Chores) -> bool {
         let now = Instant::now();
         let mut state = self.state.lock();
+        let group = self.cell.group();
+        if state.promoted && !group.is_alive(group.leader()) {
+            self.kill_locked(&mut state, None);
+        }
         match state.phase {
-            _ if state.status.dead => return false,
-            Phase::Running { deadline } if now >= deadline => {
+            _ if state.status.dead => {
+                state.listed = false;
+                return false;
+            }
+            _ if let Some(until) = state.checkpoint.pending() => {
+                if now >= until {
+                    self.settle_checkpoint(&mut state, Checkpoint::Absent);
+                }
+            }
+            Phase::Running { deadline: Some(deadline) } if now >= deadline => {
                 state.status.timed_out = true;
                 self.interrupt_locked(&mut state);
                 state.ring();
@@ -239,6 +334,7 @@ impl Guard {
             let state = self.state.lock();
             (state.limits, state.threaded || state.forked)
         };
+        let leader = self.cell.group().leader();
         let breach = || -> io::Result<_> {
             let taken = Instant::now();
             let processes = self.processes()?;
@@ -248,7 +344,7 @@ impl Guard {
             if !crowded {
                 return Ok(None);
             }
-            let census = Census::of(&processes)?;
+            let census = self.census(processes)?;
             self.admit((census, taken), &limits);
             // With a gate, only a start that took very long to show can get this far.
             let over = [
@@ -257,14 +353,14 @@ impl Guard {
             ];
             Ok(over.into_iter().find_map(|(over, limit)| over.then_some(limit)))
         };
-        self.enforce(breach());
+        self.enforce(leader, breach());
     }
 
     /// Measures the cell's files, and kills it if they are past the limit.
     pub(crate) fn check_disk(&self) {
-        let limit = self.state.lock().limits.disk;
+        let (limit, leader) = (self.state.lock().limits.disk, self.cell.group().leader());
         let used = self.processes().and_then(|processes| self.cell.disk_usage(&processes));
-        self.enforce(used.map(|used| (used > limit).then_some(Limit::Disk)));
+        self.enforce(leader, used.map(|used| (used > limit).then_some(Limit::Disk)));
     }
 
     pub(super) fn audit_disk(&self) {
@@ -277,21 +373,42 @@ impl Guard {
     }
 
     /// A cell that cannot be measured is killed too.
-    fn enforce(&self, breach: io::Result<Option<Limit>>) {
-        if !matches!(breach, Ok(None)) {
-            self.kill_locked(&mut self.state.lock(), breach.unwrap_or(None));
+    fn enforce(&self, leader: i32, breach: io::Result<Option<Limit>>) {
+        let mut state = self.state.lock();
+        // What was measured before a checkpoint took over says nothing of it.
+        if !matches!(breach, Ok(None)) && leader == self.cell.group().leader() {
+            self.kill_locked(&mut state, breach.unwrap_or(None));
         }
     }
 
     fn processes(&self) -> io::Result<Vec<i32>> {
         let group = self.cell.group();
-        if self.state.lock().forked { group.members() } else { Ok(vec![group.leader()]) }
+        let state = self.state.lock();
+        if state.forked || matches!(state.checkpoint, Checkpoint::Forked { .. }) {
+            drop(state);
+            return group.members();
+        }
+        Ok([group.leader()].into_iter().chain(state.checkpoint.parked()).collect())
+    }
+
+    /// Counts what the script has started, which its checkpoint is not.
+    fn census(&self, mut processes: Vec<i32>) -> io::Result<Census> {
+        let state = self.state.lock();
+        let ours = [state.checkpoint.parked(), state.retired];
+        let unnamed = u32::from(state.checkpoint.pending().is_some());
+        drop(state);
+        processes.retain(|pid| !ours.contains(&Some(*pid)));
+        let census = Census::of(&processes)?;
+        Ok(Census { processes: census.processes.saturating_sub(unnamed), ..census })
     }
 
     /// Takes one request from the cell's gate, which must be readable.
     pub(super) fn answer_gate(&self) {
         let Some(gate) = self.cell.gate() else { return };
         let Some(request) = gate.receive(&self.cell) else { return };
+        if self.admit_checkpoint(gate, request) {
+            return;
+        }
         let limits = self.state.lock().limits;
         match request.wish {
             Wish::SharedMemory(bytes) if bytes > limits.memory => {
@@ -302,10 +419,10 @@ impl Guard {
                 self.meter.lock().announce(bytes);
                 gate.allow(request);
             }
-            Wish::Thread | Wish::Process => {
+            _ => {
                 self.admission.lock().push(request);
                 let taken = Instant::now();
-                match self.processes().and_then(|processes| Census::of(&processes)) {
+                match self.processes().and_then(|processes| self.census(processes)) {
                     Ok(census) => self.admit((census, taken), &limits),
                     Err(_) => self.kill(),
                 }

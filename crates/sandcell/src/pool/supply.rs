@@ -200,7 +200,16 @@ impl Lease {
 
     /// Lets the cell run until `deadline`, under watch.
     pub(crate) fn begin(&self, deadline: Instant) {
-        if self.guard.begin(deadline) {
+        self.watch(self.guard.begin(deadline));
+    }
+
+    /// Lets the cell make a checkpoint, under watch.
+    pub(crate) fn expect_checkpoint(&self) {
+        self.watch(self.guard.expect_checkpoint());
+    }
+
+    fn watch(&self, unlisted: bool) {
+        if unlisted {
             let mut stock = self.supply.stock.lock();
             stock.woken.push(self.guard.clone());
             self.supply.nudge(stock, false);

@@ -119,7 +119,7 @@ impl Watch {
     /// Returns `false` if the keeper is too busy to be told now.
     fn release(&mut self, id: u64) -> bool {
         if let Some(guard) = self.cells.remove(&id) {
-            guard.kill();
+            guard.destroy();
             guard.cell.gate().iter().for_each(|gate| self.supply.poller.remove(gate));
             self.chores.bury(guard);
         }
@@ -170,7 +170,7 @@ impl Watch {
             None => self.cells.values().find(|guard| guard.cell.group().leader() == pid),
         };
         if let Some(guard) = known {
-            guard.note_exit(Some(status));
+            guard.note_exit(pid, status);
             let mut stock = self.supply.stock.lock();
             if let Some(index) =
                 stock.spares.iter().position(|(spare, _)| Arc::ptr_eq(spare, guard))
@@ -214,7 +214,7 @@ impl Drop for Watch {
         stock.discarded.clear();
         drop(stock);
         self.supply.changed.notify_all();
-        self.cells.values().for_each(|guard| guard.note_exit(None));
+        self.cells.values().for_each(|guard| guard.destroy());
         self.supply.keeper.close();
         self.chores.finish();
         self.supply.scratch.remove();

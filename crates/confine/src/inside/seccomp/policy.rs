@@ -104,6 +104,7 @@ pub(super) fn rules(isolation: Isolation, last_word: u32) -> Rules {
     #[cfg(target_arch = "x86_64")]
     set(&[SYS_fork, SYS_vfork], &[], Gate);
     set(&[SYS_close_range], &[(bits(2, CLOSE_RANGE_UNSHARE as i32, 0), Allow)], Fail(EINVAL));
+    set(&[SYS_getpriority], &[(is(0, crate::PARK), Gate)], Fail(ENOSYS));
     // A process may not leave the cell's group. Told that it has, `start_new_session=True` works.
     set(&[SYS_setpgid, SYS_setsid], &[], Fail(0));
 

@@ -1,0 +1,73 @@
+//! A run, in the store's terms.
+
+use sandcell_store::{CallRecord, FileRecord, RunEnd, RunStart, Store};
+
+use crate::{Call, Error, FailureKind, Outcome, Result};
+
+pub(super) fn intent(
+    store: &Store,
+    run: &RunStart,
+    index: usize,
+    call: &Call,
+    approved: Option<bool>,
+) -> Result<()> {
+    store
+        .record_intent(run, &call_record(index, call), approved)
+        .map_err(|error| Error::Store(error.to_string()))
+}
+
+pub(super) fn run(store: &Store, run: &RunStart, outcome: &Outcome) -> Result<()> {
+    let failure = outcome.failure.as_ref();
+    let (verdict, class) = match failure.map(|failure| &failure.kind) {
+        None => ("accepted", None),
+        Some(FailureKind::Script { type_name, .. }) => ("failed", Some(type_name.clone())),
+        Some(FailureKind::Limit(limit)) => ("failed", Some(format!("Limits.{}", limit.name()))),
+        Some(FailureKind::CellLost) => ("failed", Some("CellLost".into())),
+        Some(FailureKind::Rejected) => ("rejected", Some("Rejected".into())),
+        Some(FailureKind::Cancelled) => ("cancelled", None),
+    };
+    let files = outcome.files.iter();
+    let end = RunEnd {
+        verdict,
+        error_class: class.as_deref(),
+        error: failure.map(|failure| failure.message.as_str()),
+        traceback: failure.map_or("", |failure| &failure.traceback),
+        state: outcome.state.name(),
+        duration: outcome.duration,
+        value: &outcome.value,
+        stdout: &outcome.stdout,
+        stderr: &outcome.stderr,
+        reply: outcome.reply.as_deref(),
+        calls: outcome
+            .calls
+            .iter()
+            .enumerate()
+            .map(|(index, call)| call_record(index, call))
+            .collect(),
+        files: files
+            .map(|(path, file)| FileRecord {
+                path,
+                size: file.size(),
+                content: Box::new(file.open()),
+            })
+            .collect(),
+        proposals: &outcome.proposals,
+    };
+    store.record_run(run, end).map_err(|error| {
+        Error::Store(format!("the run could not be recorded, so it has released nothing: {error}"))
+    })
+}
+
+fn call_record(index: usize, call: &Call) -> CallRecord<'_> {
+    CallRecord {
+        index,
+        tool: &call.tool,
+        start: call.start,
+        duration: call.duration,
+        outcome: call.outcome.name(),
+        error: call.error.as_deref(),
+        arguments: call.encoded_arguments(),
+        result: call.result.as_deref(),
+        result_size: call.result_size,
+    }
+}

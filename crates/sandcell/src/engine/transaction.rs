@@ -1,0 +1,250 @@
+//! The end of a run. Its files, proposals and reply are released together, or not at all.
+//!
+//! ```text
+//! ended ─examine─▶ pending ─the host verifies─▶ finish ─┬─ record, release
+//!                                                       └─ roll back, undo out/, record
+//! ```
+
+use std::io::ErrorKind::QuotaExceeded;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use sandcell_store::{RunStart, Store};
+
+use super::connection::Connection;
+use super::rules::Draft;
+use super::{Engine, Event, Rollback, record, verdict};
+use crate::error::Step;
+use crate::files::Ledger;
+use crate::{Error, Failure, FailureKind, Limit, Outcome, Result, State, text};
+
+/// A run that has ended, of which nothing is released yet.
+#[derive(Debug)]
+pub(super) struct Pending {
+    outcome: Outcome,
+    /// What `out/` holds if the run is accepted.
+    ledger: Ledger,
+    drafts: Vec<Draft>,
+    start: Option<Arc<RunStart>>,
+    began: SystemTime,
+    /// The host's own failure, if it had one on the way.
+    trouble: Result<()>,
+}
+
+/// What the host has to say of a run.
+#[derive(Debug)]
+pub enum Verdict {
+    /// Release it if it succeeded, with this reply.
+    Accept(Option<String>),
+    /// Release nothing, for this reason.
+    Reject(String),
+    /// Release nothing. Nobody will read the outcome.
+    Cancel,
+}
+
+/// What a session's last run left, taken out of the lock so that slow work does not hold it: a
+/// late answer may come from an event loop.
+struct Workbench {
+    connection: Connection,
+    ledger: Ledger,
+    pending: Pending,
+}
+
+impl Engine {
+    /// What the run that has ended would release, for the host to verify. The files are copies
+    /// that the cell cannot reach.
+    pub fn examine(&self) -> Result<Outcome> {
+        let _turn = self.0.ending.lock();
+        let Workbench { connection, ledger, pending } = self.take_out()?;
+        let outcome = pending.outcome.clone();
+        let mut state = self.0.state.lock();
+        if !state.closed {
+            (state.connection, state.ledger, state.pending) =
+                (Some(connection), ledger, Some(pending));
+        }
+        Ok(outcome)
+    }
+
+    /// As [`finish`](Self::finish) with no objection, if that takes no time to speak of.
+    pub fn finish_quickly(&self, reply: Option<String>) -> Option<Outcome> {
+        let state = &mut *self.0.state.lock();
+        let (connection, run) = (state.connection.as_mut()?, state.run.as_ref()?);
+        let quick = run.ended_plainly()
+            && run.start.is_none()
+            && run.drafts.is_empty()
+            && state.ledger.is_empty()
+            && Ledger::finds_nothing(connection.guard().cell.work());
+        let mut outcome = verdict::conclude(state.run.take_if(|_| quick)?, None);
+        outcome.reply = reply;
+        self.checkpoint(connection);
+        state.account_for_loss(&mut outcome);
+        Some(outcome)
+    }
+
+    /// Releases or discards the run that has ended, and gets the session ready for the next.
+    pub fn finish(&self, verdict: Verdict) -> Result<Outcome> {
+        let _turn = self.0.ending.lock();
+        let Workbench { mut connection, mut ledger, pending } = self.take_out()?;
+        let Pending { mut outcome, ledger: accepted, drafts, start, began, mut trouble } = pending;
+        match verdict {
+            Verdict::Accept(reply) if outcome.failure.is_none() => outcome.reply = reply,
+            Verdict::Reject(reason) if outcome.failure.is_none() => {
+                let message = format!("The result was rejected: {}", text::clip(&reason, 8000));
+                outcome.fail(Failure::plain(FailureKind::Rejected, message));
+            }
+            Verdict::Cancel => outcome.fail(verdict::cancelled()),
+            _ => {}
+        }
+        // The cell may have died while the host was verifying. Its checkpoint is from before
+        // this run, and must not pass for what came after.
+        if outcome.failure.is_none() && connection.guard().status().dead {
+            outcome.state = State::Lost;
+        }
+        let mut rolled_back = None;
+        if outcome.failure.is_some() {
+            rolled_back = Some(self.undo(&mut connection, &mut ledger, began, &mut outcome));
+        }
+        let alive = outcome.state != State::Lost;
+        self.0.state.lock().account_for_loss(&mut outcome);
+
+        match self.record(start, began, &mut outcome) {
+            Ok(()) if outcome.failure.is_none() => ledger = accepted,
+            Ok(()) => {}
+            Err(error) => trouble = Err(error),
+        }
+        let alive = match (rolled_back, &trouble) {
+            (Some(has_cell), _) => has_cell,
+            (None, Ok(())) => alive,
+            (None, Err(_)) => self.undo(&mut connection, &mut ledger, began, &mut outcome),
+        };
+        if let (None, Ok(()), Some(store)) = (&outcome.failure, &trouble, &outcome.store) {
+            for Draft { staged, hold, .. } in drafts {
+                hold.spend()
+                    .into_iter()
+                    .for_each(|charge| charge.until_rejected(store, &staged.id));
+            }
+        }
+
+        let mut state = self.0.state.lock();
+        // Nobody reads the outcome of these runs, so the next one must tell of a loss.
+        let unread = trouble.is_err() || outcome.failed_as(&FailureKind::Cancelled);
+        state.lost = unread && outcome.state == State::Lost;
+        if !state.closed {
+            state.ledger = ledger;
+            state.connection = alive.then_some(connection);
+            state.connection.iter_mut().for_each(|connection| self.checkpoint(connection));
+        }
+        trouble.map(|()| outcome)
+    }
+
+    /// Stops the script and discards the run. Takes no longer than the script's grace.
+    pub fn abandon(&self) {
+        self.interrupt();
+        while !matches!(self.next(Duration::from_millis(100)), Some(Event::Ended)) {}
+        let _ = self.finish(Verdict::Cancel);
+    }
+
+    fn take_out(&self) -> Result<Workbench> {
+        let mut state = self.0.state.lock();
+        let (run, pending) = (state.run.take(), state.pending.take());
+        let closed = || Error::Usage("the session was closed during the run".into());
+        let connection =
+            state.connection.take_if(|_| run.is_some() || pending.is_some()).ok_or_else(closed)?;
+        let ledger = std::mem::take(&mut state.ledger);
+        drop(state);
+        let pending = pending
+            .or_else(|| Some(self.collect(run?, &connection, &ledger)))
+            .ok_or_else(closed)?;
+        Ok(Workbench { connection, ledger, pending })
+    }
+
+    /// Measures the cell a last time, and copies the run's files out.
+    fn collect(&self, mut run: super::Run, connection: &Connection, ledger: &Ledger) -> Pending {
+        let (limits, began, start) = (run.limits, run.began, run.start.take());
+        let drafts = std::mem::take(&mut run.drafts);
+        let mut outcome = verdict::judge(run, connection.guard());
+        outcome.id = start.as_ref().map(|start| start.id.clone());
+        let mut pending =
+            Pending { outcome, ledger: Ledger::default(), drafts, start, began, trouble: Ok(()) };
+        let outcome = &mut pending.outcome;
+        if outcome.failure.is_none() {
+            match ledger.collect(
+                connection.guard().cell.work(),
+                began,
+                self.0.pool.spool(),
+                limits.disk,
+            ) {
+                Ok(changes) => {
+                    (pending.ledger, outcome.files) = (changes.ledger, changes.written);
+                    outcome.proposals =
+                        pending.drafts.iter().map(|draft| draft.staged.clone()).collect();
+                }
+                Err(error) if error.kind() == QuotaExceeded => {
+                    outcome.fail(verdict::exceeded(Limit::Disk, &limits, None));
+                }
+                Err(error) => {
+                    outcome.fail(verdict::cancelled());
+                    pending.trouble = Err(error).step("copy the run's files from out/");
+                }
+            }
+        }
+        pending
+    }
+
+    /// Rolls the variables back if the session wants that, and `out/` in any case. Returns whether
+    /// the session still has its cell.
+    fn undo(
+        &self,
+        connection: &mut Connection,
+        ledger: &mut Ledger,
+        began: SystemTime,
+        outcome: &mut Outcome,
+    ) -> bool {
+        let dead = connection.guard().status().dead;
+        let wanted = self.0.settings.rollback.is_some_and(|when| dead || when == Rollback::Error);
+        outcome.state = if dead { State::Lost } else { State::Kept };
+        if wanted && connection.has_run_once() {
+            // Before its first run a cell has no checkpoint, as any fresh cell is one.
+            outcome.state = State::RolledBack;
+            return false;
+        }
+        if wanted && connection.roll_back() {
+            outcome.state = State::RolledBack;
+        } else if wanted {
+            let why = "There was no checkpoint to roll back to; one cannot be made while other \
+                       threads or processes are alive.";
+            outcome.notes.push(why.into());
+        }
+        // A fresh cell is given the accepted files, so it stands in if these cannot be undone.
+        if outcome.state != State::Lost
+            && ledger.restore(connection.guard().cell.work(), began).is_err()
+        {
+            outcome.state = State::Lost;
+        }
+        outcome.state != State::Lost
+    }
+
+    /// Proposals always go to a store, so that there is one way to decide them.
+    fn record(
+        &self,
+        start: Option<Arc<RunStart>>,
+        began: SystemTime,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        let store = match &self.0.settings.store {
+            Some(store) => store.clone(),
+            None if outcome.proposals.is_empty() => return Ok(()),
+            None => Store::in_memory().map_err(|error| Error::Store(error.to_string()))?,
+        };
+        let start = start.unwrap_or_else(|| self.run_start("", &[], began));
+        record::run(&store, &start, outcome)?;
+        outcome.store = Some(store);
+        Ok(())
+    }
+
+    pub(super) fn checkpoint(&self, connection: &mut Connection) {
+        if self.0.settings.rollback.is_some() {
+            connection.checkpoint();
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The connection, and its transactions.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as KEEP_LOG;
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+
+use crate::error::{Error, Fault};
+use crate::fork::{self, Slot, lock};
+use crate::locks::{Locks, create_private_folder, sibling};
+use crate::schema;
+
+/// How long to wait for another process's transaction.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// What a committed transaction survives.
+#[derive(Clone, Copy)]
+pub(crate) enum Survives {
+    ProcessDeath,
+    PowerLoss,
+}
+
+#[derive(Debug)]
+pub(crate) struct Database {
+    path: PathBuf,
+    slot: Arc<Slot>,
+    /// The process whose memory holds it, if it has no file.
+    home: Option<u32>,
+}
+
+impl Database {
+    pub(crate) fn open(path: &Path) -> Result<(Self, Locks), Error> {
+        let postponed = fork::postpone();
+        let open = || -> Result<_, Fault> {
+            let path = create(path)?;
+            let (mut connection, locks) = (connect(&path)?, Locks::beside(&path));
+            let mode: String = connection.pragma_query_value(None, "journal_mode", |r| r.get(0))?;
+            if mode != "wal" || schema::version(&connection, &path)? < schema::VERSION {
+                let _alone = locks.set_up()?;
+                schema::version(&connection, &path)?;
+                connection.pragma_update(None, "journal_mode", "wal")?;
+                schema::migrate(&mut connection)?;
+            }
+            Ok((path, connection, locks))
+        };
+        let (path, connection, locks) = open().map_err(|fault| fault.at(path))?;
+        let slot = Arc::new(Mutex::new(Some(connection)));
+        fork::register(&slot);
+        drop(postponed);
+        Ok((Self { path, slot, home: None }, locks))
+    }
+
+    pub(crate) fn in_memory() -> Result<Self, Error> {
+        let path = PathBuf::from("in memory");
+        let open = || -> Result<_, Fault> {
+            let _postponed = fork::postpone();
+            let mut connection = Connection::open_in_memory()?;
+            schema::migrate(&mut connection)?;
+            Ok(Arc::new(Mutex::new(Some(connection))))
+        };
+        let slot = open().map_err(|fault| fault.at(&path))?;
+        Ok(Self { path, slot, home: Some(std::process::id()) })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Reads from one snapshot.
+    pub(crate) fn read<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T, Error> {
+        self.with(|connection| self.transact(connection, TransactionBehavior::Deferred, work))
+    }
+
+    pub(crate) fn write<T>(
+        &self,
+        survives: Survives,
+        work: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T, Error> {
+        self.with(|connection| {
+            connection.execute_batch(match survives {
+                Survives::ProcessDeath => "PRAGMA synchronous = NORMAL",
+                Survives::PowerLoss => "PRAGMA synchronous = FULL",
+            })?;
+            self.transact(connection, TransactionBehavior::Immediate, work)
+        })
+    }
+
+    fn transact<T>(
+        &self,
+        connection: &mut Connection,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let transaction = connection.transaction_with_behavior(behavior)?;
+        // A later release may have migrated the file since it was opened.
+        schema::version(&transaction, &self.path)?;
+        let value = work(&transaction)?;
+        transaction.commit()?;
+        Ok(value)
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T, Fault>) -> Result<T, Error> {
+        let attempt = || {
+            // Otherwise each process could apply its own copy of a proposal.
+            if self.home.is_some_and(|home| home != std::process::id()) {
+                let why = "it belongs to the process that forked this one; give the pool a store=";
+                return Err(io::Error::other(why).into());
+            }
+            let _postponed = fork::postpone();
+            match &mut *lock(&self.slot) {
+                Some(connection) => work(connection),
+                empty => work(empty.insert(connect(&self.path)?)),
+            }
+        };
+        attempt().map_err(|fault| fault.at(&self.path))
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        let _postponed = fork::postpone();
+        lock(&self.slot).take();
+    }
+}
+
+/// Makes the file private before SQLite sees it, since its logs take the same permissions. Returns
+/// the path by which every process knows it.
+fn create(path: &Path) -> io::Result<PathBuf> {
+    // Closing any descriptor of a file drops all of this process's SQLite locks on it, so nothing
+    // may connect while one is open, and a file that exists is never opened here.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _alone = lock(&CREATING);
+    if !path.try_exists()? {
+        path.parent().map(create_private_folder).transpose()?;
+        File::options().append(true).create(true).mode(0o600).open(path)?;
+    }
+    if !path.is_file() {
+        return Err(io::Error::other("it is not a file; name one such as runs.db"));
+    }
+    path.canonicalize()
+}
+
+fn connect(path: &Path) -> Result<Connection, Fault> {
+    // SQLite takes a file of one byte for an empty one, and would write over it.
+    if path.metadata()?.len() == 1 {
+        return Err(Error::Foreign(path.into()).into());
+    }
+    let had_log = sibling(path, "-wal").exists();
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(path, flags)?;
+    connection.busy_timeout(PATIENCE)?;
+    // Closing would fold the log into a file that is being refused.
+    connection.set_db_config(KEEP_LOG, had_log)?;
+    schema::version(&connection, path)?;
+    connection.set_db_config(KEEP_LOG, false)?;
+    connection.set_prepared_statement_cache_capacity(48);
+    connection.execute_batch(
+        "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8388608",
+    )?;
+    Ok(connection)
+}

@@ -1,0 +1,57 @@
+//! Keeps SQLite's connections from crossing a fork.
+//!
+//! A child inherits SQLite's memory of the locks that it holds, but not the locks, so even a new
+//! connection there could write to a log that the parent has deleted. So a fork waits for the
+//! stores to be idle and closes their files, and each side reopens them when it needs to.
+
+use std::cell::RefCell;
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
+use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use rusqlite::Connection;
+
+pub(crate) type Slot = Mutex<Option<Connection>>;
+
+// The standard library's locks, since those of parking_lot can be handed to a waiting thread that
+// the child does not have.
+static GATE: RwLock<()> = RwLock::new(());
+static SLOTS: Mutex<Vec<Weak<Slot>>> = Mutex::new(Vec::new());
+
+thread_local! {
+    static FORKING: RefCell<Option<RwLockWriteGuard<'static, ()>>> = const { RefCell::new(None) };
+}
+
+/// Makes forks wait. A thread must not hold two of these.
+pub(crate) fn postpone() -> RwLockReadGuard<'static, ()> {
+    static HANDLERS: Once = Once::new();
+    #[expect(unsafe_code, reason = "nothing safe hears of every fork")]
+    // SAFETY: the handlers take no arguments and do not unwind, and the one that runs in the child
+    // only releases a lock that its own thread took.
+    HANDLERS.call_once(|| unsafe {
+        libc::pthread_atfork(Some(before), Some(after), Some(after));
+    });
+    GATE.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Has every fork empty this slot. The caller holds [`postpone`].
+pub(crate) fn register(slot: &Arc<Slot>) {
+    let mut slots = lock(&SLOTS);
+    slots.retain(|it| it.strong_count() > 0);
+    slots.push(Arc::downgrade(slot));
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+extern "C" fn before() {
+    let gate = GATE.write().unwrap_or_else(PoisonError::into_inner);
+    for slot in lock(&SLOTS).iter().filter_map(Weak::upgrade) {
+        lock(&slot).take();
+    }
+    _ = FORKING.try_with(|held| held.replace(Some(gate)));
+}
+
+extern "C" fn after() {
+    _ = FORKING.try_with(RefCell::take);
+}

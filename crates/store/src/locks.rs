@@ -1,0 +1,98 @@
+//! Proof that a process is still at work: a locked file, which the kernel unlocks at its death.
+//! Process ids are reused and mean nothing in another container, and clocks cannot tell slow from
+//! dead.
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use crate::fork::lock;
+
+const SET_UP: &str = "set-up";
+
+#[derive(Debug, Default)]
+pub(crate) struct Locks {
+    /// A store in memory has none, and no other process to convince.
+    folder: Option<PathBuf>,
+    held: Mutex<HashMap<String, Option<File>>>,
+}
+
+impl Locks {
+    pub(crate) fn beside(store: &Path) -> Self {
+        Self { folder: Some(sibling(store, "-locks")), ..Self::default() }
+    }
+
+    /// Waits until no other process is creating or migrating the store.
+    pub(crate) fn set_up(&self) -> io::Result<Option<File>> {
+        self.locked(SET_UP)
+    }
+
+    /// Call it inside a writing transaction, so that [`Self::sweep`] cannot come between the
+    /// file's creation and its locking.
+    pub(crate) fn hold(&self, owner: &str) -> io::Result<()> {
+        if !lock(&self.held).contains_key(owner) {
+            let file = self.locked(owner)?;
+            lock(&self.held).insert(owner.into(), file);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn release(&self, owner: &str) {
+        let held = lock(&self.held).remove(owner);
+        // A forked child may share the lock, so closing the file is not enough.
+        if let (Some(_file), Some(folder)) = (held, &self.folder) {
+            _ = fs::remove_file(folder.join(owner));
+        }
+    }
+
+    pub(crate) fn is_held(&self, owner: &str) -> io::Result<bool> {
+        match &self.folder {
+            Some(folder) => is_locked(&folder.join(owner)),
+            None => Ok(lock(&self.held).contains_key(owner)),
+        }
+    }
+
+    /// Removes the files of dead processes. Call it inside a writing transaction.
+    pub(crate) fn sweep(&self) {
+        let entries = self.folder.iter().flat_map(fs::read_dir).flatten().flatten();
+        for entry in entries.filter(|entry| entry.file_name() != SET_UP) {
+            if is_locked(&entry.path()).is_ok_and(|locked| !locked) {
+                _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+
+    fn locked(&self, name: &str) -> io::Result<Option<File>> {
+        let Some(folder) = &self.folder else { return Ok(None) };
+        create_private_folder(folder)?;
+        let file = File::options().append(true).create(true).mode(0o600).open(folder.join(name))?;
+        loop {
+            match file.lock() {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                locked => return locked.map(|()| Some(file)),
+            }
+        }
+    }
+}
+
+fn is_locked(path: &Path) -> io::Result<bool> {
+    match File::open(path).map(|file| file.try_lock_shared()) {
+        Ok(Ok(())) => Ok(false),
+        Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        Err(error) | Ok(Err(TryLockError::Error(error))) => Err(error),
+    }
+}
+
+pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub(crate) fn sibling(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}

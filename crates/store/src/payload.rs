@@ -1,0 +1,76 @@
+//! How much of a run is kept, and its hashes.
+
+use std::borrow::Cow;
+use std::io::{self, Read};
+
+use ring::digest::{Context, SHA256, digest};
+
+use crate::{FileRecord, MAX_PAYLOAD};
+
+pub(crate) const MAX_CODE: usize = 1 << 20;
+const MAX_FILE: u64 = 4 << 20;
+/// The most that one run keeps of its calls' payloads, and again of its files.
+const MAX_TOTAL: u64 = 32 << 20;
+
+/// A value in the wire format, as it was stored.
+#[derive(Debug, Clone)]
+pub struct Payload {
+    /// `None` if there was none, or it was not kept.
+    pub bytes: Option<Vec<u8>>,
+    /// Its length, or 0 if there was none.
+    pub size: i64,
+}
+
+/// What is left of the room for one kind of payload.
+pub(crate) struct Room(u64);
+
+impl Room {
+    pub(crate) fn new(payloads: bool) -> Self {
+        Self(if payloads { MAX_TOTAL } else { 0 })
+    }
+
+    fn take(&mut self, size: u64, most: u64) -> bool {
+        let fits = self.0 > 0 && size <= most.min(self.0);
+        self.0 -= if fits { size } else { 0 };
+        fits
+    }
+
+    /// Part of an encoded value is of no use, so it is kept whole or not at all.
+    pub(crate) fn value<'a>(&mut self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        (!bytes.is_empty() && self.take(bytes.len() as u64, MAX_PAYLOAD as u64)).then_some(bytes)
+    }
+
+    /// The file's hash, and its content if there is room.
+    pub(crate) fn file(&mut self, file: FileRecord<'_>) -> io::Result<(String, Option<Vec<u8>>)> {
+        let mut kept = self.take(file.size, MAX_FILE).then(Vec::new);
+        let (mut content, mut hash) = (file.content.take(file.size), Context::new(&SHA256));
+        let mut chunk = Vec::new();
+        while content.by_ref().take(256 << 10).read_to_end(&mut chunk)? > 0 {
+            hash.update(&chunk);
+            if let Some(kept) = &mut kept {
+                kept.extend_from_slice(&chunk);
+            }
+            chunk.clear();
+        }
+        Ok((hex(hash.finish().as_ref()), kept))
+    }
+}
+
+/// The head and the tail, with a count in place of the rest.
+pub(crate) fn clip(text: &str, most: usize) -> Cow<'_, str> {
+    if text.len() <= most {
+        return text.into();
+    }
+    let head = text.floor_char_boundary(most / 2);
+    let tail = text.ceil_char_boundary(text.len() - most / 2);
+    format!("{}\n[{} bytes not recorded]\n{}", &text[..head], tail - head, &text[tail..]).into()
+}
+
+pub(crate) fn sha256(bytes: &[u8]) -> Option<String> {
+    (!bytes.is_empty()).then(|| hex(digest(&SHA256, bytes).as_ref()))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
+}

@@ -1,0 +1,172 @@
+//! The life of a proposal. Every change of status is one transaction with its audit entry.
+//!
+//! ```text
+//! pending -> running -> applied | failed | unknown
+//!         -> rejected | stale
+//! ```
+
+use rusqlite::{Connection, Row, params};
+
+use crate::database::Survives;
+use crate::error::{Error, Fault};
+use crate::runs::resolve;
+use crate::{Store, audit, fork, new_id};
+
+const SELECT: &str =
+    "SELECT id, run, tool, staged, status, schema, error, arguments, sent, value FROM proposals";
+
+/// A proposal as it stood when it was read.
+#[derive(Debug, Clone)]
+pub struct Proposal {
+    /// Its whole id.
+    pub id: String,
+    /// The run that staged it.
+    pub run: String,
+    /// The host's name for the tool.
+    pub tool: String,
+    /// When it was staged, in microseconds since 1970.
+    pub staged: i64,
+    /// `pending`, `running`, `applied`, `failed`, `rejected`, `stale` or `unknown`.
+    pub status: String,
+    /// As in [`Staged`](crate::Staged).
+    pub schema: String,
+    /// Why it was not applied.
+    pub error: Option<String>,
+    /// As in [`Staged`](crate::Staged).
+    pub arguments: Vec<u8>,
+    /// Likewise.
+    pub sent: Vec<u8>,
+    /// What the tool returned, encoded.
+    pub value: Option<Vec<u8>>,
+}
+
+/// How the tool of an approved proposal ended.
+#[derive(Debug, Clone, Copy)]
+pub enum Ending<'a> {
+    /// It returned this encoded value, or one that cannot be encoded.
+    Applied(Option<&'a [u8]>),
+    /// It raised this.
+    Failed(&'a str),
+    /// It was cut short by this.
+    Unknown(&'a str),
+}
+
+/// The sole right to run a proposal's tool. If it is dropped unfinished, the outcome is `unknown`.
+#[derive(Debug)]
+pub struct Claim {
+    store: Store,
+    id: String,
+    owner: String,
+    process: u32,
+}
+
+impl Store {
+    /// Proposals, oldest first: those with this status, and those of the run with this whole id.
+    pub fn proposals(
+        &self,
+        status: Option<&str>,
+        run: Option<&str>,
+    ) -> Result<Vec<Proposal>, Error> {
+        self.settle()?;
+        let by_status = if status.is_some() { "status = ?" } else { "? IS NULL" };
+        let by_run = if run.is_some() { "run = ?" } else { "? IS NULL" };
+        self.database.read(|db| {
+            let sql = format!("{SELECT} WHERE {by_status} AND {by_run} ORDER BY seq");
+            let mut query = db.prepare_cached(&sql)?;
+            Ok(query.query_map([status, run], from_row)?.collect::<Result<_, _>>()?)
+        })
+    }
+
+    /// The one proposal whose id starts with `prefix`.
+    pub fn proposal(&self, prefix: &str) -> Result<Proposal, Error> {
+        self.settle()?;
+        self.database.read(|db| {
+            let id = resolve(db, "proposal", prefix, self.database.path())?;
+            Ok(db.prepare_cached(&format!("{SELECT} WHERE id = ?"))?.query_row([id], from_row)?)
+        })
+    }
+
+    /// Whether it is known to have been rejected. In doubt it has not, so it stays on a budget.
+    pub fn is_rejected(&self, id: &str) -> bool {
+        let sql = "SELECT 1 FROM proposals WHERE id = ? AND status = 'rejected'";
+        self.database.read(|db| Ok(db.prepare_cached(sql)?.exists([id])?)).unwrap_or(false)
+    }
+
+    /// Approves it. Only one caller ever gets the claim, and only once that is on the disk.
+    pub fn claim(&self, id: &str, by: &str) -> Result<Option<Claim>, Error> {
+        let (owner, process) = (new_id(), std::process::id());
+        let claim = Claim { store: self.clone(), id: id.into(), owner, process };
+        let won = self.database.write(Survives::PowerLoss, |db| {
+            let sql = "UPDATE proposals SET status = 'running', owner = ?
+                       WHERE id = ? AND status = 'pending'";
+            let won = db.prepare_cached(sql)?.execute([&claim.owner, id])? == 1;
+            if won {
+                audit::proposal(db, id, by, "approved", None)?;
+                self.locks.hold(&claim.owner)?;
+            }
+            Ok(won)
+        })?;
+        Ok(won.then_some(claim))
+    }
+
+    /// Rejects it, if it is pending.
+    pub fn reject(&self, id: &str, by: &str, reason: Option<&str>) -> Result<(), Error> {
+        self.dismiss(id, "rejected", by, reason)
+    }
+
+    /// Records that `by` approved it but the tool no longer fits, if it is pending.
+    pub fn mark_stale(&self, id: &str, by: &str, reason: &str) -> Result<(), Error> {
+        self.dismiss(id, "stale", by, Some(reason))
+    }
+
+    fn dismiss(&self, id: &str, status: &str, by: &str, why: Option<&str>) -> Result<(), Error> {
+        self.database.write(Survives::PowerLoss, |db| {
+            let sql = "UPDATE proposals SET status = ?, error = ?
+                       WHERE id = ? AND status = 'pending'";
+            if db.prepare_cached(sql)?.execute(params![status, why, id])? == 1 {
+                audit::proposal(db, id, by, status, why)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Claim {
+    /// Records how the tool ended.
+    pub fn finish(self, ending: Ending<'_>) -> Result<(), Error> {
+        let ending = match ending {
+            Ending::Applied(_) if !self.store.payloads => Ending::Applied(None),
+            other => other,
+        };
+        let database = &self.store.database;
+        database.write(Survives::PowerLoss, |db| end(db, &self.id, &self.owner, ending))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if self.process == std::process::id() {
+            let _postponed = fork::postpone();
+            self.store.locks.release(&self.owner);
+        }
+    }
+}
+
+pub(crate) fn end(db: &Connection, id: &str, owner: &str, how: Ending<'_>) -> Result<(), Fault> {
+    let (status, value, error) = match how {
+        Ending::Applied(value) => ("applied", value, None),
+        Ending::Failed(error) => ("failed", None, Some(error)),
+        Ending::Unknown(error) => ("unknown", None, Some(error)),
+    };
+    let sql = "UPDATE proposals SET status = ?, value = ?, error = ?, owner = NULL
+               WHERE id = ? AND owner = ?";
+    if db.prepare_cached(sql)?.execute(params![status, value, error, id, owner])? == 1 {
+        audit::proposal(db, id, "sandcell", status, None)?;
+    }
+    Ok(())
+}
+
+fn from_row(row: &Row<'_>) -> rusqlite::Result<Proposal> {
+    let (id, run, tool, staged, status, schema, error, arguments, sent, value) = row.try_into()?;
+    Ok(Proposal { id, run, tool, staged, status, schema, error, arguments, sent, value })
+}

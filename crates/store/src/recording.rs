@@ -1,0 +1,181 @@
+//! Writing runs.
+
+use std::os::unix::ffi::OsStrExt;
+use std::time::SystemTime;
+
+use rusqlite::{Connection, OptionalExtension, params};
+
+use crate::database::Survives;
+use crate::error::{Error, Fault};
+use crate::payload::{MAX_CODE, Room, clip, sha256};
+use crate::{CallRecord, MAX_PAYLOAD, RunEnd, RunStart, Store, audit, micros, timestamp};
+
+const MAX_CALL_ERROR: usize = 2 << 10;
+
+impl Store {
+    /// Puts a call on the disk before it runs. `approved` is an approver's answer, if one was asked.
+    pub fn record_intent(
+        &self,
+        run: &RunStart,
+        call: &CallRecord<'_>,
+        approved: Option<bool>,
+    ) -> Result<(), Error> {
+        self.database.write(Survives::PowerLoss, |db| {
+            let (seq, is_new) = self.begin(db, run, || sha256(&run.inputs))?;
+            self.put_call(db, seq, call, &mut Room::new(self.payloads))?;
+            if let Some(approved) = approved {
+                audit::answer(db, &run.id, call, approved)?;
+            }
+            if is_new {
+                self.locks.hold(&run.id)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Records a finished run and its proposals, all or nothing.
+    pub fn record_run(&self, run: &RunStart, end: RunEnd<'_>) -> Result<(), Error> {
+        let recorded = self.put_run(run, end);
+        let _postponed = crate::fork::postpone();
+        self.locks.release(&run.id);
+        recorded
+    }
+
+    fn put_run(&self, run: &RunStart, end: RunEnd<'_>) -> Result<(), Error> {
+        // Hashing is slow, so it is done while other processes can still write.
+        let (inputs_hash, value_hash) = (sha256(&run.inputs), sha256(end.value));
+        let mut room = Room::new(self.payloads);
+        let files = (end.files.into_iter())
+            .map(|file| Ok((file.path, file.size, room.file(file)?)))
+            .collect::<Result<Vec<_>, Fault>>()
+            .map_err(|fault| fault.at(self.database.path()))?;
+        let text = |text| self.payloads.then(|| clip(text, MAX_PAYLOAD));
+
+        let survives =
+            if end.proposals.is_empty() { Survives::ProcessDeath } else { Survives::PowerLoss };
+        self.database.write(survives, |db| {
+            let (seq, _) = self.begin(db, run, || inputs_hash)?;
+            db.prepare_cached(
+                "UPDATE runs SET owner = NULL, duration = ?, verdict = ?, error_class = ?,
+                     state = ?, error = ?, traceback = ?, stdout = ?, stderr = ?, reply = ?,
+                     value_size = ?, value_sha256 = ?, value = ?
+                 WHERE seq = ?",
+            )?
+            .execute(params![
+                micros(end.duration),
+                end.verdict,
+                end.error_class.map(|name| &name[..name.floor_char_boundary(200)]),
+                end.state,
+                end.error.and_then(text),
+                text(end.traceback),
+                text(end.stdout),
+                text(end.stderr),
+                end.reply.and_then(text),
+                end.value.len() as i64,
+                value_hash,
+                Room::new(self.payloads).value(end.value),
+                seq,
+            ])?;
+            let mut room = Room::new(self.payloads);
+            for call in &end.calls {
+                self.put_call(db, seq, call, &mut room)?;
+            }
+            for (path, size, (hash, content)) in files {
+                let path = path.as_os_str().as_bytes();
+                db.prepare_cached("INSERT INTO files VALUES (?, ?, ?, ?, ?)")?.execute(params![
+                    seq,
+                    path,
+                    size as i64,
+                    hash,
+                    content
+                ])?;
+            }
+            for staged in end.proposals {
+                db.prepare_cached(
+                    "INSERT INTO proposals
+                         (id, run, tool, staged, status, schema, arguments_sha256, arguments, sent)
+                     VALUES (?, ?, ?, ?, 'pending', ?, ?, ?, ?)",
+                )?
+                .execute(params![
+                    staged.id,
+                    run.id,
+                    staged.tool,
+                    timestamp(SystemTime::now()),
+                    staged.schema,
+                    sha256(&staged.arguments).unwrap_or_default(),
+                    staged.arguments,
+                    staged.sent,
+                ])?;
+                audit::proposal(db, &staged.id, "script", "staged", None)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// The run's row, and whether it had to be added.
+    fn begin(
+        &self,
+        db: &Connection,
+        run: &RunStart,
+        inputs_hash: impl FnOnce() -> Option<String>,
+    ) -> Result<(i64, bool), Fault> {
+        let mut find = db.prepare_cached("SELECT seq FROM runs WHERE id = ?")?;
+        if let Some(seq) = find.query_row([&run.id], |row| row.get(0)).optional()? {
+            return Ok((seq, false));
+        }
+        db.prepare_cached(
+            "INSERT INTO runs (id, owner, session, started, verdict, payloads, code, policy,
+                 inputs_size, inputs_sha256, inputs)
+             VALUES (?1, ?1, ?, ?, 'running', ?, ?, ?, ?, ?, ?)",
+        )?
+        .execute(params![
+            run.id,
+            run.session,
+            timestamp(run.started),
+            self.payloads,
+            clip(&run.code, MAX_CODE),
+            run.policy,
+            run.inputs.len() as i64,
+            inputs_hash(),
+            Room::new(self.payloads).value(&run.inputs),
+        ])?;
+        Ok((db.last_insert_rowid(), true))
+    }
+
+    fn put_call(
+        &self,
+        db: &Connection,
+        run: i64,
+        call: &CallRecord<'_>,
+        room: &mut Room,
+    ) -> Result<(), Fault> {
+        // An exception's message may quote a payload, and its name cannot.
+        let error = call.error.map(|error| match error.split_once(':') {
+            Some((name, _)) if !self.payloads => name,
+            _ => error,
+        });
+        let arguments = call.arguments.unwrap_or_default();
+        db.prepare_cached(
+            "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+             ON CONFLICT DO UPDATE SET start = excluded.start, duration = excluded.duration,
+                 outcome = excluded.outcome, error = excluded.error,
+                 result_size = excluded.result_size, result = excluded.result,
+                 arguments_size = max(arguments_size, excluded.arguments_size),
+                 arguments = coalesce(arguments, excluded.arguments)",
+        )?
+        .execute(params![
+            run,
+            call.index as i64,
+            call.tool,
+            micros(call.start),
+            micros(call.duration),
+            call.outcome,
+            error.map(|error| clip(error, MAX_CALL_ERROR)),
+            arguments.len() as i64,
+            call.result_size as i64,
+            room.value(arguments),
+            room.value(call.result.unwrap_or_default()),
+        ])?;
+        Ok(())
+    }
+}

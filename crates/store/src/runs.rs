@@ -1,0 +1,229 @@
+//! Reading runs. Times are microseconds since 1970, and durations are microseconds.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
+
+use crate::error::{Error, Fault};
+use crate::{Payload, Store, timestamp};
+
+/// A slip of the finger must not name a proposal.
+const MIN_PREFIX: usize = 4;
+
+const SUMMARY: &str = "id, session, started, duration, verdict, error_class, error, code,
+    (SELECT count(*) FROM calls WHERE run = runs.seq) AS call_count";
+
+/// Which runs to list. Each field that is set must match.
+#[derive(Debug, Clone, Default)]
+pub struct Filter<'a> {
+    /// How it ended.
+    pub verdict: Option<&'a str>,
+    /// The class of its failure.
+    pub error_class: Option<&'a str>,
+    /// A tool that it called.
+    pub tool: Option<&'a str>,
+    /// Its session's whole id.
+    pub session: Option<&'a str>,
+    /// The earliest start.
+    pub since: Option<SystemTime>,
+    /// It started before this.
+    pub before: Option<SystemTime>,
+    /// The most runs to list.
+    pub limit: Option<u64>,
+}
+
+/// What a list shows of a run.
+#[derive(Debug, Clone)]
+#[expect(missing_docs, reason = "the fields are those of `RunStart` and `RunEnd`")]
+pub struct Summary {
+    pub id: String,
+    pub session: String,
+    pub started: i64,
+    pub duration: Option<i64>,
+    /// Also `running`, or `unknown` if its host died.
+    pub verdict: String,
+    pub error_class: Option<String>,
+    pub error: Option<String>,
+    pub code: String,
+    pub call_count: i64,
+}
+
+/// All that was kept of a run, but for its files' content.
+#[derive(Debug, Clone)]
+#[expect(missing_docs, reason = "the fields are those of `RunStart` and `RunEnd`")]
+pub struct Run {
+    pub summary: Summary,
+    /// Whether payloads were being recorded.
+    pub payloads: bool,
+    pub policy: String,
+    pub state: Option<String>,
+    pub traceback: Option<String>,
+    pub stdout: Option<String>,
+    pub stderr: Option<String>,
+    pub reply: Option<String>,
+    pub inputs: Payload,
+    pub inputs_sha256: Option<String>,
+    pub value: Payload,
+    pub value_sha256: Option<String>,
+    pub calls: Vec<Call>,
+    pub files: Vec<File>,
+}
+
+/// A recorded call.
+#[derive(Debug, Clone)]
+#[expect(missing_docs, reason = "the fields are those of `CallRecord`")]
+pub struct Call {
+    pub index: i64,
+    pub tool: String,
+    pub start: i64,
+    pub duration: i64,
+    pub outcome: String,
+    pub error: Option<String>,
+    pub arguments: Payload,
+    pub result: Payload,
+}
+
+/// A recorded file.
+#[derive(Debug, Clone)]
+pub struct File {
+    /// Its path in `out/`.
+    pub path: PathBuf,
+    /// Its length in bytes.
+    pub size: i64,
+    /// The hash of all of it.
+    pub sha256: String,
+    /// Whether [`Store::file`] has its content.
+    pub kept: bool,
+}
+
+impl Store {
+    /// The runs that match, newest first.
+    pub fn runs(&self, filter: &Filter<'_>) -> Result<Vec<Summary>, Error> {
+        self.settle()?;
+        let (since, before) = (filter.since.map(timestamp), filter.before.map(timestamp));
+        let limit = filter.limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1);
+        let has_tool = "EXISTS (SELECT 1 FROM calls WHERE run = runs.seq AND tool = ?)";
+        let (mut sql, mut values) = (format!("SELECT {SUMMARY} FROM runs WHERE true"), Vec::new());
+        for (test, value) in [
+            ("verdict = ?", given(&filter.verdict)),
+            ("error_class = ?", given(&filter.error_class)),
+            ("session = ?", given(&filter.session)),
+            (has_tool, given(&filter.tool)),
+            ("started >= ?", given(&since)),
+            ("started < ?", given(&before)),
+        ] {
+            if let Some(value) = value {
+                sql = format!("{sql} AND {test}");
+                values.push(value);
+            }
+        }
+        sql += " ORDER BY started DESC, seq DESC LIMIT ?";
+        values.push(&limit);
+        self.database.read(|db| {
+            Ok(db.prepare_cached(&sql)?.query_map(&*values, summary)?.collect::<Result<_, _>>()?)
+        })
+    }
+
+    /// The one run whose id starts with `prefix`.
+    pub fn run(&self, prefix: &str) -> Result<Run, Error> {
+        self.settle()?;
+        self.database.read(|db| {
+            let id = resolve(db, "run", prefix, self.database.path())?;
+            let mut query = db.prepare_cached(&format!(
+                "SELECT {SUMMARY}, seq, payloads, policy, state, traceback, stdout, stderr, reply,
+                     inputs, inputs_size, inputs_sha256, value, value_size, value_sha256
+                 FROM runs WHERE id = ?"
+            ))?;
+            Ok(query.query_row([id], |row| {
+                Ok(Run {
+                    summary: summary(row)?,
+                    payloads: row.get("payloads")?,
+                    policy: row.get("policy")?,
+                    state: row.get("state")?,
+                    traceback: row.get("traceback")?,
+                    stdout: row.get("stdout")?,
+                    stderr: row.get("stderr")?,
+                    reply: row.get("reply")?,
+                    inputs: Payload { bytes: row.get("inputs")?, size: row.get("inputs_size")? },
+                    inputs_sha256: row.get("inputs_sha256")?,
+                    value: Payload { bytes: row.get("value")?, size: row.get("value_size")? },
+                    value_sha256: row.get("value_sha256")?,
+                    calls: calls(db, row.get("seq")?)?,
+                    files: files(db, row.get("seq")?)?,
+                })
+            })?)
+        })
+    }
+
+    /// The content of a file of the run with this whole id, if it was kept.
+    pub fn file(&self, run: &str, path: &Path) -> Result<Option<Vec<u8>>, Error> {
+        self.database.read(|db| {
+            let mut query = db.prepare_cached(
+                "SELECT content FROM files
+                 WHERE run = (SELECT seq FROM runs WHERE id = ?) AND path = ?",
+            )?;
+            let content = query.query_row(params![run, path.as_os_str().as_bytes()], |r| r.get(0));
+            Ok(content.optional()?.flatten())
+        })
+    }
+}
+
+/// The whole id of the one run or proposal whose id starts with `prefix`.
+pub(crate) fn resolve(
+    db: &Connection,
+    noun: &str,
+    prefix: &str,
+    path: &Path,
+) -> Result<String, Fault> {
+    let sql = format!("SELECT id FROM {noun}s WHERE id >= ?1 AND id < ?1 || char(1114111) LIMIT 2");
+    let mut query = db.prepare_cached(&sql)?;
+    let found: Vec<String> = query.query_map([prefix], |r| r.get(0))?.collect::<Result<_, _>>()?;
+    let problem = match &found[..] {
+        _ if prefix.len() < MIN_PREFIX => {
+            format!("give at least {MIN_PREFIX} characters of the {noun}'s id, not {prefix:?}")
+        }
+        [id] => return Ok(id.clone()),
+        [] => format!("the store {} has no {noun} {prefix:?}", path.display()),
+        _ => format!("more than one {noun}'s id starts with {prefix:?}; give more of it"),
+    };
+    Err(Error::Lookup(problem).into())
+}
+
+fn given<T: ToSql>(value: &Option<T>) -> Option<&dyn ToSql> {
+    value.as_ref().map(|value| value as _)
+}
+
+fn summary(row: &Row<'_>) -> rusqlite::Result<Summary> {
+    let (id, session, started, duration, verdict, error_class, error, code, call_count) =
+        row.try_into()?;
+    Ok(Summary { id, session, started, duration, verdict, error_class, error, code, call_count })
+}
+
+fn calls(db: &Connection, run: i64) -> rusqlite::Result<Vec<Call>> {
+    let mut query = db.prepare_cached(
+        "SELECT position, tool, start, duration, outcome, error,
+             arguments, arguments_size, result, result_size
+         FROM calls WHERE run = ? ORDER BY position",
+    )?;
+    let calls = query.query_map([run], |row| {
+        let (index, tool, start, duration, outcome, error) = row.try_into()?;
+        let arguments = Payload { bytes: row.get(6)?, size: row.get(7)? };
+        let result = Payload { bytes: row.get(8)?, size: row.get(9)? };
+        Ok(Call { index, tool, start, duration, outcome, error, arguments, result })
+    })?;
+    calls.collect()
+}
+
+fn files(db: &Connection, run: i64) -> rusqlite::Result<Vec<File>> {
+    let mut query = db.prepare_cached(
+        "SELECT path, size, sha256, content IS NOT NULL FROM files WHERE run = ? ORDER BY path",
+    )?;
+    let files = query.query_map([run], |row| {
+        let (path, size, sha256, kept) = row.try_into()?;
+        Ok(File { path: OsString::from_vec(path).into(), size, sha256, kept })
+    })?;
+    files.collect()
+}

@@ -1,0 +1,35 @@
+//! The file's identity, its version and its migrations.
+
+use std::path::Path;
+
+use rusqlite::Connection;
+use rusqlite_migration::{M, Migrations};
+
+use crate::error::{Error, Fault};
+
+/// A released migration is never edited: a change is a new file.
+const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"scel");
+pub(crate) const VERSION: i64 = MIGRATIONS.len() as i64;
+
+/// The file's version, which is 0 if it is empty. Refuses one that this release cannot use.
+pub(crate) fn version(connection: &Connection, path: &Path) -> Result<i64, Fault> {
+    let found: (i32, i64, bool) = connection
+        .prepare_cached(
+            "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
+             FROM pragma_application_id, pragma_user_version",
+        )?
+        .query_row([], |row| row.try_into())?;
+    match found {
+        (0, 0, false) => Ok(0),
+        (APPLICATION_ID, version @ 1..=VERSION, _) => Ok(version),
+        (APPLICATION_ID, found @ VERSION.., _) => {
+            Err(Error::Newer { path: path.into(), found, known: VERSION }.into())
+        }
+        _ => Err(Error::Foreign(path.into()).into()),
+    }
+}
+
+pub(crate) fn migrate(connection: &mut Connection) -> Result<(), Fault> {
+    Ok(Migrations::new(MIGRATIONS.map(M::up).into()).to_latest(connection)?)
+}

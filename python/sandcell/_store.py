@@ -1,0 +1,120 @@
+"""Runs, proposals and the audit log, in one SQLite file."""
+
+import os
+from typing import TYPE_CHECKING, get_args
+
+from sandcell import _native
+from sandcell._errors import UsageError
+from sandcell._proposals import Proposal, Status, stored
+from sandcell._tools import Tools, gather_tools
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    from sandcell._records import AuditEntry, RunRecord, RunSummary
+
+VERDICTS = ("accepted", "failed", "rejected", "cancelled", "running", "unknown")
+STATUSES: tuple[str, ...] = get_args(Status)
+
+
+class Store:
+    """A file that several processes may share. Wherever it takes an id, the first four or more
+    characters will do if they name only one thing."""
+
+    def __init__(self, path: str | os.PathLike[str], *, payloads: bool = True) -> None:
+        """Without `payloads`, this handle records sizes and hashes in place of a run's data."""
+        if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+            raise UsageError(f"a store needs the path of a file, such as 'runs.db', not {path!r}")
+        self._path = os.fspath(path)
+        self._native = _native.Store(self._path, bool(payloads))
+
+    def runs(
+        self,
+        *,
+        verdict: str | None = None,
+        error_class: str | None = None,
+        tool: str | None = None,
+        session: str | None = None,
+        since: "datetime | None" = None,
+        before: "datetime | None" = None,
+        limit: int | None = 100,
+    ) -> "list[RunSummary]":
+        """The runs that match every filter given, newest first."""
+        from sandcell import _records
+
+        found = self._native.runs(
+            [_one_of("verdict", verdict, VERDICTS), error_class, tool, session],
+            _microseconds("since", since),
+            _microseconds("before", before),
+            _count("limit", limit),
+        )
+        return [_records.summary(it) for it in found]
+
+    def run(self, id: str) -> "RunRecord":
+        """All that was kept of one run."""
+        from sandcell import _records
+
+        return _records.run(self._native, self._native.run(_id(id)))
+
+    def proposals(self, *, status: Status | None = None) -> list[Proposal]:
+        """The proposals, oldest first."""
+        found = self._native.proposals(_one_of("status", status, STATUSES), None)
+        return [stored(self._native, it) for it in found]
+
+    def approve(self, id: str, *, by: str, tools: Tools) -> Proposal:
+        """Run the proposal's tool, found by name in `tools`, unless it is no longer pending."""
+        record = self._native.proposal(_id(id))
+        proposal = stored(self._native, record, gather_tools(tools, "mirror"))
+        proposal.approve(by=by)
+        return proposal
+
+    def reject(self, id: str, *, by: str, reason: str | None = None) -> Proposal:
+        """Refuse the proposal for good, unless it is no longer pending."""
+        proposal = stored(self._native, self._native.proposal(_id(id)))
+        proposal.reject(by=by, reason=reason)
+        return proposal
+
+    def audit(self) -> "list[AuditEntry]":
+        """Who decided what and when, oldest first."""
+        from sandcell import _records
+
+        return [_records.audit_entry(it) for it in self._native.audit(None)]
+
+    def prune(self, *, before: "datetime | None" = None, keep: int | None = None) -> int:
+        """Delete the runs that started before `before` and are not among the newest `keep`, and
+        count them. The audit log stays, as does a run that is running or has a proposal that is
+        pending, running or unknown."""
+        if before is None and keep is None:
+            raise UsageError("say what to prune, with before=, keep= or both")
+        return self._native.prune(_microseconds("before", before), _count("keep", keep) or 0)
+
+    def __repr__(self) -> str:
+        return f"Store({self._path!r})"
+
+
+def _id(id: object) -> str:
+    if not isinstance(id, str) or not id.isascii():
+        raise UsageError(f"an id is text such as '3f9a1c0e', not {id!r}")
+    return id
+
+
+def _one_of(name: str, value: str | None, choices: tuple[str, ...]) -> str | None:
+    if value is not None and value not in choices:
+        raise UsageError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    return value
+
+
+def _count(name: str, value: int | None) -> int | None:
+    if value is not None and (type(value) is not int or value < 0):
+        raise UsageError(f"{name} must be a whole number, 0 or more, not {value!r}")
+    return value and min(value, 2**63 - 1)
+
+
+def _microseconds(name: str, moment: "datetime | None") -> int | None:
+    from datetime import datetime
+
+    if moment is None:
+        return None
+    if not isinstance(moment, datetime):
+        raise UsageError(f"{name} must be a datetime, not {moment!r}")
+    return max(0, round(moment.timestamp() * 1e6))

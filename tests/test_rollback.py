@@ -1,0 +1,238 @@
+"""Checkpoints bring back a session's variables, and give a script nothing that it lacked."""
+
+import contextlib
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+import sandcell
+from sandcell import Limits, Policy
+
+SEGFAULT = "import ctypes; ctypes.string_at(0)"
+CRASHES = {
+    "segfault": (SEGFAULT, sandcell.CellLost),
+    "exit": ("import os; os._exit(3)", sandcell.CellLost),
+    "memory": ("b = [b'x' * 10**7 for _ in range(60)]", sandcell.LimitExceeded),
+    "stuck in C": ("sum(range(10**11))", sandcell.LimitExceeded),
+}
+
+
+@pytest.fixture
+def opened(pool):
+    with contextlib.ExitStack() as stack:
+
+        def open_session(rollback="crash", tools=None, **limits):
+            policy = Policy(limits=Limits(**limits))
+            return stack.enter_context(pool.session(rollback=rollback, tools=tools, policy=policy))
+
+        yield open_session
+
+
+def attempt(session, code, **options):
+    return session.run(code, raise_on_error=False, **options)
+
+
+def processes_named(name):
+    """The id and state of each living process to which a script of ours gave that name."""
+    found = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            head, _, rest = stat.read_text().rpartition(") ")
+            if head.endswith(f"({name}") and rest[0] not in "ZX":
+                found[int(stat.parent.name)] = rest[0]
+    return found
+
+
+def name_cell(session):
+    name = os.urandom(6).hex()
+    session.run(f"import ctypes; ctypes.CDLL(None).prctl(15, b'{name}')")
+    return name
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 20
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return condition()
+
+
+@pytest.mark.parametrize("crash", CRASHES)
+def test_variables_are_as_before_the_run_that_crashed(opened, crash):
+    code, error = CRASHES[crash]
+    session = opened(memory="200MiB", seconds=2 if crash == "stuck in C" else 60)
+    session.run("rows = [1]")
+    result = attempt(session, f"rows.append(2); new = 1\n{code}")
+    assert (type(result.error), result.state) == (error, "rolled_back")
+    assert "Variables are as they were before this script." in result.text
+    later = session.run("rows, 'new' in globals()")
+    assert (later.value, later.state) == (([1], False), "kept")
+
+
+def test_it_works_again_and_again_without_repeating_a_call(opened):
+    calls = []
+    session = opened(tools={"note": calls.append})
+    session.run("n = 0")
+    for turn in range(10):
+        session.run("n += 1")
+        for _ in range(2):
+            result = attempt(session, f"n += 100; note({turn})\n{SEGFAULT}")
+            assert (result.state, [call.outcome for call in result.calls]) == (
+                "rolled_back",
+                ["ok"],
+            )
+    assert session.run("n").value == 10
+    assert calls == [turn for turn in range(10) for _ in range(2)]
+
+
+def test_async_tools_output_and_random_carry_on(opened):
+    async def double(n: int) -> int:
+        return n * 2
+
+    session = opened(tools=[double])
+    session.run("import asyncio, random; await double(1); await asyncio.to_thread(int)")
+    result = attempt(session, f"print(random.random()); await double(2)\n{SEGFAULT}")
+    assert result.state == "rolled_back"
+    later = session.run("print(random.random()); await asyncio.gather(double(3), double(4))")
+    assert (later.stdout, later.value) == (result.stdout, [6, 8])
+
+
+def test_a_large_frame_survives(data_pool):
+    with data_pool.session(rollback="crash") as session:
+        session.run("import numpy, pandas; df = pandas.DataFrame(numpy.ones((6_250_000, 10)))")
+        assert attempt(session, f"df.iloc[0, 0] = 5; del df\n{SEGFAULT}").state == "rolled_back"
+        assert session.run("df.iloc[0, 0], int(df.memory_usage(index=False).sum())").value == (
+            1,
+            500_000_000,
+        )
+
+
+def test_an_exception_keeps_variables_unless_asked_otherwise(opened):
+    for rollback, state, x in (("crash", "kept", 2), ("error", "rolled_back", 1)):
+        session = opened(rollback)
+        session.run("x = 1")
+        assert attempt(session, "x = 2; 1 / 0").state == state
+        # The next checkpoint has whatever that left.
+        assert attempt(session, SEGFAULT).state == "rolled_back"
+        assert session.run("x").value == x
+
+
+def test_a_rejected_run_is_rolled_back_with_its_files(opened):
+    session = opened("error")
+    session.run("x = 1; open('out/a', 'w').write('1')")
+    script = "x = 2; open('out/a', 'w').write('2'); open('scratch', 'w').write('2')"
+    assert attempt(session, script, verify=lambda _: False).state == "rolled_back"
+    assert session.run("x, open('out/a').read(), open('scratch').read()").value == (1, "1", "2")
+
+
+def test_the_first_run_rolls_back_to_nothing(opened):
+    session = opened("error", tools={"one": lambda: 1})
+    assert attempt(session, "x = 1; 1 / 0").state == "rolled_back"
+    assert session.run("'x' in globals(), one()").value == (False, 1)
+
+
+def test_without_a_checkpoint_the_state_says_so(opened):
+    thread = "import threading; stop = threading.Event(); t = threading.Thread(target=stop.wait)"
+    session = opened("error")
+    session.run("x = 1")
+    session.run(f"{thread}; t.start(); x = 2")
+    result = attempt(session, "x = 3; 1 / 0")
+    assert result.state == "kept"
+    assert "There was no checkpoint" in result.text
+    session.run("stop.set(); t.join()")
+    assert attempt(session, SEGFAULT).state == "rolled_back"
+    session.run(f"assert x == 3; {thread}; t.start()")
+    assert attempt(session, SEGFAULT).state == "lost"
+    assert session.run("'x' in globals()").value is False
+
+
+def test_a_checkpoint_is_stopped_alone_and_gone_at_the_end(opened):
+    seen = []
+    session = opened(processes=1, tools={"look": lambda: seen.append(processes_named(name))})
+    name = name_cell(session)
+    for _ in range(5):
+        session.run("import os, time; os.system('true'); time.sleep(0.05); look()")
+        assert eventually(lambda: list(processes_named(name).values()) == ["T", "T"])
+    assert [list(states.values()).count("T") for states in seen] == [1] * 5
+    session.close()
+    assert eventually(lambda: not processes_named(name))
+
+
+def test_a_cell_killed_between_runs_loses_nothing(opened):
+    session = opened(
+        tools={"awake": lambda: [p for p, s in processes_named(name).items() if s != "T"]}
+    )
+    name = name_cell(session)
+    (cell,) = session.run("import time; time.sleep(0.05); x = 1; awake()").value
+    assert eventually(lambda: list(processes_named(name).values()) == ["T", "T"])
+    os.kill(cell, signal.SIGKILL)
+    assert eventually(
+        lambda: cell not in processes_named(name) and not Path(f"/proc/{cell}").exists()
+    )
+    time.sleep(0.3)
+    result = session.run("x")
+    assert (result.value, result.state) == (1, "kept")
+
+
+def test_a_checkpoint_gives_a_script_no_process(opened):
+    session = opened()
+    session.run("import os")
+    with pytest.raises(sandcell.LimitExceeded) as caught:
+        session.run("os.fork() or os._exit(0)")
+    assert caught.value.limit == "processes"
+
+
+def test_a_script_that_takes_the_checkpoints_fork_for_itself_loses_it(opened):
+    name = os.urandom(6).hex()
+    session = opened(tools={"thieves": lambda: len(processes_named(name))})
+    # The hook runs once the script has ended, in place of the code that makes a checkpoint.
+    session.run(f"""
+import ctypes, os, sys, time
+def steal(frame, event, function):
+    if event == 'c_call' and function.__name__ == 'next_run':
+        sys.setprofile(None)
+        for _ in range(2000):
+            try:
+                if os.fork() == 0:
+                    ctypes.CDLL(None).prctl(15, b'{name}')
+                    time.sleep(30)
+                    os._exit(0)
+                return
+            except OSError:
+                pass
+sys.setprofile(steal)
+""")
+    assert eventually(lambda: processes_named(name))
+    assert attempt(session, "import time; time.sleep(0.2); thieves()").value in (0, None)
+    assert not processes_named(name)
+
+
+def test_what_a_checkpoint_holds_counts_as_memory(opened):
+    session = opened(memory="300MiB")
+    session.run("import time; a = b'a' * (200 << 20)")
+    assert session.run("time.sleep(0.1); len(a)").value == 200 << 20
+    result = attempt(session, "del a; b = b'b' * (200 << 20); time.sleep(5)")
+    assert (result.error.limit, result.state) == ("memory", "rolled_back")
+    session.run("del a")
+    assert session.run("b = b'b' * (200 << 20); len(b)").value == 200 << 20
+
+
+def test_a_full_disk_is_not_rolled_back_into(opened):
+    session = opened(disk="1MiB")
+    session.run("x = 1")
+    result = attempt(session, "for n in range(4): open(str(n), 'wb').write(bytes(1 << 19))")
+    assert (result.error.limit, result.state) == ("disk", "lost")
+
+
+async def test_an_async_session_rolls_back(async_pool):
+    async with async_pool.session(rollback="crash") as session:
+        await session.run("x = 1")
+        result = await session.run(f"x = 2\n{SEGFAULT}", raise_on_error=False)
+        assert (result.state, (await session.run("x")).value) == ("rolled_back", 1)
+
+
+def test_a_wrong_setting_is_named(pool):
+    with pytest.raises(sandcell.UsageError, match="rollback must be None, 'crash' or 'error'"):
+        pool.session(rollback=True)
