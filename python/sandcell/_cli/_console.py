@@ -17,9 +17,6 @@ class Stream:
     """Unbuffered. A pipe or a file gets exact UTF-8, and a terminal gets controls spelled out."""
 
     def __init__(self, descriptor: int, standard: TextIO | None) -> None:
-        if standard is None:
-            # It was closed at the start, and the next file to be opened would take its number.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         self._descriptor = os.dup(descriptor)
         self._terminal = os.isatty(descriptor)
         self._encoding = standard.encoding if standard and self._terminal else "utf-8"
@@ -44,6 +41,10 @@ class Stream:
 
 class Console:
     def __init__(self) -> None:
+        # If a standard stream is closed, the next file to be opened would take its number.
+        while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+            os.set_inheritable(spare, True)
+        os.close(spare)
         self.stdout, self.stderr = Stream(1, sys.stdout), Stream(2, sys.stderr)
 
     def note(self, message: str) -> None:

@@ -97,8 +97,7 @@ def _policy(options: argparse.Namespace) -> Policy:
             raise UsageError(f"--mount takes NAME=PATH, such as data=./exports, not {mount!r}")
         if name in mounts:
             raise UsageError(f"--mount names {name!r} twice; give each mount its own name")
-        # A shell need not expand a tilde that follows `=`.
-        mounts[name] = os.path.expanduser(path)
+        mounts[name] = path
     policy = Policy() if options.policy is None else Policy.load(options.policy)
     return policy._with_mounts(mounts)
 
