@@ -3,6 +3,7 @@
 import contextvars
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Any
 
 from sandcell import _native, _threads
@@ -90,7 +91,13 @@ class _Refused(Exception):
 async def _serve_async(call: _native.Call, begin: Callable[[], Awaitable[object]]) -> None:
     try:
         _succeed(call, await begin())
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
+        from asyncio import CancelledError
+
+        # Ctrl-C comes only to the main thread, and is meant for the loop's owner.
+        ctrl_c = isinstance(error, KeyboardInterrupt) and current_thread() is main_thread()
+        if ctrl_c or isinstance(error, CancelledError | GeneratorExit):
+            raise
         _fail(call, error)
 
 

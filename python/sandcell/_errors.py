@@ -30,7 +30,10 @@ class RunError(Error):
     """A run failed."""
 
     result: "Result"
-    """What happened up to then."""
+    """What happened up to then. A pickled error goes without it, as its files cannot travel."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self.args, {k: v for k, v in vars(self).items() if k != "result"}
 
 
 class ScriptError(RunError):

@@ -23,26 +23,47 @@ class Parameters:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         self.doc = inspect.getdoc(function) or ""
+        # The host's choices, such as a tenant. Python would let a caller override them.
+        self._fixed = _fixed_keywords(function)
+        if isinstance(function, functools.partial):
+            if "__doc__" not in vars(function):
+                self.doc = inspect.getdoc(function.func) or ""
+            # After `update_wrapper` it would claim the whole signature of what it wraps.
+            function = functools.partial(function.func, *function.args, **function.keywords)
         try:
             self._signature = inspect.signature(function)
         except ValueError:
             # Some built-in functions have none.
             self._signature = inspect.signature(lambda *args, **kwargs: None)
-        self.names = list(self._signature.parameters)
         self._checks: dict[str, _Check] = {}
         self._fields: dict[str, Any] = {}
+        self._shown: list[inspect.Parameter] = []
+        parameters = []
         for parameter in self._signature.parameters.values():
             try:
-                self._study(parameter, function)
+                if parameter.name not in self._fixed:
+                    self._study(parameter, function)
+                    parameters.append(parameter)
             except Exception as error:
                 raise UsageError(
                     f"cannot check the argument {parameter.name!r} of the tool {name!r}: {error}"
                 ) from error
+        self._signature = inspect.Signature(parameters)
+        self.names = list(self._signature.parameters)
 
     def _study(self, parameter: inspect.Parameter, function: Callable[..., Any]) -> None:
         annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
         holder = SimpleNamespace(__annotations__={"it": annotation})
         annotation = typing.get_type_hints(holder, _globals(function), include_extras=True)["it"]
+        # A default may be one of the host's secrets, and `Annotated` can hold one too.
+        shown = (
+            parameter if parameter.default is parameter.empty else parameter.replace(default=...)
+        )
+        if "Annotated[" in repr(parameter.annotation):
+            shown = shown.replace(
+                annotation=typing.get_type_hints(holder, _globals(function))["it"]
+            )
+        self._shown.append(shown)
         if type(parameter.default).__name__ == "FieldInfo":
             self._fields[parameter.name] = parameter.default
             annotation = Annotated[annotation, parameter.default]
@@ -59,6 +80,8 @@ class Parameters:
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
         """Raise TypeError, with every fault named, if the arguments do not fit."""
+        if self._fixed and (fixed := self._fixed & kwargs.keys()):
+            raise TypeError(f"got an unexpected keyword argument {min(fixed)!r}")
         bound = self._signature.bind(*args, **kwargs)
         values, faults = bound.arguments, []
         for name, check in self._checks.items():
@@ -89,12 +112,8 @@ class Parameters:
         return named | kwargs
 
     def __str__(self) -> str:
-        """The signature as a script may see it: a default may be one of the host's secrets."""
-        hidden = [
-            it if it.default is it.empty else it.replace(default=...)
-            for it in self._signature.parameters.values()
-        ]
-        return str(inspect.Signature(hidden)).replace("Ellipsis", "...")
+        """The signature as a script may see it."""
+        return str(inspect.Signature(self._shown)).replace("Ellipsis", "...")
 
 
 def parameters_of(name: str, function: Callable[..., Any]) -> Parameters:
@@ -106,6 +125,18 @@ def parameters_of(name: str, function: Callable[..., Any]) -> Parameters:
     with suppress(TypeError):
         _known.setdefault(key, {})[key is function] = parameters
     return parameters
+
+
+def _fixed_keywords(function: Any) -> set[str]:
+    fixed: set[str] = set()
+    while isinstance(function := inspect.unwrap(function, stop=_is_partial), functools.partial):
+        fixed.update(function.keywords)
+        function = function.func
+    return fixed
+
+
+def _is_partial(function: object) -> bool:
+    return isinstance(function, functools.partial)
 
 
 def _globals(function: Any) -> dict[str, Any]:

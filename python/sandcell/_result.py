@@ -120,7 +120,7 @@ def show(value: object) -> str:
     try:
         return repr(value).encode(errors="backslashreplace").decode()
     except Exception:
-        return f"<a {type(value).__name__} too large to show>"
+        return f"<this {type(value).__name__} is too large to show>"
 
 
 def _error(result: Result, kind: str, message: str, traceback: str, name: str) -> RunError:

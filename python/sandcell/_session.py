@@ -1,7 +1,8 @@
 """The blocking driver of the engine, and what it shares with the async one."""
 
+import keyword
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from typing import Literal, Self, TypeAlias
 
@@ -10,6 +11,7 @@ from sandcell._dispatch import Dispatcher
 from sandcell._errors import PolicyError, UsageError
 from sandcell._policy import Budget, Policy
 from sandcell._result import Result
+from sandcell._threads import wait_for
 from sandcell._tools import Tool, Tools, ToolStyle, check_style, gather_tools
 
 OnOutput: TypeAlias = Callable[[Literal["stdout", "stderr"], str], object]
@@ -59,7 +61,7 @@ class BaseSession:
             if not isinstance(inputs, Mapping):
                 raise UsageError("inputs must be a dict of values by variable name")
             for name in inputs:
-                if not (isinstance(name, str) and name.isidentifier()):
+                if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
                     raise UsageError(f"the input {name!r} needs a name that a variable can have")
         try:
             engine.start(code, inputs or None, [tool.spec for tool in own])
@@ -116,8 +118,8 @@ class Session(BaseSession):
                         dispatcher.start(event)
                     elif isinstance(event, int):
                         dispatcher.cancel(event)
-                    elif on_output:
-                        on_output(*event)
+                    elif on_output and isinstance(pending := on_output(*event), Awaitable):
+                        wait_for(pending)
                 outcome = engine.finish()
             except BaseException:
                 engine.abandon()

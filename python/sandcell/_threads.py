@@ -3,7 +3,7 @@
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -62,6 +62,17 @@ def in_thread(function: Callable[[], _T]) -> "asyncio.Future[_T]":
 
     submit(job)
     return asyncio.wrap_future(future)
+
+
+def wait_for(awaitable: Awaitable[object]) -> None:
+    """Await it on the background loop, for a caller that has none."""
+    import asyncio
+
+    future = asyncio.run_coroutine_threadsafe(asyncio.wait_for(awaitable, None), background_loop())
+    try:
+        future.result()
+    finally:
+        future.cancel()
 
 
 def background_loop() -> "asyncio.AbstractEventLoop":

@@ -8,13 +8,15 @@ import os
 import signal
 import sys
 import tempfile
+import warnings
+from asyncio import Future
 from collections.abc import Callable
 from contextlib import suppress
-from types import FrameType, ModuleType
+from types import CoroutineType, FrameType, ModuleType
 from typing import Any, NoReturn
 
 from .. import _native, _values
-from . import faults, figures, loop, network, paths, scripts, tools
+from . import faults, figures, loop, network, paths, scripts, streams, tools
 from .faults import Interrupted
 
 
@@ -73,8 +75,15 @@ class Runner:
         script = scripts.prepare(source, self._count)
         self.variables.update(inputs() or ())
         if script.is_async:
-            return loop.run_script(script.run_async(self.variables), self._context)
-        return self._context.run(script.run, self.variables)
+            value = loop.run_script(script.run_async(self.variables), self._context)
+        else:
+            value = self._context.run(script.run, self.variables)
+        if type(value) is CoroutineType or (isinstance(value, Future) and not value.done()):
+            print("The value has not been awaited; put `await` before it.", file=sys.stderr)
+            # Python's own warning would point at this line.
+            with warnings.catch_warnings(action="ignore"):
+                value = _values.Opaque(*_values.describe(value))
+        return value
 
     def _wind_down(self) -> None:
         tools.stop_withdrawing()
@@ -86,6 +95,7 @@ class Runner:
             if getattr(stream, "write_through", False) is not True:
                 with suppress(Exception):
                     stream.flush()
+        streams.flush_files()
 
 
 def _encode(value: object, limit: int) -> _native.Encoded:
@@ -110,6 +120,7 @@ def serve(cell: _native.Cell, readable: list[str]) -> NoReturn:
     folder = cell.folder()
     _make_own(folder)
     loop.install()
+    streams.install()
     runner = Runner()
     sys.modules["__main__"] = runner.module
     signal.signal(_native.INTERRUPT_SIGNAL, runner.interrupt)
@@ -166,5 +177,7 @@ def _open_streams() -> None:
 
 def _reopen(descriptor: int, errors: str) -> io.TextIOWrapper:
     # Unbuffered, so that output keeps its order with C's and survives a crash.
-    raw = io.FileIO(descriptor, "w", closefd=False)
-    return io.TextIOWrapper(raw, "utf-8", errors, write_through=True)
+    raw = streams.Output(descriptor, "w", closefd=False)
+    stream = io.TextIOWrapper(raw, "utf-8", errors, write_through=True)
+    stream.mode = "w"  # type: ignore[misc]
+    return stream

@@ -7,6 +7,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator
+from contextlib import suppress
 
 from .. import _native
 from . import paths
@@ -15,6 +16,8 @@ from .scripts import FILE_PREFIX
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _MAX_MESSAGE = 8_000
 _MAX_TRACEBACK = 32_000
+# Marks a tool's exception, which says nothing of the cell's own limits.
+FROM_HOST = "_from_host"
 
 
 class Interrupted(KeyboardInterrupt):
@@ -74,16 +77,20 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
 
 
 def _cause(error: BaseException) -> str:
-    if isinstance(error, MemoryError):
+    if isinstance(error, MemoryError) and FROM_HOST not in vars(error):
         return "memory"
     if isinstance(error, _native.TooLarge):
         return "value"
     for link in _chain(error):
+        if FROM_HOST in vars(link):
+            continue
         number = link.errno if isinstance(link, OSError) else None
         if number == errno.EFBIG:
             return "disk"
         # The host believes this only if it did refuse something.
-        words = f"{type(link).__name__} {link}".lower()
+        words = type(link).__name__.lower()
+        with suppress(Exception):
+            words += f" {link}".lower()
         signs = ("thread", "calledprocess", "temporarily unavailable")
         if number in (errno.EAGAIN, errno.ENOMEM) or any(sign in words for sign in signs):
             return "spawn"

@@ -1,5 +1,6 @@
 """Sends the figures that a script shows, or leaves open, to the host as images."""
 
+import functools
 import io
 import os
 import sys
@@ -15,6 +16,7 @@ _MAX_SIDE = 1568
 
 _channel: _native.Channel | None = None
 _shown = 0
+_last_shown: Any = None
 
 
 def install() -> None:
@@ -22,6 +24,7 @@ def install() -> None:
     os.register_at_fork(after_in_child=lambda: globals().update(_channel=None))
     when_imported("PIL.Image", lambda module: setattr(module.Image, "show", _show_picture))
     when_imported("matplotlib.figure", lambda module: setattr(module.Figure, "show", _show_figure))
+    when_imported("matplotlib.pyplot", _save_after_showing)
     around_import("matplotlib.font_manager", _without_fontconfig)
     when_imported("matplotlib.backends.backend_agg", lambda it: setattr(it, "show", show_all))
 
@@ -39,6 +42,18 @@ def _without_fontconfig(_module: object) -> Iterator[None]:
         yield
     finally:
         subprocess.check_output = original
+
+
+def _save_after_showing(pyplot: Any) -> None:
+    """Showing closes a figure, so `plt.show(); plt.savefig(...)` would save a blank one."""
+    original = pyplot.savefig
+
+    @functools.wraps(original)
+    def savefig(*args: Any, **kwargs: Any) -> Any:
+        shown = _last_shown is not None and not pyplot.get_fignums()
+        return (_last_shown.savefig if shown else original)(*args, **kwargs)
+
+    pyplot.savefig = savefig
 
 
 def begin_run(channel: _native.Channel) -> None:
@@ -61,6 +76,8 @@ def discard() -> None:
 
 
 def _show_figure(figure: Any, *_: object, **__: object) -> None:
+    global _last_shown
+    _last_shown = figure
     if _has_room():
         from PIL import Image
 

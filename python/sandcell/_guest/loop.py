@@ -8,6 +8,7 @@ import contextvars
 import os
 import selectors
 import threading
+import weakref
 from collections.abc import Coroutine
 from contextlib import suppress
 from types import TracebackType
@@ -17,6 +18,20 @@ from .faults import Interrupted
 
 _original_run = asyncio.run
 _loop: asyncio.AbstractEventLoop | None = None
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    def run_until_complete(self, future: Any) -> Any:
+        """A script that awaits anywhere runs within the loop, and may call this all the same."""
+        if asyncio._get_running_loop() is not self:
+            return super().run_until_complete(future)
+        _step_until_done(self, future := asyncio.ensure_future(future, loop=self))
+        return future.result()
+
+    def default_exception_handler(self, context: dict[str, Any]) -> None:
+        # The other kinds come of a run's end, which its result tells of.
+        if isinstance(context.get("exception"), Exception | None):
+            super().default_exception_handler(context)
 
 
 def install() -> None:
@@ -30,7 +45,7 @@ def _current() -> asyncio.AbstractEventLoop:
     global _loop
     if _loop is None or _loop.is_closed():
         # Unlike epoll, poll keeps no state in the kernel that a fork would share.
-        _loop = asyncio.SelectorEventLoop(selectors.PollSelector())
+        _loop = _Loop(selectors.PollSelector())
     asyncio.set_event_loop(_loop)
     return _loop
 
@@ -42,9 +57,20 @@ def run_script(script: Coroutine[Any, Any, object], context: contextvars.Context
 
 def cancel_tasks() -> None:
     """Cancel what a run left, so that it cannot call tools in the next one's name."""
-    if _loop is not None and not _loop.is_closed():
-        while tasks := asyncio.all_tasks(_loop):
-            _cancel(_loop, tasks)
+    if _loop is not None:
+        loop: Any = _current() if _loop.is_closed() else _loop
+        while tasks := asyncio.all_tasks(loop):
+            _cancel(loop, tasks)
+        if loop._ready or loop._scheduled:
+            _drain(loop)
+
+
+def _drain(loop: Any) -> None:
+    """Cancel the timers, and run what is due: it may hold a `stop` meant for this run."""
+    for timer in loop._scheduled:
+        timer.cancel()
+    loop.stop()
+    loop.run_forever()
 
 
 def discard() -> None:
@@ -66,16 +92,20 @@ def _run(main: Any, **options: Any) -> Any:
         or threading.current_thread() is not threading.main_thread()
     ):
         return _original_run(main, **options)
-    loop = _current()
-    before = asyncio.all_tasks(loop)
+    loop: Any = _current()
+    if running is not None:
+        # Within a running loop, new tasks may belong to others. The run's end deals with them.
+        return _complete(loop, loop.create_task(main))
+    tasks, generators = asyncio.all_tasks(loop), loop._asyncgens
+    loop._asyncgens = weakref.WeakSet()
     try:
         return _complete(loop, loop.create_task(main))
     finally:
-        # Within a running loop, new tasks may belong to others. The run's end deals with them.
-        if running is None:
-            _cancel(loop, asyncio.all_tasks(loop) - before)
+        try:
+            _cancel(loop, asyncio.all_tasks(loop) - tasks)
             _complete(loop, loop.create_task(loop.shutdown_asyncgens()))
-            loop._asyncgens_shutdown_called = False  # type: ignore[attr-defined]
+        finally:
+            loop._asyncgens, loop._asyncgens_shutdown_called = generators, False
 
 
 def _cancel(loop: asyncio.AbstractEventLoop, tasks: set[asyncio.Task[Any]]) -> None:
@@ -87,9 +117,6 @@ def _cancel(loop: asyncio.AbstractEventLoop, tasks: set[asyncio.Task[Any]]) -> N
 
 def _complete(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> Any:
     try:
-        if loop.is_running():
-            _step_until_done(loop, task)
-            return task.result()
         return loop.run_until_complete(task)
     except Interrupted as interruption:
         if not task.done():
@@ -98,7 +125,7 @@ def _complete(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Any]) -> Any:
         raise
 
 
-def _step_until_done(loop: Any, task: asyncio.Task[Any]) -> None:
+def _step_until_done(loop: Any, task: asyncio.Future[Any]) -> None:
     """Drive the loop from inside one of its own tasks. asyncio has no public way to do so."""
     outer = asyncio.current_task()
     owed = len(loop._ready)

@@ -2,12 +2,16 @@
 
 import ast
 import linecache
+import warnings
+from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any
 
 FILE_PREFIX = "<run "
 
 _CO_COROUTINE = 0x80
+# CO_OPTIMIZED and CO_NEWLOCALS
+_CO_OWN_LOCALS = 0x3
 _FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 # Not an identifier, so no script can name it.
 _VALUE = "<value>"
@@ -78,10 +82,7 @@ def _compile_as_function(tree: ast.Module, name: str) -> CodeType:
     """
     futures: list[ast.stmt] = [it for it in tree.body if getattr(it, "module", "") == "__future__"]
     tree.body = [statement for statement in tree.body if statement not in futures]
-    awaits = False
     for node in _top_level(tree, expressions=True):
-        awaits |= isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith)
-        awaits |= isinstance(node, ast.comprehension) and bool(node.is_async)
         if isinstance(node, ast.AnnAssign):
             # Otherwise an annotated name could not be global.
             node.simple = 0
@@ -91,20 +92,25 @@ def _compile_as_function(tree: ast.Module, name: str) -> CodeType:
             if isinstance(statements := getattr(node, field, None), list):
                 statements[:] = map(_without_star, statements)
 
-    module = ast.parse("async def f(): pass" if awaits else "def f(): pass")
-    function: Any = module.body[0]
-    function.name, function.body = "<module>", tree.body
-    module.body[:0] = futures
-
-    def build() -> CodeType:
+    def build(keyword: str) -> CodeType:
+        module = ast.parse(f"{keyword} f(): pass")
+        function: Any = module.body[0]
+        function.name, function.body = "<module>", tree.body
+        module.body[:0] = futures
         scope: dict[str, FunctionType] = {}
         exec(compile(ast.fix_missing_locations(module), name, "exec", dont_inherit=True), scope)
         return scope[function.name].__code__
 
-    draft = build()
+    with warnings.catch_warnings(action="ignore"):
+        keyword, draft = "async def", None
+        with suppress(SyntaxError):
+            keyword, draft = "def", build("def")
+        draft = draft or build(keyword)
     if names := [*draft.co_varnames, *draft.co_cellvars]:
-        function.body.insert(0, ast.Global(names))
-    return build()
+        tree.body.insert(0, ast.Global(names))
+    code = build(keyword)
+    # So that `locals()` and `exec` work on the variables, as at the top of a module.
+    return code.replace(co_flags=code.co_flags & ~_CO_OWN_LOCALS)
 
 
 def _without_star(statement: ast.stmt) -> ast.stmt:

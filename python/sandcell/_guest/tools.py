@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from .. import _native
+from .faults import FROM_HOST
 
 _ABSENT = object()
 
@@ -33,7 +34,8 @@ def connect(channel: _native.Channel) -> None:
 
 
 def define(signatures: list[_native._Signature]) -> dict[str, Callable[..., Any]]:
-    return {signature[1]: _function(*signature) for signature in signatures}
+    functions = (_function(*signature) for signature in signatures)
+    return {function.__name__: function for function in functions}
 
 
 def begin_run(variables: dict[str, Any], signatures: list[_native._Signature]) -> None:
@@ -68,11 +70,25 @@ def end_run(variables: dict[str, Any]) -> None:
 
 def _function(name: str, alias: str, awaitable: bool, doc: str) -> Callable[..., Any]:
     def blocking(*args: object, **kwargs: object) -> Any:
-        return call(name, args, kwargs)
+        try:
+            return call(name, args, kwargs)
+        except Exception as error:
+            # A script may print the traceback itself. A bare `raise` adds no frame to it.
+            error.__traceback__ = None
+            raise
 
     async def awaited(*args: object, **kwargs: object) -> Any:
-        return await call_async(name, args, kwargs)
+        try:
+            return await call_async(name, args, kwargs)
+        except Exception as error:
+            error.__traceback__ = None
+            raise
 
+    if not alias.isascii():
+        import unicodedata
+
+        # As the compiler does to the script's names.
+        alias = unicodedata.normalize("NFKC", alias)
     function = awaited if awaitable else blocking
     function.__name__ = function.__qualname__ = alias
     function.__module__, function.__doc__ = "__main__", doc or None
@@ -125,7 +141,10 @@ def _connected() -> _native.Channel:
 
 def _unpack(reply: _native.Reply) -> Any:
     if raised := reply.raised:
-        raise _exception(*raised, reply.value() or ())
+        error = _exception(*raised, reply.value() or ())
+        if isinstance(error, MemoryError | OSError):
+            vars(error)[FROM_HOST] = True
+        raise error
     return reply.value()
 
 
@@ -138,8 +157,6 @@ def _exception(name: str, base_name: str, message: str, args: tuple[object, ...]
             with suppress(Exception):
                 if str(error := base(*attempt)) == message and type(error) is base:
                     return error
-        if base is KeyError:
-            return KeyError(message)
     if issubclass(base, BaseExceptionGroup):
         base = Exception
     if (name, base) not in _classes:

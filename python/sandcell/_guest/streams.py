@@ -1,0 +1,64 @@
+"""Sees to it that all that a script has written has left the cell when its run ends."""
+
+import builtins
+import functools
+import io
+import sys
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+_files: set[weakref.ref[Any]] = set()
+
+
+class Output(io.FileIO):
+    """An unbuffered stream. A signal cuts a write short, and `print` would drop the rest."""
+
+    def write(self, data: Any, /) -> int:
+        done = super().write(data)
+        if done is not None and (type(data) is not bytes or done < len(data)):
+            whole = bytes(data)
+            while done < len(whole):
+                done += super().write(memoryview(whole)[done:]) or 0
+        return done
+
+
+class _Open:
+    """Like the built-in `open`, and unlike a `def`, it does not become a method."""
+
+    def __init__(self, original: Callable[..., Any]) -> None:
+        self._original = original
+        functools.update_wrapper(self, original, updated=())
+
+    def __call__(self, /, file: Any, *args: Any, **kwargs: Any) -> Any:
+        opened = self._original(file, *args, **kwargs)
+        # A descriptor may be a pipe, whose flush would wait for a reader.
+        if not isinstance(file, int) and opened.writable():
+            _files.add(weakref.ref(opened, _files.discard))
+        return opened
+
+    def __reduce__(self) -> str:
+        return "open"
+
+    def __repr__(self) -> str:
+        return repr(self._original)
+
+
+def install() -> None:
+    function = _Open(io.open)
+    for module in (builtins, io, sys.modules["_io"]):
+        vars(module)["open"] = function
+
+
+def flush_files() -> None:
+    """CPython flushes the files left open as it exits, which a cell does not do after a run."""
+    for reference in tuple(_files):
+        try:
+            with suppress(ValueError):  # It is closed.
+                if (file := reference()) is not None:
+                    file.flush()
+        except OSError:
+            # Otherwise it would fail every later run too.
+            _files.discard(reference)
+            raise
