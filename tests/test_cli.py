@@ -203,6 +203,13 @@ def test_a_faulty_tools_file_is_wrong_set_up(source, complaint):
     assert "_cli" not in err
 
 
+def test_a_tool_that_exits_is_no_success():
+    Path("tools.py").write_text("def leave(): raise SystemExit(0)")
+    status, out, _ = run("leave()", "--tools tools.py --json")
+    assert status == 2
+    assert document(out)["error"]["message"].startswith("a tool called sys.exit(0); ")
+
+
 def test_json_has_all_that_happened_and_nothing_that_tools_print():
     Path("tools.py").write_text("""
 import atexit, os

@@ -93,7 +93,11 @@ def plain(value: Any) -> Any:
             return value.isoformat()
         case datetime.timedelta():
             return value.total_seconds()
-    return _of_library(value)
+    try:
+        return _of_library(value)
+    except Exception:
+        # A frame can hold what Python cannot, such as a date after the year 9999.
+        return show(value)
 
 
 def _in_order(items: list[Any]) -> list[Any]:

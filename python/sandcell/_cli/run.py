@@ -60,7 +60,13 @@ def main(options: argparse.Namespace, console: Console) -> int:
     ):
         if out:
             _prepare_folder(out, options.out)
-        result = session.run(code, on_output=None if options.json else echo, raise_on_error=False)
+        on_output = None if options.json else echo
+        try:
+            result = session.run(code, on_output=on_output, raise_on_error=False)
+        except SystemExit as error:
+            # Its status could pass for the script's success.
+            advice = "raise an exception instead, which the script can catch"
+            raise UsageError(f"a tool called sys.exit({error.code!r}); {advice}") from None
 
     files, images = _save(result, out, options.out) if out else ({}, [])
     if options.json:
