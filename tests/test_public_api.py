@@ -1,0 +1,69 @@
+"""The public names are a promise, so a change to them has to be made here too."""
+
+import inspect
+import pkgutil
+
+import pytest
+
+import sandcell
+from sandcell import monty
+
+EXPORTS = {
+    sandcell: """
+        AsyncPool AsyncSession Budget Call CellLost Error File Image IsolationError LimitExceeded
+        Limits Opaque Policy PolicyError Pool Result Rule RunError ScriptError Secret Session
+        TemplateError UsageError run
+    """,
+    monty: """
+        AsyncMonty AsyncMontySession CollectStreams CollectString Frame Monty
+        MontyConfigurationError MontyConversionError MontyCrashedError MontyError MontyRuntimeError
+        MontySession MontySyntaxError MontyTypingError PrintCallback ResourceLimits
+    """,
+}
+TWINS = [
+    (getattr(module, name.removeprefix("Async")), getattr(module, name))
+    for module in EXPORTS
+    for name in module.__all__
+    if name.startswith("Async")
+]
+
+
+def arguments(function):
+    parameters = inspect.signature(function).parameters.values()
+    return {it.name: (it.kind, it.default) for it in parameters if it.name != "self"}
+
+
+def members(kind):
+    return [name for name in dir(kind) if not name.startswith("_")]
+
+
+@pytest.mark.parametrize("module", EXPORTS, ids=lambda module: module.__name__)
+def test_the_exports_are_these(module):
+    assert module.__all__ == EXPORTS[module].split()
+    assert all(getattr(module, name).__doc__ for name in set(module.__all__) - {"PrintCallback"})
+
+
+def test_the_public_modules_are_these():
+    names = [it.name for it in pkgutil.iter_modules(sandcell.__path__)]
+    assert [name for name in names if not name.startswith("_")] == ["monty"]
+
+
+def test_every_exception_derives_from_error():
+    exports = [getattr(module, name) for module in EXPORTS for name in module.__all__]
+    errors = [it for it in exports if inspect.isclass(it) and issubclass(it, BaseException)]
+    assert sandcell.RunError in errors
+    assert [it for it in errors if not issubclass(it, sandcell.Error)] == []
+
+
+@pytest.mark.parametrize(("blocking", "twin"), TWINS, ids=lambda kind: kind.__name__)
+def test_twins_have_the_same_methods_and_arguments(blocking, twin):
+    assert members(blocking) == members(twin)
+    assert arguments(blocking) == arguments(twin)
+    for name in members(blocking):
+        if callable(method := getattr(blocking, name)):
+            assert arguments(method) == arguments(getattr(twin, name)), name
+
+
+def test_run_takes_the_arguments_of_a_session_and_of_its_run():
+    both = arguments(sandcell.Pool.session) | arguments(sandcell.Session.run)
+    assert arguments(sandcell.run) == both
