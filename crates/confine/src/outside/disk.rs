@@ -10,6 +10,10 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use super::processes;
 use crate::{MAX_FILES, tree};
 
+/// How many deleted files a cell may hold by a mapping alone. Each may be larger than its mapping
+/// shows, up to the limit on one file, and only a privileged host could find out.
+const MAX_HIDDEN: usize = 16;
+
 /// For a cell that has a file system to itself.
 pub(super) fn of_file_system(root: &OwnedFd) -> io::Result<u64> {
     let stats = fs::fstatvfs(root)?;
@@ -35,8 +39,16 @@ pub(super) fn of_folder(root: &OwnedFd, path: &Path, pids: &[i32]) -> io::Result
     }
 
     let device = fs::fstat(root)?.st_dev;
+    let mut mapped = HashMap::<u64, u64>::new();
     for pid in pids {
         let Some((process, _)) = processes::inspect(*pid)? else { continue };
+        // Of a deleted file that is mapped but not open, only the mapping can be seen. Mappings
+        // come first, so that a file which is opened meanwhile is not taken for one of those.
+        let maps = processes::read(&format!("{process}/maps"))?;
+        for orphan in processes::orphans(&maps).filter(|o| Path::new(o.path).starts_with(path)) {
+            let extent = mapped.entry(orphan.inode).or_default();
+            *extent = orphan.extent.max(*extent);
+        }
         let how = OFlags::DIRECTORY | OFlags::CLOEXEC;
         let open = match fs::open(format!("{process}/fd"), how, Mode::empty()) {
             Ok(open) => open,
@@ -53,17 +65,12 @@ pub(super) fn of_folder(root: &OwnedFd, path: &Path, pids: &[i32]) -> io::Result
             }
             Ok(())
         })?;
-        // Of a deleted file that is mapped but not open, only the mapping can be seen.
-        let mut mapped = HashMap::<u64, u64>::new();
-        let maps = processes::read(&format!("{process}/maps"))?;
-        for orphan in processes::orphans(&maps).filter(|o| Path::new(o.path).starts_with(path)) {
-            let extent = mapped.entry(orphan.inode).or_default();
-            *extent = orphan.extent.max(*extent);
-        }
-        for (inode, extent) in mapped {
-            sizes.entry(inode).or_insert(extent);
-        }
     }
+    mapped.retain(|inode, _| !sizes.contains_key(inode));
+    if mapped.len() > MAX_HIDDEN {
+        return Ok(u64::MAX);
+    }
+    sizes.extend(mapped);
     Ok(sizes.values().fold(0, |sum, size| sum.saturating_add(*size)))
 }
 

@@ -14,8 +14,8 @@ const SETTLING: Duration = Duration::from_millis(250);
 pub struct Meter {
     /// What the first process held as a spare, nearly all of it shared with the template.
     baseline: u64,
-    /// The sizes of shared mappings that were allowed and have not been seen yet.
-    announced: Vec<(Instant, u64)>,
+    /// The shared mappings that were allowed and have not been seen yet: thread, time and size.
+    announced: Vec<(u32, Instant, u64)>,
     /// The size of each shared mapping, by inode. A mapping counts in full, because its pages
     /// stay in memory even when no page table lists them.
     shared: HashMap<u64, u64>,
@@ -30,9 +30,11 @@ impl Meter {
         Ok(Self { baseline, announced: Vec::new(), shared: HashMap::new(), gated })
     }
 
-    /// Notes that the cell is about to map this much shared memory.
-    pub fn announce(&mut self, bytes: u64) {
-        self.announced.push((Instant::now(), bytes));
+    /// Notes that `thread` is about to map this much shared memory. [`measure`](Self::measure)
+    /// first: if that has not found the thread's last mapping, it has come and gone.
+    pub fn announce(&mut self, thread: u32, bytes: u64) {
+        self.announced.retain(|(other, ..)| *other != thread);
+        self.announced.push((thread, Instant::now(), bytes));
     }
 
     /// The bytes that a cell's `processes` use. At or below `limit`, this may be an overestimate.
@@ -51,6 +53,9 @@ impl Meter {
         // right, but takes milliseconds.
         let mut exact = shared;
         for (folder, status) in &living {
+            if living.iter().any(|(_, parent)| borrows_memory(status, parent)) {
+                continue;
+            }
             let rollup = processes::read(&format!("{folder}/smaps_rollup"))?;
             let kib = |text, name| field(text, name).unwrap_or(0) << 10;
             let own = kib(&rollup, "Pss_Anon:") + kib(&rollup, "SwapPss:") + kib(status, "VmPTE:");
@@ -75,15 +80,34 @@ impl Meter {
         let mut fresh: Vec<_> =
             mapped.into_iter().filter(|(inode, _)| !self.shared.contains_key(inode)).collect();
         fresh.sort_by_key(|(_, extent)| std::cmp::Reverse(*extent));
-        self.announced.sort_by_key(|(_, bytes)| *bytes);
+        self.announced.sort_by_key(|(.., bytes)| *bytes);
         for (inode, extent) in fresh {
             // The cell may have unmapped a part already, so each takes the largest size announced.
-            let announced = self.announced.pop().map_or(0, |(_, bytes)| bytes);
+            let announced = self.announced.pop().map_or(0, |(.., bytes)| bytes);
             self.shared.insert(inode, extent.max(announced));
         }
-        self.announced.retain(|(when, _)| when.elapsed() < SETTLING);
+        self.announced.retain(|(_, when, _)| when.elapsed() < SETTLING);
         Ok(self.shared.values().fold(0, |sum, bytes| sum.saturating_add(*bytes)))
     }
+}
+
+/// Whether one `status` is of a child that `vfork` runs in the other's memory until it calls `exec`.
+fn borrows_memory(child: &str, parent: &str) -> bool {
+    const KCMP_VM: usize = 1;
+    if field(child, "PPid:") != field(parent, "Tgid:") {
+        return false;
+    }
+    let [first, second] = [child, parent].map(|status| field(status, "Pid:").unwrap_or(0));
+    // SAFETY: the call takes no pointer.
+    match unsafe { libc::syscall(libc::SYS_kcmp, first, second, KCMP_VM, 0_usize, 0_usize) } {
+        // Containers forbid the call. Separate memories all but never agree in every count.
+        ..0 => counts(child).eq(counts(parent)),
+        order => order == 0,
+    }
+}
+
+fn counts(status: &str) -> impl Iterator<Item = &str> {
+    status.lines().filter(|line| line.starts_with("Vm") || line.starts_with("Rss"))
 }
 
 fn private(status: &str) -> u64 {

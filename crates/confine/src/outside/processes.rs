@@ -106,6 +106,15 @@ impl Census {
         }
         Ok(census)
     }
+
+    /// Whether a thread that was allowed to start another is certain to have done so: no part of
+    /// a start is an ordinary sleep.
+    pub fn has_started(thread: u32) -> bool {
+        let status = read(&format!("/proc/{thread}/status"));
+        status.is_ok_and(|status| {
+            !["R", "D"].iter().any(|s| status.contains(&format!("\nState:\t{s}")))
+        })
+    }
 }
 
 /// A file of procfs, which is empty once its process is gone.

@@ -9,12 +9,17 @@ use sandcell_confine::outside::{Census, Gate, Request, Wish};
 
 use crate::{Limit, Limits};
 
-const SETTLING: Duration = Duration::from_millis(40);
+/// Long enough for a busy machine, and shorter than a script's grace, as no signal ends the wait.
+const SETTLING: Duration = Duration::from_millis(200);
+/// For a cell that was refused last time, and may be trying in a loop.
+const RESETTLING: Duration = Duration::from_millis(40);
 
 #[derive(Debug, Default)]
 pub(super) struct Admission {
     waiting: Vec<(Request, Instant)>,
+    /// Each with the time from which a count includes it.
     allowed: Vec<(Request, Instant)>,
+    refused_last: bool,
 }
 
 impl Admission {
@@ -33,7 +38,8 @@ impl Admission {
         limits: &Limits,
         mut note: impl FnMut(Wish, Option<Limit>),
     ) {
-        self.allowed.retain(|(_, when)| taken.duration_since(*when) < SETTLING);
+        self.allowed.retain(|(_, counted)| taken < *counted);
+        let patience = if self.refused_last { RESETTLING } else { SETTLING };
         self.waiting.retain(|&(request, since)| {
             let (alive, most, limit) = match request.wish {
                 Wish::Thread => (census.threads, limits.threads, Limit::Threads),
@@ -42,9 +48,11 @@ impl Admission {
             let starting = self.allowed.iter().filter(|(other, _)| other.wish == request.wish);
             if alive + (starting.count() as u32) < most {
                 note(request.wish, None);
-                self.allowed.push((request, Instant::now()));
+                self.allowed.push((request, Instant::now() + SETTLING));
+                self.refused_last = false;
                 gate.allow(request);
-            } else if most == 0 || (alive >= most && since.elapsed() > SETTLING) {
+            } else if most == 0 || (alive >= most && taken.duration_since(since) > patience) {
+                self.refused_last = true;
                 note(request.wish, Some(limit));
                 gate.refuse(request);
             } else {
@@ -52,5 +60,12 @@ impl Admission {
             }
             false
         });
+        if !self.waiting.is_empty() {
+            for (request, counted) in &mut self.allowed {
+                if Census::has_started(request.thread) {
+                    *counted = Instant::now();
+                }
+            }
+        }
     }
 }

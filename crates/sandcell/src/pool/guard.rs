@@ -299,7 +299,8 @@ impl Guard {
                 gate.refuse(request);
             }
             Wish::SharedMemory(bytes) => {
-                self.meter.lock().announce(bytes);
+                self.sample();
+                self.meter.lock().announce(request.thread, bytes);
                 gate.allow(request);
             }
             Wish::Thread | Wish::Process => {
