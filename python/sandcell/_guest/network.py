@@ -48,7 +48,10 @@ class Response:
 
         message = Message()
         message["content-type"] = self.headers.get("content-type", "")
-        return self.content.decode(message.get_content_charset("utf-8"), "replace")
+        try:
+            return self.content.decode(message.get_content_charset("utf-8"), "replace")
+        except LookupError:
+            return self.content.decode("utf-8", "replace")
 
     def json(self) -> Any:
         import json
@@ -95,7 +98,7 @@ async def fetch(
     elif isinstance(data, Mapping):
         data = urlencode(data, doseq=True)
         fields.setdefault("content-type", "application/x-www-form-urlencoded")
-    body = data.encode() if isinstance(data, str) else data or b""
+    body = data.encode() if isinstance(data, str) else bytes(data or b"")
     request = _request(method, url, fields, body, timeout)
     return Response(*await tools.call_async(None, (), request))
 

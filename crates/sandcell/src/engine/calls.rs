@@ -24,7 +24,7 @@ struct Open {
     number: u64,
     target: Target,
     withdrawn: bool,
-    _room: Claim,
+    room: Arc<Claim>,
 }
 
 #[derive(Debug)]
@@ -95,7 +95,7 @@ impl Calls {
             arguments: kept.map(|_| arguments.clone()),
             is_request: target == Target::Fetch,
         });
-        self.open.insert(index, Open { number, target, withdrawn: false, _room: claim });
+        self.open.insert(index, Open { number, target, withdrawn: false, room: Arc::new(claim) });
         self.by_number.insert(number, index);
         self.queue.insert(index, arguments);
         Ok(self.id(index))
@@ -117,6 +117,11 @@ impl Calls {
         let index = self.index(id);
         let target = self.open.get(&index)?.target;
         Some((&self.record[index].tool, target))
+    }
+
+    /// The room that a call's arguments take, for whoever may keep them past the run's end.
+    pub(super) fn claim(&self, id: CallId) -> Option<Arc<Claim>> {
+        self.open.get(&self.index(id)).map(|open| open.room.clone())
     }
 
     /// Notes that the script no longer waits for a call. Returns its id if a tool is running it.

@@ -10,6 +10,7 @@ use crate::{Arguments, Value};
 
 pub(super) fn start(engine: &Engine, run: &mut Run, id: CallId, arguments: Arc<Vec<u8>>) {
     let (engine, deadline) = (engine.clone(), run.deadline());
+    let request_claim = run.calls.claim(id);
     let work = move || {
         let mut claim = engine.0.room.claim();
         let answer = match (parse(&arguments, deadline), &engine.0.http) {
@@ -18,6 +19,7 @@ pub(super) fn start(engine: &Engine, run: &mut Run, id: CallId, arguments: Arc<V
             }
             _ => Answer::refusal("TypeError", "malformed request".into()),
         };
+        drop((arguments, request_claim));
         engine.with_run(|run| {
             run.answer(id, answer);
             run.hold_until_sent(claim);
