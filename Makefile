@@ -24,6 +24,7 @@ test: build
 
 lint: $(VENV)/installed
 	cargo fmt --all --check
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -34,6 +35,14 @@ bench: build
 
 soak: build
 	$(BIN)/python benches/soak.py
+
+# RUSTC_BOOTSTRAP lets a stable toolchain build with the address sanitizer. It needs a C++ compiler.
+FUZZ_SECONDS ?= 600
+target/tools/bin/cargo-fuzz:
+	cargo install --quiet --locked --debug --root target/tools cargo-fuzz
+
+fuzz: target/tools/bin/cargo-fuzz
+	RUSTC_BOOTSTRAP=1 $< fuzz run decode -- -max_total_time=$(FUZZ_SECONDS) -timeout=10 -malloc_limit_mb=64
 
 wheel: $(VENV)/installed
 	$(BIN)/maturin build --release --out dist
