@@ -20,6 +20,9 @@ use super::supply::{Setback, Supply};
 pub(super) const TICK: Duration = Duration::from_millis(5);
 /// The keeper never waits for the template as long as its orders fit the template's socket.
 const MAX_ORDERED: usize = 16;
+/// How long a cell whose template has died may still take to arrive. Killed half made, it would
+/// leave a folder whose name nobody knows.
+const STRAGGLING: Duration = Duration::from_secs(3);
 /// Cells are numbered from 1, and their gates have those numbers as tokens.
 const KEEPER: u64 = 0;
 const ALARM: u64 = u64::MAX - 1;
@@ -30,6 +33,8 @@ struct Watch {
     cells: HashMap<u64, Arc<Guard>>,
     /// The cells that are not stopped.
     awake: Vec<Arc<Guard>>,
+    /// The ids that were on order when a template died, and when that was.
+    stragglers: Vec<(u64, Instant)>,
     last_id: u64,
     /// Whether the present template has produced a cell.
     template_works: bool,
@@ -39,7 +44,15 @@ pub(super) fn start(supply: Arc<Supply>) -> io::Result<JoinHandle<()>> {
     supply.keeper.wakers().into_iter().try_for_each(|fd| supply.poller.add(fd, KEEPER))?;
     supply.poller.add(&supply.alarm, ALARM)?;
     let (chores, cells, awake) = (Chores::start()?, HashMap::new(), Vec::new());
-    let mut watch = Watch { supply, chores, cells, awake, last_id: 0, template_works: false };
+    let mut watch = Watch {
+        supply,
+        chores,
+        cells,
+        awake,
+        stragglers: Vec::new(),
+        last_id: 0,
+        template_works: false,
+    };
     thread::Builder::new().name("sandcell-watch".into()).spawn(move || watch.run())
 }
 
@@ -85,6 +98,8 @@ impl Watch {
         let mut stock = supply.stock.lock();
         let mut released = std::mem::take(&mut stock.released);
         let discarded = std::mem::take(&mut stock.discarded);
+        let overdue = self.stragglers.extract_if(.., |(_, since)| since.elapsed() > STRAGGLING);
+        released.extend(overdue.map(|(id, _)| id));
         let mut orders = Vec::new();
         let urgent = stock.waiting > 0 || stock.spares.len() <= supply.target / 2;
         // The first cell comes alone, so that a set-up that fails does so once.
@@ -111,6 +126,7 @@ impl Watch {
         stock.asleep = due
             && !short
             && self.awake.is_empty()
+            && self.stragglers.is_empty()
             && stock.woken.is_empty()
             && stock.released.is_empty();
         stock.asleep
@@ -185,12 +201,14 @@ impl Watch {
     }
 
     /// Gives up on the cell `id`, or on all that are ordered.
-    fn fail(&self, id: Option<u64>, setback: Option<Setback>) {
+    fn fail(&mut self, id: Option<u64>, setback: Option<Setback>) {
         let stock = &mut *self.supply.stock.lock();
-        let lost = stock.ordered.extract_if(|ordered| id.is_none_or(|id| id == *ordered));
-        let before = stock.released.len();
-        stock.released.extend(lost);
-        if stock.failure.is_none() && (id.is_none() || stock.released.len() > before) {
+        match id {
+            Some(id) if stock.ordered.remove(&id) => stock.released.push(id),
+            Some(_) => return,
+            None => self.stragglers.extend(stock.ordered.drain().map(|id| (id, Instant::now()))),
+        }
+        if stock.failure.is_none() {
             stock.failure = setback;
             self.supply.changed.notify_all();
         }
