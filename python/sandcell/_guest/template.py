@@ -10,7 +10,7 @@ from typing import NoReturn
 from .. import _native, _values
 from . import paths
 
-_PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages", "lib-dynload")
 
 
 def main(template: _native.Template, preload: list[str]) -> NoReturn:
@@ -54,15 +54,15 @@ def _preload(template: _native.Template, name: str) -> None:
 
 def _confine_imports() -> list[str]:
     """Drop projects' own folders from `sys.path`, and return what a cell may read."""
-    standard = os.path.dirname(os.__file__)
     installed = {*site.getsitepackages(), site.getusersitepackages()}
-    sys.path[:] = [
-        entry
-        for entry in sys.path
-        if entry in installed
-        or os.path.basename(entry) in (*_PACKAGE_FOLDERS, "lib-dynload")
-        or any(entry == root or entry.startswith(root + "/") for root in (standard, *installed))
-    ]
+    roots = [os.path.realpath(root) + "/" for root in (os.path.dirname(os.__file__), *installed)]
+
+    def is_library(entry: str) -> bool:
+        # By where it leads, since a link among the packages may lead to a project.
+        real = os.path.realpath(entry)
+        return os.path.basename(real) in _LIBRARY_FOLDERS or f"{real}/".startswith(tuple(roots))
+
+    sys.path[:] = filter(is_library, sys.path)
     # Not the whole of an environment's folder, which may be the project's own.
     libraries = os.path.join(sys.base_prefix, "lib")
     zones = os.path.join(sys.base_prefix, "share", "zoneinfo")

@@ -5,7 +5,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::os::unix::net::UnixStream;
@@ -61,7 +61,7 @@ pub struct Sealed {
 
 impl Cell {
     pub(super) fn enter(host: OwnedFd, order: Fork, settings: Settings, view: View) -> Self {
-        match settle(order, &settings, &view) {
+        match disinherit(&host).and_then(|()| settle(order, &settings, &view)) {
             Ok(place) => Self { host, order, settings, place },
             Err(error) => {
                 report_failure(&host, order.id, &error);
@@ -124,6 +124,30 @@ impl Sealed {
         }
         Ok(())
     }
+}
+
+/// Deals with what the preloads, and their handlers of `fork`, have left in this process.
+fn disinherit(host: &OwnedFd) -> Result<()> {
+    // Landlock, seccomp and capabilities bind only the thread that sets them.
+    if fs::read_dir("/proc/self/task").step("count threads")?.count() > 1 {
+        return Err("a preload starts a thread in each fork; import it in the script instead")
+            .step("confine the whole cell");
+    }
+    blank_descriptors(host).step("close what the preloads left open")
+}
+
+/// Objects may still refer to these numbers, so they are kept taken rather than closed.
+fn blank_descriptors(host: &OwnedFd) -> std::io::Result<()> {
+    let names = fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
+    let open: Vec<i32> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+    // Each cell has its own pipe: through a common one, cells could reach each other.
+    let (blank, _) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+    let ours = [host, &blank].map(AsRawFd::as_raw_fd);
+    for fd in open.into_iter().filter(|fd| *fd > 2 && !ours.contains(fd)) {
+        // SAFETY: the number stays open, so its owner can still use and close it.
+        sys::check(unsafe { libc::dup3(blank.as_raw_fd(), fd, libc::O_CLOEXEC) })?;
+    }
+    Ok(())
 }
 
 fn settle(order: Fork, settings: &Settings, view: &View) -> Result<Place> {

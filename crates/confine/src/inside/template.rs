@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -47,12 +47,10 @@ impl Template {
             }
             std::thread::sleep(Duration::from_millis(2));
         }
-        let maps = String::from_utf8_lossy(&fs::read("/proc/self/maps")?).into_owned();
-        // Anonymous shared memory can be made writable later, whatever it is now.
-        let shared = maps.lines().any(|line| {
-            let mode = line.split(' ').nth(1).unwrap_or_default();
-            mode.ends_with('s') && (mode.contains('w') || line.ends_with("(deleted)"))
-        });
+        let maps = String::from_utf8_lossy(&fs::read("/proc/self/smaps")?).into_owned();
+        // The kernel sets `sh` on a shared mapping that is writable or could be made so.
+        let mut flags = maps.lines().filter_map(|line| line.strip_prefix("VmFlags:"));
+        let shared = flags.any(|flags| flags.split(' ').any(|flag| flag == "sh"));
         Ok(shared.then_some("mapped shared memory, through which cells could reach each other"))
     }
 
@@ -62,25 +60,10 @@ impl Template {
         if let Some(reason) = self.unfit().step("inspect the template")? {
             return Err(format!("it has {reason}")).step("fork the template");
         }
-        self.blank_other_descriptors().step("close what the preloads left open")?;
         let view = View::new(interpreter);
         let order = self.fork_cells(fork)?;
         drop(self.orders);
         Ok(Cell::enter(self.host, order, self.settings, view))
-    }
-
-    /// Objects may still refer to these numbers, so they are kept taken rather than closed.
-    fn blank_other_descriptors(&self) -> std::io::Result<()> {
-        let names = fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
-        let open: Vec<i32> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
-        // A pipe, unlike the host's /dev/null, has no mode or times that matter to anyone.
-        let (blank, _) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
-        let ours = [&self.host, &self.orders, &blank].map(AsRawFd::as_raw_fd);
-        for fd in open.into_iter().filter(|fd| *fd > 2 && !ours.contains(fd)) {
-            // SAFETY: the number stays open, so its owner can still use and close it.
-            sys::check(unsafe { libc::dup3(blank.as_raw_fd(), fd, libc::O_CLOEXEC) })?;
-        }
-        Ok(())
     }
 
     fn fork_cells(&self, fork: Forker<'_>) -> Result<Fork> {

@@ -4,6 +4,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Access, PROC_SUPER_MAGIC, access, statfs};
 use rustix::process::{getegid, geteuid};
 
 use crate::{Error, Isolation, Policy, Result};
@@ -24,6 +25,13 @@ fn locate(path: &Path, isolation: Isolation) -> Result<PathBuf, String> {
     if !kind.is_dir() && !kind.is_file() {
         return Err("it is neither a folder nor a regular file".into());
     }
+    // Its links lead to the host's own, writable view of files, past any read-only mount.
+    let is_procfs = statfs(&real).is_ok_and(|it| it.f_type == PROC_SUPER_MAGIC);
+    if kind.is_dir() && (is_procfs || real.parent().is_none()) {
+        return Err("it would show the host's processes; mount only what the script needs".into());
+    }
+    let enter = if kind.is_dir() { Access::EXEC_OK } else { Access::empty() };
+    access(&real, Access::READ_OK | enter).map_err(|error| error.to_string())?;
     // Without namespaces, the cell itself walks down to the mount.
     let on_the_way = real.ancestors().skip(1).filter(|_| isolation == Isolation::Landlock);
     let mut needs = on_the_way.map(|folder| (folder, 0o1)).chain([(real.as_path(), 0o4)]);

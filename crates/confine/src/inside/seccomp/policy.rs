@@ -31,8 +31,8 @@ const OWN_STATE: &[c_long] = &[
 #[rustfmt::skip]
 const PATHS: &[c_long] = &[
     SYS_chdir, SYS_execve, SYS_faccessat, SYS_faccessat2, SYS_fchdir, SYS_linkat, SYS_mkdirat,
-    SYS_mknodat, SYS_newfstatat, SYS_openat, SYS_readlinkat, SYS_renameat, SYS_renameat2,
-    SYS_statfs, SYS_statx, SYS_symlinkat, SYS_truncate, SYS_unlinkat,
+    SYS_mknodat, SYS_newfstatat, SYS_readlinkat, SYS_renameat, SYS_renameat2, SYS_statfs,
+    SYS_statx, SYS_symlinkat, SYS_truncate, SYS_unlinkat,
 ];
 
 /// The older forms of the calls above, which newer architectures never had.
@@ -40,7 +40,7 @@ const PATHS: &[c_long] = &[
 #[rustfmt::skip]
 const LEGACY: &[c_long] = &[
     SYS_access, SYS_alarm, SYS_arch_prctl, SYS_creat, SYS_dup2, SYS_epoll_create, SYS_epoll_wait,
-    SYS_getpgrp, SYS_link, SYS_lstat, SYS_mkdir, SYS_open, SYS_pause, SYS_pipe, SYS_poll,
+    SYS_getpgrp, SYS_link, SYS_lstat, SYS_mkdir, SYS_pause, SYS_pipe, SYS_poll,
     SYS_readlink, SYS_rename, SYS_rmdir, SYS_select, SYS_stat, SYS_symlink, SYS_time, SYS_unlink,
 ];
 #[cfg(not(target_arch = "x86_64"))]
@@ -74,6 +74,13 @@ pub(super) fn rules(isolation: Isolation, last_word: u32) -> Rules {
     for group in [OWN_STATE, PATHS, LEGACY, SOCKET_PAIRS, LANDLOCK] {
         set(group, &[], Allow);
     }
+
+    // Landlock lets any file be opened for neither reading nor writing, and merely opening a
+    // device can set it off.
+    let no_access = |flags| [(bits(flags, 3, 3), Fail(EACCES))];
+    set(&[SYS_openat], &no_access(2), Allow);
+    #[cfg(target_arch = "x86_64")]
+    set(&[SYS_open], &no_access(1), Allow);
 
     // No socket but a connected pair of streams: a datagram pair could send to any address.
     set(&[SYS_socket], &[], Fail(EACCES));
