@@ -126,12 +126,16 @@ pub(crate) fn receive<T: DeserializeOwned>(
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let flags = flags | RecvFlags::CMSG_CLOEXEC;
-    let received = retry_on_intr(|| {
-        rustix::net::recvmsg(&socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, flags)
-    });
+    let mut read =
+        || rustix::net::recvmsg(&socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, flags);
+    let received = match retry_on_intr(&mut read) {
+        // A peer that left packets unread is reported once, ahead of its own last words.
+        Err(Errno::CONNRESET) => retry_on_intr(&mut read),
+        received => received,
+    };
     let length = match received {
         Ok(message) if message.bytes > 0 => message.bytes,
-        Ok(_) | Err(Errno::CONNRESET) => return Ok(None),
+        Ok(_) => return Ok(None),
         Err(error) => return Err(error.into()),
     };
     let mut fds = Vec::new();

@@ -98,9 +98,11 @@ impl Keeper {
 
     /// The next piece of news, without waiting.
     pub fn news(&self) -> Option<News> {
+        // Asked first, so that what the keeper says just before its end is read.
+        let alive = self.alive();
         let (report, fds) = match link::receive(&self.link, RecvFlags::DONTWAIT) {
             Ok(Some(packet)) => packet,
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock && self.alive() => return None,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock && alive => return None,
             _ => return Some(News::KeeperEnded),
         };
         let status = ExitStatus::from_raw;

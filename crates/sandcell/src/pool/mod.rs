@@ -105,7 +105,7 @@ impl PoolBuilder {
         let modes =
             self.isolation.map_or(vec![Isolation::Namespaces, Isolation::Landlock], |m| vec![m]);
         let mut refusals = String::new();
-        for isolation in modes {
+        for &isolation in &modes {
             let spares = if self.single_use { 0 } else { supply::SPARES };
             let recipe = Recipe { interpreter: interpreter.clone(), isolation, spares };
             let supply = Supply::launch(&recipe)?;
@@ -115,14 +115,15 @@ impl PoolBuilder {
                 spool: Arc::default(),
                 owner: Owner::current(),
             }));
-            match supply.wait_for_spare(patience).map(drop) {
+            let is_last = modes.last() == Some(&isolation);
+            let why = match supply.wait_for_spare(patience).map(drop) {
                 Ok(()) => return Ok(pool),
-                Err(Error::Isolation(why)) => {
-                    refusals +=
-                        &format!("\n  {}: {why}\n    {}", isolation.name(), remedy(isolation));
-                }
+                Err(Error::Isolation(why)) => why,
+                // A filter such as systemd's kills the process that tries to mount.
+                Err(Error::Template(why)) if !is_last && !why.contains("preload") => why,
                 Err(error) => return Err(error),
-            }
+            };
+            refusals += &format!("\n  {}: {why}\n    {}", isolation.name(), remedy(isolation));
         }
         Err(Error::Isolation(format!(
             "cells cannot be confined here, so nothing will run.{refusals}"
