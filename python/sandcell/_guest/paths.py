@@ -7,7 +7,7 @@ import builtins
 import io
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 _ONE_PATH = (
@@ -16,7 +16,10 @@ _ONE_PATH = (
 )
 _TWO_PATHS = "link rename replace symlink"
 _KEYWORDS = ("path", "file", "src", "dst")
-_NOT_FOUND = "no such|not found|no files found|not exist|(unable|failed) to open|cannot open|denied"
+_NOT_FOUND = (
+    "no such|not found|no files found|not exist|(unable|failed) to open|cannot open|denied"
+    "|non-zero exit status"
+)
 
 _installed = False
 # Each path that is not real, and the one that stands in for it.
@@ -54,6 +57,45 @@ class _Redirected:
         return repr(self.__wrapped__)
 
 
+class _Scandir(_Redirected):
+    """Its entries' paths begin as the caller's did, which `pathlib` and `os.walk` rely on."""
+
+    def __call__(self, path: Any = None) -> Any:
+        entries = super().__call__(path)
+        return entries if _translate(path) is path else _Entries(entries, os.fspath(path))
+
+
+class _Entries:
+    def __init__(self, entries: Any, folder: Any) -> None:
+        self._entries, self._folder, self.close = entries, folder, entries.close
+
+    def __iter__(self) -> "_Entries":
+        return self
+
+    def __next__(self) -> "_Entry":
+        return _Entry(next(self._entries), self._folder)
+
+    def __enter__(self) -> "_Entries":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _Entry:
+    def __init__(self, entry: Any, folder: Any) -> None:
+        self._entry, self.path = entry, os.path.join(folder, entry.name)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._entry, name)
+
+    def __fspath__(self) -> Any:
+        return self.path
+
+    def __repr__(self) -> str:
+        return repr(self._entry)
+
+
 def install() -> None:
     global _installed
     _installed = True
@@ -62,7 +104,7 @@ def install() -> None:
     for names, count in ((_ONE_PATH, 1), (_TWO_PATHS, 2)):
         for name in names.split():
             original = getattr(os, name)
-            function = _Redirected(original, count)
+            function = (_Scandir if name == "scandir" else _Redirected)(original, count)
             for module in (os, posix):
                 setattr(module, name, function)
             for functions in (*capabilities, os.supports_effective_ids):
@@ -117,6 +159,7 @@ def advice(error: BaseException, context: str) -> str | None:
 
     if getattr(error, "_redirected", False) or not re.search(_NOT_FOUND, context, re.IGNORECASE):
         return None
+    context = " ".join([context, *_variables(error)])
     for alias in _aliases:
         if match := re.search(rf"(?<![\w./]){re.escape(alias)}(?![\w.-])[^\s'\"`,:)]*", context):
             relative = match[0][1:] if alias not in ("/tmp", "/dev/shm") else "scratch.tmp"
@@ -125,3 +168,21 @@ def advice(error: BaseException, context: str) -> str | None:
                 f"Use a relative path, such as {relative!r}."
             )
     return None
+
+
+def _variables(error: BaseException) -> Iterator[str]:
+    """The paths in the variables that the script's failing line names. SQLite's error has none."""
+    import re
+    import traceback
+    from pathlib import PosixPath
+
+    from .scripts import FILE_PREFIX
+
+    frames = traceback.walk_tb(error.__traceback__)
+    own = [(frame, n) for frame, n in frames if frame.f_code.co_filename.startswith(FILE_PREFIX)]
+    for frame, number in own[-1:]:
+        line = traceback.FrameSummary(frame.f_code.co_filename, number, "").line
+        for name in re.findall(r"\w+", line or ""):
+            value = frame.f_locals.get(name, frame.f_globals.get(name))
+            if isinstance(value, str | PosixPath):
+                yield str(value)[:4096]
