@@ -1,0 +1,34 @@
+"""Where a C library cannot follow an absolute path, the error suggests one that works."""
+
+import pytest
+
+USES = [
+    ("/out/x.db", "import sqlite3\nsqlite3.connect({!r}).execute('create table t(a)')"),
+    ("/out/x.db", "import pathlib, sqlite3\npath = pathlib.Path({!r})\nsqlite3.connect(path)"),
+    ("/data/x.csv", "import duckdb\nduckdb.read_csv({!r}).fetchall()"),
+    ("/out/y.csv", "import duckdb\nduckdb.sql('select 1').write_csv({!r})"),
+    ("/data/x.csv", "import polars\npolars.scan_csv({!r}).collect().height"),
+    ("/out/y.csv", "import polars\npolars.DataFrame([1]).write_csv({!r})"),
+    ("/data/x.csv", "import pyarrow.csv\npyarrow.csv.read_csv({!r}).num_rows"),
+    ("/out/y.bin", "import pyarrow\npyarrow.OSFile({!r}, 'w').close()"),
+    ("/data/x.csv", "import subprocess\nsubprocess.run(['cat', {!r}], check=True)"),
+]
+
+
+@pytest.mark.parametrize(("path", "script"), USES, ids=[it[1].split()[1] for it in USES])
+def test_the_error_suggests_the_relative_path(limited, isolation, tmp_path, path, script):
+    (tmp_path / "x.csv").write_text("a,b\n1,2\n")
+    session = limited(mounts={"data": tmp_path}, processes=1)
+
+    result = session.run(script.format(path), raise_on_error=False)
+
+    if isolation == "landlock":
+        assert f"Use a relative path, such as {path[1:]!r}." in result.text
+        result = session.run(script.format(path[1:]), raise_on_error=False)
+    assert result.error is None
+
+
+def test_a_file_that_is_simply_missing_draws_no_such_advice(limited, tmp_path):
+    result = limited(mounts={"data": tmp_path}).run("open('/data/no.csv')", raise_on_error=False)
+    assert "No such file or directory: '/data/no.csv'" in result.text
+    assert "relative" not in result.text

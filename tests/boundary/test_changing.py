@@ -1,0 +1,166 @@
+"""A cell changes no file outside its own folder, and none in its mounts."""
+
+import os
+
+import pytest
+
+from .hosts import SECRET
+
+HANDLE = "c.open(file, os.O_PATH)"
+
+# Each attempt, and its errno: outside with namespaces, in a mount with them, and with Landlock.
+CHANGES = {
+    "write": ("c.write(c.open(file, os.O_WRONLY), 'x', 1)", "ENOENT EROFS EACCES"),
+    "create": ("c.open(new, os.O_CREAT, 0o600)", "ENOENT EROFS EACCES"),
+    "unnamed file": ("c.open(folder, os.O_TMPFILE | os.O_RDWR, 0o600)", "ENOENT EROFS EACCES"),
+    "truncate": ("c.truncate(file, ctypes.c_long(0))", "ENOENT EROFS EACCES"),
+    "truncate on opening": ("c.open(file, os.O_RDONLY | os.O_TRUNC)", "ENOENT EROFS EACCES"),
+    "remove": ("c.unlink(file)", "ENOENT EROFS EACCES"),
+    "make a folder": ("c.mkdir(new, 0o700)", "ENOENT EROFS EACCES"),
+    "make a pipe": ("c.mkfifo(new, 0o600)", "ENOENT EROFS EACCES"),
+    "make a link": ("c.symlink('x', new)", "ENOENT EROFS EACCES"),
+    "rename": ("c.rename(file, new)", "ENOENT EROFS EACCES"),
+    "take": ("c.rename(file, own)", "ENOENT EXDEV EACCES"),
+    "replace": ("c.creat(own, 0o600); c.rename(own, file)", "ENOENT EXDEV EACCES"),
+    "hard link": ("c.link(file, own)", "ENOENT EXDEV EXDEV"),
+    "mode": ("c.chmod(file, 0o600)", "ENOENT EROFS EACCES"),
+    "folder's mode": ("c.chmod(folder, 0o750)", "ENOENT EROFS EACCES"),
+    "mode through a link": ("c.symlink(file, own); c.chmod(own, 0o600)", "ENOENT EROFS EACCES"),
+    "mode at a folder": (
+        "c.fchmodat(c.open(folder, os.O_PATH), 'file', 0o600, 0)",
+        "ENOENT EROFS EACCES",
+    ),
+    "mode by handle": (f"c.chmod('/proc/self/fd/%d' % {HANDLE}, 0o600)", "ENOENT ENOENT EACCES"),
+    "write by handle": (
+        f"c.write(c.open('/proc/self/fd/%d' % {HANDLE}, os.O_WRONLY), 'x', 1)",
+        "ENOENT ENOENT EACCES",
+    ),
+    "times": ("c.utimensat(AT_FDCWD, file, None, 0)", "ENOENT EROFS EACCES"),
+    "times through a link": ("c.symlink(file, own); c.utime(own, None)", "ENOENT EROFS EACCES"),
+    "owner": ("c.chown(file, os.getuid(), os.getgid())", "EPERM EPERM EPERM"),
+    "owner by handle": (
+        f"c.fchownat({HANDLE}, '', os.getuid(), -1, AT_EMPTY_PATH)",
+        "ENOENT EPERM EPERM",
+    ),
+    "attribute": ("c.setxattr(file, 'user.x', 'x', 1, 0)", "EOPNOTSUPP EOPNOTSUPP EOPNOTSUPP"),
+}
+
+# Attempts on a descriptor that is open for reading, and the errno with namespaces and Landlock.
+BY_DESCRIPTOR = {
+    "mode": ("c.fchmod(fd, 0o600)", "EROFS EACCES"),
+    "times": ("c.futimens(fd, None)", "EROFS EACCES"),
+    "owner": ("c.fchown(fd, os.getuid(), os.getgid())", "EPERM EPERM"),
+    "attribute": ("c.fsetxattr(fd, 'user.x', 'x', 1, 0)", "EOPNOTSUPP EOPNOTSUPP"),
+    "flags": (
+        "flags = bytes(8); c.ioctl(fd, ctypes.c_ulong(0x80086601), flags)\n"
+        "c.ioctl(fd, ctypes.c_ulong(0x40086602), flags)",
+        "ENOTTY ENOTTY",
+    ),
+    "lease": ("c.fcntl(fd, 1024, 0)", "EINVAL EINVAL"),
+}
+
+
+def state_of(folder):
+    def describe(path):
+        it = path.lstat()
+        return it.st_mode, it.st_uid, it.st_nlink, it.st_size, it.st_mtime_ns, it.st_ctime_ns
+
+    return {path: describe(path) for path in (folder, *folder.iterdir())}
+
+
+def names(folder, own):
+    return {"folder": folder, "file": f"{folder}/file", "new": f"{folder}/new", "own": own}
+
+
+def assert_unchangeable(host, attempt, expected, mounted):
+    folder = host.folder({"file": SECRET})
+    before = state_of(folder)
+
+    mounts, seen_as = ({"data": folder}, "data") if mounted else (None, folder)
+    assert host.confined(attempt, mounts, **names(seen_as, "own")) == expected
+
+    assert state_of(folder) == before
+    assert (folder / "file").read_text() == SECRET
+    control = host.unconfined(attempt, **names(folder, host.folder({}) / "own"))
+    if control in ("EOPNOTSUPP", "ENOTTY"):
+        pytest.skip("the file system of the temporary folder cannot do this at all")
+    assert control == "ok"
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_file_outside_cannot_be_changed(host, change):
+    attempt, errors = CHANGES[change]
+    namespaces, _, landlock = errors.split()
+    assert_unchangeable(host, attempt, host.by_mode(namespaces, landlock), mounted=False)
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_mount_cannot_be_changed(host, change):
+    attempt, errors = CHANGES[change]
+    assert_unchangeable(host, attempt, host.by_mode(*errors.split()[1:]), mounted=True)
+
+
+@pytest.mark.parametrize("change", BY_DESCRIPTOR)
+def test_a_mount_cannot_be_changed_through_a_descriptor(host, change):
+    attempt, errors = BY_DESCRIPTOR[change]
+    attempt = f"fd = c.open(file, os.O_RDONLY)\n{attempt}"
+    assert_unchangeable(host, attempt, host.by_mode(*errors.split()), mounted=True)
+
+
+def test_the_installed_packages_cannot_be_changed(host):
+    path = host.installation.packages / f"victim{host.pid}.py"
+    path.write_text("")
+    host.own(path)
+    before = path.stat().st_ctime_ns
+
+    for attempt in ("c.open(path, os.O_WRONLY)", "c.chmod(path, 0o600)"):
+        assert host.confined(attempt, path=path) == host.by_mode("EROFS", "EACCES")
+    assert path.stat().st_ctime_ns == before
+    assert host.unconfined("c.open(path, os.O_WRONLY); c.chmod(path, 0o600)", path=path) == "ok"
+
+
+def test_swapping_a_link_during_the_check_changes_nothing_outside(host):
+    folder = host.folder({"file": SECRET})
+    before = state_of(folder)
+    race = """
+import threading
+c.creat("mine", 0o600)
+def swap():
+    for turn in range(300):
+        c.symlink(file if turn % 2 else "mine", "next")
+        c.rename("next", "link")
+swapper = threading.Thread(target=swap)
+swapper.start()
+for _ in range(300):
+    attempt("c.chmod('link', 0o640)")
+swapper.join()
+c.chmod("link", 0o640)
+"""
+    assert host.confined(race, {"data": folder}, file="data/file") == host.by_mode(
+        "EROFS", "EACCES"
+    )
+    assert state_of(folder) == before
+    control = f"os.chdir(own)\n{race}"
+    assert host.unconfined(control, file=folder / "file", own=host.folder({})) == "ok"
+
+
+def test_a_links_own_times_change_and_not_its_targets(host):
+    folder = host.folder({"file": SECRET})
+    before = state_of(folder)
+    attempt = """
+c.symlink(file, "link")
+os.utime("link", (5, 5), follow_symlinks=False)
+assert os.lstat("link").st_mtime == 5
+"""
+    assert host.confined(attempt, file=folder / "file") == "ok"
+    assert state_of(folder) == before
+
+
+def test_a_cell_cannot_open_its_folder_to_other_users(host):
+    if host.mode == "namespaces":
+        pytest.skip("the folder is not in the host's file system")
+    with host.session() as session:
+        folder = session.value("import os; os.path.dirname(os.getcwd())")
+        assert session.attempt("c.chmod(folder, 0o755)", folder=folder) == "EACCES"
+        assert os.stat(folder).st_mode & 0o777 == 0o700
+        assert host.unconfined("c.chmod(folder, 0o755)", folder=folder) == "ok"
