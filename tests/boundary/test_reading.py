@@ -104,3 +104,12 @@ if number := subprocess.call([sys.executable, "-IS", "-c", child, path]):
 def test_a_mount_that_would_show_the_hosts_processes_is_refused(host, source):
     with pytest.raises(RuntimeError, match=r"PolicyError: .* would show the host's processes"):
         host.confined("pass", {"data": source})
+
+
+def test_a_mount_never_shows_the_folders_of_the_pools_other_cells(host):
+    if host.mode == "landlock":
+        with pytest.raises(RuntimeError, match=r"PolicyError: .* holds the folders of other cells"):
+            host.confined("pass", {"data": host.tmp})
+    else:
+        with host.session({"data": host.tmp}) as session:
+            assert session.value("import glob; glob.glob('data/sandcell-pool-*/*/work')") == []
