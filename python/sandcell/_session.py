@@ -1,17 +1,19 @@
 """The blocking driver of the engine, and what it shares with the async one."""
 
+import keyword
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, Literal, Self, TypeAlias
 
-from sandcell import _native, _threads
+from sandcell import _native
 from sandcell._dispatch import Dispatcher
 from sandcell._errors import PolicyError, UsageError
 from sandcell._policy import Budget, Policy
 from sandcell._result import Result
+from sandcell._threads import wait_for
 from sandcell._tools import Tool, Tools, ToolStyle, check_style, gather_tools
-from sandcell._verify import Approver, Verify, awaited, is_awaitable, objection, words
+from sandcell._verify import Approver, Verify, is_awaitable, objection, words
 
 Rollback: TypeAlias = Literal["crash", "error"] | None
 OnOutput: TypeAlias = Callable[[Literal["stdout", "stderr"], str], object]
@@ -77,7 +79,7 @@ class BaseSession:
             if not isinstance(inputs, Mapping):
                 raise UsageError("inputs must be a dict of values by variable name")
             for name in inputs:
-                if not (isinstance(name, str) and name.isidentifier()):
+                if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
                     raise UsageError(f"the input {name!r} needs a name that a variable can have")
         try:
             engine.start(code, inputs or None, [tool.spec for tool in own])
@@ -104,10 +106,7 @@ def _verify(verify: Verify, candidate: Result) -> tuple[str | None, Exception | 
     try:
         answer: Any = verify(candidate)
         if is_awaitable(answer):
-            import asyncio
-
-            loop = _threads.background_loop()
-            answer = asyncio.run_coroutine_threadsafe(awaited(answer), loop).result()
+            answer = wait_for(answer)
     except Exception as error:
         return words(error), error
     return objection(answer), None
@@ -156,8 +155,8 @@ class Session(BaseSession):
                         dispatcher.start(event)
                     elif isinstance(event, int):
                         dispatcher.cancel(event)
-                    elif on_output:
-                        on_output(*event)
+                    elif on_output and isinstance(pending := on_output(*event), Awaitable):
+                        wait_for(pending)
                 outcome, cause = None if verify else engine.finish_quickly(reply), None
                 if outcome is None:
                     objected = None

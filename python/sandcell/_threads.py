@@ -3,7 +3,7 @@
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -71,6 +71,17 @@ def begin(function: Callable[[], _T], after: "Future[Any] | None" = None) -> "Fu
 
     submit(job)
     return future
+
+
+def wait_for(awaitable: Awaitable[_T]) -> _T:
+    """Await it on the background loop, for a caller that has none."""
+    import asyncio
+
+    future = asyncio.run_coroutine_threadsafe(asyncio.wait_for(awaitable, None), background_loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()
 
 
 def background_loop() -> "asyncio.AbstractEventLoop":

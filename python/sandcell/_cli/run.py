@@ -60,7 +60,13 @@ def main(options: argparse.Namespace, console: Console) -> int:
     ):
         if out:
             _prepare_folder(out, options.out)
-        result = session.run(code, on_output=None if options.json else echo, raise_on_error=False)
+        on_output = None if options.json else echo
+        try:
+            result = session.run(code, on_output=on_output, raise_on_error=False)
+        except SystemExit as error:
+            # Its status could pass for the script's success.
+            advice = "raise an exception instead, which the script can catch"
+            raise UsageError(f"a tool called sys.exit({error.code!r}); {advice}") from None
 
     files, images = _save(result, out, options.out) if out else ({}, [])
     if options.json:
@@ -97,8 +103,7 @@ def _policy(options: argparse.Namespace) -> Policy:
             raise UsageError(f"--mount takes NAME=PATH, such as data=./exports, not {mount!r}")
         if name in mounts:
             raise UsageError(f"--mount names {name!r} twice; give each mount its own name")
-        # A shell need not expand a tilde that follows `=`.
-        mounts[name] = os.path.expanduser(path)
+        mounts[name] = path
     policy = Policy() if options.policy is None else Policy.load(options.policy)
     return policy._with_mounts(mounts)
 
