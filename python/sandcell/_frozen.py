@@ -27,7 +27,7 @@ def freeze(bound: inspect.BoundArguments) -> dict[str, object]:
             value = list(value)
             bound.arguments[name] = iter(value)
         # Any other default may be a secret or a connection.
-        if name in passed or type(value) in (bool, int, float, Decimal):
+        if name in passed or isinstance(value, int | float | Decimal):
             frozen[name] = value
     return frozen
 
