@@ -57,3 +57,12 @@ def limited(pool):
 async def async_pool(isolation):
     async with sandcell.AsyncPool(isolation=isolation) as pool:
         yield pool
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_data_folder(tmp_path_factory):
+    """The command records by default, and no test may write to the user's own store."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        patch.delenv("SANDCELL_STORE", raising=False)
+        yield

@@ -97,8 +97,14 @@ async def _attempt_async(awaitable: Awaitable[Any]) -> _Ending:
 
 def _wait(awaitable: Awaitable[Any]) -> _Ending:
     import asyncio
+    from concurrent.futures import ThreadPoolExecutor
 
-    future = asyncio.run_coroutine_threadsafe(_attempt_async(awaitable), _threads.background_loop())
+    loop, attempt = _threads.background_loop(), _attempt_async(awaitable)
+    if asyncio._get_running_loop() is loop:
+        # An async tool is approving, and the loop cannot turn while it waits.
+        with ThreadPoolExecutor(1) as worker:
+            return worker.submit(contextvars.copy_context().run, asyncio.run, attempt).result()
+    future = asyncio.run_coroutine_threadsafe(attempt, loop)
     try:
         return future.result()
     finally:

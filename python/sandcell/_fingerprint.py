@@ -132,7 +132,8 @@ def _fields(kind: Any) -> list[tuple[str, Any, Any]]:
         return []
     try:
         hints = typing.get_type_hints(kind, localns={kind.__name__: kind}, include_extras=True)
-    except NameError:
+    except Exception:
+        # They may name what only the defining function could see.
         hints = kind.__annotations__
     return [(name, hints.get(name, Any), default) for name, default in defaults.items()]
 

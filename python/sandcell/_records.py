@@ -104,7 +104,8 @@ def run(store: _native.Store, record: dict[str, Any]) -> RunRecord:
 
 
 def audit_entry(record: dict[str, Any]) -> AuditEntry:
-    return AuditEntry(**record | {"time": moment(record["time"])})
+    record["time"] = moment(record["time"])
+    return AuditEntry(**record)
 
 
 def moment(microseconds: int) -> datetime:

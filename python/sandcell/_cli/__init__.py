@@ -16,6 +16,8 @@ from sandcell._cli._console import Console
 
 _COMMANDS = {
     "run": "run a script in a fresh cell",
+    "runs": "list, show, export and prune recorded runs",
+    "review": "read, approve and reject proposals",
     "policy": "review a policy file",
     "doctor": "try each isolation mode, and list its protections",
 }

@@ -43,6 +43,11 @@ def of_result(result: Result, files: Mapping[str, Path], images: Sequence[Path])
         ],
         calls=calls,
         duration=result.duration,
+        id=result.id,
+        proposals=[
+            {"id": it.id, "tool": it.tool, "arguments": plain(it.arguments), "status": it.status}
+            for it in result.proposals
+        ],
     )
 
 
@@ -59,6 +64,8 @@ def _document(error: BaseException | None, **fields: object) -> str:
         "images": [],
         "calls": [],
         "duration": None,
+        "id": None,
+        "proposals": [],
     }
     return json.dumps({"error": _error(error) if error else None} | empty | fields, allow_nan=False)
 

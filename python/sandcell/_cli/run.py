@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from sandcell import Policy, Result, RunError, ScriptError, UsageError
-from sandcell._cli import _host
+from sandcell._cli import _host, _transaction
 from sandcell._cli._console import Console
 from sandcell._result import show
 
@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODE",
         help="auto (the default), namespaces or landlock",
     )
+    _transaction.add_arguments(parser)
     add("--json", action="store_true", help="print all that happened as one JSON document")
 
 
@@ -50,24 +51,30 @@ def main(options: argparse.Namespace, console: Console) -> int:
     out = None if options.out is None else Path(options.out).absolute()
     code, policy = _script(options), _policy(options)
     tools = None if options.tools is None else _host.load_tools(options.tools)
+    verify, store = _transaction.load_check(options), _transaction.open_store(options, console)
+    prompt = _transaction.Prompt(console)
 
     def echo(stream: str, text: str) -> None:
-        (console.stdout if stream == "stdout" else console.stderr).write(text)
+        with prompt.screen:
+            (console.stdout if stream == "stdout" else console.stderr).write(text)
 
     with (
-        _host.SingleUsePool(preload=options.preload, isolation=options.isolation) as pool,
-        pool.session(tools=tools, policy=policy) as session,
+        _host.SingleUsePool(
+            preload=options.preload, isolation=options.isolation, store=store
+        ) as pool,
+        pool.session(tools=tools, policy=policy, approver=prompt.approver()) as session,
     ):
         if out:
             _prepare_folder(out, options.out)
         on_output = None if options.json else echo
         try:
-            result = session.run(code, on_output=on_output, raise_on_error=False)
+            result = session.run(code, verify=verify, on_output=on_output, raise_on_error=False)
         except SystemExit as error:
             # Its status could pass for the script's success.
             advice = "raise an exception instead, which the script can catch"
             raise UsageError(f"a tool called sys.exit({error.code!r}); {advice}") from None
 
+    _transaction.list_proposals(result, options, console)
     files, images = _save(result, out, options.out) if out else ({}, [])
     if options.json:
         from sandcell._cli import _json

@@ -1,0 +1,38 @@
+"""Which store a command uses."""
+
+import argparse
+import os
+
+from sandcell import Store, UsageError
+
+
+def add_argument(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--store",
+        metavar="FILE",
+        # So that a subcommand's default does not replace what came before it.
+        default=argparse.SUPPRESS,
+        help="the store (default: $SANDCELL_STORE, or runs.db in ~/.local/share/sandcell)",
+    )
+
+
+def chosen(options: argparse.Namespace) -> str | None:
+    path: str | None = getattr(options, "store", os.environ.get("SANDCELL_STORE") or None)
+    return path
+
+
+def default() -> str:
+    folder = os.environ.get("XDG_DATA_HOME", "")
+    if not os.path.isabs(folder):
+        folder = os.path.expanduser("~/.local/share")
+    if not os.path.isabs(folder):
+        raise UsageError("there is no home folder to keep a store in; pass --store FILE")
+    return os.path.join(folder, "sandcell", "runs.db")
+
+
+def existing(options: argparse.Namespace) -> Store:
+    """A mistyped name must not look like a store with nothing to review."""
+    path = chosen(options)
+    if path is not None and not os.path.exists(path):
+        raise UsageError(f"there is no store at {path}; `sandcell run --store FILE` makes one")
+    return Store(path or default())

@@ -1,0 +1,96 @@
+"""What makes `sandcell run` a transaction: its check, its store and its questions."""
+
+import argparse
+import os
+import shlex
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from sandcell import Error, Result, Store, UsageError
+from sandcell._cli import _host, _storage
+from sandcell._cli._console import Console
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--verify",
+        metavar="FILE.py:FUNCTION",
+        help="release files and proposals only if this function accepts the result",
+    )
+    recording = parser.add_mutually_exclusive_group()
+    _storage.add_argument(recording)
+    recording.add_argument("--no-store", action="store_true", help="record nothing")
+
+
+def load_check(options: argparse.Namespace) -> Callable[..., Any] | None:
+    if options.verify is None:
+        return None
+    path, _, name = options.verify.rpartition(":")
+    if not (path and name.isidentifier()):
+        raise UsageError(
+            f"--verify takes FILE.py:FUNCTION, such as checks.py:accept, not {options.verify!r}"
+        )
+    check: Callable[..., Any] | None = getattr(_host.load_module(path), name, None)
+    if not callable(check):
+        raise UsageError(f"{path} has no function {name!r}; name one that takes a result")
+    return check
+
+
+def open_store(options: argparse.Namespace, console: Console) -> Store | None:
+    if options.no_store:
+        return None
+    if (path := _storage.chosen(options)) is not None:
+        return Store(path)
+    try:
+        return Store(_storage.default())
+    except Error as error:
+        # With no tools and no policy a script has no consequences, and many containers no home.
+        if options.tools is None and options.policy is None:
+            console.note(f"this run is not recorded: {error}")
+            return None
+        raise UsageError(f"{error}\nPass --store FILE, or --no-store.") from None
+
+
+class Prompt:
+    """Puts the calls under `ask` rules to the person at the terminal."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self.screen = threading.Lock()
+        """Held during a question, so that neither output nor another question can cover it."""
+
+    def approver(self) -> Callable[[Any], bool] | None:
+        return self._ask if os.isatty(0) and os.isatty(2) else None
+
+    def _ask(self, call: Any) -> bool:
+        import termios
+
+        from sandcell._cli._display import arguments, inert
+
+        with self.screen:
+            # What was typed before the question is no answer to it.
+            termios.tcflush(0, termios.TCIFLUSH)
+            self._console.note(f"the script asks to call {inert(call.tool)}")
+            self._console.stderr.line(arguments(call.arguments))
+            self._console.stderr.write("Allow it? [y/N] ")
+            # Not `input`, whose lock would stop Python from exiting while a thread waits here.
+            return os.read(0, 4096).strip().lower() in (b"y", b"yes")
+
+
+def list_proposals(result: Result, options: argparse.Namespace, console: Console) -> None:
+    if not result.proposals:
+        return
+    from sandcell._cli._display import arguments, counted, inert
+
+    console.note(f"staged {counted(len(result.proposals), 'proposal')}")
+    for it in result.proposals:
+        console.stderr.line(f"{it.id}  {inert(it.tool)}\n{arguments(it.arguments)}")
+    if options.no_store:
+        console.note("nothing was kept to approve; run it again without --no-store")
+    else:
+        store = ["--store", options.store] if hasattr(options, "store") else []
+        command = shlex.join(
+            ["sandcell", "review", "approve", "ID", "--tools", options.tools, *store]
+        )
+        console.note(f"to apply one: {command}")

@@ -1,0 +1,89 @@
+"""`sandcell review`: read, approve and reject proposals."""
+
+import argparse
+import getpass
+
+from sandcell import Proposal, Store, UsageError, _records
+from sandcell._cli import _display, _export, _host, _storage
+from sandcell._cli._console import Console
+from sandcell._proposals import stored
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="[ACTION]", dest="action")
+    approve = actions.add_parser("approve", help="run a proposal's tool")
+    reject = actions.add_parser("reject", help="refuse a proposal for good")
+    for each in (approve, reject):
+        each.add_argument("id", metavar="ID", help="the proposal's id, or the start of it")
+    # Each flag may come before the action or after it.
+    unset = argparse.SUPPRESS
+    for each in (parser, approve, reject):
+        add = each.add_argument
+        add("--tools", metavar="FILE.py", default=unset, help="the file that defines the tool")
+        add("--by", metavar="NAME", default=unset, help="who decides (default: your login name)")
+        if each is not approve:
+            add("--reason", metavar="TEXT", default=unset, help="why it is rejected")
+        _storage.add_argument(each)
+        add("--json", action="store_true", default=unset, help="print JSON")
+
+
+def main(options: argparse.Namespace, console: Console) -> int:
+    console.reserve_stdout()
+    store, as_json = _storage.existing(options), hasattr(options, "json")
+    if options.action is None:
+        _list(store, console, as_json)
+        return 0
+
+    proposal = stored(store._native, store._native.proposal(_display.inert(options.id)))
+    by = options.by if hasattr(options, "by") else _login()
+    if proposal.status != "pending":
+        console.note(f"{proposal.id} is already {proposal.status}, so nothing was done")
+    elif options.action == "reject":
+        proposal.reject(by=by, reason=getattr(options, "reason", None))
+    elif not hasattr(options, "tools"):
+        raise UsageError(f"approving runs {proposal.tool}; pass --tools FILE.py, which defines it")
+    else:
+        tools = _host.load_tools(options.tools)
+        console.stderr.line(_describe(proposal))
+        store.approve(proposal.id, by=by, tools=tools)
+        # The store has the tool's value as plain data, which JSON can carry.
+        proposal._refresh(store._native)
+
+    console.stdout.line(
+        _export.dumps(_export.of_proposal(proposal)) if as_json else _outcome(proposal)
+    )
+    return 0 if proposal.status == ("applied" if options.action == "approve" else "rejected") else 1
+
+
+def _list(store: Store, console: Console, as_json: bool) -> None:
+    waiting = store.proposals(status="unknown") + store.proposals(status="pending")
+    if as_json:
+        console.stdout.line(_export.dumps([_export.of_proposal(it) for it in waiting]))
+    elif waiting:
+        console.stdout.line("\n\n".join(map(_describe, waiting)))
+    else:
+        console.note(f"nothing to review in {store._path}")
+
+
+def _describe(proposal: Proposal) -> str:
+    run, staged = proposal._record["run"], _records.moment(proposal._record["staged"])
+    lines = [
+        f"{proposal.id}  {_display.inert(proposal.tool)}  {proposal.status}  "
+        f"staged {_display.when(staged)} by run {run}",
+        _display.arguments(proposal.arguments),
+    ]
+    if proposal.error:
+        lines.append(f"  ({_display.inert(proposal.error)})")
+    return "\n".join(lines)
+
+
+def _outcome(proposal: Proposal) -> str:
+    detail = proposal.error or ("" if proposal.value is None else _display.whole(proposal.value))
+    return f"{proposal.id} {proposal.status}" + (f": {_display.inert(detail)}" if detail else "")
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        raise UsageError("you have no login name to record; pass --by NAME") from None

@@ -1,0 +1,165 @@
+"""`sandcell run`, `runs` and `review` over a store, as a user types them."""
+
+import csv
+import json
+import os
+import pty
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+TOOLS = """
+def refund(order, cents: int):
+    print("refunding")
+    if cents > 1000:
+        raise ValueError("too much")
+    return {"refunded": cents}
+
+def send(to):
+    return "sent"
+"""
+POLICY = '[rules]\nrefund = "stage"\nsend = "ask"\n'
+GUARDED = ("--tools", "tools.py", "--policy", "policy.toml")
+COMMAND = (sys.executable, "-m", "sandcell")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(os.path.abspath, sys.path)))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.chdir(tmp_path)
+    Path("tools.py").write_text(TOOLS)
+    Path("policy.toml").write_text(POLICY)
+
+
+def cli(*arguments, status=0):
+    done = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, input="")
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def document(*arguments, status=0):
+    return json.loads(cli(*arguments, "--json", status=status).stdout)
+
+
+def test_runs_are_recorded_privately_unless_told_otherwise(monkeypatch):
+    assert document("run", "-c", "0", "--no-store")["id"] is None
+    assert not Path("data").exists()
+    id = document("run", "-c", "6 * 7")["id"]
+    assert stat.S_IMODE(os.stat("data/sandcell/runs.db").st_mode) == 0o600
+    header, row = cli("runs").stdout.splitlines()
+    assert header.split() == ["ID", "STARTED", "VERDICT", "ERROR", "TIME", "CALLS", "CODE"]
+    assert row.startswith(id) and "accepted" in row and row.endswith("6 * 7")
+    assert document("runs", "show", id[:5])["value"] == 42
+
+    monkeypatch.setenv("SANDCELL_STORE", "other.db")
+    assert "no store at other.db" in cli("review", status=2).stderr
+    other = document("run", "-c", "1 / 0", status=1)["id"]
+    assert [run["id"] for run in document("runs")] == [other]
+    assert document("runs", "--store", "data/sandcell/runs.db", "prune", "--keep", "0") == {
+        "pruned": 1
+    }
+    assert document("runs", "prune", "--days", "1") == {"pruned": 0}
+
+
+def test_an_unusable_data_folder_stops_only_a_run_that_could_have_consequences():
+    Path("data").write_text("")
+    done = cli("run", "-c", "1")
+    assert done.stdout == "1\n" and "this run is not recorded" in done.stderr
+    assert "--no-store" in cli("run", "-c", "1", *GUARDED, status=2).stderr
+
+
+def test_proposals_are_reviewed_from_another_process():
+    staged = document("run", "-c", "for c in 5, 6, 7000: refund('A' * 500, c)", *GUARDED)
+    first, second, third = (it["id"] for it in staged["proposals"])
+    assert cli("review").stdout.count(f"order = '{'A' * 500}'") == 3
+    assert "pass --tools" in cli("review", "approve", first, status=2).stderr
+
+    done = cli("review", "approve", first[:6], "--tools", "tools.py", "--by", "ann")
+    assert done.stdout == f"{first} applied: {{'refunded': 5}}\n"
+    assert done.stderr.index("cents = 5") < done.stderr.index("refunding")
+    assert "refunding" not in cli("review", "--tools", "tools.py", "approve", first).stderr
+    assert document("review", "reject", second, "--reason", "twice")["error"] == "twice"
+    failed = document("review", "approve", third, "--tools", "tools.py", status=1)
+    assert (failed["status"], failed["error"]) == ("failed", "ValueError: too much")
+    assert document("review") == []
+    audit = document("runs", "show", staged["id"])["audit"]
+    assert (audit[3]["by"], audit[3]["action"], audit[3]["proposal"]) == ("ann", "approved", first)
+
+
+def test_a_rejected_run_releases_nothing():
+    Path("checks.py").write_text("def accept(result):\n    assert result.value, 'no total'\n")
+    code = "refund('A', 5); open('out/a', 'w').close()"
+    run = ("run", "-c", code, *GUARDED, "--out", "saved", "--verify")
+    assert "no total" in cli(*run, "checks.py:accept", status=1).stderr
+    assert (os.listdir("saved"), document("review")) == ([], [])
+    assert [it["verdict"] for it in document("runs")] == ["rejected"]
+    assert "FILE.py:FUNCTION" in cli(*run, "checks.py", status=2).stderr
+    assert "no function 'nope'" in cli(*run, "checks.py:nope", status=2).stderr
+
+
+def test_nothing_from_a_model_can_drive_the_terminal():
+    code = """# \x1b[2J \u202e
+bad = "\\x1b]0;x\\x07\\x9b\\u202e\\u2066\\r"
+refund({bad: bad}, 1), refund(bad + "\\nforged\\n" + bad, 2)
+open("out/" + bad[-3:-1], "w").close()
+print(bad)
+"""
+    staged = cli("run", "-c", code, *GUARDED).stderr
+    cli("run", "-c", "raise type('E\\x1b\\u202e', (Exception,), {})('\\x1b')", status=1)
+    shown = [cli("runs", "show", run["id"]).stdout for run in document("runs")]
+    for text in (staged, cli("runs").stdout, cli("review").stdout, *shown):
+        assert "\\u202e" in text and "\nforged" not in text
+        assert text.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize(("answer", "status"), [(b"y\n", 0), (b"\n", 1)])
+def test_a_terminal_is_asked_and_what_was_typed_ahead_does_not_count(answer, status):
+    ours, theirs = pty.openpty()
+    os.write(ours, b"y\n")
+    command = [*COMMAND, "run", "-c", "send('ann')", *GUARDED]
+    with subprocess.Popen(command, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE) as child:
+        os.close(theirs)
+        try:
+            screen = b""
+            while b"[y/N]" not in screen:
+                screen += os.read(ours, 4096)
+            os.write(ours, answer)
+            assert (child.wait(60), b"to = 'ann'" in screen) == (status, True)
+        finally:
+            child.kill()
+            os.close(ours)
+
+
+def test_without_a_terminal_the_answer_is_no():
+    assert "PermissionError" in cli("run", "-c", "send('ann')", *GUARDED, status=1).stderr
+
+
+def test_an_export_is_json_lines():
+    id = document("run", "-c", "refund(b'x', 5); float('inf')", *GUARDED)["id"]
+    cli("runs", "--export", "export")
+    (run,), (call,), (proposal,), (entry,) = (
+        map(json.loads, Path(f"export/{name}.jsonl").read_text().splitlines())
+        for name in ("runs", "calls", "proposals", "audit")
+    )
+    assert run["id"] == call["run"] == proposal["run"] == entry["run"] == id
+    assert (run["value"], call["args"]) == ("Infinity", ["eA==", 5])
+
+
+def test_the_failures_example_tabulates_400_failed_runs():
+    example = Path(__file__).parent.parent / "examples" / "failures" / "main.py"
+    printed = subprocess.check_output([sys.executable, example, "--out", "."], text=True)
+    assert printed.startswith("400 failed runs")
+    rows = csv.DictReader(Path("failures.csv").read_text().splitlines())
+    assert {row["class"]: int(row["runs"]) for row in rows} == {
+        "KeyError": 150,
+        "TypeError": 100,
+        "NameError": 60,
+        "AttributeError": 40,
+        "ModuleNotFoundError": 25,
+        "PermissionError": 15,
+        "IndentationError": 10,
+    }

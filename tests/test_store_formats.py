@@ -1,0 +1,98 @@
+"""Bytes that are in users' stores. A failure here calls for a migration, not a new sample."""
+
+import sqlite3
+from contextlib import closing
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sandcell import Opaque, Store, _native
+
+VERSION_1 = Path(__file__).with_name("data") / "store-1.sql"
+
+GOLDEN = [
+    (None, b"\x00"),
+    (True, b"\x01\x01"),
+    (-300, b"\x02\xd7\x04"),
+    (2**70, b"\x03\t\x00\x00\x00\x00\x00\x00\x00\x00@"),
+    (1.5, b"\x04\x00\x00\x00\x00\x00\x00\xf8?"),
+    ("é\ud800", b"\x05\x05\xc3\xa9\xed\xa0\x80"),
+    (b"\x00", b"\x06\x01\x00"),
+    (
+        [(), {1}, frozenset(), {"a": 1}],
+        b"\x07\x04\x08\x00\t\x01\x02\x02\n\x00\x0b\x01\x05\x01a\x02\x02",
+    ),
+    (date(2026, 3, 1), b"\x0c\x00\x05\n2026-03-01"),
+    (time(9, 30), b"\x0c\x01\x05\x0809:30:00"),
+    (
+        datetime(2026, 3, 1, tzinfo=ZoneInfo("Europe/Berlin")),
+        b"\x0c\x02\x05(2026-03-01T00:00:00+01:00[Europe/Berlin]",
+    ),
+    (timedelta(1, 2, 3), b"\x0c\x03\x08\x03\x02\x02\x02\x04\x02\x06"),
+    (Decimal("1.50"), b"\x0c\x04\x05\x041.50"),
+    (UUID(int=1), b"\x0c\x05\x05$00000000-0000-0000-0000-000000000001"),
+    (Opaque("T", "<T>"), b"\x0c\t\x08\x02\x05\x01T\x05\x03<T>"),
+    (
+        np.array([1, 2], "<i2"),
+        b"\x0c\x06\x08\x02\x05\rnumpy.ndarray\x08\x02\x05\x03raw\x08\x03"
+        b"\x08\x01\x02\x04\x05\x03<i2\x06\x04\x01\x00\x02\x00",
+    ),
+    (
+        pd.Series([1.5], name="a"),
+        b"\x0c\x07\x08\x02\x05\rpandas.Series\x08\x03\x08\x02\x05\x05ran"
+        b"ge\x08\x04\x00\x02\x00\x02\x02\x02\x02\x05\x01a\x08\x02\x05\x05numpy\x08\x02\x05\x03r"
+        b"aw\x08\x03\x08\x01\x02\x02\x05\x03<f8\x06\x08\x00\x00\x00\x00\x00\x00\xf8?",
+    ),
+    (
+        pd.DataFrame({1: [2]}),
+        b"\x0c\x08\x08\x02\x05\x10pandas.DataFrame\x08\x03\x08\x02\x05\x05"
+        b"range\x08\x04\x00\x02\x00\x02\x02\x02\x02\x08\x02\x05\x06labels\x08\x03\x00\x08"
+        b"\x02\x05\x05numpy\x08\x02\x05\x03raw\x08\x03\x08\x01\x02\x02\x05\x03<i8\x06\x08"
+        b"\x01\x00\x00\x00\x00\x00\x00\x00\x00\x07\x01\x08\x02\x05\x05numpy\x08\x02\x05\x03raw\x08"
+        b"\x03\x08\x01\x02\x02\x05\x03<i8\x06\x08\x02\x00\x00\x00\x00\x00\x00\x00",
+    ),
+]
+
+
+@pytest.mark.parametrize(("value", "stored"), GOLDEN, ids=[type(it).__name__ for it, _ in GOLDEN])
+def test_the_bytes_of_values_never_change(value, stored):
+    assert _native.Store.encode(value) == stored
+    assert repr(_native.Store.decode(stored)) == repr(value)
+
+
+def refund(order: str, amount: Decimal, notify: bool = True):
+    return order, amount, notify
+
+
+@pytest.fixture
+def path(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "runs.db")) as connection:
+        connection.executescript(VERSION_1.read_text())
+    return tmp_path / "runs.db"
+
+
+def test_a_store_of_version_1_opens_and_its_proposal_can_be_approved(path):
+    store = Store(path)
+    (summary,) = store.runs(since=datetime(2026, 1, 1, tzinfo=UTC))
+    run = store.run(summary.id)
+    assert (run.inputs, run.value, run.files[0].read_bytes()) == ({"order": "A-1"}, 42, b"abc")
+    assert run.calls[0].args == ("A-1", "9.50")
+    (proposal,) = store.proposals(status="pending")
+    applied = store.approve(proposal.id, by="ann", tools=[refund])
+    assert applied.value == ("A-1", Decimal("9.50"), True)
+    assert [entry.action for entry in store.audit()] == ["staged", "approved", "applied"]
+
+
+def test_a_migrated_store_has_the_schema_of_a_new_one(path):
+    def schema(path):
+        Store(path)
+        with closing(sqlite3.connect(path)) as connection:
+            return sorted(connection.execute("SELECT name, sql FROM sqlite_schema"))
+
+    assert schema(path) == schema(path.with_name("new.db"))
