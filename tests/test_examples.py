@@ -9,6 +9,7 @@ import zipfile
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -24,7 +25,8 @@ def run_example(name, out):
 
 
 def pieces(name):
-    return runpy.run_path(str(EXAMPLES / name / "main.py"))
+    with mock.patch.object(sys, "path", [str(EXAMPLES / name), *sys.path]):
+        return runpy.run_path(str(EXAMPLES / name / "main.py"))
 
 
 def read_csv(path):
@@ -74,6 +76,38 @@ def test_reconciliation(tmp_path):
     assert printed.startswith(
         f"Sellers that disagree: 23. Absolute total: {wrong.abs().sum():,.2f} EUR\n"
     )
+
+
+def test_verification_catches_a_script_that_is_wrong_without_a_sign():
+    example = pieces("reconciliation")
+    reconcile, right = example["reconcile"], example["reconcile"](example["SCRIPT"]).stdout
+    assert right.startswith(reconcile(example["NAIVE_SCRIPT"]).stdout.strip())
+    for quirk in example["QUIRKS"]:
+        assert reconcile(example["SCRIPT"], quirk).stdout == right
+        with pytest.raises(sandcell.Rejected, match="the grand totals differ") as caught:
+            reconcile(example["NAIVE_SCRIPT"], quirk)
+        assert caught.value.result.files == {}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        ("rows.append(rows[1])", "appear more than once"),
+        ("rows[1] = 'X' + rows[1]", "not in the ledger"),
+        ("rows.pop()", "grand totals differ"),
+        ("rows[1] = rows[1].replace('EUR', 'USD')", "currency must be EUR"),
+    ],
+)
+def test_each_invariant_of_the_reconciliation(spoil, words):
+    example = pieces("reconciliation")
+    edit = f"""
+path = Path("out/discrepancies.csv")
+rows = path.read_text().splitlines(keepends=True)
+{spoil}
+path.write_text("".join(rows))
+"""
+    with pytest.raises(sandcell.Rejected, match=words):
+        example["reconcile"](example["SCRIPT"] + edit)
 
 
 def reconcile(folder, ledger):

@@ -1,6 +1,7 @@
 """Which sellers were charged the wrong amount? 6,412 refunds against a ledger of 2,000 sellers.
 
-The script reads three exports and writes a fourth. A model would read one line of all that.
+The script reads three exports and writes a fourth. A model would read one line of all that. The
+host checks the answer before it is released, and so catches a script that is wrong without a sign.
 """
 
 import argparse
@@ -11,16 +12,20 @@ from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 
+from invariants import Books
+
 import sandcell
 
 SCRIPT = Path(__file__).with_name("script.py").read_text()
+NAIVE_SCRIPT = Path(__file__).with_name("naive.py").read_text()
+QUIRKS = ["trailing spaces in some ids", "decimal commas"]
 
 REFUNDS, SELLERS, DISCREPANCIES = 6_412, 2_000, 23
 CHARGEABLE = ["DAMAGED", "NOT_AS_DESCRIBED", "WRONG_ITEM", "NEVER_SHIPPED"]
 WAIVED = ["CHANGED_MIND", "CARRIER_LOSS", "CARRIER_DELAY", "DUPLICATE", "FRAUD", "GOODWILL", "TAX"]
 
 
-def write_exports(folder: Path, seed: int = 0) -> None:
+def write_exports(folder: Path, seed: int = 0, quirk: str | None = None) -> Books:
     """Write refunds, their reason codes, and a ledger that is wrong for a few sellers."""
     rng = random.Random(seed)
     reasons = dict.fromkeys(CHARGEABLE, "yes") | dict.fromkeys(WAIVED, "no")
@@ -30,21 +35,27 @@ def write_exports(folder: Path, seed: int = 0) -> None:
     def some_money() -> Decimal:
         return Decimal(rng.randint(100, 25_000)).scaleb(-2)
 
+    def written(amount: Decimal) -> str:
+        return str(amount).replace(".", "," if quirk == QUIRKS[1] else ".")
+
     refunds = []
     for number in range(1, REFUNDS + 1):
         seller, code, amount = rng.choice(sellers), rng.choice(codes), some_money()
-        refunds.append((f"R{number:05}", seller, code, amount, "EUR"))
+        padding = " " if quirk == QUIRKS[0] and number % 50 == 0 else ""
+        refunds.append((f"R{number:05}", seller + padding, code, written(amount), "EUR"))
         if code in CHARGEABLE:
             charged[seller] += amount
 
+    total_due = sum(charged.values())
     for seller in rng.sample(sellers, DISCREPANCIES):
         error = some_money()
         charged[seller] += rng.choice([error, -error]) if error <= charged[seller] else error
 
-    ledger = [(seller, amount, "EUR") for seller, amount in charged.items()]
+    ledger = [(seller, written(amount), "EUR") for seller, amount in charged.items()]
     write_csv(folder / "reasons.csv", "reason_code chargeable", reasons.items())
     write_csv(folder / "refunds.csv", "refund_id seller_id reason_code amount currency", refunds)
     write_csv(folder / "ledger.csv", "seller_id charged currency", ledger)
+    return Books(frozenset(sellers), total_due, sum(charged.values()), "EUR")
 
 
 def write_csv(path: Path, header: str, rows: Iterable[Iterable[object]]) -> None:
@@ -52,14 +63,26 @@ def write_csv(path: Path, header: str, rows: Iterable[Iterable[object]]) -> None
         csv.writer(file).writerows([header.split(), *rows])
 
 
-def main(out: Path) -> None:
+def reconcile(script: str, quirk: str | None = None) -> sandcell.Result:
     with tempfile.TemporaryDirectory() as exports:
-        write_exports(Path(exports))
-        result = sandcell.run(SCRIPT, policy=sandcell.Policy(mounts={"data": exports}))
+        books = write_exports(Path(exports), quirk=quirk)
+        policy = sandcell.Policy(mounts={"data": exports})
+        return sandcell.run(script, policy=policy, verify=books.verify)
 
+
+def main(out: Path) -> None:
+    result = reconcile(SCRIPT)
     print(result.stdout, end="")
     result.save(out)
     print(f"Saved discrepancies.csv in {out}")
+
+    for quirk in QUIRKS:
+        print(f"\nWith {quirk}:")
+        for name, script in (("naive.py", NAIVE_SCRIPT), ("script.py", SCRIPT)):
+            try:
+                print(f"  {name}: {reconcile(script, quirk).stdout}", end="")
+            except sandcell.Rejected as rejection:
+                print(f"  {name}: {rejection.result.stdout}    {rejection}")
 
 
 if __name__ == "__main__":
