@@ -92,8 +92,9 @@ impl Cell {
         // The gate exists only once the filter does, and must then be sent to the host. So the
         // filter allows `sendmsg` on one number, which the limit makes impossible to open again.
         set_limit(Resource::Nofile, MAX_DESCRIPTORS as u64 + 1)?;
-        let last_word = rustix::io::fcntl_dupfd_cloexec(&self.host, MAX_DESCRIPTORS)
-            .step("reserve a descriptor")?;
+        let last_word = rustix::io::fcntl_dupfd_cloexec(&self.host, MAX_DESCRIPTORS).step(
+            format_args!("reserve a descriptor; `ulimit -Hn` must exceed {MAX_DESCRIPTORS}"),
+        )?;
         set_limit(Resource::Nofile, MAX_DESCRIPTORS as u64)?;
         let gate = seccomp::install(self.settings.isolation, MAX_DESCRIPTORS)?;
 
