@@ -90,6 +90,18 @@ def test_a_timeout_does_not_wait_for_a_tool_on_a_thread(limited):
     assert session.run("await ping()").value == 1
 
 
+def test_a_timeout_names_its_line_though_the_report_is_slow(limited):
+    code = f"""{IMPORTS}
+class Slow(Exception):
+    def __str__(self, naps=[0.07]):
+        time.sleep(naps.pop() if naps else 0)
+        return ''
+try: raise Slow
+except Slow: time.sleep(50)"""
+    result = limited(seconds=0.5).run(code, raise_on_error=False)
+    assert str(result.error).endswith("except Slow: time.sleep(50)")
+
+
 def test_a_final_value_whose_repr_hangs_is_timed_out(limited):
     code = f"{IMPORTS}\nclass A:\n    def __repr__(self): time.sleep(50)\nA()"
     result = limited(seconds=0.5).run(code, raise_on_error=False)

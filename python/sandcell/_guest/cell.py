@@ -58,12 +58,16 @@ class Runner:
             encoded, error = self._attempt(_encode, value, limit)
             if error is None:
                 return encoded  # type: ignore[no-any-return]
-        fault: _native._Fault | None = self._attempt(faults.describe, error)[0]
+        # The host repeats its interruption, which must not cost the report of the first.
+        armed = not isinstance(error, Interrupted)
+        fault: _native._Fault | None = self._attempt(faults.describe, error, armed=armed)[0]
         return fault or faults.describe_briefly(error)
 
-    def _attempt(self, step: Callable[..., Any], *args: Any) -> tuple[Any, BaseException | None]:
+    def _attempt(
+        self, step: Callable[..., Any], *args: Any, armed: bool = True
+    ) -> tuple[Any, BaseException | None]:
         try:
-            self._armed = True
+            self._armed = armed
             result = step(*args)
             self._armed = False
         except BaseException as error:

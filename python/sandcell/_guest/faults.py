@@ -103,3 +103,7 @@ def _tidy(text: str, most: int) -> str:
             f"{text[: most // 2]}\n[{len(text) - most} characters left out]\n{text[-most // 2 :]}"
         )
     return text.encode(errors="backslashreplace").decode()
+
+
+# In the template, so that no cell waits for what `traceback` imports on first use.
+describe(Exception())
