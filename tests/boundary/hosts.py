@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -139,13 +140,16 @@ class Host:
 
     def family(self):
         """The host's descendants: each one's id and name."""
+        # The kernel's own lists of children skip some while others end.
+        children = defaultdict(dict)
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
+                name, _, rest = os.fsdecode(stat.read()).partition("(")[2].rpartition(")")
+                children[int(rest.split()[1])][int(pid)] = name
         found, parents = {}, [self.pid]
         for parent in parents:
-            for listing in Path(f"/proc/{parent}/task").glob("*/children"):
-                with contextlib.suppress(OSError):
-                    for pid in map(int, listing.read_text().split()):
-                        found[pid] = Path(f"/proc/{pid}/comm").read_text().strip()
-                        parents.append(pid)
+            found |= children[parent]
+            parents += children[parent]
         return found
 
     def find(self, name):

@@ -4,8 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
+
+import pydantic
 
 import sandcell
 
@@ -37,7 +38,7 @@ class Installation:
         [self.packages] = folder.glob("env/lib/python*/site-packages")
 
         shutil.copytree(Path(sandcell.__file__).parent, self.packages / "sandcell")
-        for source in (Path(sysconfig.get_path("purelib"), name) for name in NEEDED):
+        for source in (Path(pydantic.__file__).parents[1] / name for name in NEEDED):
             target, ignore = self.packages / source.name, shutil.ignore_patterns("tests")
             if source.is_dir():
                 shutil.copytree(source, target, ignore=ignore, copy_function=link_or_copy)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from .hosts import stat_of
+from .hosts import stat_of, wait_until
 
 # No process here handles SIGURG, and by default it does nothing.
 SIGNALS = {
@@ -105,7 +105,8 @@ def test_a_cell_and_what_it_runs_have_no_capabilities(host):
     with host.session(processes=1) as session:
         cell = session.pid()
         session.value("import subprocess; child = subprocess.Popen(['sleep', '20'])")
-        [child] = Path(f"/proc/{cell}/task/{cell}/children").read_text().split()
+        wait_until(lambda: "sleep" in host.family().values())
+        child = host.find("sleep")
         for status in map(status_of, (cell, child)):
             assert {int(status[f"Cap{it}"], 16) for it in ("Inh", "Prm", "Eff", "Amb")} == {0}
             assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
