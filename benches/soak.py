@@ -21,8 +21,8 @@ from sandcell import Limits, Policy
 
 WORKERS = 4
 SESSIONS_PER_TEMPLATE = 1000
-# Allocators keep some of what is freed. Over 10,000 sessions this is under 1 KiB for each.
-MEMORY_SLACK_KIB = 8 << 10
+# Allocators keep some of what is freed. Over 10,000 sessions this is about 200 bytes for each.
+MEMORY_SLACK_KIB = 2 << 10
 
 # How many of each hundred sessions, the script, its limits, and how it must end.
 MIX = [
@@ -136,8 +136,12 @@ def compare(title, before, after):
 
 def soak(isolation, sessions, data, scratch):
     def batch(pool, numbers):
+        # A future for each session would itself grow the host by megabytes.
+        def work(worker):
+            return Counter(one_session(pool, data, n) for n in numbers[worker::WORKERS])
+
         with ThreadPoolExecutor(WORKERS) as workers:
-            return Counter(workers.map(lambda n: one_session(pool, data, n), numbers))
+            return sum(workers.map(work, range(WORKERS)), Counter())
 
     unopened = at_rest(scratch)
     with sandcell.Pool(isolation=isolation) as pool:

@@ -200,4 +200,4 @@ def test_a_timeout_leaves_no_child(limited, marker):
     result = session.run(f"import os; x = 1; os.system({shell!r})", raise_on_error=False)
     assert (result.error.limit, result.stdout) == ("seconds", "started\n")
     assert eventually(lambda: states(marker), []) == []
-    assert session.run("x, os.system('true | true')").value == (1, 0)
+    assert session.run("x, os.system('sleep 0.5 | sleep 0.5')").value == (1, 0)
