@@ -269,7 +269,6 @@ async def test_async_checkouts_take_turns(monty):
             await square(1)
 
 
-@pytest.mark.xfail(strict=True, reason="Engine::finish drops the cell when no run is open")
 def test_a_conversion_error_keeps_the_variables(cells):
     with cells.checkout() as session:
         session.feed_run("x = 1")

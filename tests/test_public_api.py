@@ -11,8 +11,8 @@ from sandcell import monty
 EXPORTS = {
     sandcell: """
         AsyncPool AsyncSession Budget Call CellLost Error File Image IsolationError LimitExceeded
-        Limits Opaque Policy PolicyError Pool Result Rule RunError ScriptError Secret Session
-        TemplateError UsageError run
+        Limits Opaque PendingCall Policy PolicyError Pool Proposal Rejected Result Rule RunError
+        ScriptError Secret Session Store StoreError TemplateError UsageError proposal_id run
     """,
     monty: """
         AsyncMonty AsyncMontySession CollectStreams CollectString Frame Monty

@@ -109,7 +109,6 @@ def test_inputs_become_variables_that_persist(session):
         ("1", {"x": object()}, "cannot reach the script"),
     ],
 )
-@pytest.mark.xfail(strict=True, reason="Engine::abandon drops the cell when no run has begun")
 def test_a_wrong_call_leaves_the_session_usable(session, code, inputs, message):
     session.run("kept = 1")
     with pytest.raises(sandcell.UsageError, match=message):

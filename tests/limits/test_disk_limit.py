@@ -83,7 +83,6 @@ def test_deleted_files_no_longer_count(limited):
     assert limited(disk="8MiB").run(PRELUDE + script).value == 39
 
 
-@pytest.mark.xfail(reason="ENOSPC is named only if a sample sees the full disk")
 def test_a_full_disk_is_named_even_if_the_script_has_cleaned_up(limited):
     script = """
 import tempfile

@@ -78,8 +78,6 @@ block.buf[0]
 
 @pytest.mark.parametrize("way", WAYS)
 def test_allowed_processes_work_quietly(limited, way):
-    if way == "pipeline":
-        pytest.xfail("SIGCHLD fails a fork that waits at the gate")
     script, expected = WAYS[way]
     assert limited(processes=4).run(script).text == f"Value:\n{expected!r}"
 
@@ -139,7 +137,6 @@ for started in range(20):
     assert session.run("started").value == 3
 
 
-@pytest.mark.xfail(strict=True, reason="SIGCHLD fails a fork that waits at the gate")
 def test_a_shell_can_fork_while_its_children_end(limited):
     script = """
 import subprocess

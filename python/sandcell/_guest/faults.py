@@ -85,7 +85,7 @@ def _cause(error: BaseException) -> str:
         if FROM_HOST in vars(link):
             continue
         number = link.errno if isinstance(link, OSError) else None
-        if number == errno.EFBIG:
+        if number in (errno.EFBIG, errno.ENOSPC):
             return "disk"
         # The host believes this only if it did refuse something.
         words = type(link).__name__.lower()

@@ -7,7 +7,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use super::{Cell, metadata};
+use super::{Cell, handlers, metadata};
 use crate::sys;
 
 /// The listener of one cell's seccomp filter.
@@ -56,6 +56,7 @@ impl Gate {
         self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call).ok()?;
         let (id, thread, arguments) = (call.id, call.pid, call.data.args);
         let (number, target) = (libc::c_long::from(call.data.nr), arguments[0] as i32);
+        let waiting = || self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { id });
         let wish = match number {
             libc::SYS_clone if target & libc::CLONE_THREAD != 0 => Wish::Thread,
             libc::SYS_clone => Wish::Process,
@@ -63,12 +64,15 @@ impl Gate {
             libc::SYS_fork | libc::SYS_vfork => Wish::Process,
             libc::SYS_getpriority => Wish::Park(arguments[1] as u32),
             libc::SYS_mmap => Wish::SharedMemory(arguments[1]),
+            libc::SYS_rt_sigaction => {
+                let _ = handlers::make_restarting(thread, arguments[1], waiting);
+                self.answer(id, 0, true);
+                return None;
+            }
             _ => {
                 let group = cell.group();
                 match metadata::Change::decode(number, arguments) {
                     Some(change) => {
-                        let waiting =
-                            || self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { id });
                         let made = change.make(thread, cell.folder(), waiting);
                         let errno = made.err().map(|e| e.raw_os_error().unwrap_or(libc::EPERM));
                         self.answer(id, errno.unwrap_or(0), false);

@@ -3,6 +3,7 @@
 mod cell;
 mod disk;
 mod gate;
+mod handlers;
 mod keeper;
 mod memory;
 mod metadata;

@@ -12,7 +12,6 @@ const _: () = {
 };
 
 #[test]
-#[should_panic] // Until `Engine::finish` keeps the cell when no run is open.
 fn threads_share_a_pool_and_each_sees_only_its_own_session() {
     in_each_mode(|pool| {
         let work = |n: i64| {

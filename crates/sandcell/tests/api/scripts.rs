@@ -27,7 +27,6 @@ fn samples() -> Vec<(&'static str, Value)> {
 }
 
 #[test]
-#[should_panic] // Until `Engine::finish` keeps the cell when no run is open.
 fn values_cross_in_both_directions() {
     in_each_mode(|pool| {
         let mut session = open(pool, []);
@@ -73,7 +72,6 @@ fn an_input_that_python_cannot_build_fails_only_its_run() {
 }
 
 #[test]
-#[should_panic] // Until `Engine::finish` keeps the cell when no run is open.
 fn variables_outlast_an_exception_and_stay_in_their_session() {
     in_each_mode(|pool| {
         let mut session = open(pool, []);

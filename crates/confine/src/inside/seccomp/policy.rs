@@ -17,7 +17,7 @@ const OWN_STATE: &[c_long] = &[
     SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait, SYS_futex, SYS_nanosleep,
     SYS_ppoll, SYS_pselect6, SYS_sched_yield, SYS_timerfd_create, SYS_timerfd_gettime,
     SYS_timerfd_settime, SYS_getitimer, SYS_setitimer,
-    SYS_restart_syscall, SYS_rt_sigaction, SYS_rt_sigpending, SYS_rt_sigprocmask, SYS_rt_sigreturn,
+    SYS_restart_syscall, SYS_rt_sigpending, SYS_rt_sigprocmask, SYS_rt_sigreturn,
     SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_sigaltstack,
     SYS_exit, SYS_exit_group, SYS_rseq, SYS_set_robust_list, SYS_set_tid_address, SYS_umask,
     SYS_wait4, SYS_waitid,
@@ -126,6 +126,8 @@ pub(super) fn rules(isolation: Isolation, last_word: u32) -> Rules {
     // timers, `F_SETOWN`, `F_SETSIG` and `PR_SET_PDEATHSIG`, which can send any signal, are out.
     set(&[SYS_kill, SYS_tkill], &[(is(1, SIGCONT), Fail(EPERM))], if_own);
     set(&[SYS_tgkill], &[(is(2, SIGCONT), Fail(EPERM))], if_own);
+    // The host makes a handler of SIGCHLD restart calls, or it would fail those at the gate.
+    set(&[SYS_rt_sigaction], &[(is(1, 0), Allow), (is(0, SIGCHLD), Gate)], Allow);
     let about_a_process = [
         SYS_getpgid,
         SYS_getsid,
