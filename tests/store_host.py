@@ -51,7 +51,7 @@ def approve(path, *ids):
     sandcell._tools.gather_tools([pay], "mirror")
     wait_for_the_start()
     for id in ids:
-        store.approve(id, by="ann", tools=[pay])
+        store.approve(id, by="finance", tools=[pay])
 
 
 def work(path):
@@ -59,7 +59,7 @@ def work(path):
         for count in range(2_000):
             result = session.run(f"send({os.getpid() * 10_000 + count}); pay(1)")
             say("ran", result.id, result.proposals[0].id)
-            say(result.proposals[0].approve(by="ann").status, result.proposals[0].id)
+            say(result.proposals[0].approve(by="finance").status, result.proposals[0].id)
 
 
 def hang(path):
@@ -72,13 +72,13 @@ def starve(path):
         (proposal,) = session.run("pay(1)").proposals
         soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
         resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(f"{path}-wal"), hard))
-        for attempt in (lambda: proposal.approve(by="ann"), lambda: session.run("send(1)")):
+        for attempt in (lambda: proposal.approve(by="finance"), lambda: session.run("send(1)")):
             try:
                 attempt()
             except sandcell.StoreError as error:
                 say("refused", "has room" in str(error))
         resource.setrlimit(resource.RLIMIT_FSIZE, (soft, hard))
-        say(proposal.approve(by="ann").status)
+        say(proposal.approve(by="finance").status)
 
 
 def fork(path, first, second):

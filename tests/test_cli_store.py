@@ -78,7 +78,7 @@ def test_proposals_are_reviewed_from_another_process():
     assert cli("review").stdout.count(f"order = '{'A' * 500}'") == 3
     assert "pass --tools" in cli("review", "approve", first, status=2).stderr
 
-    done = cli("review", "approve", first[:6], "--tools", "tools.py", "--by", "ann")
+    done = cli("review", "approve", first[:6], "--tools", "tools.py", "--by", "finance")
     assert done.stdout == f"{first} applied: {{'refunded': 5}}\n"
     assert done.stderr.index("cents = 5") < done.stderr.index("refunding")
     assert "refunding" not in cli("review", "--tools", "tools.py", "approve", first).stderr
@@ -87,7 +87,7 @@ def test_proposals_are_reviewed_from_another_process():
     assert (failed["status"], failed["error"]) == ("failed", "ValueError: too much")
     assert document("review") == []
     audit = document("runs", "show", staged["id"])["audit"]
-    assert (audit[3]["by"], audit[3]["action"], audit[3]["proposal"]) == ("ann", "approved", first)
+    assert (audit[3]["by"], audit[3]["action"], audit[3]["proposal"]) == ("finance", "approved", first)
 
 
 def test_a_rejected_run_releases_nothing():
@@ -120,7 +120,7 @@ print(bad)
 def test_a_terminal_is_asked_and_what_was_typed_ahead_does_not_count(answer, status):
     ours, theirs = pty.openpty()
     os.write(ours, b"y\n")
-    command = [*COMMAND, "run", "-c", "send('ann')", *GUARDED]
+    command = [*COMMAND, "run", "-c", "send('finance')", *GUARDED]
     with subprocess.Popen(command, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE) as child:
         os.close(theirs)
         try:
@@ -128,14 +128,14 @@ def test_a_terminal_is_asked_and_what_was_typed_ahead_does_not_count(answer, sta
             while b"[y/N]" not in screen:
                 screen += os.read(ours, 4096)
             os.write(ours, answer)
-            assert (child.wait(60), b"to = 'ann'" in screen) == (status, True)
+            assert (child.wait(60), b"to = 'finance'" in screen) == (status, True)
         finally:
             child.kill()
             os.close(ours)
 
 
 def test_without_a_terminal_the_answer_is_no():
-    assert "PermissionError" in cli("run", "-c", "send('ann')", *GUARDED, status=1).stderr
+    assert "PermissionError" in cli("run", "-c", "send('finance')", *GUARDED, status=1).stderr
 
 
 def test_an_export_is_json_lines():

@@ -227,6 +227,14 @@ def test_a_request_ends_with_the_runs_time(online, script):
     assert (result.error.limit, result.state) == ("seconds", "kept")
 
 
+def test_requests_that_outlive_their_runs_hold_few_threads(online):
+    session = online(concurrency=2)
+    leave = 'asyncio.ensure_future(fetch(f"{url}/slow")); await asyncio.sleep(0); await fetch(url)'
+    results = [session.run(leave, raise_on_error=False) for _ in range(4)]
+    assert [result.error is None for result in results] == [True, True, True, False]
+    assert "requests of earlier runs are still unanswered" in results[-1].text
+
+
 def test_requests_that_outlive_their_runs_still_count_as_in_flight(online, server):
     session = online(f"POST {server.host}", value="1MiB")
     script = """

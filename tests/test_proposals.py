@@ -85,9 +85,9 @@ def test_approval_runs_the_tool_once_with_its_own_types(stage):
 
     line = Line(sku="a", price=Decimal("1.50"))
     for _ in range(2):
-        after = proposal.approve(by="ann")
+        after = proposal.approve(by="finance")
         assert (after.status, after.value, after.error) == ("applied", line, None)
-    assert proposal.reject(by="bob").status == "applied"
+    assert proposal.reject(by="legal").status == "applied"
     assert got == [([line], date(2026, 3, 1), proposal.id)]
     assert sandcell.proposal_id() is None
 
@@ -95,14 +95,14 @@ def test_approval_runs_the_tool_once_with_its_own_types(stage):
 def test_a_rejected_proposal_never_runs(stage):
     ran = []
     proposal = stage(lambda: ran.append(1))
-    assert proposal.reject(by="bob", reason="too much").error == "too much"
-    assert (proposal.approve(by="ann").status, ran) == ("rejected", [])
+    assert proposal.reject(by="legal", reason="too much").error == "too much"
+    assert (proposal.approve(by="finance").status, ran) == ("rejected", [])
 
 
 def test_a_tool_that_raises_fails_for_good(stage):
     ran = []
     proposal = stage(lambda: ran.append(1) or 1 / 0)
-    proposal.approve(by="ann").approve(by="ann")
+    proposal.approve(by="finance").approve(by="finance")
     assert (proposal.status, proposal.error) == ("failed", "ZeroDivisionError: division by zero")
     assert ran == [1]
 
@@ -121,8 +121,8 @@ def test_an_interrupted_tool_is_unknown_and_not_retried(stage, interruption, is_
 
     proposal = stage(act_async if is_async else act)
     with pytest.raises(interruption):
-        proposal.approve(by="ann")
-    assert (proposal.status, proposal.approve(by="ann").status, ran) == ("unknown", "unknown", [1])
+        proposal.approve(by="finance")
+    assert (proposal.status, proposal.approve(by="finance").status, ran) == ("unknown", "unknown", [1])
 
 
 @pytest.mark.parametrize("by", ["", "  ", None, 7])
@@ -131,7 +131,7 @@ def test_a_decision_needs_a_name(stage, by):
     for decide in (proposal.approve, proposal.reject):
         with pytest.raises(UsageError, match="by must name who decided"):
             decide(by=by)
-    assert proposal.approve(by="ann").value == 1
+    assert proposal.approve(by="finance").value == 1
 
 
 def test_threads_that_race_run_it_once(stage):
@@ -140,7 +140,7 @@ def test_threads_that_race_run_it_once(stage):
 
     def approve():
         start.wait()
-        proposal.approve(by="ann")
+        proposal.approve(by="finance")
 
     threads = [threading.Thread(target=approve) for _ in range(8)]
     for step in (threading.Thread.start, threading.Thread.join):
@@ -155,7 +155,7 @@ def test_the_person_sees_what_was_passed_and_numeric_defaults_only(stage):
 
     proposal = stage(act, "act('kg')")
     assert proposal.arguments == {"unit": "kg", "count": 3}
-    assert proposal.approve(by="ann").value == ("kg", 3, "s3cret", "hush")
+    assert proposal.approve(by="finance").value == ("kg", 3, "s3cret", "hush")
 
 
 def test_every_kind_of_parameter_survives(stage):
@@ -163,7 +163,7 @@ def test_every_kind_of_parameter_survives(stage):
         return a, b, rest, c, list(lazy), math.isnan(more["nan"])
 
     proposal = stage(act, "act(1, list('qwertyuiop'), '3', 4, lazy=['5'], nan=float('nan'))")
-    assert proposal.approve(by="ann").value == (1, set("qwertyuiop"), (3, 4), 1, [5], True)
+    assert proposal.approve(by="finance").value == (1, set("qwertyuiop"), (3, 4), 1, [5], True)
 
 
 def test_a_validator_is_not_applied_twice(stage):
@@ -171,7 +171,7 @@ def test_a_validator_is_not_applied_twice(stage):
         return cents
 
     proposal = stage(act, "act(5)")
-    assert (proposal.arguments, proposal.approve(by="ann").value) == ({"cents": 500}, 500)
+    assert (proposal.arguments, proposal.approve(by="finance").value) == ({"cents": 500}, 500)
 
 
 def test_an_alias_does_not_fall_back_to_its_default(stage):
@@ -181,7 +181,7 @@ def test_an_alias_does_not_fall_back_to_its_default(stage):
     def act(mail: Mail):
         return mail.sender
 
-    assert stage(act, "act({'from': 'ann'})").approve(by="ann").value == "ann"
+    assert stage(act, "act({'from': 'finance'})").approve(by="finance").value == "finance"
 
 
 def test_a_generated_field_keeps_the_value_that_was_seen(stage):
@@ -192,7 +192,7 @@ def test_a_generated_field_keeps_the_value_that_was_seen(stage):
         return order.number
 
     proposal = stage(act, "act({})")
-    assert proposal.approve(by="ann").value == proposal.arguments["order"]["number"]
+    assert proposal.approve(by="finance").value == proposal.arguments["order"]["number"]
 
 
 def test_arguments_that_cannot_be_reproduced_are_stale(stage):
@@ -201,7 +201,7 @@ def test_arguments_that_cannot_be_reproduced_are_stale(stage):
     def act(amount: Annotated[int, AfterValidator(lambda it: it + next(drift))]):
         ran.append(amount)
 
-    proposal = stage(act, "act(5)").approve(by="ann")
+    proposal = stage(act, "act(5)").approve(by="finance")
     assert (proposal.status, ran) == ("stale", [])
     assert "no longer gives those that were staged" in proposal.error
 
@@ -216,15 +216,15 @@ def test_a_changed_tool_is_stale_and_a_missing_one_leaves_it_pending(recording, 
 
     id = stage_in(recording, before, "act(5)").id
     with pytest.raises(UsageError, match="needs the tool 'act', and is still pending"):
-        store.approve(id, by="ann", tools=[before])
+        store.approve(id, by="finance", tools=[before])
     assert id in [it.id for it in store.proposals(status="pending")]
-    assert (store.approve(id, by="ann", tools={"act": after}).status, ran) == ("stale", [])
+    assert (store.approve(id, by="finance", tools={"act": after}).status, ran) == ("stale", [])
 
 
 def test_a_value_that_cannot_be_stored_does_not_undo_the_outcome(recording, store):
-    proposal = stage_in(recording, threading.Lock, "act()").approve(by="ann")
+    proposal = stage_in(recording, threading.Lock, "act()").approve(by="finance")
     assert not proposal.value.locked()
-    again = store.approve(proposal.id, by="ann", tools=[])
+    again = store.approve(proposal.id, by="finance", tools=[])
     assert (again.status, type(again.value)) == ("applied", sandcell.Opaque)
 
 
@@ -247,7 +247,7 @@ def test_a_blocking_host_approves_an_async_tool(stage):
         return sandcell.proposal_id()
 
     proposal = stage(act)
-    assert proposal.approve(by="ann").value == proposal.id
+    assert proposal.approve(by="finance").value == proposal.id
 
 
 def test_an_async_tool_can_approve_another(bare):
@@ -255,10 +255,10 @@ def test_an_async_tool_can_approve_another(bare):
         return sandcell.proposal_id()
 
     async def approve():
-        return inner.approve(by="ann").value
+        return inner.approve(by="finance").value
 
     inner = stage_in(bare, act, "act()")
-    assert stage_in(bare, approve, "act()").approve(by="bob").value == inner.id
+    assert stage_in(bare, approve, "act()").approve(by="legal").value == inner.id
 
 
 def test_a_frame_is_applied_as_it_was_seen(recording, store):
@@ -266,7 +266,7 @@ def test_a_frame_is_applied_as_it_was_seen(recording, store):
         return frame.to_dict("list")
 
     code = "import pandas; act(pandas.DataFrame({'id': ['a', 'b'], 'n': [1, 2]}))"
-    proposal = store.approve(stage_in(recording, act, code).id, by="ann", tools=[act])
+    proposal = store.approve(stage_in(recording, act, code).id, by="finance", tools=[act])
     assert proposal.value == {"id": ["a", "b"], "n": [1, 2]}
 
 
@@ -307,13 +307,13 @@ async def test_an_async_host_awaits_its_decisions():
     ):
         result = await session.run("plain(), await native(), await stuck(), plain()")
     first, second, third, fourth = result.proposals
-    assert (await first.approve(by="ann")).value == (first.id, False)
-    assert (await second.approve(by="ann")).value == (second.id, asyncio.get_running_loop())
-    assert (await fourth.reject(by="ann")).status == "rejected"
+    assert (await first.approve(by="finance")).value == (first.id, False)
+    assert (await second.approve(by="finance")).value == (second.id, asyncio.get_running_loop())
+    assert (await fourth.reject(by="finance")).status == "rejected"
 
-    task = asyncio.create_task(third.approve(by="ann"))
+    task = asyncio.create_task(third.approve(by="finance"))
     await started.wait()
-    assert (await third.approve(by="bob")).status == "running"
+    assert (await third.approve(by="legal")).status == "running"
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task

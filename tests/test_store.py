@@ -40,7 +40,7 @@ def record(store, *codes, **options):
         pool.session(
             tools=[echo, pay, send],
             policy=POLICY,
-            approver=lambda call: call.arguments["to"] == "ann",
+            approver=lambda call: call.arguments["to"] == "finance",
         ) as session,
     ):
         return [session.run(code, raise_on_error=False, **options) for code in codes]
@@ -74,7 +74,7 @@ def test_a_run_is_kept_whole(path):
 def test_runs_are_listed_newest_first_and_filtered(path):
     store = Store(path)
     first, second, third = (it.id for it in record(store, "echo(1)", "1 / 0", "echo('bad')"))
-    (fourth,) = (it.id for it in record(store, "pay('ann')", verify=lambda result: False))
+    (fourth,) = (it.id for it in record(store, "pay('finance')", verify=lambda result: False))
 
     def ids(**filters):
         return [run.id for run in store.runs(**filters)]
@@ -96,7 +96,7 @@ def test_runs_are_listed_newest_first_and_filtered(path):
         (lambda store: store.runs(since="today"), "since must be a datetime"),
         (lambda store: store.proposals(status="open"), "status must be one of pending"),
         (lambda store: store.run("abcdef"), 'has no run "abcdef"'),
-        (lambda store: store.reject("", by="ann"), "at least 4 characters"),
+        (lambda store: store.reject("", by="finance"), "at least 4 characters"),
         (lambda store: store.prune(), "say what to prune"),
     ],
 )
@@ -127,23 +127,23 @@ echo(big)
 
 @pytest.mark.parametrize("payloads", [True, False])
 def test_without_payloads_no_data_reaches_the_disk(path, payloads):
-    codes = ["print(x); open('out/f', 'w').write(x); pay('ann'); echo(x)", "echo('bad')", "send(x)"]
+    codes = ["print(x); open('out/f', 'w').write(x); pay('finance'); echo(x)", "echo('bad')", "send(x)"]
     store = Store(path, payloads=payloads)
     results = record(store, *codes, inputs={"x": "secret-input"}, reply="secret-reply")
     on_disk = subprocess.check_output(["cat", path, f"{path}-wal"])
     assert (b"secret-" in on_disk) == payloads
     assert len(store.run(results[0].id).inputs_sha256) == 64
     assert store.run(results[1].id).error_class == "ValueError"
-    assert store.proposals()[0].arguments == {"to": "ann"}
+    assert store.proposals()[0].arguments == {"to": "finance"}
 
 
 def test_the_audit_log_says_who_decided_and_cannot_be_changed(path):
     def decide():
         store = Store(path)
-        results = record(store, "pay(1); pay(2); send('ann')", "send('eve')")
+        results = record(store, "pay(1); pay(2); send('finance')", "send('eve')")
         first, second = results[0].proposals
-        store.approve(first.id, by="ann", tools=[pay])
-        store.reject(second.id, by="bob", reason="twice")
+        store.approve(first.id, by="finance", tools=[pay])
+        store.reject(second.id, by="legal", reason="twice")
         return [(it.by, it.action, it.tool, it.reason) for it in store.audit()]
 
     assert decide() == [
@@ -151,9 +151,9 @@ def test_the_audit_log_says_who_decided_and_cannot_be_changed(path):
         ("script", "staged", "pay", None),
         ("script", "staged", "pay", None),
         ("approver", "rejected", "send", None),
-        ("ann", "approved", "pay", None),
+        ("finance", "approved", "pay", None),
         ("sandcell", "applied", "pay", None),
-        ("bob", "rejected", "pay", "twice"),
+        ("legal", "rejected", "pay", "twice"),
     ]
     for statement in (
         "DELETE FROM audit",
@@ -168,7 +168,7 @@ def test_the_audit_log_says_who_decided_and_cannot_be_changed(path):
 def test_pruning_spares_the_audit_log_and_what_awaits_a_person(path):
     store = Store(path)
     pending, rejected, old, new = record(store, "pay(1)", "pay(2)", "echo(1)", "2")
-    rejected.proposals[0].reject(by="ann")
+    rejected.proposals[0].reject(by="finance")
     audit = store.audit()
     assert store.prune(before=store.run(pending.id).started) == 0
     assert store.prune(before=store.run(old.id).started, keep=1) == 1
@@ -182,7 +182,7 @@ def test_all_that_it_creates_is_private(tmp_path):
     before = os.umask(0)
     try:
         store = Store(tmp_path / "a" / "b" / "runs.db")
-        record(store, "send('ann')")
+        record(store, "send('finance')")
     finally:
         os.umask(before)
     modes = {it.name: stat.S_IMODE(it.stat().st_mode) for it in tmp_path.rglob("*")}

@@ -84,7 +84,7 @@ def test_a_store_of_version_1_opens_and_its_proposal_can_be_approved(path):
     assert (run.inputs, run.value, run.files[0].read_bytes()) == ({"order": "A-1"}, 42, b"abc")
     assert run.calls[0].args == ("A-1", "9.50")
     (proposal,) = store.proposals(status="pending")
-    applied = store.approve(proposal.id, by="ann", tools=[refund])
+    applied = store.approve(proposal.id, by="finance", tools=[refund])
     assert applied.value == ("A-1", Decimal("9.50"), True)
     assert [entry.action for entry in store.audit()] == ["staged", "approved", "applied"]
 

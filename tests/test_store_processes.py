@@ -72,11 +72,11 @@ def test_death_during_the_tool_leaves_it_unknown_for_good(host, path):
     child = host("approve", id)
     release(child)
     assert child.stdout.readline() == f"paid {id}\n"
-    assert store.approve(id, by="bob", tools=[]).status == "running"
+    assert store.approve(id, by="legal", tools=[]).status == "running"
     assert store.prune(keep=0) == 0
     child.kill()
     child.wait()
-    assert store.approve(id, by="bob", tools=[]).status == "unknown"
+    assert store.approve(id, by="legal", tools=[]).status == "unknown"
     assert [entry.action for entry in store.audit()] == ["staged", "approved", "unknown"]
     assert store.prune(keep=0) == 0
 
@@ -134,4 +134,4 @@ def test_a_full_disk_stops_the_call_and_the_approval(host, path):
 def test_a_forked_child_keeps_writing_after_its_parent_has_closed_it(host, path):
     ids = stage(path, "pay(1); pay(2)")
     assert output(host("fork", *ids)) == []
-    assert [Store(path).approve(id, by="ann", tools=[pay]).status for id in ids] == ["rejected"] * 2
+    assert [Store(path).approve(id, by="finance", tools=[pay]).status for id in ids] == ["rejected"] * 2

@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import enum
 import functools
+import typing
 from decimal import Decimal
 from typing import Annotated, Literal, NotRequired, TypedDict, Unpack
 
@@ -169,3 +170,20 @@ def test_an_annotation_that_cannot_be_resolved_is_the_hosts_error(pool):
 
     with pytest.raises(sandcell.UsageError, match=r"'it' of the tool 'tool'.*Missing"):
         pool.session(tools=[tool])
+
+
+def test_typed_dicts_that_inherit_or_are_made_by_a_call(pool):
+    Span = typing.TypedDict("Span", {"from": int})
+
+    class Base(typing.TypedDict):
+        id: int
+
+    class Leg(Base):
+        span: Span
+
+    def book(leg: Leg):
+        return leg
+
+    with pool.session(tools=[book]) as session:
+        result = session.run("book({'id': '1', 'span': {'from': '2'}})")
+    assert result.value == {"id": 1, "span": {"from": 2}}

@@ -168,6 +168,12 @@ def _validator(annotation: Any) -> _Check:
         config = ConfigDict(arbitrary_types_allowed=True)
         adapter: TypeAdapter[Any] = TypeAdapter(tuple[annotation], config=config)
         adapter.rebuild()
+    except AttributeError as error:
+        # It also looks for the bases, which only some of Python 3.11's have.
+        if error.name != "__orig_bases__" or not typing.is_typeddict(error.obj):
+            raise
+        error.obj.__orig_bases__ = ()  # type: ignore[attr-defined]
+        return _validator(annotation)
     finally:
         switches["_SUPPORTS_TYPEDDICT"] = before
     return adapter.validator.validate_python

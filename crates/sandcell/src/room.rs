@@ -1,4 +1,4 @@
-//! A number of bytes that several holders share.
+//! A quantity, such as bytes, that several holders share.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

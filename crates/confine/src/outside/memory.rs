@@ -40,7 +40,8 @@ impl Meter {
     }
 
     /// The bytes that a cell's `processes` use. At or below `limit`, this may be an overestimate.
-    pub fn measure(&mut self, pids: &[i32], limit: u64) -> io::Result<u64> {
+    /// In `haste`, it may miss pages that forks have stopped sharing since the last count.
+    pub fn measure(&mut self, pids: &[i32], limit: u64, haste: bool) -> io::Result<u64> {
         let mut living = Vec::new();
         for pid in pids {
             living.extend(processes::inspect(*pid)?);
@@ -56,7 +57,7 @@ impl Meter {
         if let Some((until, was_rough, was_exact)) = self.exact
             && let estimate = was_exact + rough.saturating_sub(was_rough)
             && estimate <= limit
-            && Instant::now() < until
+            && (haste || Instant::now() < until)
         {
             return Ok(estimate);
         }

@@ -11,6 +11,11 @@ use crate::{Arguments, Value};
 pub(super) fn start(engine: &Engine, run: &mut Run, id: CallId, arguments: Arc<Vec<u8>>) {
     let (engine, deadline) = (engine.clone(), run.deadline());
     let request_claim = run.calls.claim(id);
+    let mut thread = engine.0.request_threads.claim();
+    if !thread.grow_to(1) {
+        let why = "Too many requests of earlier runs are still unanswered. Try again later.";
+        return run.answer(id, Answer::refusal("ConnectionError", why.into()));
+    }
     let work = move || {
         let mut claim = engine.0.room.claim();
         let answer = match (parse(&arguments, deadline), &engine.0.http) {
@@ -23,7 +28,7 @@ pub(super) fn start(engine: &Engine, run: &mut Run, id: CallId, arguments: Arc<V
             }
             _ => Answer::refusal("TypeError", "malformed request".into()),
         };
-        drop((arguments, request_claim));
+        drop((arguments, request_claim, thread));
         engine.with_run(|run| {
             run.answer(id, answer);
             run.hold_until_sent(claim);

@@ -144,6 +144,8 @@ struct Shared {
     http: Option<http::Client>,
     /// Outlasts runs, as requests and their buffers can.
     room: Room,
+    /// The threads of its HTTP requests, those that earlier runs left unanswered included.
+    request_threads: Room,
     poller: Arc<Poller>,
     spinner: Spinner,
     state: Mutex<State>,
@@ -177,6 +179,7 @@ impl Engine {
             tools: Arc::new(Toolbox::new(tools, policy, None)?),
             http: policy.allows_network().then(|| http::Client::new(policy)).transpose()?,
             room: Room::new(policy.limits().value),
+            request_threads: Room::new(2 * u64::from(policy.limits().concurrency)),
             poller: Arc::new(Poller::new().step("make a poller")?),
             spinner: Spinner::default(),
             state: Mutex::default(),

@@ -14,7 +14,7 @@ use crate::{Failure, FailureKind, Limit, Limits, Outcome, State, text};
 /// Measures the cell a last time, and gives the outcome without its files.
 pub(super) fn judge(mut run: Run, guard: &Guard) -> Outcome {
     if !run.status.dead {
-        guard.sample();
+        guard.sample(true);
         guard.check_disk();
     }
     let status = guard.status();

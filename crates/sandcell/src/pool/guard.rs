@@ -3,6 +3,7 @@
 mod checkpoint;
 
 use std::io;
+use std::os::unix::net::UnixStream;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -65,6 +66,8 @@ struct State {
     /// When its files are next to be measured; `None` while that is under way.
     next_audit: Option<Instant>,
     checkpoint: Checkpoint,
+    /// The last checkpoint and its channel, until it is killed.
+    doomed: Option<(i32, UnixStream)>,
     /// The last checkpoint, killed but perhaps not yet reaped.
     retired: Option<i32>,
     /// Whether its first process was once a checkpoint.
@@ -102,6 +105,7 @@ impl Guard {
             forked: !gated,
             next_audit: Some(Instant::now()),
             checkpoint: Checkpoint::Absent,
+            doomed: None,
             retired: None,
             promoted: false,
         };
@@ -148,7 +152,7 @@ impl Guard {
     /// Lets every process but the checkpoint run.
     fn wake(&self, state: &mut State) {
         let group = self.cell.group();
-        match state.checkpoint.parked() {
+        match state.checkpoint.parked().or(state.doomed.as_ref().map(|(pid, _)| *pid)) {
             _ if state.status.dead => {}
             None => group.resume(),
             Some(_) if !state.forked => group.resume_one(group.leader()),
@@ -283,6 +287,7 @@ impl Guard {
         let now = Instant::now();
         let mut state = self.state.lock();
         let group = self.cell.group();
+        self.kill_doomed(&mut state);
         if state.promoted && !group.is_alive(group.leader()) {
             self.kill_locked(&mut state, None);
         }
@@ -324,12 +329,13 @@ impl Guard {
         if audit {
             chores.audit(self.clone());
         }
-        self.sample();
+        self.sample(false);
         listed
     }
 
     /// Measures memory, threads and processes, and kills the cell if it is past a limit.
-    pub(crate) fn sample(&self) {
+    /// `haste` is for a caller that waits, and leaves the slowest count to the next tick.
+    pub(crate) fn sample(&self, haste: bool) {
         let (limits, crowded) = {
             let state = self.state.lock();
             (state.limits, state.threaded || state.forked)
@@ -338,7 +344,7 @@ impl Guard {
         let breach = || -> io::Result<_> {
             let taken = Instant::now();
             let processes = self.processes()?;
-            if self.meter.lock().measure(&processes, limits.memory)? > limits.memory {
+            if self.meter.lock().measure(&processes, limits.memory, haste)? > limits.memory {
                 return Ok(Some(Limit::Memory));
             }
             if !crowded {
@@ -416,7 +422,7 @@ impl Guard {
                 gate.refuse(request);
             }
             Wish::SharedMemory(bytes) => {
-                self.sample();
+                self.sample(false);
                 self.meter.lock().announce(request.thread, bytes);
                 gate.allow(request);
             }

@@ -49,12 +49,18 @@ impl Checkpoint {
 }
 
 impl Guard {
-    /// Kills the checkpoint, which no longer holds the session's variables.
+    /// Gives up the checkpoint, which no longer holds the session's variables. It is killed at the
+    /// next tick: freeing a large process takes milliseconds, often on the core that sent the signal.
     pub(crate) fn drop_checkpoint(&self) {
         let mut state = self.state.lock();
-        if let Some(pid) = std::mem::take(&mut state.checkpoint).parked() {
+        if let Checkpoint::Parked { pid, channel } = std::mem::take(&mut state.checkpoint) {
+            (state.retired, state.doomed) = (Some(pid), Some((pid, channel)));
+        }
+    }
+
+    pub(super) fn kill_doomed(&self, state: &mut State) {
+        if let Some((pid, _)) = state.doomed.take() {
             self.cell.group().kill_one(pid);
-            state.retired = Some(pid);
         }
     }
 
@@ -71,6 +77,7 @@ impl Guard {
     /// Whether no checkpoint is being made; with `wait`, once that is so.
     pub(crate) fn checkpoint_settled(&self, wait: bool) -> bool {
         let mut state = self.state.lock();
+        self.kill_doomed(&mut state);
         let pending =
             |state: &mut State| state.checkpoint.pending().is_some() && !state.status.dead;
         if wait {
