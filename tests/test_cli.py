@@ -224,7 +224,9 @@ def add(a, b):
     assert (status, err) == (0, "loading\nchild\nsandcell: saved 1 file in saved\nleaving\n")
     found = document(out)
     assert min(found.pop("duration"), *map(found["calls"][0].pop, ["start", "duration"])) >= 0
+    assert len(found.pop("id")) == 16
     assert found == {
+        "proposals": [],
         "error": None,
         "value": 3,
         "stdout": "hi\n",
@@ -277,6 +279,7 @@ def test_json_has_a_form_for_every_value():
 def test_json_has_the_same_keys_on_failure(options, status, kind):
     found, out, _ = run("1 / 0", f"--json {options}")
     keys = ["error", "value", "stdout", "stderr", "files", "images", "calls", "duration"]
+    keys += ["id", "proposals"]
     assert (found, list(document(out))) == (status, keys)
     assert list(document(out)["error"]) == ["type", "message", "type_name", "traceback", "limit"]
     assert document(out)["error"]["type"] == kind

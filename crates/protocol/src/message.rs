@@ -15,6 +15,8 @@ pub enum ToCell {
         code: String,
         /// Tools for this run alone.
         tools: Vec<Signature>,
+        /// Whether the host discarded the run before this one.
+        after_failure: bool,
     },
     /// Answers a call. The body is the result, or else empty or a tuple of the exception's `args`.
     Reply {

@@ -161,7 +161,8 @@ pub fn measure(bytes: &[u8], limit: u64) -> Result<u64, Error> {
         while awaited == 0 {
             match enclosing.pop() {
                 Some(outer) => awaited = outer,
-                None if reader.rest.is_empty() => return Ok(size),
+                // Only padded numbers take more bytes than they weigh, and the limit is on both.
+                None if reader.rest.is_empty() && bytes.len() as u64 <= size => return Ok(size),
                 None => return Err(Error::Malformed),
             }
         }

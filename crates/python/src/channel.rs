@@ -78,7 +78,7 @@ impl Channel {
     fn rehearsal(py: Python<'_>, code: String) -> PyResult<(Self, RawFd)> {
         let (ours, theirs) = UnixStream::pair()?;
         let mut outbox = Outbox::default();
-        let run = ToCell::Run { run: 0, code, tools: Vec::new() };
+        let run = ToCell::Run { run: 0, code, tools: Vec::new(), after_failure: false };
         outbox.push(&run, Vec::new()).map_err(codec::Failure::Limit)?;
         outbox.flush(&theirs)?;
         Ok((Self::new(None, ours, py.None()), theirs.into_raw_fd()))
@@ -102,17 +102,19 @@ impl Channel {
         Ok((tools(open.tools), mounts, open.network, *self.limit.get_or_init(|| open.value_limit)))
     }
 
-    /// Waits for a run: its code, its inputs and its own tools.
-    fn next_run(&self, py: Python<'_>) -> PyResult<(String, Reply, Vec<Tool>)> {
+    /// Waits for a run: its code, its inputs, its own tools, and whether the last was discarded.
+    fn next_run(&self, py: Python<'_>) -> PyResult<(String, Reply, Vec<Tool>, bool)> {
         let order = loop {
             match self.wait(py, |mail| mail.orders.pop_front())? {
                 (ToCell::Checkpoint, _) => py.detach(|| self.checkpoint()),
                 order => break order,
             }
         };
-        let (ToCell::Run { run, code, tools: signatures }, body) = order else { leave() };
+        let (ToCell::Run { run, code, tools: signatures, after_failure }, body) = order else {
+            leave()
+        };
         py.detach(|| *self.run.lock() = Some(run));
-        Ok((code, Reply { raised: None, body }, tools(signatures)))
+        Ok((code, Reply { raised: None, body }, tools(signatures), after_failure))
     }
 
     /// Makes a call, whose reply goes to `on_reply`.

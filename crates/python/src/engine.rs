@@ -113,8 +113,8 @@ impl Engine {
         py.detach(|| self.0.finish(verdict)).map(Outcome).map_err(raise)
     }
 
-    fn close(&self) {
-        self.0.close();
+    fn close(&self, py: Python<'_>) {
+        py.detach(|| self.0.close());
     }
 }
 

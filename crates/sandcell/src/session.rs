@@ -15,6 +15,8 @@ type OnOutput<'a> = dyn FnMut(Stream, &str) + 'a;
 pub struct Session {
     engine: Engine,
     tools: Vec<Tool>,
+    /// Still set at the next run if `on_output` panicked.
+    running: bool,
 }
 
 /// A script, and what goes with it into one run. Text converts to one.
@@ -62,7 +64,7 @@ impl Session {
         let specs = tools.iter().map(|tool| tool.spec.clone()).collect();
         let engine = Engine::new(pool, policy, Settings::default(), specs)?;
         engine.prepare(Some(&mut || true))?;
-        Ok(Self { engine, tools })
+        Ok(Self { engine, tools, running: false })
     }
 
     /// Runs a script to its end, serving its tool calls meanwhile.
@@ -73,10 +75,12 @@ impl Session {
         let inputs = Value::Dict(inputs).encode(self.engine.value_limit());
         let inputs =
             inputs.map_err(|error| Error::Usage(format!("the inputs cannot cross: {error}")))?;
-        // A run is still open if its `on_output` panicked.
-        self.engine.abandon();
+        if std::mem::take(&mut self.running) {
+            self.engine.abandon();
+        }
         self.engine.prepare(Some(&mut || true))?;
         self.engine.start(code.to_owned(), inputs, Vec::new())?;
+        self.running = true;
         loop {
             match self.engine.next(Duration::from_secs(60)) {
                 Some(Event::Output(stream, text)) => on_output(stream, &text),
@@ -93,7 +97,10 @@ impl Session {
                 }
                 // A thread cannot be stopped, so the call runs on.
                 Some(Event::Cancel(_)) | None => {}
-                Some(Event::Ended) => return self.engine.finish(Verdict::Accept(None)),
+                Some(Event::Ended) => {
+                    self.running = false;
+                    return self.engine.finish(Verdict::Accept(None));
+                }
             }
         }
     }

@@ -71,6 +71,16 @@ impl Database {
         &self.path
     }
 
+    pub(crate) fn has_file(&self) -> bool {
+        self.home.is_none()
+    }
+
+    /// Whether another thread is using the connection, and may be waiting for another process.
+    pub(crate) fn is_busy(&self) -> bool {
+        let _postponed = fork::postpone();
+        self.slot.try_lock().is_err()
+    }
+
     /// Reads from one snapshot.
     pub(crate) fn read<T>(
         &self,

@@ -12,12 +12,14 @@ mod payload;
 mod proposals;
 mod record;
 mod recording;
+mod rejections;
 mod runs;
 mod schema;
 mod upkeep;
 
+use std::collections::HashSet;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use ring::rand::{SecureRandom, SystemRandom};
@@ -27,6 +29,7 @@ pub use error::Error;
 pub use payload::Payload;
 pub use proposals::{Claim, Ending, Proposal};
 pub use record::{CallRecord, FileRecord, RunEnd, RunStart, Staged};
+pub use rejections::Rejections;
 pub use runs::{Call, File, Filter, Run, Summary};
 
 /// The longest payload that is kept whole, other than a proposal's.
@@ -38,6 +41,7 @@ pub struct Store {
     database: Arc<database::Database>,
     locks: Arc<locks::Locks>,
     payloads: bool,
+    rejected: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Store {
@@ -45,13 +49,18 @@ impl Store {
     /// print and return is left out.
     pub fn open(path: &Path, payloads: bool) -> Result<Self, Error> {
         let (database, locks) = database::Database::open(path)?;
-        Ok(Self { database: Arc::new(database), locks: Arc::new(locks), payloads })
+        Ok(Self {
+            database: Arc::new(database),
+            locks: Arc::new(locks),
+            payloads,
+            rejected: Arc::default(),
+        })
     }
 
     /// A store that only this process can see, for the proposals of a session that has no other.
     pub fn in_memory() -> Result<Self, Error> {
         let database = Arc::new(database::Database::in_memory()?);
-        Ok(Self { database, locks: Arc::default(), payloads: false })
+        Ok(Self { database, locks: Arc::default(), payloads: false, rejected: Arc::default() })
     }
 }
 

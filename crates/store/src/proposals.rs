@@ -86,12 +86,6 @@ impl Store {
         })
     }
 
-    /// Whether it is known to have been rejected. In doubt it has not, so it stays on a budget.
-    pub fn is_rejected(&self, id: &str) -> bool {
-        let sql = "SELECT 1 FROM proposals WHERE id = ? AND status = 'rejected'";
-        self.database.read(|db| Ok(db.prepare_cached(sql)?.exists([id])?)).unwrap_or(false)
-    }
-
     /// Approves it. Only one caller ever gets the claim, and only once that is on the disk.
     pub fn claim(&self, id: &str, by: &str) -> Result<Option<Claim>, Error> {
         let (owner, process) = (new_id(), std::process::id());
@@ -111,22 +105,27 @@ impl Store {
 
     /// Rejects it, if it is pending.
     pub fn reject(&self, id: &str, by: &str, reason: Option<&str>) -> Result<(), Error> {
-        self.dismiss(id, "rejected", by, reason)
+        if self.dismiss(id, "rejected", by, reason)? {
+            crate::fork::lock(&self.rejected).insert(id.into());
+        }
+        Ok(())
     }
 
     /// Records that `by` approved it but the tool no longer fits, if it is pending.
     pub fn mark_stale(&self, id: &str, by: &str, reason: &str) -> Result<(), Error> {
-        self.dismiss(id, "stale", by, Some(reason))
+        self.dismiss(id, "stale", by, Some(reason)).map(drop)
     }
 
-    fn dismiss(&self, id: &str, status: &str, by: &str, why: Option<&str>) -> Result<(), Error> {
+    /// Returns whether it was still pending.
+    fn dismiss(&self, id: &str, status: &str, by: &str, why: Option<&str>) -> Result<bool, Error> {
         self.database.write(Survives::PowerLoss, |db| {
             let sql = "UPDATE proposals SET status = ?, error = ?
                        WHERE id = ? AND status = 'pending'";
-            if db.prepare_cached(sql)?.execute(params![status, why, id])? == 1 {
+            let pending = db.prepare_cached(sql)?.execute(params![status, why, id])? == 1;
+            if pending {
                 audit::proposal(db, id, by, status, why)?;
             }
-            Ok(())
+            Ok(pending)
         })
     }
 }

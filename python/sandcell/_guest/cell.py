@@ -16,7 +16,7 @@ from types import CoroutineType, FrameType, ModuleType
 from typing import Any, NoReturn
 
 from .. import _native, _values
-from . import faults, figures, loop, network, paths, scripts, streams, tools
+from . import faults, figures, loop, network, paths, scripts, strays, streams, tools
 from .faults import Interrupted
 
 
@@ -49,6 +49,8 @@ class Runner:
             os._exit(faults.exit_status(error))
         if isinstance(error, SystemExit) and error.code in (None, 0):
             error = None
+        if error is not None:
+            self._attempt(strays.stop, armed=False)
         # Each step can run the script's own code, and so can fail or be interrupted.
         late = self._attempt(self._wind_down)[1]
         if self._interrupted:
@@ -145,7 +147,8 @@ def serve(cell: _native.Cell, readable: list[str]) -> NoReturn:
 
 
 def _serve_run(channel: _native.Channel, runner: Runner, limit: int) -> None:
-    code, inputs, signatures = channel.next_run()
+    code, inputs, signatures, after_failure = channel.next_run()
+    strays.begin_run(after_failure)
     tools.begin_run(runner.variables, signatures)
     figures.begin_run(channel)
     if getattr(sys.stdout, "closed", False) or getattr(sys.stderr, "closed", False):

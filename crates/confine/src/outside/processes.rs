@@ -1,7 +1,7 @@
 //! Signals and counts all of a cell's processes.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsFd;
 
 use rustix::process::{self, Signal};
@@ -142,13 +142,18 @@ impl Census {
     }
 }
 
-/// A file of procfs, which is empty once its process is gone.
+/// A file of procfs, which is empty once its process is gone. Fails with `OutOfMemory` if it is
+/// too long to read on the thread that watches every cell.
 pub(super) fn read(path: &str) -> io::Result<String> {
-    match fs::read(path) {
+    // A cell chooses how long its list of mappings is. With pandas it takes a twentieth of this.
+    const MOST: u64 = 2 << 20;
+    let mut bytes = Vec::with_capacity(4096);
+    match File::open(path).and_then(|file| file.take(MOST).read_to_end(&mut bytes)) {
+        Ok(count) if count as u64 == MOST => Err(io::ErrorKind::OutOfMemory.into()),
         Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {
             Ok(String::new())
         }
-        bytes => Ok(String::from_utf8_lossy(&bytes?).into_owned()),
+        read => read.map(|_| String::from_utf8_lossy(&bytes).into_owned()),
     }
 }
 

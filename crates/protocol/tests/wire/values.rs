@@ -158,3 +158,11 @@ fn text_that_is_not_unicode_is_replaced() {
     let value = Value::decode(&raw([Token::Str(b"a\xffb")]), NO_LIMIT);
     assert_eq!(value, Ok("a\u{FFFD}b".into()));
 }
+
+#[test]
+fn padding_cannot_make_a_value_take_more_bytes_than_it_weighs() {
+    // The integer 0, with its tag and its number each written at full length.
+    let padded = [&[0x82, 0x80, 0x80, 0x80, 0][..], &[0x80; 9], &[0]].concat();
+    assert_eq!(measure(&[2, 0], u64::MAX), Ok(12));
+    assert_eq!(measure(&padded, u64::MAX), Err(Error::Malformed));
+}

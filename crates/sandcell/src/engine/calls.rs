@@ -192,11 +192,9 @@ impl Calls {
         }
         let open = self.open.get_mut(&index)?;
         open.withdrawn = true;
-        let (held, is_tool) = (open.hold.is_some(), open.target != Target::Fetch);
-        if held {
-            self.settle(self.id(index), CallOutcome::Skipped, None);
-        }
-        is_tool.then(|| self.id(index))
+        // It keeps its turn and its room for as long as a person is still being asked about it.
+        open.hold = None;
+        (open.target != Target::Fetch).then(|| self.id(index))
     }
 
     /// Closes a call. Returns the cell's number for it, if the script still waits.

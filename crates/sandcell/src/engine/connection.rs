@@ -38,6 +38,9 @@ pub(super) struct Connection {
     /// The channel of the checkpoint that took over, if one has.
     successor: Option<UnixStream>,
     runs: u64,
+    /// The cell's processes when its last run began.
+    children: Vec<i32>,
+    discarded: bool,
 }
 
 impl Connection {
@@ -70,8 +73,17 @@ impl Connection {
         let _ = backlog.flush(Channel(&lease.streams.channel));
 
         let inbox = Inbox::new(MAX_HEAD, MAX_IMAGE_BYTES.max(limits.value as usize));
-        let connection =
-            Self { lease, poller, inbox, backlog, wants_writing: false, successor: None, runs: 0 };
+        let connection = Self {
+            lease,
+            poller,
+            inbox,
+            backlog,
+            wants_writing: false,
+            successor: None,
+            runs: 0,
+            children: Vec::new(),
+            discarded: false,
+        };
         let Self { lease: Lease { streams, .. }, poller, .. } = &connection;
         poller.add(&streams.channel, CHANNEL).step("watch a cell")?;
         for (token, pipe) in (0..).zip(&streams.output) {
@@ -84,9 +96,18 @@ impl Connection {
         &self.lease.guard
     }
 
-    pub(super) fn begin(&mut self, deadline: Instant) {
+    /// Returns whether the last run was [discarded](Self::discard_run).
+    pub(super) fn begin(&mut self, deadline: Instant) -> bool {
         self.runs += 1;
+        self.children = self.guard().children();
         self.lease.begin(deadline);
+        std::mem::take(&mut self.discarded)
+    }
+
+    /// Ends what the last run started, which would write its files into the next one.
+    pub(super) fn discard_run(&mut self) {
+        self.guard().kill_children_since(&self.children);
+        self.discarded = true;
     }
 
     pub(super) fn has_run_once(&self) -> bool {

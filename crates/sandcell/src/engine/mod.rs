@@ -159,6 +159,10 @@ struct State {
     ledger: Ledger,
     /// The cell died between runs, which the next outcome must tell.
     lost: bool,
+    /// Whether the last outcome told of a loss, which must be told again if nobody read it.
+    told_of_loss: bool,
+    /// The driver has given up on the run, which may be in the middle of being finished.
+    cancelled: bool,
     closed: bool,
 }
 
@@ -199,6 +203,7 @@ impl Engine {
         {
             let state = &mut *state.lock();
             state.check_idle()?;
+            (state.told_of_loss, state.cancelled) = (false, false);
             if let Some(connection) = &mut state.connection {
                 if connection.guard().status().dead && patience.is_none() {
                     return Ok(false);
@@ -251,8 +256,8 @@ impl Engine {
         };
         let run = state.run.insert(Run::new(policy, toolbox, room.clone(), settings.attended));
         run.start = settings.store.is_some().then(|| self.run_start(&code, &inputs, run.began));
-        connection.begin(run.deadline());
-        run.send(&ToCell::Run { run: run.token(), code, tools: signatures }, inputs);
+        let after_failure = connection.begin(run.deadline());
+        run.send(&ToCell::Run { run: run.token(), code, tools: signatures, after_failure }, inputs);
         connection.flush(run);
         Ok(())
     }
@@ -333,6 +338,7 @@ impl Engine {
 
     /// Stops the script. The driver must go on polling until [`Event::Ended`].
     pub fn interrupt(&self) {
+        self.0.state.lock().cancelled = true;
         self.with_run(Run::cancel);
     }
 
@@ -365,14 +371,17 @@ impl Engine {
         })
     }
 
-    /// Destroys the cell. A run under way ends, and cannot be finished.
+    /// Destroys the cell. A run under way is recorded as cancelled, and cannot be finished.
     pub fn close(&self) {
         if self.0.pool.owner().is_current() {
             let closed = State { closed: true, ..State::default() };
-            let old = std::mem::replace(&mut *self.0.state.lock(), closed);
-            if old.run.is_some() {
+            let State { connection, run, pending, .. } =
+                std::mem::replace(&mut *self.0.state.lock(), closed);
+            drop(connection);
+            if run.is_some() {
                 self.0.poller.ring();
             }
+            self.record_cut_off(run, pending);
         }
     }
 }
@@ -400,5 +409,6 @@ impl State {
             outcome.state = crate::State::Lost;
             outcome.notes.push("Earlier variables had been lost before this script began.".into());
         }
+        self.told_of_loss = outcome.state == crate::State::Lost;
     }
 }

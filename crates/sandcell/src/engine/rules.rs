@@ -140,7 +140,7 @@ impl Run {
         self.clock.resume(id);
         match refusal {
             Some(refusal) => self.answer(id, refusal),
-            None if self.is_live() => return self.calls.begin(id),
+            None if self.is_live() && self.calls.begin(id) => return true,
             None => drop(self.calls.settle(id, CallOutcome::Skipped, None)),
         }
         false

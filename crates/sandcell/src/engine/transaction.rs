@@ -86,7 +86,9 @@ impl Engine {
         let _turn = self.0.ending.lock();
         let Workbench { mut connection, mut ledger, pending } = self.take_out()?;
         let Pending { mut outcome, ledger: accepted, drafts, start, began, mut trouble } = pending;
-        match verdict {
+        // This is the point of no return: a cancellation that comes later finds the run released.
+        let cancelled = self.0.state.lock().cancelled;
+        match if cancelled { Verdict::Cancel } else { verdict } {
             Verdict::Accept(reply) if outcome.failure.is_none() => outcome.reply = reply,
             Verdict::Reject(reason) if outcome.failure.is_none() => {
                 let message = format!("The result was rejected: {}", text::clip(&reason, 8000));
@@ -142,6 +144,22 @@ impl Engine {
         self.interrupt();
         while !matches!(self.next(Duration::from_millis(100)), Some(Event::Ended)) {}
         let _ = self.finish(Verdict::Cancel);
+        let mut state = self.0.state.lock();
+        state.lost |= state.told_of_loss;
+    }
+
+    /// Its tools may have run, so a run whose session was closed under it is still recorded.
+    pub(super) fn record_cut_off(&self, run: Option<super::Run>, pending: Option<Pending>) {
+        let ended = run.map(|mut run| {
+            run.close(Default::default());
+            (run.start.take(), verdict::conclude(run, None))
+        });
+        let cut_off = ended.or(pending.map(|pending| (pending.start, pending.outcome)));
+        if let (Some((Some(start), mut outcome)), Some(store)) = (cut_off, &self.0.settings.store) {
+            outcome.fail(verdict::cancelled());
+            outcome.state = State::Lost;
+            let _ = record::run(store, &start, &outcome);
+        }
     }
 
     fn take_out(&self) -> Result<Workbench> {
@@ -215,6 +233,7 @@ impl Engine {
                        threads or processes are alive.";
             outcome.notes.push(why.into());
         }
+        connection.discard_run();
         // A fresh cell is given the accepted files, so it stands in if these cannot be undone.
         if outcome.state != State::Lost
             && ledger.restore(connection.guard().cell.work(), began).is_err()

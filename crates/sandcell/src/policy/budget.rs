@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sandcell_store::Store;
+use sandcell_store::{Rejections, Store};
 
 use super::amount::Amount;
 use super::rules::{Ceilings, Rule};
@@ -17,8 +17,8 @@ pub struct Budget(Arc<Mutex<HashMap<String, Spent>>>);
 struct Spent {
     calls: u64,
     totals: Ceilings,
-    /// The proposals that are counted above: each one's store, id and amounts.
-    staged: Vec<(Store, String, Ceilings)>,
+    /// The proposals that are counted above: where to ask after each, its id and amounts.
+    staged: Vec<(Rejections, String, Ceilings)>,
 }
 
 /// One call's share of a budget. Dropping it leaves the share spent.
@@ -90,7 +90,8 @@ impl Budget {
     pub(crate) fn reclaim_rejected(&self) -> bool {
         let mut any = false;
         for spent in self.0.lock().values_mut() {
-            let rejected = spent.staged.extract_if(.., |(store, id, _)| store.is_rejected(id));
+            let rejected =
+                spent.staged.extract_if(.., |(rejections, id, _)| rejections.contains(id));
             for (.., amounts) in rejected.collect::<Vec<_>>() {
                 spent.take_back(amounts);
                 any = true;
@@ -109,7 +110,7 @@ impl Charge {
     /// Leaves the share spent, unless the proposal `id` is rejected.
     pub(crate) fn until_rejected(self, store: &Store, id: &str) {
         if self.cumulative {
-            let proposal = (store.clone(), id.to_owned(), self.amounts);
+            let proposal = (store.rejections(), id.to_owned(), self.amounts);
             self.budget.0.lock().entry(self.tool).or_default().staged.push(proposal);
         }
     }

@@ -166,6 +166,25 @@ impl Guard {
         }
     }
 
+    /// The cell's processes as they are now, if it may have more than its first.
+    pub(crate) fn children(&self) -> Vec<i32> {
+        let forked = self.state.lock().forked;
+        if forked { self.cell.group().members().unwrap_or_default() } else { Vec::new() }
+    }
+
+    /// Kills the processes of a resting cell that were not among its [`children`](Self::children)
+    /// `before`.
+    pub(crate) fn kill_children_since(&self, before: &[i32]) {
+        let mut state = self.state.lock();
+        if state.forked && !state.status.dead {
+            let (group, parked) = (self.cell.group(), state.checkpoint.parked().unwrap_or(0));
+            state.phase = Phase::Stopped;
+            if group.kill_all_but(&[before, &[group.leader(), parked]].concat()).is_err() {
+                self.kill_locked(&mut state, None);
+            }
+        }
+    }
+
     /// Asks the script to end now. If it does not, the status becomes `overdue`.
     pub(crate) fn interrupt(&self) {
         self.interrupt_locked(&mut self.state.lock());
@@ -296,11 +315,10 @@ impl Guard {
                 state.listed = false;
                 return false;
             }
-            _ if let Some(until) = state.checkpoint.pending() => {
-                if now >= until {
-                    self.settle_checkpoint(&mut state, Checkpoint::Absent);
-                }
+            _ if state.checkpoint.pending().is_some_and(|until| now >= until) => {
+                self.settle_checkpoint(&mut state, Checkpoint::Absent);
             }
+            _ if state.checkpoint.pending().is_some() => {}
             Phase::Running { deadline: Some(deadline) } if now >= deadline => {
                 state.status.timed_out = true;
                 self.interrupt_locked(&mut state);
@@ -383,7 +401,10 @@ impl Guard {
         let mut state = self.state.lock();
         // What was measured before a checkpoint took over says nothing of it.
         if !matches!(breach, Ok(None)) && leader == self.cell.group().leader() {
-            self.kill_locked(&mut state, breach.unwrap_or(None));
+            let too_many_mappings = |error: io::Error| error.kind() == io::ErrorKind::OutOfMemory;
+            let breach =
+                breach.unwrap_or_else(|error| too_many_mappings(error).then_some(Limit::Memory));
+            self.kill_locked(&mut state, breach);
         }
     }
 

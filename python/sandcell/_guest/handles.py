@@ -1,0 +1,121 @@
+"""Keeps the files that a script holds open in step with `out/`, which the host undoes between runs.
+
+It works on descriptors, so it also covers mappings and the files of C libraries such as SQLite.
+"""
+
+import fcntl
+import functools
+import os
+import select
+import stat
+import sys
+from contextlib import suppress
+from typing import NamedTuple
+
+# No cell has a descriptor this high.
+_DESCRIPTORS = 1000
+_CUT_OFF = (
+    "A file that was left open has been removed or put back as it was, so writing to it no longer"
+    " works. Open it again if you need it."
+)
+
+
+class _Handle(NamedTuple):
+    flags: int
+    offset: int
+    status: os.stat_result
+
+
+class Handles:
+    """The regular files that are open for writing, as the last run found them and left them."""
+
+    def __init__(self, out: str) -> None:
+        self._out = out
+        self._found: dict[int, _Handle] = {}
+        self._left: dict[int, _Handle] = {}
+        self._failed = False
+
+    def begin_run(self) -> None:
+        found, self._found = self._found, {}
+        cut_off = False
+        for descriptor, left in self._left.items():
+            with suppress(OSError):
+                if not self._follow(descriptor, found.get(descriptor), left):
+                    _cut_off(descriptor)
+                    cut_off = True
+                elif handle := _inspect(descriptor):
+                    self._found[descriptor] = handle
+        if cut_off:
+            with suppress(Exception):
+                print(_CUT_OFF, file=sys.stderr)
+
+    def end_run(self, failed: bool) -> None:
+        self._left, self._failed = {}, failed
+        if self._found or self._has_files():
+            for descriptor in _open_descriptors():
+                with suppress(OSError):
+                    if handle := _inspect(descriptor):
+                        self._left[descriptor] = handle
+
+    def _has_files(self) -> bool:
+        try:
+            with os.scandir(self._out) as entries:
+                return next(entries, None) is not None
+        except OSError:
+            return False
+
+    def _follow(self, descriptor: int, found: _Handle | None, left: _Handle) -> bool:
+        """Moves the descriptor back if its file was put back. False if it is of no more use."""
+        now = os.fstat(descriptor)
+        if not os.path.samestat(now, left.status):
+            return True
+        if found and not os.path.samestat(now, found.status):
+            found = None
+        write_only = left.flags & os.O_ACCMODE == os.O_WRONLY
+        if not now.st_nlink:
+            # A file that an accepted run deleted may still serve as scratch space.
+            deleted = found and found.status.st_nlink and (self._failed or write_only)
+            return not (left.status.st_nlink or deleted)
+        # If the offset has moved, it is a thread of the script's that changed the size.
+        moved = os.lseek(descriptor, 0, os.SEEK_CUR) != left.offset
+        if moved or now.st_size == left.status.st_size:
+            return True
+        if found:
+            os.lseek(descriptor, found.offset, os.SEEK_SET)
+        return bool(found or left.flags & os.O_APPEND or not (write_only or left.offset))
+
+
+def _inspect(descriptor: int) -> _Handle | None:
+    flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+    if flags & os.O_ACCMODE == os.O_RDONLY or not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        return None
+    handle = _Handle(flags, os.lseek(descriptor, 0, os.SEEK_CUR), os.fstat(descriptor))
+    if flags & os.O_ACCMODE == os.O_RDWR and handle.status.st_nlink:
+        # It may be mapped, and then a write need not move its time of change. This does, which
+        # has the host compare its bytes.
+        with suppress(OSError):
+            os.fchmod(descriptor, stat.S_IMODE(handle.status.st_mode))
+    return handle
+
+
+def _cut_off(descriptor: int) -> None:
+    """Makes each read and write fail. Closing would let another file take the number."""
+    nothing = os.open("/dev/null", os.O_PATH)
+    os.dup2(nothing, descriptor, inheritable=False)
+    os.close(nothing)
+
+
+def _open_descriptors() -> list[int]:
+    """A cell has no procfs to list them."""
+    closed = set()
+    with suppress(OSError):
+        closed = {number for number, events in _poller().poll(0) if events & select.POLLNVAL}
+    return [number for number in range(_DESCRIPTORS) if number not in closed]
+
+
+@functools.cache
+def _poller() -> "select.poll":
+    poller = select.poll()
+    for number in range(_DESCRIPTORS):
+        poller.register(number, 0)
+    return poller
