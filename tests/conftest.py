@@ -1,6 +1,7 @@
 """Real pools, shared by the tests. Each test that uses one runs in both isolation modes."""
 
 import contextlib
+import os
 
 import pytest
 
@@ -13,6 +14,9 @@ def start_pool(isolation, **options):
     try:
         return sandcell.Pool(isolation=isolation, **options)
     except sandcell.IsolationError as error:
+        # Otherwise a change that broke confinement would pass, with every test skipped.
+        if os.environ.get("CI"):
+            raise
         pytest.skip(str(error))
 
 
