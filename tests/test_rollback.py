@@ -236,3 +236,13 @@ async def test_an_async_session_rolls_back(async_pool):
 def test_a_wrong_setting_is_named(pool):
     with pytest.raises(sandcell.UsageError, match="rollback must be None, 'crash' or 'error'"):
         pool.session(rollback=True)
+
+
+@pytest.mark.parametrize("end", ["1/0", SEGFAULT])
+def test_an_open_file_is_read_on_from_where_it_was(opened, end):
+    session = opened("error")
+    session.run("open('rows', 'w').write('row\\n' * 50000); file = open('rows'); next(file)")
+    session.run("for _ in range(9999): next(file)")
+    for _ in range(2):
+        assert attempt(session, f"file.read(); {end}").state == "rolled_back"
+    assert session.run("sum(1 for _ in file)").value == 40000

@@ -26,7 +26,7 @@ use crate::link::{self, Fork, Report, Settings};
 use crate::{DISK_SLACK, Isolation, OUT, WORK, sys};
 
 /// A process may have this many descriptors, which bounds the kernel memory behind them.
-const MAX_DESCRIPTORS: i32 = 1000;
+pub(super) const MAX_DESCRIPTORS: i32 = 1000;
 
 /// Where a cell's own folder is, with namespaces.
 const NAMESPACED_FOLDER: &str = "/.cell";

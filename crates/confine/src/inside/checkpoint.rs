@@ -3,22 +3,24 @@
 //! The fork is as untrusted as the cell. The host allows it only when it has asked for one, and
 //! then keeps it stopped.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
 use rustix::process::{self, WaitOptions};
 
+use super::cell::MAX_DESCRIPTORS;
 use crate::{CHECKPOINT_TRIES, PARK, sys};
 
 /// Reaps the `previous` checkpoint, which the host has killed, and makes another.
 ///
 /// Returns its id, or `None` if the host refused. In the checkpoint itself this returns
-/// `Some(0)`, with a new and empty stream behind `channel`.
+/// `Some(0)` once it takes over, with a new stream behind `channel`.
 pub fn checkpoint(channel: BorrowedFd<'_>, previous: Option<i32>) -> Option<i32> {
     if let Some(previous) = previous.and_then(|pid| sys::pid(pid).ok()) {
         let _ =
             rustix::io::retry_on_intr(|| process::waitpid(Some(previous), WaitOptions::empty()));
     }
+    let offsets = offsets();
     for _ in 0..CHECKPOINT_TRIES {
         // The interpreter's own fork would run handlers that reseed `random` and close things,
         // where a checkpoint must be an exact copy.
@@ -28,6 +30,12 @@ pub fn checkpoint(channel: BorrowedFd<'_>, previous: Option<i32>) -> Option<i32>
                 // SAFETY: takes no pointer. The gate answers in the kernel's place.
                 if unsafe { libc::syscall(libc::SYS_getpriority, PARK, channel.as_raw_fd()) } < 0 {
                     sys::exit(1);
+                }
+                // Until then the cell shares these offsets, and is still using them.
+                await_takeover(channel);
+                for &(descriptor, offset) in &offsets {
+                    // SAFETY: takes no pointer.
+                    unsafe { libc::lseek(descriptor, offset, libc::SEEK_SET) };
                 }
                 return Some(0);
             }
@@ -40,4 +48,26 @@ pub fn checkpoint(channel: BorrowedFd<'_>, previous: Option<i32>) -> Option<i32>
         }
     }
     None
+}
+
+/// Each seekable descriptor and its offset.
+fn offsets() -> Vec<(RawFd, libc::off_t)> {
+    let mut all: Vec<_> =
+        (0..MAX_DESCRIPTORS).map(|fd| libc::pollfd { fd, events: 0, revents: 0 }).collect();
+    // A cell has no procfs to list them. If this fails, every number is tried.
+    // SAFETY: the pointer and the length are those of `all`.
+    unsafe { libc::poll(all.as_mut_ptr(), all.len() as libc::nfds_t, 0) };
+    let open = all.iter().filter(|it| it.revents & libc::POLLNVAL == 0);
+    // SAFETY: takes no pointer.
+    open.map(|it| (it.fd, unsafe { libc::lseek(it.fd, 0, libc::SEEK_CUR) }))
+        .filter(|&(_, offset)| offset >= 0)
+        .collect()
+}
+
+/// The host writes to a checkpoint only when it has become the cell.
+fn await_takeover(channel: BorrowedFd<'_>) {
+    let peek = || rustix::net::recv(channel, &mut [0; 1], rustix::net::RecvFlags::PEEK);
+    if !matches!(rustix::io::retry_on_intr(peek), Ok((1, _))) {
+        sys::exit(1);
+    }
 }
