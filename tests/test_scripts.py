@@ -160,3 +160,26 @@ def test_run_needs_no_pool():
 
     assert sandcell.run("x = double(n)\nx", inputs={"n": 2}, tools=[double]).value == 4
     assert sandcell.run("x", raise_on_error=False).error.type_name == "NameError"
+
+
+def test_each_run_shows_its_own_warnings(session):
+    for _ in range(3):
+        assert "careful" in session.run("import warnings; warnings.warn('careful')").stderr
+
+
+@pytest.mark.parametrize("code", ["[main(), main()]", "await main()\n{'a': main()}"])
+def test_coroutines_in_a_last_value_are_reported_with_no_path(session, code):
+    session.run("async def main(): pass")
+    for _ in range(2):
+        assert session.run(code).stderr == "RuntimeWarning: coroutine 'main' was never awaited\n"
+
+
+@pytest.mark.parametrize("rollback", [None, "error"])
+@pytest.mark.parametrize(("end", "verify"), [("1/0", None), ("0", lambda _: False)])
+def test_a_failed_run_ends_in_the_folder_where_it_began(pool, rollback, end, verify):
+    with pool.session(rollback=rollback) as session:
+        for start in (".", "out"):
+            before = session.run(f"import os; os.chdir({start!r}); os.getcwd()").value
+            code = f"os.mkdir('sub'); os.chdir('sub'); {end}"
+            assert session.run(code, verify=verify, raise_on_error=False).error
+            assert session.run("os.getcwd()").value == before

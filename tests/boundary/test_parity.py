@@ -63,6 +63,26 @@ import glob, os
 )""",
         (["/data/sub/y.txt"], ["/data/sub", "/data"], [("/data/sub/y.txt", True, "y")]),
     ),
+    "exploring the working folder": (
+        """
+import glob, os
+from pathlib import Path
+os.symlink("data", "mine")
+(
+    [sorted(folder for folder, *_ in os.walk(".", topdown=order)) for order in (True, False)],
+    [str(it) for it in Path().rglob("y.txt") if "mine" not in it.parts],
+    [it.name for it in Path.cwd().rglob("y.txt") if "mine" not in it.parts],
+    "data/sub/y.txt" in glob.glob("**", recursive=True),
+    [it.path for it in os.scandir() if it.is_symlink()],
+)""",
+        (
+            [[".", "./data", "./data/sub", "./out"]] * 2,
+            ["data/sub/y.txt"],
+            ["y.txt"],
+            True,
+            ["./mine"],
+        ),
+    ),
     "pathlib": (
         """
 from pathlib import Path

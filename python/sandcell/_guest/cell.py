@@ -16,14 +16,17 @@ from types import CoroutineType, FrameType, ModuleType
 from typing import Any, NoReturn
 
 from .. import _native, _values
-from . import faults, figures, loop, network, paths, scripts, strays, streams, tools
+from . import faults, figures, listings, loop, network, paths, scripts, strays, streams, tools
 from .faults import Interrupted
+from .handles import Handles
+from .place import Place
 
 
 class Runner:
     """Runs scripts in one namespace, and turns each into a value or a fault."""
 
-    def __init__(self) -> None:
+    def __init__(self, work: str) -> None:
+        self.place, self.handles = Place(work), Handles(f"{work}/out")
         self.module = ModuleType("__main__")
         self.variables = vars(self.module)
         self.variables["__builtins__"] = sys.modules["builtins"]
@@ -118,7 +121,7 @@ def rehearse() -> None:
     """Run the usual path once. In the template this fills caches; in a spare it copies the pages
     that a first run would otherwise have to wait for."""
     channel, other_end = _native.Channel.rehearsal("0")
-    _serve_run(channel, Runner(), 1024)
+    _serve_run(channel, Runner(os.devnull), 1024)
     os.close(other_end)
 
 
@@ -127,7 +130,7 @@ def serve(cell: _native.Cell, readable: list[str]) -> NoReturn:
     _make_own(folder)
     loop.install()
     streams.install()
-    runner = Runner()
+    runner = Runner(f"{folder}/work")
     sys.modules["__main__"] = runner.module
     signal.signal(_native.INTERRUPT_SIGNAL, runner.interrupt)
     os.register_at_fork(after_in_child=lambda: setattr(runner, "forked", True))
@@ -138,6 +141,7 @@ def serve(cell: _native.Cell, readable: list[str]) -> NoReturn:
     rehearse()
     signatures, mounts, has_network, limit = channel.open()
     paths.add_mounts(mounts)
+    listings.configure(f"{folder}/work", (name for name, _ in mounts))
     if has_network:
         runner.variables["fetch"] = network.fetch
     runner.variables.update(tools.define(signatures))
@@ -155,7 +159,12 @@ def _serve_run(channel: _native.Channel, runner: Runner, limit: int) -> None:
         # A script that closes them would otherwise silence the rest of its session.
         with suppress(OSError):
             _open_streams()
+    streams.forget_warnings()
+    runner.place.begin_run(after_failure)
+    runner.handles.begin_run(after_failure)
     result = runner.run(code, inputs.value, limit)
+    runner.place.end_run(failed=isinstance(result, tuple))
+    runner.handles.end_run()
     tools.end_run(runner.variables)
     if isinstance(result, tuple):
         channel.fail(result)

@@ -9,11 +9,14 @@ import os
 import select
 import stat
 import sys
+import time
 from contextlib import suppress
 from typing import NamedTuple
 
 # No cell has a descriptor this high.
-_DESCRIPTORS = 1000
+_DESCRIPTORS = frozenset(range(1000))
+# File times advance in ticks. Two changes closer than this may leave the same time behind.
+_CLOCK_TICK = 0.02
 _CUT_OFF = (
     "A file that was left open has been removed or put back as it was, so writing to it no longer"
     " works. Open it again if you need it."
@@ -31,16 +34,16 @@ class Handles:
 
     def __init__(self, out: str) -> None:
         self._out = out
+        self._empty_since = 0.0
         self._found: dict[int, _Handle] = {}
         self._left: dict[int, _Handle] = {}
-        self._failed = False
 
-    def begin_run(self) -> None:
+    def begin_run(self, after_failure: bool) -> None:
         found, self._found = self._found, {}
         cut_off = False
         for descriptor, left in self._left.items():
             with suppress(OSError):
-                if not self._follow(descriptor, found.get(descriptor), left):
+                if after_failure and not self._follow(descriptor, found.get(descriptor), left):
                     _cut_off(descriptor)
                     cut_off = True
                 elif handle := _inspect(descriptor):
@@ -49,8 +52,8 @@ class Handles:
             with suppress(Exception):
                 print(_CUT_OFF, file=sys.stderr)
 
-    def end_run(self, failed: bool) -> None:
-        self._left, self._failed = {}, failed
+    def end_run(self) -> None:
+        self._left = {}
         if self._found or self._has_files():
             for descriptor in _open_descriptors():
                 with suppress(OSError):
@@ -59,10 +62,17 @@ class Handles:
 
     def _has_files(self) -> bool:
         try:
+            # Most runs end here, and a listing would take several times as long.
+            if (changed := os.stat(self._out).st_ctime) == self._empty_since:
+                return False
+            settled = changed + _CLOCK_TICK < time.time()
             with os.scandir(self._out) as entries:
-                return next(entries, None) is not None
+                if next(entries, None):
+                    return True
+            self._empty_since = changed if settled else 0.0
         except OSError:
-            return False
+            pass
+        return False
 
     def _follow(self, descriptor: int, found: _Handle | None, left: _Handle) -> bool:
         """Moves the descriptor back if its file was put back. False if it is of no more use."""
@@ -71,17 +81,17 @@ class Handles:
             return True
         if found and not os.path.samestat(now, found.status):
             found = None
-        write_only = left.flags & os.O_ACCMODE == os.O_WRONLY
         if not now.st_nlink:
-            # A file that an accepted run deleted may still serve as scratch space.
-            deleted = found and found.status.st_nlink and (self._failed or write_only)
-            return not (left.status.st_nlink or deleted)
+            # One that had no name anyway is a temporary file.
+            return not (left.status.st_nlink or (found and found.status.st_nlink))
         # If the offset has moved, it is a thread of the script's that changed the size.
         moved = os.lseek(descriptor, 0, os.SEEK_CUR) != left.offset
         if moved or now.st_size == left.status.st_size:
             return True
         if found:
             os.lseek(descriptor, found.offset, os.SEEK_SET)
+        # Of the files that the failed run opened, only those with no use for an offset can go on.
+        write_only = left.flags & os.O_ACCMODE == os.O_WRONLY
         return bool(found or left.flags & os.O_APPEND or not (write_only or left.offset))
 
 
@@ -105,17 +115,18 @@ def _cut_off(descriptor: int) -> None:
     os.close(nothing)
 
 
-def _open_descriptors() -> list[int]:
-    """A cell has no procfs to list them."""
-    closed = set()
-    with suppress(OSError):
-        closed = {number for number, events in _poller().poll(0) if events & select.POLLNVAL}
-    return [number for number in range(_DESCRIPTORS) if number not in closed]
+def _open_descriptors() -> frozenset[int]:
+    """A cell has no procfs to list them. Asked for no event, `poll` reports only the dead ones."""
+    try:
+        return _DESCRIPTORS.difference(dict(_poller().poll(0)))
+    except OSError:
+        # The script has lowered its limit.
+        return _DESCRIPTORS
 
 
 @functools.cache
 def _poller() -> "select.poll":
     poller = select.poll()
-    for number in range(_DESCRIPTORS):
+    for number in _DESCRIPTORS:
         poller.register(number, 0)
     return poller

@@ -62,27 +62,27 @@ class _Scandir(_Redirected):
 
     def __call__(self, path: Any = None) -> Any:
         entries = super().__call__(path)
-        return entries if _translate(path) is path else _Entries(entries, os.fspath(path))
+        return entries if _translate(path) is path else Entries(entries, os.fspath(path))
 
 
-class _Entries:
+class Entries:
     def __init__(self, entries: Any, folder: Any) -> None:
         self._entries, self._folder, self.close = entries, folder, entries.close
 
-    def __iter__(self) -> "_Entries":
+    def __iter__(self) -> "Entries":
         return self
 
-    def __next__(self) -> "_Entry":
-        return _Entry(next(self._entries), self._folder)
+    def __next__(self) -> "Entry":
+        return Entry(next(self._entries), self._folder)
 
-    def __enter__(self) -> "_Entries":
+    def __enter__(self) -> "Entries":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
 
-class _Entry:
+class Entry:
     def __init__(self, entry: Any, folder: Any) -> None:
         self._entry, self.path = entry, os.path.join(folder, entry.name)
 

@@ -3,7 +3,9 @@
 import builtins
 import functools
 import io
+import os
 import sys
+import warnings
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -49,16 +51,40 @@ def install() -> None:
     function = _Open(io.open)
     for module in (builtins, io, sys.modules["_io"]):
         vars(module)["open"] = function
+    vars(warnings)["formatwarning"] = functools.partial(_format_warning, warnings.formatwarning)
+
+
+def _format_warning(
+    original: Callable[..., str],
+    message: Any,
+    category: type,
+    filename: str,
+    *rest: Any,
+    **more: Any,
+) -> str:
+    """A coroutine in a last value is dropped by our code, whose lines mean nothing to a script."""
+    if str(filename).startswith(os.path.dirname(os.path.dirname(__file__)) + "/"):
+        return f"{category.__name__}: {message}\n"
+    return original(message, category, filename, *rest, **more)
+
+
+def forget_warnings() -> None:
+    """Python shows a warning once for each line number, which every run's script shares."""
+    # This outdates each `__warningregistry__`, also those of the modules that a script calls.
+    warnings._filters_mutated()  # type: ignore[attr-defined]
 
 
 def flush_files() -> None:
     """CPython flushes the files left open as it exits, which a cell does not do after a run."""
+    failure = None
     for reference in tuple(_files):
         try:
             with suppress(ValueError):  # It is closed.
                 if (file := reference()) is not None:
                     file.flush()
-        except OSError:
+        except OSError as error:
             # Otherwise it would fail every later run too.
             _files.discard(reference)
-            raise
+            failure = failure or error
+    if failure:
+        raise failure

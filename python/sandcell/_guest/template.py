@@ -8,7 +8,7 @@ import sys
 from typing import NoReturn
 
 from .. import _native, _values
-from . import paths
+from . import listings, paths
 
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", "lib-dynload")
 
@@ -18,6 +18,7 @@ def main(template: _native.Template, preload: list[str]) -> NoReturn:
         if template.isolation() == "landlock":
             # First, so that no module binds the originals.
             paths.install()
+        listings.install()
         from . import cell, figures, network, processes
 
         _native.install_codec(_values.lower, _values.lower_final, _values.lift)

@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{self, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
+use rustix::path::Arg;
 use sandcell_confine::OUT;
 use sandcell_confine::tree::{self, Entry};
 
@@ -33,6 +34,7 @@ enum Item {
 struct Stamp {
     inode: u64,
     size: u64,
+    modified: (i64, u32),
     /// The time of the last change, which unlike the time of modification cannot be set back.
     changed: Duration,
 }
@@ -48,7 +50,8 @@ pub(crate) struct Changes {
 impl Stamp {
     fn of(stat: &Stat) -> Self {
         let changed = Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32);
-        Self { inode: stat.st_ino, size: stat.st_size as u64, changed }
+        let modified = (stat.st_mtime, stat.st_mtime_nsec as u32);
+        Self { inode: stat.st_ino, size: stat.st_size as u64, modified, changed }
     }
 }
 
@@ -86,6 +89,7 @@ impl Ledger {
                 count(stamp.size)?;
             }
             let item = match (self.unchanged(entry, began)?, entry.kind()) {
+                (Some(Item::File(file, _)), _) => Item::File(file.clone(), stamp),
                 (Some(item), _) => item.clone(),
                 (None, FileType::Directory) => Item::Folder,
                 (None, FileType::RegularFile) => {
@@ -111,7 +115,16 @@ impl Ledger {
                 missing.remove(entry.path);
                 Ok(())
             }
-            None => tree::remove(entry.parent, entry.name),
+            None => {
+                if let Some(Item::File(_, stamp)) = self.0.get(entry.path)
+                    && entry.kind() == FileType::RegularFile
+                    && let Some(kept) = reopen(entry.parent, entry.name, stamp)
+                {
+                    // Cut now, since the other files may need the room.
+                    return kept.set_len(stamp.size);
+                }
+                tree::remove(entry.parent, entry.name)
+            }
         });
         if pruned.is_err() {
             tree::remove(work, OUT)?;
@@ -124,9 +137,12 @@ impl Ledger {
             let parent = descend(&out, path.parent().unwrap_or(Path::new("")))?;
             match item {
                 Item::Folder => fs::mkdirat(parent, name, Mode::from_raw_mode(0o755))?,
-                Item::File(file, _) => {
+                Item::File(file, stamp) => {
                     let how = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-                    let target = fs::openat(parent, name, how, Mode::from_raw_mode(0o644))?.into();
+                    let target = match reopen(&parent, name, &stamp) {
+                        Some(kept) => kept,
+                        None => fs::openat(parent, name, how, Mode::from_raw_mode(0o644))?.into(),
+                    };
                     file.0.copy_to(&target)?;
                     self.0.insert(path, Item::File(file, Stamp::of(&fs::fstat(&target)?)));
                 }
@@ -143,8 +159,13 @@ impl Ledger {
         let same = match item {
             Item::Folder => entry.kind() == FileType::Directory,
             Item::Special(stamp) => *stamp == now,
-            Item::File(_, stamp) if *stamp != now => false,
-            Item::File(..) if SystemTime::UNIX_EPOCH + now.changed + CLOCK_TICK < began => true,
+            Item::File(_, stamp) if *stamp != Stamp { changed: stamp.changed, ..now } => false,
+            // A write through a mapping may move no time, so the cell moves `changed` in its place.
+            Item::File(_, stamp)
+                if *stamp == now && SystemTime::UNIX_EPOCH + now.changed + CLOCK_TICK < began =>
+            {
+                true
+            }
             Item::File(file, _) => {
                 open_regular(entry)?.map_or(Ok(false), |it| file.0.matches(&it))?
             }
@@ -169,6 +190,16 @@ fn open_out(work: BorrowedFd<'_>) -> io::Result<OwnedFd> {
 fn open_regular(entry: &Entry<'_>) -> io::Result<Option<std::fs::File>> {
     let file = tree::unless_moved(tree::open_file(entry.parent, entry.name))?;
     Ok(file.map(std::fs::File::from).filter(|file| file.metadata().is_ok_and(|it| it.is_file())))
+}
+
+/// Opens the very file that `stamp` describes for writing, unless it has another name too.
+/// Restoring it in place keeps the script's open files and mappings attached to it.
+fn reopen(parent: impl AsFd, name: impl Arg, stamp: &Stamp) -> Option<std::fs::File> {
+    let how = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = fs::openat(parent, name, how, Mode::empty()).ok()?;
+    let stat = fs::fstat(&file).ok()?;
+    let regular = FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile;
+    (regular && stat.st_ino == stamp.inode && stat.st_nlink == 1).then(|| file.into())
 }
 
 fn descend(start: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
