@@ -1,7 +1,9 @@
 """A store among processes that race, fork, run out of disk and are killed."""
 
 import contextlib
+import os
 import random
+import sqlite3
 import subprocess
 import sys
 import time
@@ -11,7 +13,7 @@ import pytest
 import store_host
 from store_host import pay
 
-from sandcell import Store
+from sandcell import Pool, Store
 
 
 @pytest.fixture
@@ -134,4 +136,35 @@ def test_a_full_disk_stops_the_call_and_the_approval(host, path):
 def test_a_forked_child_keeps_writing_after_its_parent_has_closed_it(host, path):
     ids = stage(path, "pay(1); pay(2)")
     assert output(host("fork", *ids)) == []
-    assert [Store(path).approve(id, by="finance", tools=[pay]).status for id in ids] == ["rejected"] * 2
+    assert [Store(path).approve(id, by="finance", tools=[pay]).status for id in ids] == [
+        "rejected"
+    ] * 2
+
+
+def runs_seen_elsewhere(path):
+    code = "import sandcell, sys; print(len(sandcell.Store(sys.argv[1]).runs()))"
+    return int(subprocess.check_output([sys.executable, "-c", code, path]))
+
+
+@pytest.mark.parametrize("before", ["nothing", "another handle closes", "a fork"])
+def test_a_host_that_reads_its_store_with_sqlite3_loses_no_later_run(path, before):
+    with Pool(store=path) as pool, pool.session() as session:
+        if before == "another handle closes":
+            Store(path)
+        elif before == "a fork":
+            # With a `preexec_fn`, it is a real fork.
+            subprocess.run(["true"], preexec_fn=os.getpid, check=True)
+        session.run("1")
+        with contextlib.closing(sqlite3.connect(path)) as connection:
+            assert connection.execute("SELECT count(*) FROM runs").fetchone() == (1,)
+        assert runs_seen_elsewhere(path) == 1
+        session.run("2")
+        assert runs_seen_elsewhere(path) == 2
+
+
+def test_the_last_handle_folds_the_log_into_the_file(path):
+    first, second = Store(path), Store(path)
+    del first
+    assert os.path.exists(f"{path}-wal")
+    del second
+    assert not os.path.exists(f"{path}-wal")

@@ -13,6 +13,7 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use crate::error::{Error, Fault};
 use crate::fork::{self, Slot, lock};
 use crate::locks::{Locks, create_private_folder, sibling};
+use crate::pin::Pin;
 use crate::schema;
 
 /// How long to wait for another process's transaction.
@@ -29,6 +30,7 @@ pub(crate) enum Survives {
 pub(crate) struct Database {
     path: PathBuf,
     slot: Arc<Slot>,
+    pin: Option<Pin>,
     /// The process whose memory holds it, if it has no file.
     home: Option<u32>,
 }
@@ -36,8 +38,10 @@ pub(crate) struct Database {
 impl Database {
     pub(crate) fn open(path: &Path) -> Result<(Self, Locks), Error> {
         let postponed = fork::postpone();
+        let slot = Arc::new(Mutex::new(None));
         let open = || -> Result<_, Fault> {
             let path = create(path)?;
+            let pin = Pin::new(&path, Arc::clone(&slot))?;
             let (mut connection, locks) = (connect(&path)?, Locks::beside(&path));
             let mode: String = connection.pragma_query_value(None, "journal_mode", |r| r.get(0))?;
             if mode != "wal" || schema::version(&connection, &path)? < schema::VERSION {
@@ -46,13 +50,14 @@ impl Database {
                 connection.pragma_update(None, "journal_mode", "wal")?;
                 schema::migrate(&mut connection)?;
             }
-            Ok((path, connection, locks))
+            pin.hold(&path);
+            *lock(&slot) = Some(connection);
+            Ok((path, pin, locks))
         };
-        let (path, connection, locks) = open().map_err(|fault| fault.at(path))?;
-        let slot = Arc::new(Mutex::new(Some(connection)));
+        let (path, pin, locks) = open().map_err(|fault| fault.at(path))?;
         fork::register(&slot);
         drop(postponed);
-        Ok((Self { path, slot, home: None }, locks))
+        Ok((Self { path, slot, pin: Some(pin), home: None }, locks))
     }
 
     pub(crate) fn in_memory() -> Result<Self, Error> {
@@ -64,7 +69,7 @@ impl Database {
             Ok(Arc::new(Mutex::new(Some(connection))))
         };
         let slot = open().map_err(|fault| fault.at(&path))?;
-        Ok(Self { path, slot, home: Some(std::process::id()) })
+        Ok(Self { path, slot, pin: None, home: Some(std::process::id()) })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -127,7 +132,13 @@ impl Database {
             let _postponed = fork::postpone();
             match &mut *lock(&self.slot) {
                 Some(connection) => work(connection),
-                empty => work(empty.insert(connect(&self.path)?)),
+                empty => {
+                    let connection = empty.insert(connect(&self.path)?);
+                    if let Some(pin) = &self.pin {
+                        pin.hold(&self.path);
+                    }
+                    work(connection)
+                }
             }
         };
         attempt().map_err(|fault| fault.at(&self.path))
@@ -137,6 +148,7 @@ impl Database {
 impl Drop for Database {
     fn drop(&mut self) {
         let _postponed = fork::postpone();
+        self.pin.take();
         lock(&self.slot).take();
     }
 }

@@ -9,6 +9,7 @@ mod error;
 mod fork;
 mod locks;
 mod payload;
+mod pin;
 mod proposals;
 mod record;
 mod recording;
