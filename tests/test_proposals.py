@@ -15,7 +15,7 @@ from decimal import Decimal
 from typing import Annotated, Literal, TypedDict
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field, create_model
+from pydantic import AfterValidator, BaseModel, Field, create_model, field_serializer
 
 import sandcell
 from sandcell import Policy, Store, UsageError
@@ -122,7 +122,11 @@ def test_an_interrupted_tool_is_unknown_and_not_retried(stage, interruption, is_
     proposal = stage(act_async if is_async else act)
     with pytest.raises(interruption):
         proposal.approve(by="finance")
-    assert (proposal.status, proposal.approve(by="finance").status, ran) == ("unknown", "unknown", [1])
+    assert (proposal.status, proposal.approve(by="finance").status, ran) == (
+        "unknown",
+        "unknown",
+        [1],
+    )
 
 
 @pytest.mark.parametrize("by", ["", "  ", None, 7])
@@ -353,12 +357,13 @@ def test_the_fingerprint_follows_types_at_any_depth():
     assert len(set(prints)) == len(prints)
 
 
-def test_the_fingerprint_ignores_words_modules_and_secrets():
+def test_the_fingerprint_ignores_words_modules_and_connections():
     def model(words):
         return create_model("M", __doc__=words, __module__=words, a=(int, Field(description=words)))
 
     assert taking(model("json")) == taking(model("os"))
-    assert taking(str, "old key") == taking(str, "new key")
+    assert taking(object, object()) == taking(object, object())
+    assert taking(object, {"a": 1, "b": 2}) == taking(object, {"b": 2, "a": 1})
     assert taking(int | str) == taking(str | int)
 
 
@@ -370,3 +375,52 @@ def test_the_fingerprint_is_the_same_in_every_process_and_release():
     here = taking(dict[Currency, Line | Tree], None)
     assert here == there.strip()
     assert here == "ee95186ff904e41751e76ea7300da9c8f7ed1a6018040003f91e818bb8d97118"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("JPY", "USD"),
+        (b"a", b"b"),
+        (date(2026, 1, 1), date(2026, 1, 2)),
+        ({"to": ["a"]}, {"to": ["b"]}),
+        (Line(sku="a", price=1), Line(sku="b", price=1)),
+    ],
+)
+def test_a_changed_default_makes_a_proposal_stale(recording, store, old, new):
+    def paying(default):
+        return lambda amount, how=default: amount
+
+    for default, status in ((old, "applied"), (new, "stale")):
+        proposal = stage_in(recording, paying(old), "act(5)")
+        assert proposal.arguments == {"amount": 5}
+        assert store.approve(proposal.id, by="a", tools={"act": paying(default)}).status == status
+
+
+def test_a_model_cannot_hide_from_the_person_what_the_script_passed(stage):
+    class Payment(BaseModel):
+        account: str = Field(exclude=True)
+        payee: str
+        key: str = Field("the host's secret", exclude=True)
+
+        @field_serializer("payee")
+        def mask(self, payee):
+            return "***"
+
+    def act(payments: list[Payment]):
+        return payments[0].account, payments[0].payee
+
+    proposal = stage(act, "act([{'account': 'other', 'payee': 'Eve'}])")
+    assert proposal.arguments == {"payments": [{"account": "other", "payee": "Eve"}]}
+    assert proposal.approve(by="finance").value == ("other", "Eve")
+
+
+def test_a_model_with_aliases_can_be_passed_back_as_it_came(bare):
+    class Mail(BaseModel):
+        sender: str = Field(alias="from")
+
+    def take(mail: Mail):
+        return mail.sender
+
+    with bare.session(tools={"get": lambda: Mail(**{"from": "a"}), "take": take}) as session:
+        assert session.run("take(get()), take({'from': 'b'})").value == ("a", "b")

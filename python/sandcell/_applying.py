@@ -21,7 +21,7 @@ def apply(proposal: Proposal, store: _native.Store, by: str) -> Proposal:
         with _applying(proposal, store, claim):
             value, error = _attempt(call)
             if _is_awaitable(value):
-                value, error = _wait(value)
+                value, error = _threads.wait_for(_attempt_async(value))
             _raise_interruption(error)
         _finish(proposal, claim, value, error)
     return proposal._refresh(store)
@@ -93,22 +93,6 @@ async def _attempt_async(awaitable: Awaitable[Any]) -> _Ending:
         return await awaitable, None
     except (Exception, SystemExit, KeyboardInterrupt) as error:
         return None, error
-
-
-def _wait(awaitable: Awaitable[Any]) -> _Ending:
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    loop, attempt = _threads.background_loop(), _attempt_async(awaitable)
-    if asyncio._get_running_loop() is loop:
-        # An async tool is approving, and the loop cannot turn while it waits.
-        with ThreadPoolExecutor(1) as worker:
-            return worker.submit(contextvars.copy_context().run, asyncio.run, attempt).result()
-    future = asyncio.run_coroutine_threadsafe(attempt, loop)
-    try:
-        return future.result()
-    finally:
-        future.cancel()
 
 
 def _is_awaitable(value: object) -> bool:

@@ -28,7 +28,7 @@ class Dispatcher:
     ) -> None:
         """`loop` is the caller's own, or `None` in a blocking session."""
         self._tools, self._approver, self._loop = tools, approver, loop
-        self._blocking = loop is None
+        self._blocking, self._depth = loop is None, _threads.depth()
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._questions: dict[int, Future[object]] = {}
         self._closed = False
@@ -75,7 +75,7 @@ class Dispatcher:
         try:
             answer: Any = self._approver(PendingCall(tool.name, copy.deepcopy(freeze(tool, bound))))
             if is_awaitable(answer):
-                loop = self._loop = self._loop or _threads.background_loop()
+                loop = self._loop = self._loop or _threads.background_loop(self._depth)
                 question = asyncio.run_coroutine_threadsafe(awaited(answer), loop)
                 self._questions[call.id] = question
                 if self._closed:
@@ -115,7 +115,7 @@ class Dispatcher:
             task.cancel()
 
     def _post(self, action: Callable[..., object], *args: object) -> None:
-        self._loop = self._loop or _threads.background_loop()
+        self._loop = self._loop or _threads.background_loop(self._depth)
         self._loop.call_soon_threadsafe(action, *args)
 
     def _serve(
@@ -177,9 +177,11 @@ def _invoke(tool: Tool, call: _native.Call) -> Any:
 
 def _authorize(tool: Tool, call: _native.Call) -> tuple["BoundArguments", bool]:
     """The arguments of a call that may go on, and whether a person must be asked first."""
+    from sandcell._exposed import exposed
+
     bound = _bind(tool, call)
     try:
-        ruling = call.authorize(freeze(tool, bound), fingerprint(tool))
+        ruling = call.authorize(exposed(freeze(tool, bound)), fingerprint(tool))
     except (TypeError, ValueError) as error:
         why = f"{tool.name}() has a rule, which needs arguments that are plain data: {error}"
         call.refuse("TypeError", _text(why))

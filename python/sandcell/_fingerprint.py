@@ -13,13 +13,18 @@ import types
 import typing
 import weakref
 from collections.abc import Iterable
+from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
+from uuid import UUID
 
+from sandcell._exposed import exposed
 from sandcell._parameters import Parameters
 
 _REQUIRED = inspect.Parameter.empty
+_SCALARS = (str, bytes, int, float, Decimal, Enum, date, time, timedelta)
 _BOUNDS = (
     *("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length"),
     *("pattern", "strict", "max_digits", "decimal_places", "allow_inf_nan"),
@@ -41,13 +46,34 @@ def of(parameters: Parameters) -> str:
 def _field(name: str, annotation: Any, default: Any, within: tuple[object, ...]) -> object:
     if type(default).__name__ == "FieldInfo":
         default = _REQUIRED if default.is_required() else default.default
-    # Other text may be a secret, or differ from one process to the next.
     plain = default is None or isinstance(default, int | float | Decimal | Enum)
     if plain or (isinstance(default, str) and default in _choices(annotation)):
         shown = _constant(default)
     else:
-        shown = "required" if default is _REQUIRED else "optional"
+        shown = "required" if default is _REQUIRED else _digest(default)
     return [name, _type(annotation, within), shown]
+
+
+def _digest(default: object) -> str:
+    """A hash, since the default may be a secret. One that is not plain data cannot be compared."""
+    try:
+        return hashlib.sha256(json.dumps(_data(exposed(default))).encode()).hexdigest()
+    except Exception:
+        return "optional"
+
+
+def _data(value: object) -> object:
+    if isinstance(value, dict):
+        return ["dict", sorted(map(_data, value.items()), key=json.dumps)]
+    if isinstance(value, set | frozenset):
+        return ["set", sorted(map(_data, value), key=json.dumps)]
+    if isinstance(value, list | tuple):
+        return ["list", [_data(it) for it in value]]
+    if isinstance(value, PurePath | UUID | bytearray):
+        return ascii(str(value))
+    if value is None or isinstance(value, _SCALARS):
+        return _constant(value)
+    raise TypeError("not plain data")
 
 
 def _choices(annotation: Any) -> list[object]:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, cast
 
 from sandcell import _fingerprint, _native
+from sandcell._exposed import exposed
 from sandcell._parameters import Arguments
 from sandcell._tools import Tool, unpack_arguments
 
@@ -46,7 +47,7 @@ def thaw(tool: Tool, record: dict[str, Any]) -> Callable[[], Any]:
     for source in (as_seen, lambda: unpack_arguments(_decode(record["sent"]))):
         with suppress(Exception):
             bound = tool.parameters.bind(*source())
-            if _canonical(_decode(_encode(freeze(bound)))) == _canonical(
+            if _canonical(_decode(_encode(exposed(freeze(bound))))) == _canonical(
                 _decode(record["arguments"])
             ):
                 return partial(tool.function, *bound.args, **bound.kwargs)

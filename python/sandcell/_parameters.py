@@ -176,7 +176,8 @@ def _validator(annotation: Any) -> _Check:
         return _validator(annotation)
     finally:
         switches["_SUPPORTS_TYPEDDICT"] = before
-    return adapter.validator.validate_python
+    # A model reaches the script by its fields' names, and must be able to come back so.
+    return functools.partial(adapter.validator.validate_python, by_name=True)
 
 
 def _faults(name: str, error: Any) -> list[str]:

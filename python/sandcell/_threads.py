@@ -19,10 +19,11 @@ class _Threads:
         self.jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self.idle = threading.Semaphore(0)
         self.lock = threading.Lock()
-        self.loop: asyncio.AbstractEventLoop | None = None
+        self.loops: dict[int, asyncio.AbstractEventLoop] = {}
 
 
 _threads = _Threads()
+_this_thread = threading.local()
 os.register_at_fork(after_in_child=lambda: globals().update(_threads=_Threads()))
 
 
@@ -84,13 +85,29 @@ def wait_for(awaitable: Awaitable[_T]) -> _T:
         future.cancel()
 
 
-def background_loop() -> "asyncio.AbstractEventLoop":
+def depth() -> int:
+    """Which background loop this thread can wait for. It is 0 unless the thread runs one itself."""
+    return getattr(_this_thread, "depth", 0)
+
+
+def background_loop(level: int | None = None) -> "asyncio.AbstractEventLoop":
     """The one loop on which blocking sessions run `async def` tools, so that a client which a
-    tool keeps between calls stays on the loop that it was made on."""
+    tool keeps between calls stays on the loop that it was made on. Such a tool that
+    blocks on a session of its own stops that loop, so that session gets the next `level`."""
     import asyncio
 
+    level = depth() if level is None else level
     with _threads.lock:
-        if _threads.loop is None:
-            _threads.loop = loop = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name="sandcell-loop", daemon=True).start()
-        return _threads.loop
+        if level not in _threads.loops:
+            loop = asyncio.new_event_loop()
+            turn = threading.Thread(
+                target=_turn, args=(loop, level), name="sandcell-loop", daemon=True
+            )
+            turn.start()
+            _threads.loops[level] = loop
+        return _threads.loops[level]
+
+
+def _turn(loop: "asyncio.AbstractEventLoop", level: int) -> None:
+    _this_thread.depth = level + 1
+    loop.run_forever()
