@@ -2,6 +2,8 @@
 
 import asyncio
 import contextvars
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -166,3 +168,33 @@ async def test_cancelling_during_a_check_releases_nothing(async_pool):
         with pytest.raises(asyncio.CancelledError):
             await task
         assert (await session.run("import os; os.listdir('out')")).value == []
+
+
+class Problems(Exception):
+    def __len__(self):
+        return 0
+
+
+class FalsyCheck(list):
+    def __call__(self, result):
+        raise Problems("no report")
+
+
+async def test_a_falsy_check_is_run_and_its_falsy_exception_rejects():
+    with pytest.raises(sandcell.Rejected, match="no report"):
+        sandcell.run("1", verify=FalsyCheck())
+    async with sandcell.AsyncPool() as pool, pool.session() as session:
+        with pytest.raises(sandcell.Rejected, match="no report"):
+            await session.run("1", verify=FalsyCheck())
+
+
+def test_an_async_tool_can_block_on_a_session_with_async_tools_and_checks():
+    # In a process of its own, since a deadlock would stop the loop for every later test.
+    code = """
+import sandcell
+async def accept(result): return True
+async def ping(): return 7
+async def inner(): return sandcell.run("await ping()", tools=[ping], verify=accept).value
+print(sandcell.run("await inner(), await ping()", tools=[inner, ping]).value)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], timeout=60) == b"(7, 7)\n"

@@ -33,7 +33,7 @@ class AsyncPool:
     def __init__(
         self,
         *,
-        preload: Iterable[str] = (),
+        preload: Iterable[str] | None = (),
         python: StrPath | None = None,
         isolation: Isolation = "auto",
         store: "Store | StrPath | None" = None,
@@ -136,7 +136,7 @@ class AsyncSession(BaseSession):
         raise_on_error: bool = True,
     ) -> Result:
         """As `Session.run`. Cancelling it stops the script. `on_output` may be `async def`."""
-        self._check_run(verify, reply)
+        self._check_run(verify, reply, on_output)
         own = gather_tools(tools, self._style)
         available = self._tools + own
         async with self._turn:
@@ -149,10 +149,10 @@ class AsyncSession(BaseSession):
             token = enclosing_runs.set((*enclosing_runs.get(), dispatcher))
             try:
                 await self._converse(listener, dispatcher, on_output)
-                outcome, cause = None if verify else engine.finish_quickly(reply), None
+                outcome, cause = engine.finish_quickly(reply) if verify is None else None, None
                 if outcome is None:
                     objected = None
-                    if verify:
+                    if verify is not None:
                         candidate = Result(await self._on_thread(engine.examine), available, True)
                         dispatcher.close()
                         objected, cause = await _verify(verify, candidate)
@@ -180,7 +180,7 @@ class AsyncSession(BaseSession):
                 dispatcher.start(event)
             elif isinstance(event, int):
                 dispatcher.cancel(event)
-            elif on_output and inspect.isawaitable(pending := on_output(*event)):
+            elif on_output is not None and inspect.isawaitable(pending := on_output(*event)):
                 await pending
             if (handled := handled + 1) % _TURN == 0:
                 await asyncio.sleep(0)
@@ -209,7 +209,7 @@ class AsyncSession(BaseSession):
 
 async def _verify(verify: Verify, candidate: Result) -> tuple[str | None, Exception | None]:
     """The check's objection, and the exception behind it. A blocking check gets a thread."""
-    if candidate.error:
+    if candidate.error is not None:
         return None, None
 
     def call() -> tuple[Any, Exception | None]:
@@ -225,7 +225,7 @@ async def _verify(verify: Verify, candidate: Result) -> tuple[str | None, Except
             answer = await answer
         except Exception as error:
             cause = error
-    return (words(cause), cause) if cause else (objection(answer), None)
+    return (objection(answer), None) if cause is None else (words(cause), cause)
 
 
 class _Listener:

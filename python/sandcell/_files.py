@@ -30,7 +30,7 @@ class File:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it to `path`, where a reader sees the old file or the whole new one."""
-        self._file.save(os.fspath(path))
+        self._file.save(os.path.expanduser(path))
 
     def __repr__(self) -> str:
         return f"<File {self.name!r}, {self.size} bytes>"

@@ -211,7 +211,7 @@ class Policy(_Value):
     @classmethod
     def load(cls, path: StrPath) -> Self:
         """Read a TOML file. Relative mounts are relative to the file's folder."""
-        return cls._wrap(native.Policy.load(_path(path, "a policy file")))
+        return cls._wrap(native.Policy.load(os.path.expanduser(_path(path, "a policy file"))))
 
     def narrow(
         self,

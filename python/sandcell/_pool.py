@@ -39,13 +39,15 @@ class Recipe:
 
     def __init__(
         self,
-        preload: Iterable[str],
+        preload: Iterable[str] | None,
         python: StrPath | None,
         isolation: Isolation,
         store: "Store | StrPath | None",
     ) -> None:
-        self._preload = [] if isinstance(preload, str) else list(preload)
-        if isinstance(preload, str) or not all(isinstance(it, str) for it in self._preload):
+        names = () if preload is None else preload
+        listed = isinstance(names, Iterable) and not isinstance(names, str)
+        self._preload = list(names) if listed else []
+        if not listed or not all(isinstance(it, str) for it in self._preload):
             raise UsageError(f"preload must be a list of module names, not {preload!r}")
         self._python, self._isolation = os.fspath(python or sys.executable), str(isolation)
         self.store: _native.Store | None = None
@@ -76,7 +78,7 @@ class Pool:
     def __init__(
         self,
         *,
-        preload: Iterable[str] = (),
+        preload: Iterable[str] | None = (),
         python: StrPath | None = None,
         isolation: Isolation = "auto",
         store: "Store | StrPath | None" = None,

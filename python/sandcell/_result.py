@@ -125,7 +125,7 @@ class Result:
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write `files` beneath `folder`, each atomically, and return their paths."""
-        paths = [Path(folder, name) for name in self.files]
+        paths = [Path(os.path.expanduser(folder), name) for name in self.files]
         for path, file in zip(paths, self.files.values(), strict=True):
             file.save(path)
         return paths

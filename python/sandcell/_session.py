@@ -4,7 +4,7 @@ import keyword
 import threading
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, cast
 
 from sandcell import _native
 from sandcell._dispatch import Dispatcher
@@ -46,17 +46,21 @@ class BaseSession:
         self._approver, self._rollback = approver, rollback
         self._style = check_style(tool_style)
         self._tools = gather_tools(tools, tool_style)
-        self._policy, self._budget = policy or _DEFAULT_POLICY, budget
+        self._policy, self._budget = _DEFAULT_POLICY if policy is None else policy, budget
         self._running: Dispatcher | None = None
 
     def _make_engine(self, pool: _native.Pool, store: _native.Store | None) -> _native.Engine:
-        budget = self._budget._native if self._budget else None
+        budget = None if self._budget is None else self._budget._native
         attended, specs = self._approver is not None, [tool.spec for tool in self._tools]
         return _native.Engine(
             pool, self._policy._native, budget, self._rollback, attended, store, specs
         )
 
-    def _check_run(self, verify: Verify | None, reply: str | None) -> None:
+    def _check_run(
+        self, verify: Verify | None, reply: str | None, on_output: OnOutput | None
+    ) -> None:
+        if not (on_output is None or callable(on_output)):
+            raise UsageError(f"on_output must be a function of (stream, text), not {on_output!r}")
         if not (verify is None or callable(verify)):
             raise UsageError(f"verify must be a function that takes a result, not {verify!r}")
         if not (reply is None or isinstance(reply, str)):
@@ -92,7 +96,7 @@ class BaseSession:
 
 
 def conclude(result: Result, cause: Exception | None, raise_on_error: bool) -> Result:
-    if result.error:
+    if result.error is not None:
         result.error.__cause__ = cause
         if raise_on_error:
             raise result.error
@@ -101,7 +105,7 @@ def conclude(result: Result, cause: Exception | None, raise_on_error: bool) -> R
 
 def _verify(verify: Verify, candidate: Result) -> tuple[str | None, Exception | None]:
     """The check's objection, and the exception behind it."""
-    if candidate.error:
+    if candidate.error is not None:
         return None, None
     try:
         answer: Any = verify(candidate)
@@ -141,7 +145,7 @@ class Session(BaseSession):
         If the script succeeds, `verify(result)` sees its files and proposals. They and `reply` are
         released if it returns `None` or `True`, and discarded if it raises or returns `False`.
         """
-        self._check_run(verify, reply)
+        self._check_run(verify, reply, on_output)
         engine, own = self._engine, gather_tools(tools, self._style)
         available = self._tools + own
         with self._turn:
@@ -155,12 +159,12 @@ class Session(BaseSession):
                         dispatcher.start(event)
                     elif isinstance(event, int):
                         dispatcher.cancel(event)
-                    elif on_output and isinstance(pending := on_output(*event), Awaitable):
-                        wait_for(pending)
-                outcome, cause = None if verify else engine.finish_quickly(reply), None
+                    elif on_output is not None and is_awaitable(pending := on_output(*event)):
+                        wait_for(cast(Awaitable[object], pending))
+                outcome, cause = engine.finish_quickly(reply) if verify is None else None, None
                 if outcome is None:
                     objected = None
-                    if verify:
+                    if verify is not None:
                         candidate = Result(engine.examine(), available, False)
                         dispatcher.close()
                         objected, cause = _verify(verify, candidate)

@@ -25,7 +25,11 @@ class Store:
         """Without `payloads`, this handle records sizes and hashes in place of a run's data."""
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
             raise UsageError(f"a store needs the path of a file, such as 'runs.db', not {path!r}")
-        self._path = os.fspath(path)
+        self._path = os.path.expanduser(path)
+        if self._path == ":memory:":
+            raise UsageError(
+                "a store cannot be ':memory:'; name a file, or leave store= out to record nothing"
+            )
         self._native = _native.Store(self._path, bool(payloads))
 
     def runs(
@@ -43,7 +47,12 @@ class Store:
         from sandcell import _records
 
         found = self._native.runs(
-            [_one_of("verdict", verdict, VERDICTS), error_class, tool, session],
+            [
+                _one_of("verdict", verdict, VERDICTS),
+                _text("error_class", error_class),
+                _text("tool", tool),
+                _text("session", session),
+            ],
             _microseconds("since", since),
             _microseconds("before", before),
             _count("limit", limit),
@@ -96,6 +105,12 @@ def _id(id: object) -> str:
     if not isinstance(id, str) or not id.isascii():
         raise UsageError(f"an id is text such as '3f9a1c0e', not {id!r}")
     return id
+
+
+def _text(name: str, value: object) -> str | None:
+    if not isinstance(value, str | None):
+        raise UsageError(f"{name} must be text, not {value!r}")
+    return value
 
 
 def _one_of(name: str, value: str | None, choices: tuple[str, ...]) -> str | None:

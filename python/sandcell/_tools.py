@@ -30,7 +30,7 @@ def gather_tools(tools: Tools | None, style: ToolStyle) -> list[Tool]:
         return []
     if isinstance(tools, Mapping):
         return [Tool(_checked(name), function, style) for name, function in tools.items()]
-    if callable(tools) or isinstance(tools, str):
+    if callable(tools) or isinstance(tools, str) or not isinstance(tools, Iterable):
         raise UsageError("tools must be a list of functions, or a dict of them by name")
     return [Tool(_name_of(function), function, style) for function in tools]
 

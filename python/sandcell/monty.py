@@ -183,7 +183,7 @@ class MontySession(_BaseSession):
         """
         refusals.refuse(mount=mount, cwd=cwd, os=os)
         session, feeds = self._live(self._session), self._feeds
-        session._check_run(None, None)
+        session._check_run(None, None, None)
         with self._turn, feeds.feed(code, external_lookup):
             if binding := feeds.binding():
                 feeds.note_binding(session.run(**binding))
@@ -251,7 +251,7 @@ class AsyncMontySession(_BaseSession):
         """As `MontySession.feed_run`. The code awaits the `async def` functions of the lookup."""
         refusals.refuse(mount=mount, cwd=cwd, os=os)
         session, feeds = self._live(self._session), self._feeds
-        session._check_run(None, None)
+        session._check_run(None, None, None)
         async with self._turn:
             with feeds.feed(code, external_lookup):
                 if binding := feeds.binding():

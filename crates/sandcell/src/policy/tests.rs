@@ -57,7 +57,7 @@ Credentials (added by the host, over HTTPS or loopback)
 Tools (an exact name wins, then the strictest glob)
   delete_*        deny
   refund          stage; usd at most 150.5 per call; usd at most 1000 in all; calls at most 9
-  any other tool  allow; ask if imported and not marked read-only
+  any other tool  allow
 
 Limits
   seconds      0.5 s
