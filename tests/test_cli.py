@@ -375,3 +375,28 @@ def test_doctor_fails_where_no_mode_works():
     assert "namespaces: unavailable" in out
     assert "landlock: unavailable" in out
     assert (status, err) == (2, "sandcell: no isolation mode works here, so no script can run\n")
+
+
+def test_a_failed_run_lists_what_ran_and_what_was_discarded():
+    Path("tools.py").write_text("def send(): ...\ndef pay(): ...")
+    Path("policy.toml").write_text('[rules]\npay = "stage"')
+    status, _, err = run("send(); send(); pay(); 1 / 0", "--tools tools.py --policy policy.toml")
+    assert status == 1
+    assert err.splitlines()[-2:] == [
+        "sandcell: had already run: 2 calls to send",
+        "sandcell: staged and now discarded: 1 call to pay",
+    ]
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_check_that_exits_rejects_the_run_and_is_named(kind):
+    Path("checks.py").write_text(f"{kind} accept(result): raise SystemExit(0)")
+    status, _, err = run("1", "--verify checks.py:accept")
+    assert (status, "the check accept called sys.exit(0)" in err) == (1, True)
+
+
+def test_a_failed_run_saves_no_figure():
+    code = "import matplotlib.pyplot as plt; plt.plot([1]); plt.show(); 1 / 0"
+    status, out, err = run(code, "--out saved --json")
+    assert [image["path"] for image in document(out)["images"]] == [None]
+    assert (status, os.listdir("saved"), "saved" in err) == (1, [], False)

@@ -4,12 +4,15 @@ import argparse
 import os
 import shlex
 import threading
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from sandcell import Error, Result, Store, UsageError
 from sandcell._cli import _host, _storage
 from sandcell._cli._console import Console
+from sandcell._verify import is_awaitable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +37,27 @@ def load_check(options: argparse.Namespace) -> Callable[..., Any] | None:
     check: Callable[..., Any] | None = getattr(_host.load_module(path), name, None)
     if not callable(check):
         raise UsageError(f"{path} has no function {name!r}; name one that takes a result")
-    return check
+
+    # An exit's status could pass for the script's success, and would stop an event loop.
+    def guarded(result: Result) -> object:
+        with _no_exit(name):
+            answer = check(result)
+        return finish(answer) if is_awaitable(answer) else answer
+
+    async def finish(answer: Awaitable[object]) -> object:
+        with _no_exit(name):
+            return await answer
+
+    return guarded
+
+
+@contextmanager
+def _no_exit(name: str) -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as error:
+        advice = "return True to accept; raise, or return False, to reject"
+        raise UsageError(f"the check {name} called sys.exit({error.code!r}); {advice}") from None
 
 
 def open_store(options: argparse.Namespace, console: Console) -> Store | None:
@@ -67,15 +90,32 @@ class Prompt:
         import termios
 
         from sandcell._cli._display import arguments, inert
+        from sandcell._exposed import exposed
 
         with self.screen:
             # What was typed before the question is no answer to it.
             termios.tcflush(0, termios.TCIFLUSH)
             self._console.note(f"the script asks to call {inert(call.tool)}")
-            self._console.stderr.line(arguments(call.arguments))
+            self._console.stderr.line(arguments(exposed(call.arguments)))
             self._console.stderr.write("Allow it? [y/N] ")
             # Not `input`, whose lock would stop Python from exiting while a thread waits here.
             return os.read(0, 4096).strip().lower() in (b"y", b"yes")
+
+
+def list_consequences(result: Result, console: Console) -> None:
+    """What a failed run did all the same, which a person must know before running it again."""
+    if not result.calls:
+        return
+    from sandcell._cli._display import counted, inert
+
+    for title, outcomes in (
+        ("had already run", ("ok", "error")),
+        ("may have run", ("unknown", "cancelled")),
+        ("staged and now discarded", ("staged",)),
+    ):
+        if counts := Counter(it.tool for it in result.calls if it.outcome in outcomes):
+            calls = (f"{counted(n, 'call')} to {inert(tool)}" for tool, n in counts.items())
+            console.note(f"{title}: {', '.join(calls)}")
 
 
 def list_proposals(result: Result, options: argparse.Namespace, console: Console) -> None:

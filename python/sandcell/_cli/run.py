@@ -75,17 +75,19 @@ def main(options: argparse.Namespace, console: Console) -> int:
             raise UsageError(f"a tool called sys.exit({error.code!r}); {advice}") from None
 
     _transaction.list_proposals(result, options, console)
-    files, images = _save(result, out, options.out) if out else ({}, [])
+    accepted = result.error is None
+    files, images = _save(result, out, options.out) if out and accepted else ({}, [])
     if options.json:
         from sandcell._cli import _json
 
         console.stdout.line(_json.of_result(result, files, images))
     elif result.error:
         console.stderr.line(_explain(result.error))
+        _transaction.list_consequences(result, console)
     elif result.value is not None:
         console.stdout.line(show(result.value))
 
-    if made := _count(result):
+    if accepted and (made := _count(result)):
         console.note(
             f"saved {made} in {options.out}" if out else f"{made} not saved; pass --out DIR"
         )
@@ -135,10 +137,22 @@ def _save(result: Result, folder: Path, name: str) -> tuple[dict[str, Path], lis
     try:
         files = dict(zip(result.files, result.save(folder), strict=True))
         for path, image in zip(images, result.images, strict=True):
-            path.write_bytes(image.data)
+            _write_atomically(path, image.data)
     except OSError as error:
         raise UsageError(f"the script ran, but saving in {name} failed: {error}") from None
     return files, images
+
+
+def _write_atomically(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".sandcell-{os.urandom(8).hex()}")
+    try:
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fdatasync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _explain(error: RunError) -> str:
