@@ -87,7 +87,11 @@ def test_proposals_are_reviewed_from_another_process():
     assert (failed["status"], failed["error"]) == ("failed", "ValueError: too much")
     assert document("review") == []
     audit = document("runs", "show", staged["id"])["audit"]
-    assert (audit[3]["by"], audit[3]["action"], audit[3]["proposal"]) == ("finance", "approved", first)
+    assert (audit[3]["by"], audit[3]["action"], audit[3]["proposal"]) == (
+        "finance",
+        "approved",
+        first,
+    )
 
 
 def test_a_rejected_run_releases_nothing():

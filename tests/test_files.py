@@ -197,3 +197,9 @@ def test_saving_makes_folders_and_replaces_files(session, data):
 def test_a_save_that_fails_names_the_path(session, data):
     with pytest.raises(OSError, match=r"sub/a\.txt"):
         session.run("put('b')").save(data / "sub/a.txt")
+
+
+def test_a_file_is_noticed_after_runs_that_wrote_none(session):
+    for pause in (0, 0.05, 0):
+        session.run(f"import time; time.sleep({pause})")
+    assert list(session.run("open('out/a', 'w').close()").files) == ["a"]

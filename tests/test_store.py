@@ -127,7 +127,11 @@ echo(big)
 
 @pytest.mark.parametrize("payloads", [True, False])
 def test_without_payloads_no_data_reaches_the_disk(path, payloads):
-    codes = ["print(x); open('out/f', 'w').write(x); pay('finance'); echo(x)", "echo('bad')", "send(x)"]
+    codes = [
+        "print(x); open('out/f', 'w').write(x); pay('finance'); echo(x)",
+        "echo('bad')",
+        "send(x)",
+    ]
     store = Store(path, payloads=payloads)
     results = record(store, *codes, inputs={"x": "secret-input"}, reply="secret-reply")
     on_disk = subprocess.check_output(["cat", path, f"{path}-wal"])

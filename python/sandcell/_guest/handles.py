@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 # No cell has a descriptor this high.
 _DESCRIPTORS = frozenset(range(1000))
+# Beneath the redirection of paths, which would triple its cost on every run.
+_stat = getattr(os.stat, "__wrapped__", os.stat)
 # File times advance in ticks. Two changes closer than this may leave the same time behind.
 _CLOCK_TICK = 0.02
 _CUT_OFF = (
@@ -63,7 +65,7 @@ class Handles:
     def _has_files(self) -> bool:
         try:
             # Most runs end here, and a listing would take several times as long.
-            if (changed := os.stat(self._out).st_ctime) == self._empty_since:
+            if (changed := _stat(self._out).st_ctime) == self._empty_since:
                 return False
             settled = changed + _CLOCK_TICK < time.time()
             with os.scandir(self._out) as entries:

@@ -60,7 +60,7 @@ def cancel_tasks() -> None:
     """Cancel what a run left, so that it cannot call tools in the next one's name."""
     if _loop is not None:
         loop: Any = _current() if _loop.is_closed() else _loop
-        while tasks := asyncio.all_tasks(loop):
+        while _may_have_tasks() and (tasks := asyncio.all_tasks(loop)):
             _cancel(loop, tasks)
         _dismiss_workers(loop)
         if loop._ready or loop._scheduled:
@@ -73,6 +73,11 @@ def _drain(loop: Any) -> None:
         timer.cancel()
     loop.stop()
     loop.run_forever()
+
+
+def _may_have_tasks() -> bool:
+    """Spares most runs the search. From Python 3.12 there is no such set to look at."""
+    return bool(getattr(asyncio.tasks, "_all_tasks", True))
 
 
 def _dismiss_workers(loop: Any) -> None:

@@ -13,6 +13,7 @@ use sandcell_protocol::{Inbox, MAX_IMAGE_BYTES, Open, Outbox, ToCell};
 use super::run::{End, Run};
 use super::toolbox::Toolbox;
 use crate::error::Step;
+use crate::files::Emptiness;
 use crate::poller::Poller;
 use crate::pool::{Guard, Lease};
 use crate::{Policy, Result, Stream};
@@ -41,6 +42,7 @@ pub(super) struct Connection {
     /// The cell's processes when its last run began.
     children: Vec<i32>,
     discarded: bool,
+    emptiness: Emptiness,
 }
 
 impl Connection {
@@ -83,6 +85,7 @@ impl Connection {
             runs: 0,
             children: Vec::new(),
             discarded: false,
+            emptiness: Emptiness::default(),
         };
         let Self { lease: Lease { streams, .. }, poller, .. } = &connection;
         poller.add(&streams.channel, CHANNEL).step("watch a cell")?;
@@ -108,6 +111,10 @@ impl Connection {
     pub(super) fn discard_run(&mut self) {
         self.guard().kill_children_since(&self.children);
         self.discarded = true;
+    }
+
+    pub(super) fn out_is_empty(&mut self) -> bool {
+        self.emptiness.holds(self.lease.guard.cell.work())
     }
 
     pub(super) fn has_run_once(&self) -> bool {

@@ -73,7 +73,7 @@ impl Engine {
             && run.start.is_none()
             && run.drafts.is_empty()
             && state.ledger.is_empty()
-            && Ledger::finds_nothing(connection.guard().cell.work());
+            && connection.out_is_empty();
         let mut outcome = verdict::conclude(state.run.take_if(|_| quick)?, None);
         outcome.reply = reply;
         self.checkpoint(connection);

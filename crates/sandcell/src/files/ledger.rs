@@ -47,6 +47,25 @@ pub(crate) struct Changes {
     pub written: BTreeMap<PathBuf, File>,
 }
 
+/// Tells whether one cell's `out/` is an empty folder, mostly without listing it.
+#[derive(Debug, Default)]
+pub(crate) struct Emptiness(Option<Stamp>);
+
+impl Emptiness {
+    pub(crate) fn holds(&mut self, work: BorrowedFd<'_>) -> bool {
+        let Ok(stat) = fs::statat(work, OUT, fs::AtFlags::SYMLINK_NOFOLLOW) else { return false };
+        let stamp = Stamp::of(&stat);
+        if self.0 == Some(stamp) {
+            return true;
+        }
+        let settled = SystemTime::UNIX_EPOCH + stamp.changed + CLOCK_TICK < SystemTime::now();
+        let any = |_: &Entry<'_>| Err(io::ErrorKind::AlreadyExists.into());
+        let empty = tree::open_folder(work, OUT).and_then(|out| tree::walk(out, any)).is_ok();
+        self.0 = (empty && settled).then_some(stamp);
+        empty
+    }
+}
+
 impl Stamp {
     fn of(stat: &Stat) -> Self {
         let changed = Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32);
@@ -58,12 +77,6 @@ impl Stamp {
 impl Ledger {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
-    }
-
-    /// Whether `out/` in the working folder is an empty folder.
-    pub(crate) fn finds_nothing(work: BorrowedFd<'_>) -> bool {
-        let any = |_: &Entry<'_>| Err(io::ErrorKind::AlreadyExists.into());
-        tree::open_folder(work, OUT).and_then(|out| tree::walk(out, any)).is_ok()
     }
 
     /// Copies what the run that began at `began` wrote. Fails with `QuotaExceeded` if the files

@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use ledger::Ledger;
+pub(crate) use ledger::{Emptiness, Ledger};
 use spool::Extent;
 pub(crate) use spool::Spool;
 

@@ -146,7 +146,7 @@ pub(super) type Table = BTreeMap<String, Rule>;
 pub(super) struct Rules {
     table: Table,
     /// The keys of the policy that all narrowing began from. Only these may lower a tool's default
-    /// mode: otherwise a child's `allow` would waive the `ask` that an imported tool starts with.
+    /// mode: otherwise a child's `allow` would waive the `ask` of a tool that starts with that.
     original_keys: Vec<String>,
 }
 
