@@ -98,7 +98,8 @@ for _ in range(20):
     children.append(subprocess.Popen(["sleep", "30"]))
 """
     assert session.run(script, raise_on_error=False).error.limit == "processes"
-    assert session.run("[child.poll() for child in children]").value == [None] * 3
+    # Three had started, and they end with the run that failed.
+    assert session.run("[child.wait(20) for child in children]").value == [-9] * 3
 
 
 def test_a_process_that_was_waited_for_makes_room_at_once(limited):
