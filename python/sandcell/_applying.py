@@ -10,6 +10,7 @@ from sandcell import _frozen, _native, _threads
 from sandcell._errors import StoreError, UsageError
 from sandcell._proposals import Proposal, current_id, storable
 from sandcell._values import Opaque, describe
+from sandcell._verify import is_awaitable
 
 # What the tool returned, or else what it raised.
 _Ending = tuple[Any, BaseException | None]
@@ -20,7 +21,7 @@ def apply(proposal: Proposal, store: _native.Store, by: str) -> Proposal:
         claim, call = claimed
         with _applying(proposal, store, claim):
             value, error = _attempt(call)
-            if _is_awaitable(value):
+            if is_awaitable(value):
                 value, error = _threads.wait_for(_attempt_async(value))
             _raise_interruption(error)
         _finish(proposal, claim, value, error)
@@ -34,7 +35,7 @@ async def apply_async(proposal: Proposal, store: _native.Store, by: str) -> Prop
             # For an `async def`, the thread only makes the coroutine.
             attempt = partial(contextvars.copy_context().run, _attempt, call)
             value, error = await _threads.in_thread(attempt)
-            if _is_awaitable(value):
+            if is_awaitable(value):
                 value, error = await _attempt_async(value)
             _raise_interruption(error)
         await _threads.in_thread(partial(_finish, proposal, claim, value, error))
@@ -93,10 +94,6 @@ async def _attempt_async(awaitable: Awaitable[Any]) -> _Ending:
         return await awaitable, None
     except (Exception, SystemExit, KeyboardInterrupt) as error:
         return None, error
-
-
-def _is_awaitable(value: object) -> bool:
-    return hasattr(type(value), "__await__")
 
 
 def _raise_interruption(error: BaseException | None) -> None:

@@ -7,7 +7,7 @@ from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Any
 
 from sandcell import _native, _threads
-from sandcell._proposals import fingerprint, freeze
+from sandcell._proposals import fingerprint, freeze, storable
 from sandcell._tools import Tool, unpack_arguments
 from sandcell._verify import Approver, PendingCall, awaited, is_awaitable, truth
 
@@ -166,7 +166,7 @@ def _bind(tool: Tool, call: _native.Call) -> "BoundArguments":
         return tool.parameters.bind(*unpack_arguments(call.arguments()))
     except (TypeError, ValueError) as error:
         advice = f"It takes {tool.parameters}."
-        call.refuse("TypeError", _text(f"{tool.name}(): {str(error)[:2000]}. {advice}"))
+        call.refuse("TypeError", storable(f"{tool.name}(): {str(error)[:2000]}. {advice}"))
         raise _Refused from None
 
 
@@ -184,7 +184,7 @@ def _authorize(tool: Tool, call: _native.Call) -> tuple["BoundArguments", bool]:
         ruling = call.authorize(exposed(freeze(tool, bound)), fingerprint(tool))
     except (TypeError, ValueError) as error:
         why = f"{tool.name}() has a rule, which needs arguments that are plain data: {error}"
-        call.refuse("TypeError", _text(why))
+        call.refuse("TypeError", storable(why))
         raise _Refused from None
     if ruling == "answered":
         raise _Refused
@@ -209,11 +209,7 @@ def _fail(call: _native.Call, error: BaseException) -> None:
     # Only a built-in exception is rebuilt from its arguments, and its message shows them anyway.
     plain = kind is base and all(type(it) in _PLAIN for it in args)
     try:
-        message = _text(str(error))
+        message = storable(str(error))
     except Exception:
         message = ""
     call.fail(kind.__name__, base.__name__, message, args if plain else ())
-
-
-def _text(message: str) -> str:
-    return message.encode(errors="backslashreplace").decode()

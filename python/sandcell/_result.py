@@ -9,7 +9,7 @@ from typing import Any, Literal
 from sandcell import _native
 from sandcell._errors import CellLost, LimitExceeded, Rejected, RunError, ScriptError
 from sandcell._files import File, Image
-from sandcell._proposals import Proposal, staged
+from sandcell._proposals import Proposal, staged, storable
 from sandcell._tools import Tool, unpack_arguments
 from sandcell._values import Opaque
 
@@ -139,7 +139,7 @@ class Result:
 def show(value: object) -> str:
     """The `repr` of a value from a cell, which Python refuses for an integer of many digits."""
     try:
-        return repr(value).encode(errors="backslashreplace").decode()
+        return storable(repr(value))
     except Exception:
         return f"<this {type(value).__name__} is too large to show>"
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from sandcell._errors import UsageError
+from sandcell._proposals import storable
 
 if TYPE_CHECKING:
     from sandcell._result import Result
@@ -61,7 +62,7 @@ def words(error: Exception) -> str:
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
     elif not text:
         text = _statement(traceback.extract_tb(error.__traceback__)[-1]) or "an assertion failed."
-    return text.encode(errors="backslashreplace").decode()
+    return storable(text)
 
 
 def _statement(frame: Any) -> str:

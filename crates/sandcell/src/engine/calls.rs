@@ -1,6 +1,6 @@
 //! A run's calls: their record, and the queue of those that wait for a turn.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -44,8 +44,8 @@ pub(super) struct Calls {
     /// The unanswered calls, by their index in the record.
     open: HashMap<usize, Open>,
     by_number: HashMap<u64, usize>,
-    /// The arguments of the open calls that have not begun.
-    queue: BTreeMap<usize, Arc<Vec<u8>>>,
+    /// The open calls that have not begun.
+    queue: BTreeSet<usize>,
 }
 
 impl Calls {
@@ -59,7 +59,7 @@ impl Calls {
             record_room: limits.value,
             open: HashMap::new(),
             by_number: HashMap::new(),
-            queue: BTreeMap::new(),
+            queue: BTreeSet::new(),
         }
     }
 
@@ -103,17 +103,10 @@ impl Calls {
         });
         self.open.insert(
             index,
-            Open {
-                number,
-                target,
-                withdrawn: false,
-                room: Arc::new(claim),
-                arguments: arguments.clone(),
-                hold: None,
-            },
+            Open { number, target, withdrawn: false, room: Arc::new(claim), arguments, hold: None },
         );
         self.by_number.insert(number, index);
-        self.queue.insert(index, arguments);
+        self.queue.insert(index);
         Ok(self.id(index))
     }
 
@@ -124,9 +117,10 @@ impl Calls {
 
     /// Begins the call that has waited longest.
     pub(super) fn dispatch(&mut self) -> Option<(CallId, Target, Arc<Vec<u8>>)> {
-        let (index, arguments) = self.queue.pop_first()?;
+        let index = self.queue.pop_first()?;
+        let open = self.open.get(&index)?;
         self.record[index].outcome = CallOutcome::Unknown;
-        Some((self.id(index), self.open.get(&index)?.target, arguments))
+        Some((self.id(index), open.target, open.arguments.clone()))
     }
 
     pub(super) fn running(&self, id: CallId) -> Option<(&str, Target)> {
@@ -186,7 +180,7 @@ impl Calls {
     /// Notes that the script no longer waits for a call. Returns its id if a tool is running it.
     pub(super) fn withdraw(&mut self, number: u64) -> Option<CallId> {
         let index = self.by_number.remove(&number)?;
-        if self.queue.contains_key(&index) {
+        if self.queue.contains(&index) {
             self.settle(self.id(index), CallOutcome::Skipped, None);
             return None;
         }

@@ -166,10 +166,16 @@ impl Connection {
         }
     }
 
-    /// Reads once from whatever is ready, and ends the run if the cell has.
-    pub(super) fn exchange(&mut self, run: &mut Run) {
+    /// Whether each of stdout, stderr and the channel is ready, by its token.
+    fn ready(&self) -> [bool; 3] {
         let mut ready = [false; 3];
         self.poller.poll(Some(Duration::ZERO), |token, _| ready[token as usize] = true);
+        ready
+    }
+
+    /// Reads once from whatever is ready, and ends the run if the cell has.
+    pub(super) fn exchange(&mut self, run: &mut Run) {
+        let ready = self.ready();
         let status = self.guard().status();
         if status.timed_out {
             run.time_out();
@@ -222,8 +228,7 @@ impl Connection {
         }
         let status = self.guard().end();
         // The script printed before it ended, so all of its output is in the pipes by now.
-        let mut ready = [false; 3];
-        self.poller.poll(Some(Duration::ZERO), |token, _| ready[token as usize] = true);
+        let ready = self.ready();
         for index in (0..2).filter(|index| ready[*index]) {
             (0..PIPE_CAPACITY / READ_SIZE).all(|_| self.read_output(index, run));
         }

@@ -102,23 +102,22 @@ impl Engine {
         if outcome.failure.is_none() && connection.guard().status().dead {
             outcome.state = State::Lost;
         }
-        let mut rolled_back = None;
-        if outcome.failure.is_some() {
-            rolled_back = Some(self.undo(&mut connection, &mut ledger, began, &mut outcome));
-        }
-        let alive = outcome.state != State::Lost;
+        let failed = outcome.failure.is_some();
+        let mut alive = if failed {
+            self.undo(&mut connection, &mut ledger, began, &mut outcome)
+        } else {
+            outcome.state != State::Lost
+        };
         self.0.state.lock().account_for_loss(&mut outcome);
 
         match self.record(start, began, &mut outcome) {
-            Ok(()) if outcome.failure.is_none() => ledger = accepted,
+            Ok(()) if !failed => ledger = accepted,
             Ok(()) => {}
             Err(error) => trouble = Err(error),
         }
-        let alive = match (rolled_back, &trouble) {
-            (Some(has_cell), _) => has_cell,
-            (None, Ok(())) => alive,
-            (None, Err(_)) => self.undo(&mut connection, &mut ledger, began, &mut outcome),
-        };
+        if !failed && trouble.is_err() {
+            alive = self.undo(&mut connection, &mut ledger, began, &mut outcome);
+        }
         if let (None, Ok(()), Some(store)) = (&outcome.failure, &trouble, &outcome.store) {
             for Draft { staged, hold, .. } in drafts {
                 hold.spend()
