@@ -84,7 +84,10 @@ class Runner:
         script = scripts.prepare(source, self._count)
         self.variables.update(inputs() or ())
         if script.is_async:
-            value = loop.run_script(script.run_async(self.variables), self._context)
+            # Interrupted before its first step, the task would be left half made, and Python
+            # would complain of it in a later run's output. The host repeats its interruption.
+            self._armed = False
+            value = loop.run_script(self._run_async(script), self._context)
         else:
             value = self._context.run(script.run, self.variables)
         if type(value) is CoroutineType or (isinstance(value, Future) and not value.done()):
@@ -93,6 +96,10 @@ class Runner:
             with warnings.catch_warnings(action="ignore"):
                 value = _values.Opaque(*_values.describe(value))
         return value
+
+    async def _run_async(self, script: scripts.Script) -> object:
+        self._armed = True
+        return await script.run_async(self.variables)
 
     def _wind_down(self) -> None:
         tools.stop_withdrawing()
