@@ -10,9 +10,11 @@ from sandcell import monty
 
 EXPORTS = {
     sandcell: """
-        AsyncPool AsyncSession Budget Call CellLost Error File Image IsolationError LimitExceeded
+        AsyncCodeTool AsyncPool AsyncSession Budget Call CellLost CodeTool Error File Image
+        IsolationError LimitExceeded
         Limits Opaque PendingCall Policy PolicyError Pool Proposal Rejected Result Rule RunError
-        ScriptError Secret Session Store StoreError TemplateError UsageError proposal_id run
+        ScriptError Secret Session Store StoreError TemplateError TypeCheckError UsageError
+        proposal_id run
     """,
     monty: """
         AsyncMonty AsyncMontySession CollectStreams CollectString Frame Monty

@@ -13,6 +13,7 @@ from sandcell._errors import (
     ScriptError,
     StoreError,
     TemplateError,
+    TypeCheckError,
     UsageError,
 )
 from sandcell._files import File, Image
@@ -28,11 +29,13 @@ from sandcell._verify import PendingCall
 __version__ = _VERSION
 
 __all__ = [
+    "AsyncCodeTool",
     "AsyncPool",
     "AsyncSession",
     "Budget",
     "Call",
     "CellLost",
+    "CodeTool",
     "Error",
     "File",
     "Image",
@@ -55,27 +58,33 @@ __all__ = [
     "Store",
     "StoreError",
     "TemplateError",
+    "TypeCheckError",
     "UsageError",
     "proposal_id",
     "run",
 ]
 
 if TYPE_CHECKING:
-    from sandcell._async import AsyncPool, AsyncSession
+    from sandcell._async_pool import AsyncPool
+    from sandcell._async_session import AsyncSession
+    from sandcell._codetool import AsyncCodeTool, CodeTool
     from sandcell._store import Store
 else:
+    # These take longer to import than all the rest, and many hosts have no use for them.
+    _LAZY = {
+        "AsyncCodeTool": "_codetool",
+        "AsyncPool": "_async_pool",
+        "AsyncSession": "_async_session",
+        "CodeTool": "_codetool",
+        "Store": "_store",
+    }
 
     def __getattr__(name: str) -> object:
-        # These take longer to import than all the rest, and many hosts have no use for them.
-        if name in ("AsyncPool", "AsyncSession"):
-            from sandcell import _async
+        if name not in _LAZY:
+            raise AttributeError(f"module 'sandcell' has no attribute {name!r}")
+        from importlib import import_module
 
-            return getattr(_async, name)
-        if name == "Store":
-            from sandcell._store import Store
-
-            return Store
-        raise AttributeError(f"module 'sandcell' has no attribute {name!r}")
+        return getattr(import_module(f"sandcell.{_LAZY[name]}"), name)
 
 
 for _name in set(__all__) & set(globals()):

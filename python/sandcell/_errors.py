@@ -56,6 +56,10 @@ class LimitExceeded(RunError):
     """The name of that field."""
 
 
+class TypeCheckError(RunError):
+    """The type check found a mistake in the script, so none of it ran."""
+
+
 class Rejected(RunError):
     """The host's verification refused the outcome. The message has the check's own words."""
 

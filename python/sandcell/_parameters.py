@@ -10,6 +10,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 from typing import Annotated, Any
 
+from sandcell import _native
 from sandcell._errors import UsageError
 
 _Check = Callable[[tuple[object]], tuple[Any]]
@@ -26,6 +27,8 @@ class Arguments(inspect.BoundArguments):
 
 
 class Parameters:
+    standing: "_native._Standing" = "host"
+
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         self.doc = inspect.getdoc(function) or ""

@@ -1,66 +1,20 @@
 """The blocking pool, and `run` for a single script."""
 
-import atexit
 import os
-import sys
 import threading
-import weakref
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Self
 
-from sandcell import _native, _values
-from sandcell._errors import UsageError
+from sandcell._options import Documents, Options, Rollback
 from sandcell._policy import Budget, Policy
+from sandcell._recipe import Isolation, Recipe, StrPath
 from sandcell._result import Result
-from sandcell._session import OnOutput, Rollback, Session
+from sandcell._session import OnOutput, Session
 from sandcell._tools import Tools, ToolStyle
 from sandcell._verify import Approver, Verify
 
 if TYPE_CHECKING:
     from sandcell._store import Store
-
-Isolation: TypeAlias = Literal["auto", "namespaces", "landlock"]
-StrPath: TypeAlias = str | os.PathLike[str]
-
-_native.install_codec(_values.lower, _values.lower_final, _values.lift)
-
-_open_pools: "weakref.WeakSet[_native.Pool]" = weakref.WeakSet()
-
-
-@atexit.register
-def _close_all() -> None:
-    # The keeper would clean up anyway, but only after this process had gone.
-    for pool in list(_open_pools):
-        pool.close()
-
-
-class Recipe:
-    """A pool's options, checked."""
-
-    def __init__(
-        self,
-        preload: Iterable[str] | None,
-        python: StrPath | None,
-        isolation: Isolation,
-        store: "Store | StrPath | None",
-    ) -> None:
-        names = () if preload is None else preload
-        listed = isinstance(names, Iterable) and not isinstance(names, str)
-        self._preload = list(names) if listed else []
-        if not listed or not all(isinstance(it, str) for it in self._preload):
-            raise UsageError(f"preload must be a list of module names, not {preload!r}")
-        self._python, self._isolation = os.fspath(python or sys.executable), str(isolation)
-        self.store: _native.Store | None = None
-        if store is not None:
-            from sandcell._store import Store
-
-            self.store = (store if isinstance(store, Store) else Store(store))._native
-
-    def start(self, *, single_use: bool = False) -> _native.Pool:
-        package = os.path.dirname(os.path.abspath(__file__))
-        pool = _native.Pool(self._python, package, self._preload, self._isolation, single_use)
-        _open_pools.add(pool)
-        return pool
 
 
 class Pool:
@@ -83,8 +37,8 @@ class Pool:
         isolation: Isolation = "auto",
         store: "Store | StrPath | None" = None,
     ) -> None:
-        recipe = Recipe(preload, python, isolation, store)
-        self._native, self._store = recipe.start(single_use=self._single_use), recipe.store
+        self._recipe = Recipe(preload, python, isolation, store, single_use=self._single_use)
+        self._native = self._recipe.start()
 
     @property
     def isolation(self) -> str:
@@ -97,24 +51,30 @@ class Pool:
         tools: Tools | None = None,
         policy: Policy | None = None,
         tool_style: ToolStyle = "mirror",
+        type_check: bool = False,
         rollback: Rollback = None,
         approver: Approver | None = None,
         budget: Budget | None = None,
+        documents: "Documents | None" = None,
     ) -> Session:
         """Open a session on a cell that no other has used.
 
         `tools` is a list of functions, or a dict of them by name. Scripts await all of them with
         `tool_style="async"`, none with `"blocking"`, and the `async def` ones with `"mirror"`.
+        `type_check` refuses a script with a certain mistake before any of it runs.
         `rollback="crash"` restores the variables to the start of a run whose cell died, and
         `"error"` after any failed run. `approver(call)` says yes or no to calls under `ask` rules.
-        Sessions that share a `budget` share the totals of the policy's rules.
+        Sessions that share a `budget` share the totals of the policy's rules. `documents` are Word
+        files by variable name, which scripts read and propose edits to.
         """
-        session = Session(tools, policy, tool_style, budget, approver, rollback)
-        return session._open(self._native, self._store)
+        options = Options(
+            tools, policy, tool_style, type_check, rollback, approver, budget, documents
+        )
+        return Session(options, self._recipe)
 
     def close(self) -> None:
         """Kill every cell, and wait until nothing is left."""
-        self._native.close()
+        self._recipe.close()
 
     def __enter__(self) -> Self:
         return self
@@ -137,9 +97,11 @@ def run(
     tools: Tools | None = None,
     policy: Policy | None = None,
     tool_style: ToolStyle = "mirror",
+    type_check: bool = False,
     rollback: Rollback = None,
     approver: Approver | None = None,
     budget: Budget | None = None,
+    documents: "Documents | None" = None,
     verify: Verify | None = None,
     reply: str | None = None,
     on_output: OnOutput | None = None,
@@ -153,9 +115,11 @@ def run(
         tools=tools,
         policy=policy,
         tool_style=tool_style,
+        type_check=type_check,
         rollback=rollback,
         approver=approver,
         budget=budget,
+        documents=documents,
     ) as session:
         return session.run(
             code,

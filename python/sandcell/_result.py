@@ -7,13 +7,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sandcell import _native
-from sandcell._errors import CellLost, LimitExceeded, Rejected, RunError, ScriptError
+from sandcell._errors import (
+    CellLost,
+    LimitExceeded,
+    Rejected,
+    RunError,
+    ScriptError,
+    TypeCheckError,
+)
 from sandcell._files import File, Image
 from sandcell._proposals import Proposal, staged, storable
 from sandcell._tools import Tool, unpack_arguments
 from sandcell._values import Opaque
 
-_MAX_CHARS = 8_000
+MAX_CHARS = 8_000
 
 
 class Call:
@@ -51,6 +58,10 @@ class Call:
 class Result:
     """What one script did."""
 
+    _max_chars = MAX_CHARS
+    # The reply that a code tool's verification is asked about.
+    _draft: str | None = None
+
     def __init__(self, outcome: _native.Outcome, tools: Sequence[Tool], awaited: bool) -> None:
         self._outcome, self._tools, self._awaited = outcome, tools, awaited
         try:
@@ -85,7 +96,7 @@ class Result:
     @cached_property
     def text(self) -> str:
         """An account of the run for a model, of at most 8,000 characters."""
-        return self._outcome.text(None if self.value is None else show(self.value), _MAX_CHARS)
+        return self._outcome.text(None if self.value is None else show(self.value), self._max_chars)
 
     @cached_property
     def files(self) -> dict[str, File]:
@@ -116,7 +127,7 @@ class Result:
     @property
     def reply(self) -> str | None:
         """The reply that was drafted with the script, if the run was accepted."""
-        return self._outcome.reply()
+        return self._draft or self._outcome.reply()
 
     @property
     def id(self) -> str | None:
@@ -154,6 +165,8 @@ def _error(result: Result, kind: str, message: str, traceback: str, name: str) -
     elif kind == "limit":
         error = LimitExceeded(message)
         error.limit = name
+    elif kind == "check":
+        error = TypeCheckError(message)
     elif kind == "rejected":
         error = Rejected(message)
     else:

@@ -9,16 +9,15 @@ from typing import Any, Literal, Self, TypeAlias, cast
 from sandcell import _native
 from sandcell._dispatch import Dispatcher
 from sandcell._errors import PolicyError, UsageError
-from sandcell._policy import Budget, Policy
+from sandcell._options import Options
+from sandcell._recipe import Recipe
 from sandcell._result import Result
 from sandcell._threads import wait_for
-from sandcell._tools import Tool, Tools, ToolStyle, check_style, gather_tools
-from sandcell._verify import Approver, Verify, is_awaitable, objection, words
+from sandcell._tools import Tool, Tools, gather_tools
+from sandcell._verify import Verify, is_awaitable, objection, words
 
-Rollback: TypeAlias = Literal["crash", "error"] | None
 OnOutput: TypeAlias = Callable[[Literal["stdout", "stderr"], str], object]
 
-_DEFAULT_POLICY = Policy()
 # The runs that this code is inside of, as a tool or a callback.
 enclosing_runs: ContextVar[tuple[Dispatcher, ...]] = ContextVar("sandcell_runs", default=())
 
@@ -26,35 +25,9 @@ enclosing_runs: ContextVar[tuple[Dispatcher, ...]] = ContextVar("sandcell_runs",
 class BaseSession:
     """What the two kinds of session have in common."""
 
-    def __init__(
-        self,
-        tools: Tools | None,
-        policy: Policy | None,
-        tool_style: ToolStyle,
-        budget: Budget | None,
-        approver: Approver | None,
-        rollback: Rollback,
-    ) -> None:
-        if not isinstance(policy, Policy | None):
-            raise PolicyError(f"policy must be a Policy, not {policy!r}; Policy.load reads a file")
-        if not isinstance(budget, Budget | None):
-            raise PolicyError(f"budget must be a Budget, not {budget!r}")
-        if rollback not in (None, "crash", "error"):
-            raise UsageError(f"rollback must be None, 'crash' or 'error', not {rollback!r}")
-        if not (approver is None or callable(approver)):
-            raise UsageError(f"approver must be a function that takes a call, not {approver!r}")
-        self._approver, self._rollback = approver, rollback
-        self._style = check_style(tool_style)
-        self._tools = gather_tools(tools, tool_style)
-        self._policy, self._budget = _DEFAULT_POLICY if policy is None else policy, budget
+    def __init__(self, options: Options, recipe: Recipe) -> None:
+        self._options, self._recipe = options, recipe
         self._running: Dispatcher | None = None
-
-    def _make_engine(self, pool: _native.Pool, store: _native.Store | None) -> _native.Engine:
-        budget = None if self._budget is None else self._budget._native
-        attended, specs = self._approver is not None, [tool.spec for tool in self._tools]
-        return _native.Engine(
-            pool, self._policy._native, budget, self._rollback, attended, store, specs
-        )
 
     def _check_run(
         self, verify: Verify | None, reply: str | None, on_output: OnOutput | None
@@ -85,8 +58,13 @@ class BaseSession:
             for name in inputs:
                 if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
                     raise UsageError(f"the input {name!r} needs a name that a variable can have")
+        specs, check = [tool.spec for tool in own], None
         try:
-            engine.start(code, inputs or None, [tool.spec for tool in own])
+            if self._options.type_check:
+                from sandcell._contracts import for_check
+
+                check = for_check(self._options.tools + own, engine.named_in(code, specs))
+            engine.start(code, inputs or None, specs, check, None)
         except PolicyError:
             raise
         except UnicodeEncodeError as error:
@@ -119,11 +97,11 @@ def _verify(verify: Verify, candidate: Result) -> tuple[str | None, Exception | 
 class Session(BaseSession):
     """A series of runs whose variables persist. `Pool.session` makes one."""
 
-    def _open(self, pool: _native.Pool, store: _native.Store | None) -> Self:
+    def __init__(self, options: Options, recipe: Recipe) -> None:
+        super().__init__(options, recipe)
         self._turn = threading.Lock()
-        self._engine = self._make_engine(pool, store)
+        self._engine = options.engine(recipe.start(), recipe.store)
         self._engine.prepare()
-        return self
 
     def run(
         self,
@@ -146,11 +124,11 @@ class Session(BaseSession):
         released if it returns `None` or `True`, and discarded if it raises or returns `False`.
         """
         self._check_run(verify, reply, on_output)
-        engine, own = self._engine, gather_tools(tools, self._style)
-        available = self._tools + own
+        engine, own = self._engine, gather_tools(tools, self._options.style)
+        available = self._options.tools + own
         with self._turn:
             engine.prepare()
-            self._running = dispatcher = Dispatcher(available, self._approver, None)
+            self._running = dispatcher = Dispatcher(available, self._options.approver, None)
             token = enclosing_runs.set((*enclosing_runs.get(), dispatcher))
             try:
                 self._start(engine, code, inputs, own)

@@ -6,14 +6,20 @@ from typing import Any, Literal, TypeAlias
 from sandcell import _native
 from sandcell._errors import UsageError
 
-Tools: TypeAlias = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+Tools: TypeAlias = Iterable["Callable[..., Any] | Tool"] | Mapping[str, Callable[..., Any]]
 ToolStyle: TypeAlias = Literal["mirror", "async", "blocking"]
 
 
 class Tool:
     __slots__ = ("function", "name", "parameters", "spec")
 
-    def __init__(self, name: str, function: Callable[..., Any], style: ToolStyle) -> None:
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        style: ToolStyle,
+        standing: "_native._Standing | None" = None,
+    ) -> None:
         # Imported here, since a host with no tools should not wait for `inspect`.
         from sandcell._parameters import parameters_of
 
@@ -22,7 +28,8 @@ class Tool:
         self.name, self.function = name, function
         self.parameters = parameters = parameters_of(name, function)
         awaitable = parameters.is_async if style == "mirror" else style == "async"
-        self.spec: _native._Spec = (name, awaitable, parameters.doc, parameters.names)
+        standing = standing or parameters.standing
+        self.spec: _native._Spec = (name, awaitable, parameters.doc, parameters.names, standing)
 
 
 def gather_tools(tools: Tools | None, style: ToolStyle) -> list[Tool]:
@@ -32,7 +39,7 @@ def gather_tools(tools: Tools | None, style: ToolStyle) -> list[Tool]:
         return [Tool(_checked(name), function, style) for name, function in tools.items()]
     if callable(tools) or isinstance(tools, str) or not isinstance(tools, Iterable):
         raise UsageError("tools must be a list of functions, or a dict of them by name")
-    return [Tool(_name_of(function), function, style) for function in tools]
+    return [it if isinstance(it, Tool) else Tool(_name_of(it), it, style) for it in tools]
 
 
 def check_style(style: ToolStyle) -> ToolStyle:

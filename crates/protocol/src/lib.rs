@@ -10,7 +10,7 @@ mod token;
 mod value;
 
 pub use frame::{Inbox, Outbox};
-pub use message::{Cause, Fault, FromCell, Open, Raised, Signature, ToCell};
+pub use message::{Cause, Fault, FromCell, Open, Order, Raised, Signature, ToCell};
 pub use spin::Spinner;
 pub use token::{Kind, MAX_DEPTH, Reader, Token, Writer, measure};
 pub use value::Value;
@@ -24,6 +24,9 @@ pub const MAX_IMAGE_BYTES: usize = 1 << 20;
 
 /// The most images that one run returns.
 pub const MAX_IMAGES: usize = 32;
+
+/// A cell holds on to a last value of this many bytes or more, in case a model is told to read it.
+pub const RECALLED_FROM: usize = 256;
 
 /// Why bytes could not be read or written as a frame or a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]

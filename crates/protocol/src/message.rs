@@ -8,16 +8,7 @@ pub enum ToCell {
     /// Makes a spare cell a session's own. Sent once, first. No body.
     Open(Open),
     /// Runs a script. The body is empty, or a dict of inputs.
-    Run {
-        /// A number that the cell cannot guess, so that it can say nothing in a run's name early.
-        run: u64,
-        /// The script.
-        code: String,
-        /// Tools for this run alone.
-        tools: Vec<Signature>,
-        /// Whether the host discarded the run before this one.
-        after_failure: bool,
-    },
+    Run(Order),
     /// Answers a call. The body is the result, or else empty or a tuple of the exception's `args`.
     Reply {
         /// The number that the cell gave the call.
@@ -27,6 +18,23 @@ pub enum ToCell {
     },
     /// Asks for a checkpoint, between runs. No body.
     Checkpoint,
+}
+
+/// What a cell must know of one run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    /// A number that the cell cannot guess, so that it can say nothing in a run's name early.
+    pub run: u64,
+    /// The script.
+    pub code: String,
+    /// Tools for this run alone.
+    pub tools: Vec<Signature>,
+    /// Whether the host discarded the run before this one.
+    pub after_failure: bool,
+    /// If the script is to be type-checked: the contracts of the tools that it names, as JSON.
+    pub check: Option<String>,
+    /// The last run whose value the host has promised to be in a variable.
+    pub recall: Option<u64>,
 }
 
 /// What a cell must know of its session.
@@ -42,6 +50,8 @@ pub struct Open {
     pub value_limit: u64,
     /// The limit on all files, in bytes.
     pub disk_limit: u64,
+    /// The variables that stand for documents.
+    pub documents: Vec<String>,
 }
 
 /// A tool as a script sees it.
@@ -55,6 +65,8 @@ pub struct Signature {
     pub awaitable: bool,
     /// Its docstring.
     pub doc: String,
+    /// Whether it is sandcell's own rather than the application's.
+    pub own: bool,
 }
 
 /// An exception that a tool raised.
@@ -94,6 +106,11 @@ pub enum FromCell {
         /// What went wrong.
         fault: Option<Fault>,
     },
+    /// The type check is over. No body.
+    Checked {
+        /// `false` if the checker failed, or ran out of time.
+        complete: bool,
+    },
 }
 
 /// A script's failure, in the cell's own words.
@@ -124,4 +141,6 @@ pub enum Cause {
     Value,
     /// A thread or a process may have failed to start.
     Spawn,
+    /// The type check refused the script, which did not run.
+    Check,
 }

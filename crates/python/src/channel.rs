@@ -19,13 +19,18 @@ use pyo3::prelude::*;
 use rustix::net::RecvFlags;
 use sandcell_confine::inside::Sealed;
 use sandcell_protocol::{
-    Cause, Fault, FromCell, Inbox, Outbox, Raised, Signature, Spinner, ToCell,
+    Cause, Fault, FromCell, Inbox, Order, Outbox, Raised, Signature, Spinner, ToCell,
 };
 
 use crate::codec::{self, Encoded};
 
-/// A tool's name, alias, whether it is awaited, and its docstring.
-type Tool = (String, String, bool, String);
+/// A tool's name, alias, whether it is awaited, its docstring, and whether it is sandcell's own.
+type Tool = (String, String, bool, String, bool);
+/// The tools, the mounts, whether there is a network, the limit on values, and the documents.
+type Opening = (Vec<Tool>, Vec<(String, OsString)>, bool, u64, Vec<String>);
+/// The code, its inputs, its own tools, whether the last run was discarded, the contracts to check
+/// it against, and whether the last run's value is wanted in a variable.
+type Job = (String, Reply, Vec<Tool>, bool, Option<String>, bool);
 type FaultFields = (String, String, String, String, Option<(u32, String)>);
 
 #[pyclass(frozen)]
@@ -35,6 +40,7 @@ pub(crate) struct Channel {
     limit: OnceLock<u64>,
     /// The run under way. Held while writing, so that nothing follows a run's last frame.
     run: Mutex<Option<u64>>,
+    last_run: Mutex<Option<u64>>,
     mail: Mutex<Mail>,
     delivered: Condvar,
     /// This process's child that holds the variables as they were before the present run.
@@ -78,7 +84,7 @@ impl Channel {
     fn rehearsal(py: Python<'_>, code: String) -> PyResult<(Self, RawFd)> {
         let (ours, theirs) = UnixStream::pair()?;
         let mut outbox = Outbox::default();
-        let run = ToCell::Run { run: 0, code, tools: Vec::new(), after_failure: false };
+        let run = ToCell::Run(Order { code, ..Order::default() });
         outbox.push(&run, Vec::new()).map_err(codec::Failure::Limit)?;
         outbox.flush(&theirs)?;
         Ok((Self::new(None, ours, py.None()), theirs.into_raw_fd()))
@@ -89,8 +95,7 @@ impl Channel {
     }
 
     /// Waits for a session, and closes the boundary before anything of it is returned.
-    #[expect(clippy::type_complexity, reason = "the stub names the parts")]
-    fn open(&self, py: Python<'_>) -> PyResult<(Vec<Tool>, Vec<(String, OsString)>, bool, u64)> {
+    fn open(&self, py: Python<'_>) -> PyResult<Opening> {
         let (ToCell::Open(open), _) = self.wait(py, |mail| mail.orders.pop_front())? else {
             leave()
         };
@@ -99,22 +104,23 @@ impl Channel {
         let Some(sealed) = self.sealed.lock().take() else { leave() };
         let opened = sealed.open(mounts.iter().map(|(_, path)| Path::new(path)), open.disk_limit);
         opened.map_err(|error| PyOSError::new_err(error.to_string()))?;
-        Ok((tools(open.tools), mounts, open.network, *self.limit.get_or_init(|| open.value_limit)))
+        let limit = *self.limit.get_or_init(|| open.value_limit);
+        Ok((tools(open.tools), mounts, open.network, limit, open.documents))
     }
 
-    /// Waits for a run: its code, its inputs, its own tools, and whether the last was discarded.
-    fn next_run(&self, py: Python<'_>) -> PyResult<(String, Reply, Vec<Tool>, bool)> {
+    fn next_run(&self, py: Python<'_>) -> PyResult<Job> {
         let order = loop {
             match self.wait(py, |mail| mail.orders.pop_front())? {
                 (ToCell::Checkpoint, _) => py.detach(|| self.checkpoint()),
                 order => break order,
             }
         };
-        let (ToCell::Run { run, code, tools: signatures, after_failure }, body) = order else {
-            leave()
-        };
+        let (ToCell::Run(order), body) = order else { leave() };
+        let Order { run, code, tools: signatures, after_failure, check, recall } = order;
+        let last = self.last_run.lock().replace(run);
+        let recall = recall.is_some() && recall == last;
         py.detach(|| *self.run.lock() = Some(run));
-        Ok((code, Reply { raised: None, body }, tools(signatures), after_failure))
+        Ok((code, Reply { raised: None, body }, tools(signatures), after_failure, check, recall))
     }
 
     /// Makes a call, whose reply goes to `on_reply`.
@@ -158,6 +164,10 @@ impl Channel {
         self.deliver(py)
     }
 
+    fn checked(&self, py: Python<'_>, complete: bool) -> PyResult<()> {
+        self.send(py, |_| FromCell::Checked { complete }, Vec::new())
+    }
+
     fn show(&self, py: Python<'_>, image: &[u8]) -> PyResult<()> {
         self.send(py, |_| FromCell::Image, image.to_vec())
     }
@@ -173,6 +183,7 @@ impl Channel {
             "disk" => Cause::Disk,
             "value" => Cause::Value,
             "spawn" => Cause::Spawn,
+            "check" => Cause::Check,
             _ => Cause::Script,
         };
         let fault = Some(Fault { cause, type_name, message, traceback, line });
@@ -188,6 +199,7 @@ impl Channel {
             sealed: Mutex::new(sealed),
             limit: OnceLock::new(),
             run: Mutex::new(None),
+            last_run: Mutex::new(None),
             mail: Mutex::new(Mail {
                 inbox,
                 orders: VecDeque::new(),
@@ -296,7 +308,7 @@ impl io::Read for Source<'_> {
 }
 
 fn tools(signatures: Vec<Signature>) -> Vec<Tool> {
-    signatures.into_iter().map(|it| (it.name, it.alias, it.awaitable, it.doc)).collect()
+    signatures.into_iter().map(|it| (it.name, it.alias, it.awaitable, it.doc, it.own)).collect()
 }
 
 fn run_has_ended() -> PyErr {

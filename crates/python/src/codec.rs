@@ -47,6 +47,10 @@ impl Encoded {
     fn new(value: &Bound<'_, PyAny>, limit: u64) -> PyResult<Self> {
         Ok(Self(encode_with(value, limit, &hooks(value.py())?.lower_final)?))
     }
+
+    fn size(&self) -> usize {
+        self.0.len()
+    }
 }
 
 pub(crate) enum Failure {

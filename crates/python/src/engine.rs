@@ -8,7 +8,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use sandcell::Stream;
 use sandcell::engine::{
-    self, Answer, CallId, Event, Rollback, Ruling, Settings, ToolSpec, Verdict,
+    self, Answer, CallId, Event, Job, Rollback, Ruling, Settings, Standing, ToolSpec, Verdict,
 };
 use sandcell_protocol::Raised;
 
@@ -19,11 +19,33 @@ use crate::policy::{Budget, Policy};
 use crate::pool::Pool;
 use crate::store::Store;
 
-/// A tool's name, whether it is awaited, its docstring, and its parameters.
-type Spec = (String, bool, String, Vec<String>);
+/// A tool's name, whether it is awaited, its docstring, its parameters, and its standing.
+type Spec = (String, bool, String, Vec<String>, String);
+
+pub(crate) fn standing(name: &str) -> Standing {
+    match name {
+        "host" => Standing::Host,
+        "own" => Standing::Own,
+        "own_staged" => Standing::OwnStaged,
+        _ => Standing::Unvetted,
+    }
+}
+
+/// The identifier by which a script knows each of `names`.
+#[pyfunction]
+pub(crate) fn aliases(names: Vec<String>) -> Vec<String> {
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    sandcell::names::aliases(&names, &Default::default())
+}
 
 fn specs(tools: Vec<Spec>) -> Vec<ToolSpec> {
-    let spec = |(name, awaitable, doc, parameters)| ToolSpec { name, awaitable, doc, parameters };
+    let spec = |(name, awaitable, doc, parameters, kind): Spec| ToolSpec {
+        name,
+        awaitable,
+        doc,
+        parameters,
+        standing: standing(&kind),
+    };
     tools.into_iter().map(spec).collect()
 }
 
@@ -33,6 +55,7 @@ pub(crate) struct Engine(engine::Engine);
 #[pymethods]
 impl Engine {
     #[new]
+    #[expect(clippy::too_many_arguments, reason = "they are a session's options")]
     fn new(
         pool: &Pool,
         policy: &Policy,
@@ -41,12 +64,18 @@ impl Engine {
         attended: bool,
         store: Option<&Store>,
         tools: Vec<Spec>,
+        documents: Vec<String>,
     ) -> PyResult<Self> {
         let budget = budget.map(|budget| budget.0.clone()).unwrap_or_default();
         let rollback =
             rollback.map(|when| if when == "error" { Rollback::Error } else { Rollback::Crash });
-        let settings =
-            Settings { budget, rollback, attended, store: store.map(|store| store.0.clone()) };
+        let settings = Settings {
+            budget,
+            rollback,
+            attended,
+            store: store.map(|store| store.0.clone()),
+            documents,
+        };
         engine::Engine::new(&pool.0, &policy.0, settings, specs(tools)).map(Self).map_err(raise)
     }
 
@@ -62,15 +91,23 @@ impl Engine {
         patiently(py, |patience| self.0.prepare(Some(patience))).map(drop)
     }
 
+    fn named_in(&self, code: &str, tools: Vec<Spec>) -> PyResult<Vec<(usize, String, &str)>> {
+        let named = self.0.named_in(code, specs(tools)).map_err(raise)?;
+        Ok(named.into_iter().map(|(index, alias, mode)| (index, alias, mode.name())).collect())
+    }
+
     fn start(
         &self,
         code: String,
         inputs: Option<&Bound<'_, PyAny>>,
         tools: Vec<Spec>,
+        check: Option<String>,
+        task: Option<String>,
     ) -> PyResult<()> {
         let inputs =
             inputs.map(|inputs| codec::encode(inputs, self.0.value_limit())).transpose()?;
-        self.0.start(code, inputs.unwrap_or_default(), specs(tools)).map_err(raise)
+        let (inputs, tools) = (inputs.unwrap_or_default(), specs(tools));
+        self.0.start(Job { code, inputs, tools, check, task }).map_err(raise)
     }
 
     fn poll<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {

@@ -17,7 +17,7 @@ mod _native {
     use crate::{
         channel::{Channel, Reply},
         codec::{Encoded, TooLarge, install_codec},
-        engine::{Call, Engine},
+        engine::{Call, Engine, aliases},
         guest::{Cell, Template, keep},
         outcome::{File, Outcome},
         policy::{Budget, Policy},
@@ -31,6 +31,8 @@ mod _native {
     const MAX_IMAGE_BYTES: usize = sandcell_protocol::MAX_IMAGE_BYTES;
     #[pymodule_export]
     const MAX_IMAGES: usize = sandcell_protocol::MAX_IMAGES;
+    #[pymodule_export]
+    const RECALLED_FROM: usize = sandcell_protocol::RECALLED_FROM;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

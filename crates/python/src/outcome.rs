@@ -26,6 +26,7 @@ impl Outcome {
         let (kind, name) = match &failure.kind {
             FailureKind::Script { type_name, .. } => ("script", type_name.as_str()),
             FailureKind::Limit(limit) => ("limit", limit.name()),
+            FailureKind::TypeCheck => ("check", ""),
             FailureKind::Rejected => ("rejected", ""),
             _ => ("lost", ""),
         };
@@ -94,6 +95,14 @@ impl Outcome {
     fn arguments<'py>(&self, py: Python<'py>, call: usize) -> PyResult<Option<Bound<'py, PyAny>>> {
         let bytes = self.0.calls.get(call).and_then(|call| call.encoded_arguments());
         bytes.map(|bytes| codec::decode(py, bytes)).transpose()
+    }
+
+    fn room_for_value(&self, max_chars: usize) -> usize {
+        self.0.room_for_value(max_chars)
+    }
+
+    fn keep_value(&self) -> bool {
+        self.0.keep_value()
     }
 
     fn text(&self, value: Option<&str>, max_chars: usize) -> String {

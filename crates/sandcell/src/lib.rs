@@ -24,6 +24,8 @@ pub mod engine;
 mod error;
 mod files;
 mod http;
+#[doc(hidden)]
+pub mod names;
 mod outcome;
 mod policy;
 mod poller;
@@ -35,6 +37,8 @@ mod tool;
 
 pub use error::{Error, Result};
 pub use files::File;
+#[doc(hidden)]
+pub use outcome::Interval;
 pub use outcome::{Call, CallOutcome, Failure, FailureKind, Outcome, State, Stream};
 #[doc(hidden)]
 pub use policy::Budget;

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use sandcell_protocol::RECALLED_FROM;
+
+use crate::engine::Recall;
 use crate::{File, Limit, Value, text};
 
 /// What one script did, whether or not it succeeded.
@@ -31,6 +34,15 @@ pub struct Outcome {
     pub(crate) value: Vec<u8>,
     /// Things that a model should know, which did not fail the run.
     pub(crate) notes: Vec<String>,
+    /// The session's memory of values, and this run's name there.
+    pub(crate) recall: Option<(Recall, u64)>,
+    #[doc(hidden)]
+    pub began: Option<SystemTime>,
+    /// How long the type check took from the start, and whether it came to its end.
+    #[doc(hidden)]
+    pub check: Option<(Duration, bool)>,
+    #[doc(hidden)]
+    pub verification: Option<Interval>,
     /// Its id in the store, if the session has one.
     #[doc(hidden)]
     pub id: Option<String>,
@@ -71,9 +83,37 @@ impl Outcome {
         text::account(self, value, max_chars)
     }
 
+    /// The most characters of its value that [`text_with`](Self::text_with) shows whole.
+    #[doc(hidden)]
+    pub fn room_for_value(&self, max_chars: usize) -> usize {
+        text::room_for_value(self, max_chars)
+    }
+
+    /// Has the cell leave the value in a variable for the next script. `false` if it is too late.
+    #[doc(hidden)]
+    pub fn keep_value(&self) -> bool {
+        let held = self.state == State::Kept && self.value.len() >= RECALLED_FROM;
+        held && self.recall.as_ref().is_some_and(|(recall, run)| recall.promise(*run))
+    }
+
     #[doc(hidden)]
     pub fn encoded_value(&self) -> &[u8] {
         &self.value
+    }
+}
+
+/// A stretch of a run's time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Interval {
+    /// From the start of the run.
+    pub start: Duration,
+    /// How long it lasted.
+    pub duration: Duration,
+}
+
+impl Interval {
+    pub(crate) fn between(start: Duration, end: Duration) -> Self {
+        Self { start, duration: end.saturating_sub(start) }
     }
 }
 
@@ -116,6 +156,8 @@ pub enum FailureKind {
     Rejected,
     /// The host stopped the run.
     Cancelled,
+    /// The type check found a mistake, and nothing ran.
+    TypeCheck,
 }
 
 /// What has become of a session's variables.
@@ -167,6 +209,11 @@ pub struct Call {
     pub error: Option<String>,
     pub(crate) arguments: Option<Arc<Vec<u8>>>,
     pub(crate) is_request: bool,
+    /// Whether the tool is sandcell's own.
+    pub(crate) is_own: bool,
+    /// Its wait for a person.
+    #[doc(hidden)]
+    pub approval: Option<Interval>,
     /// Kept only for a store, and only if it is small.
     pub(crate) result: Option<Vec<u8>>,
     pub(crate) result_size: u64,

@@ -3,7 +3,7 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
-use crate::engine::{Answer, CallId, Engine, Event, Ruling, Settings, Verdict};
+use crate::engine::{Answer, CallId, Engine, Event, Job, Ruling, Settings, Verdict};
 use crate::{
     Arguments, Error, Mode, Outcome, Policy, Pool, Result, Stream, Tool, ToolError, Value,
 };
@@ -79,7 +79,7 @@ impl Session {
             self.engine.abandon();
         }
         self.engine.prepare(Some(&mut || true))?;
-        self.engine.start(code.to_owned(), inputs, Vec::new())?;
+        self.engine.start(Job { code: code.to_owned(), inputs, ..Job::default() })?;
         self.running = true;
         loop {
             match self.engine.next(Duration::from_secs(60)) {

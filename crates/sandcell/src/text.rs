@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use crate::policy::show_size;
 use crate::{CallOutcome, FailureKind, Outcome, State, Value};
 
-pub(crate) fn account(outcome: &Outcome, value: Option<&str>, max_chars: usize) -> String {
+const VALUE: &str = "Value:\n";
+
+/// The title and body of each part that has something to say.
+fn sections(outcome: &Outcome, value: Option<&str>) -> Vec<(&'static str, String)> {
     let failure = outcome.failure.as_ref();
     let error = failure.map_or("", |failure| match failure.kind {
         FailureKind::Script { .. } if !failure.traceback.is_empty() => &failure.traceback,
@@ -15,24 +18,39 @@ pub(crate) fn account(outcome: &Outcome, value: Option<&str>, max_chars: usize) 
     let sections = [
         ("Output:\n", outcome.stdout.as_str()),
         ("Standard error:\n", &outcome.stderr),
-        ("Value:\n", value.unwrap_or_default()),
+        (VALUE, value.unwrap_or_default()),
         ("", error),
         ("Files in out/:\n", &files),
         ("", &closing),
     ];
-    let sections: Vec<_> = sections
+    sections
         .into_iter()
         .filter(|(_, body)| !body.is_empty())
-        .map(|(title, body)| (title, body.trim_end_matches('\n')))
-        .collect();
+        .map(|(title, body)| (title, body.trim_end_matches('\n').to_owned()))
+        .collect()
+}
+
+/// Short sections stay whole, and the long ones share the rest. This is what each of those gets.
+fn share(sections: impl Iterator<Item = (&'static str, usize)>, max_chars: usize) -> usize {
+    let (titles, lengths): (Vec<_>, Vec<_>) = sections.unzip();
+    let frame: usize = titles.iter().map(|title| title.len() + 2).sum();
+    fair_share(lengths, max_chars.saturating_sub(frame))
+}
+
+fn measured((title, body): &(&'static str, String)) -> (&'static str, usize) {
+    (title, body.chars().count())
+}
+
+pub(crate) fn room_for_value(outcome: &Outcome, max_chars: usize) -> usize {
+    share(sections(outcome, None).iter().map(measured).chain([(VALUE, usize::MAX)]), max_chars)
+}
+
+pub(crate) fn account(outcome: &Outcome, value: Option<&str>, max_chars: usize) -> String {
+    let sections = sections(outcome, value);
     if sections.is_empty() {
         return clip("The script succeeded, with no output.", max_chars);
     }
-
-    // Short sections stay whole, and the long ones share the rest.
-    let frame: usize = sections.iter().map(|(title, _)| title.len() + 2).sum();
-    let lengths: Vec<_> = sections.iter().map(|(_, body)| body.chars().count()).collect();
-    let most = fair_share(lengths, max_chars.saturating_sub(frame));
+    let most = share(sections.iter().map(measured), max_chars);
     let parts: Vec<_> =
         sections.iter().map(|(title, body)| format!("{title}{}", clip(body, most))).collect();
     clip(&parts.join("\n\n"), max_chars)
@@ -80,7 +98,11 @@ fn closing(outcome: &Outcome) -> String {
             .push(format!("{} shown.", counted(outcome.images.len(), "image was", "images were")));
     }
     let staged = calls(outcome, &[CallOutcome::Staged]);
-    if outcome.failure.is_some() {
+    if outcome.failed_as(&FailureKind::TypeCheck) && outcome.state != State::Lost {
+        let advice =
+            "Nothing ran, and variables are unchanged. Fix this and send the whole script again.";
+        sentences.push(advice.into());
+    } else if outcome.failure.is_some() {
         sentences.push(match outcome.state {
             State::Kept => "Variables are kept.".into(),
             State::RolledBack => "Variables are as they were before this script.".into(),
@@ -102,7 +124,8 @@ fn closing(outcome: &Outcome) -> String {
 /// Such as "212 calls to fetch_page and 1 call to save".
 fn calls(outcome: &Outcome, wanted: &[CallOutcome]) -> Option<String> {
     let mut counts = BTreeMap::<&str, usize>::new();
-    for call in outcome.calls.iter().filter(|call| wanted.contains(&call.outcome)) {
+    let told = |call: &&crate::Call| !call.is_own || call.outcome == CallOutcome::Staged;
+    for call in outcome.calls.iter().filter(told).filter(|call| wanted.contains(&call.outcome)) {
         *counts.entry(&call.tool).or_default() += 1;
     }
     let phrase = |(tool, count)| format!("{} to {tool}", counted(count, "call", "calls"));

@@ -11,6 +11,8 @@ pub struct RunStart {
     pub id: String,
     /// Likewise, and the same for all of a session's runs.
     pub session: String,
+    /// The id of the agent's task that it belongs to.
+    pub task: Option<String>,
     /// When it started.
     pub started: SystemTime,
     /// The script.

@@ -18,6 +18,9 @@ _COMMANDS = {
     "run": "run a script in a fresh cell",
     "runs": "list, show, export and prune recorded runs",
     "review": "read, approve and reject proposals",
+    "mcp": "serve the code tool to MCP clients",
+    "ui": "look at runs and review proposals in a browser",
+    "serve": "run cells for clients on other machines",
     "policy": "review a policy file",
     "doctor": "try each isolation mode, and list its protections",
 }

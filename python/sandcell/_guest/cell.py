@@ -10,16 +10,32 @@ import sys
 import tempfile
 import warnings
 from asyncio import Future
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from types import CoroutineType, FrameType, ModuleType
 from typing import Any, NoReturn
 
 from .. import _native, _values
-from . import faults, figures, listings, loop, network, paths, scripts, strays, streams, tools
+from . import (
+    check,
+    faults,
+    figures,
+    listings,
+    loop,
+    network,
+    paths,
+    scripts,
+    strays,
+    streams,
+    tools,
+)
 from .faults import Interrupted
 from .handles import Handles
 from .place import Place
+
+_Check = Callable[[str, Mapping[str, Any]], None]
 
 
 class Runner:
@@ -35,18 +51,28 @@ class Runner:
         self._armed = False
         self._interrupted = False
         self.forked = False
+        self._last_value: object = None
+        self.before_run: Callable[[], None] | None = None
+        self.after_success: Callable[[], None] | None = None
 
     def interrupt(self, _signal: int, _frame: FrameType | None) -> None:
         if self._armed:
             self._interrupted = True
             raise Interrupted
 
+    def recall(self, wanted: bool) -> None:
+        """Let go of the last run's value, or name it if a model has been told to read it."""
+        if wanted:
+            self.variables["_last"] = self._last_value
+        if self._last_value is not None:
+            self._last_value = None
+
     def run(
-        self, code: str, inputs: Callable[[], Any], limit: int
+        self, code: str, inputs: Callable[[], Any], check: _Check | None, limit: int
     ) -> _native.Encoded | _native._Fault:
         self._count += 1
         self._interrupted = False
-        value, error = self._attempt(self._execute, code, inputs)
+        value, error = self._attempt(self._execute, code, inputs, check)
         if self.forked:
             # A child of `os.fork` has reached the end of the script, where CPython would exit.
             os._exit(faults.exit_status(error))
@@ -61,7 +87,11 @@ class Runner:
             figures.discard()
         if error is None and (error := late) is None:
             encoded, error = self._attempt(_encode, value, limit)
+            if error is None and self.after_success is not None:
+                error = self._attempt(self.after_success)[1]
             if error is None:
+                if encoded.size() >= _native.RECALLED_FROM:
+                    self._last_value = value
                 return encoded  # type: ignore[no-any-return]
         # The host repeats its interruption, which must not cost the report of the first.
         armed = not isinstance(error, Interrupted)
@@ -80,9 +110,13 @@ class Runner:
             return None, error
         return result, None
 
-    def _execute(self, source: str, inputs: Callable[[], Any]) -> object:
-        script = scripts.prepare(source, self._count)
-        self.variables.update(inputs() or ())
+    def _execute(self, source: str, inputs: Callable[[], Any], check: _Check | None) -> object:
+        script, given = scripts.prepare(source, self._count), inputs() or {}
+        if check is not None:
+            check(source, ChainMap(given, self.variables))
+        self.variables.update(given)
+        if self.before_run is not None:
+            self.before_run()
         if script.is_async:
             # Interrupted before its first step, the task would be left half made, and Python
             # would complain of it in a later run's output. The host repeats its interruption.
@@ -146,19 +180,26 @@ def serve(cell: _native.Cell, readable: list[str]) -> NoReturn:
     channel = cell.seal(tools.deliver)
     tools.connect(channel)
     rehearse()
-    signatures, mounts, has_network, limit = channel.open()
+    signatures, mounts, has_network, limit, documents = channel.open()
     paths.add_mounts(mounts)
     listings.configure(f"{folder}/work", (name for name, _ in mounts))
     if has_network:
         runner.variables["fetch"] = network.fetch
     runner.variables.update(tools.define(signatures))
+    if documents:
+        from .documents import Desk
+
+        desk = Desk(documents)
+        runner.variables.update(desk.variables)
+        runner.before_run, runner.after_success = desk.begin_run, desk.submit
 
     while True:
         _serve_run(channel, runner, limit)
 
 
 def _serve_run(channel: _native.Channel, runner: Runner, limit: int) -> None:
-    code, inputs, signatures, after_failure = channel.next_run()
+    code, inputs, signatures, after_failure, contracts, recall = channel.next_run()
+    runner.recall(recall)
     strays.begin_run(after_failure)
     tools.begin_run(runner.variables, signatures)
     figures.begin_run(channel)
@@ -169,7 +210,8 @@ def _serve_run(channel: _native.Channel, runner: Runner, limit: int) -> None:
     streams.forget_warnings()
     runner.place.begin_run(after_failure)
     runner.handles.begin_run(after_failure)
-    result = runner.run(code, inputs.value, limit)
+    checker = None if contracts is None else partial(check.judge, contracts, channel.checked)
+    result = runner.run(code, inputs.value, checker, limit)
     runner.place.end_run(failed=isinstance(result, tuple))
     runner.handles.end_run()
     tools.end_run(runner.variables)

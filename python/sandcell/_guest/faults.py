@@ -26,7 +26,13 @@ class Interrupted(KeyboardInterrupt):
     __module__ = "builtins"
 
 
+class Mistakes(Exception):
+    """What the type check found. The script has not begun."""
+
+
 def describe(error: BaseException) -> _native._Fault:
+    if type(error) is Mistakes:
+        return "check", "TypeCheckError", _tidy(str(error), _MAX_MESSAGE), "", None
     report = traceback.TracebackException.from_exception(error)
     _prune(report)
     frames = [frame for frame in report.stack if frame.filename.startswith(FILE_PREFIX)]

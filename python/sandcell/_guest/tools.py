@@ -7,9 +7,9 @@ import builtins
 import itertools
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from .. import _native
 from .faults import FROM_HOST
@@ -34,7 +34,9 @@ def connect(channel: _native.Channel) -> None:
 
 
 def define(signatures: list[_native._Signature]) -> dict[str, Callable[..., Any]]:
-    functions = (_function(*signature) for signature in signatures)
+    # Those of sandcell's own tools that have a dot in their name are not for scripts.
+    offered = [it for it in signatures if not (it[4] and "." in it[0])]
+    functions = (_function(*signature) for signature in offered)
     return {function.__name__: function for function in functions}
 
 
@@ -68,7 +70,23 @@ def end_run(variables: dict[str, Any]) -> None:
             future.get_loop().call_soon_threadsafe(future.cancel)
 
 
-def _function(name: str, alias: str, awaitable: bool, doc: str) -> Callable[..., Any]:
+class _Ready:
+    """The result of a tool that works with `await` and without."""
+
+    def __await__(self) -> Generator[None, None, Self]:
+        yield from ()
+        return self
+
+
+class _ReadyList(_Ready, list[Any]):
+    pass
+
+
+class _ReadyText(_Ready, str):
+    pass
+
+
+def _function(name: str, alias: str, awaitable: bool, doc: str, own: bool) -> Callable[..., Any]:
     def blocking(*args: object, **kwargs: object) -> Any:
         try:
             return call(name, args, kwargs)
@@ -84,12 +102,16 @@ def _function(name: str, alias: str, awaitable: bool, doc: str) -> Callable[...,
             error.__traceback__ = None
             raise
 
+    def either(*args: object, **kwargs: object) -> Any:
+        value = call(name, args, kwargs)
+        return _ReadyList(value) if isinstance(value, list) else _ReadyText(value)
+
     if not alias.isascii():
         import unicodedata
 
         # As the compiler does to the script's names.
         alias = unicodedata.normalize("NFKC", alias)
-    function = awaited if awaitable else blocking
+    function = either if own else awaited if awaitable else blocking
     function.__name__ = function.__qualname__ = alias
     function.__module__, function.__doc__ = "__main__", doc or None
     return function

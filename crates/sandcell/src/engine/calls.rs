@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::rules::Hold;
 use crate::room::{Claim, Room};
-use crate::{Call, CallOutcome, Limit, Limits};
+use crate::{Call, CallOutcome, Interval, Limit, Limits};
 
 /// Names one call of one run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,6 +29,8 @@ struct Open {
     arguments: Arc<Vec<u8>>,
     /// Its share of the budget, while it has been allowed and has not begun.
     hold: Option<Hold>,
+    /// Since when it has waited for a person.
+    asked: Option<Duration>,
 }
 
 #[derive(Debug)]
@@ -77,6 +79,7 @@ impl Calls {
         number: u64,
         tool: String,
         target: Target,
+        is_own: bool,
         arguments: Vec<u8>,
         size: u64,
     ) -> Result<CallId, Limit> {
@@ -100,14 +103,28 @@ impl Calls {
             result: None,
             result_size: 0,
             is_request: target == Target::Fetch,
+            is_own,
+            approval: None,
         });
         self.open.insert(
             index,
-            Open { number, target, withdrawn: false, room: Arc::new(claim), arguments, hold: None },
+            Open {
+                number,
+                target,
+                withdrawn: false,
+                room: Arc::new(claim),
+                arguments,
+                hold: None,
+                asked: None,
+            },
         );
         self.by_number.insert(number, index);
         self.queue.insert(index);
         Ok(self.id(index))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.record.is_empty()
     }
 
     pub(super) fn has_next(&self) -> bool {
@@ -151,6 +168,20 @@ impl Calls {
         if let Some(open) = self.open.get_mut(&index) {
             open.hold = Some(hold);
             self.record[index].outcome = CallOutcome::Skipped;
+        }
+    }
+
+    pub(super) fn note_asked(&mut self, id: CallId) {
+        if let Some(open) = self.open.get_mut(&self.index(id)) {
+            open.asked = Some(self.started.elapsed());
+        }
+    }
+
+    /// Ends the call's wait for a person, if it is in one.
+    pub(super) fn note_heard(&mut self, id: CallId) {
+        let index = self.index(id);
+        if let Some(start) = self.open.get_mut(&index).and_then(|open| open.asked.take()) {
+            self.record[index].approval = Some(Interval::between(start, self.started.elapsed()));
         }
     }
 
@@ -198,6 +229,7 @@ impl Calls {
         outcome: CallOutcome,
         error: Option<String>,
     ) -> Option<u64> {
+        self.note_heard(id);
         let index = self.index(id);
         let open = self.open.remove(&index)?;
         self.queue.remove(&index);
@@ -210,8 +242,10 @@ impl Calls {
 
     /// The record of a run that took `duration`.
     pub(super) fn into_record(mut self, duration: Duration) -> Vec<Call> {
-        for index in self.open.into_keys() {
-            self.record[index].duration = duration.saturating_sub(self.record[index].start);
+        for (index, Open { asked, .. }) in self.open {
+            let call = &mut self.record[index];
+            call.duration = duration.saturating_sub(call.start);
+            call.approval = asked.map(|start| Interval::between(start, duration)).or(call.approval);
         }
         self.record
     }

@@ -52,6 +52,7 @@ impl Connection {
         policy: &Policy,
         mounts: &[(&str, PathBuf)],
         tools: &Toolbox,
+        documents: &[String],
     ) -> Result<Self> {
         let limits = policy.limits();
         lease.guard.assign(*limits, poller.clone());
@@ -65,6 +66,7 @@ impl Connection {
             network: policy.allows_network(),
             value_limit: limits.value,
             disk_limit: limits.disk,
+            documents: documents.to_vec(),
         };
         let mut backlog = Outbox::default();
         backlog

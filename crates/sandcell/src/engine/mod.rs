@@ -19,6 +19,7 @@ mod connection;
 mod fetch;
 mod mounts;
 mod output;
+mod recall;
 mod record;
 mod rules;
 mod run;
@@ -31,7 +32,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use sandcell_protocol::{self as protocol, Raised, Spinner, ToCell};
+use sandcell_protocol::{self as protocol, Order, Raised, Spinner, ToCell};
 use sandcell_store::{RunStart, Store, new_id};
 
 use crate::error::Step;
@@ -39,13 +40,14 @@ use crate::files::Ledger;
 use crate::poller::Poller;
 use crate::pool::Patience;
 use crate::room::Room;
-use crate::{Budget, CallOutcome, Error, Outcome, Policy, Pool, Result, Stream, http};
+use crate::{Budget, CallOutcome, Error, Mode, Outcome, Policy, Pool, Result, Stream, http};
 pub use calls::CallId;
 use connection::Connection;
+pub(crate) use recall::Recall;
 pub use rules::Ruling;
 use run::Run;
-pub use toolbox::ToolSpec;
 use toolbox::Toolbox;
+pub use toolbox::{Standing, ToolSpec};
 use transaction::Pending;
 pub use transaction::Verdict;
 
@@ -125,6 +127,23 @@ pub struct Settings {
     pub attended: bool,
     /// Where its runs are recorded.
     pub store: Option<Store>,
+    /// The variables that stand for documents.
+    pub documents: Vec<String>,
+}
+
+/// A script, and what goes with it into one run.
+#[derive(Debug, Default)]
+pub struct Job {
+    /// The script.
+    pub code: String,
+    /// Empty, or an encoded dict.
+    pub inputs: Vec<u8>,
+    /// Tools for this run alone.
+    pub tools: Vec<ToolSpec>,
+    /// If it is to be type-checked: the contracts of the [tools that it names](Engine::named_in).
+    pub check: Option<String>,
+    /// The id of the agent's task that it belongs to.
+    pub task: Option<String>,
 }
 
 /// One session. Clones are handles to it, for the threads that answer calls.
@@ -148,6 +167,7 @@ struct Shared {
     request_threads: Room,
     poller: Arc<Poller>,
     spinner: Spinner,
+    recall: Recall,
     state: Mutex<State>,
 }
 
@@ -186,6 +206,7 @@ impl Engine {
             request_threads: Room::new(2 * u64::from(policy.limits().concurrency)),
             poller: Arc::new(Poller::new().step("make a poller")?),
             spinner: Spinner::default(),
+            recall: Recall::default(),
             state: Mutex::default(),
         })))
     }
@@ -198,7 +219,7 @@ impl Engine {
     /// Makes sure that the session has a living cell. Without `patience`, does so only if that
     /// takes no waiting, and returns whether it has one.
     pub fn prepare(&self, patience: Option<Patience<'_>>) -> Result<bool> {
-        let Shared { pool, policy, tools, poller, state, .. } = &*self.0;
+        let Shared { pool, policy, settings, tools, poller, state, .. } = &*self.0;
         pool.check_owner()?;
         {
             let state = &mut *state.lock();
@@ -224,7 +245,8 @@ impl Engine {
         }
         let mounts = mounts::resolve(policy, pool.isolation())?;
         let Some(lease) = pool.lease(patience)? else { return Ok(false) };
-        let connection = Connection::open(lease, poller.clone(), policy, &mounts, tools)?;
+        let connection =
+            Connection::open(lease, poller.clone(), policy, &mounts, tools, &settings.documents)?;
         let mut state = state.lock();
         state.check_idle()?;
         if !state.ledger.is_empty() {
@@ -235,29 +257,42 @@ impl Engine {
         Ok(true)
     }
 
-    /// Starts a run on a [prepared](Self::prepare) session. `inputs` is empty or an encoded dict.
-    pub fn start(&self, code: String, inputs: Vec<u8>, tools: Vec<ToolSpec>) -> Result<()> {
+    /// The session's tools, with a run's own on top.
+    fn toolbox(&self, own: Vec<ToolSpec>) -> Result<Arc<Toolbox>> {
+        let beneath = self.0.tools.clone();
+        if own.is_empty() {
+            return Ok(beneath);
+        }
+        Toolbox::new(own, &self.0.policy, Some(beneath)).map(Arc::new)
+    }
+
+    /// The index, alias and mode of each tool that `code` names, in a run with the tools `own`.
+    pub fn named_in(&self, code: &str, own: Vec<ToolSpec>) -> Result<Vec<(usize, String, Mode)>> {
+        Ok(self.toolbox(own)?.named_in(code))
+    }
+
+    /// Starts a run on a [prepared](Self::prepare) session.
+    pub fn start(&self, Job { code, inputs, tools, check, task }: Job) -> Result<()> {
         if code.len() > MAX_CODE {
             let fix = "pass data as an input or a mount instead";
             return Err(Error::Usage(format!("the script is longer than 16 MiB; {fix}")));
         }
-        let Shared { policy, settings, room, state, .. } = &*self.0;
-        let (toolbox, signatures) = if tools.is_empty() {
-            (self.0.tools.clone(), Vec::new())
-        } else {
-            let toolbox = Toolbox::new(tools, policy, Some(self.0.tools.clone()))?;
-            let signatures = toolbox.signatures();
-            (Arc::new(toolbox), signatures)
-        };
+        let Shared { policy, settings, room, recall, state, .. } = &*self.0;
+        let (has_own, toolbox) = (!tools.is_empty(), self.toolbox(tools)?);
+        let tools = if has_own { toolbox.signatures() } else { Vec::new() };
         let state = &mut *state.lock();
         state.check_idle()?;
         let Some(connection) = &mut state.connection else {
             return Err(Error::Usage("the session has no cell".into()));
         };
         let run = state.run.insert(Run::new(policy, toolbox, room.clone(), settings.attended));
-        run.start = settings.store.is_some().then(|| self.run_start(&code, &inputs, run.began));
+        run.start =
+            settings.store.is_some().then(|| self.run_start(&code, &inputs, run.began, task));
+        (run.checking, run.recall) = (check.is_some(), Some(recall.clone()));
+        let recall = recall.advance(Some(run.token()));
         let after_failure = connection.begin(run.deadline());
-        run.send(&ToCell::Run { run: run.token(), code, tools: signatures, after_failure }, inputs);
+        let order = Order { run: run.token(), code, tools, after_failure, check, recall };
+        run.send(&ToCell::Run(order), inputs);
         connection.flush(run);
         Ok(())
     }
@@ -358,12 +393,19 @@ impl Engine {
         }
     }
 
-    fn run_start(&self, code: &str, inputs: &[u8], started: SystemTime) -> Arc<RunStart> {
+    fn run_start(
+        &self,
+        code: &str,
+        inputs: &[u8],
+        started: SystemTime,
+        task: Option<String>,
+    ) -> Arc<RunStart> {
         let (session, policy) =
             self.0.identity.get_or_init(|| (new_id(), self.0.policy.to_string())).clone();
         Arc::new(RunStart {
             id: new_id(),
             session,
+            task,
             started,
             code: code.into(),
             policy,
@@ -378,6 +420,7 @@ impl Engine {
             let State { connection, run, pending, .. } =
                 std::mem::replace(&mut *self.0.state.lock(), closed);
             drop(connection);
+            self.0.recall.advance(None);
             if run.is_some() {
                 self.0.poller.ring();
             }

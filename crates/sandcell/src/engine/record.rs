@@ -22,6 +22,7 @@ pub(super) fn run(store: &Store, run: &RunStart, outcome: &Outcome) -> Result<()
         None => ("accepted", None),
         Some(FailureKind::Script { type_name, .. }) => ("failed", Some(type_name.clone())),
         Some(FailureKind::Limit(limit)) => ("failed", Some(format!("Limits.{}", limit.name()))),
+        Some(FailureKind::TypeCheck) => ("failed", Some("TypeCheckError".into())),
         Some(FailureKind::CellLost) => ("failed", Some("CellLost".into())),
         Some(FailureKind::Rejected) => ("rejected", Some("Rejected".into())),
         Some(FailureKind::Cancelled) => ("cancelled", None),

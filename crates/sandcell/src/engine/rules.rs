@@ -130,6 +130,7 @@ impl Run {
         self.calls.hold(id, hold);
         if mode == Mode::Ask {
             self.clock.pause(id);
+            self.calls.note_asked(id);
             return Ruling::Ask;
         }
         Ruling::Allowed
@@ -138,6 +139,7 @@ impl Run {
     /// Lets a held call begin, unless `refusal` says why not or nobody waits for it any more.
     pub(super) fn proceed(&mut self, id: CallId, refusal: Option<Answer>) -> bool {
         self.clock.resume(id);
+        self.calls.note_heard(id);
         match refusal {
             Some(refusal) => self.answer(id, refusal),
             None if self.is_live() && self.calls.begin(id) => return true,

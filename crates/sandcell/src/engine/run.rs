@@ -15,7 +15,7 @@ use super::calls::{CallId, Calls, Target};
 use super::output::Capture;
 use super::rules::{Clock, Draft};
 use super::toolbox::Toolbox;
-use super::{Answer, Event};
+use super::{Answer, Event, Recall};
 use crate::pool::Status;
 use crate::room::{Claim, Room};
 use crate::{CallOutcome, Limit, Limits, Mode, Policy, Stream, text};
@@ -67,6 +67,11 @@ pub(super) struct Run {
     pub reclaimed: bool,
     /// Present if the session has a store.
     pub start: Option<Arc<RunStart>>,
+    pub recall: Option<Recall>,
+    /// Whether the cell has yet to report on the type check that it was asked for.
+    pub checking: bool,
+    /// How long the type check took, and whether it came to its end.
+    pub check: Option<(Duration, bool)>,
     pub limits: Limits,
     pub began: SystemTime,
     pub duration: Duration,
@@ -91,6 +96,9 @@ impl Run {
             drafts: Vec::new(),
             reclaimed: false,
             start: None,
+            recall: None,
+            checking: false,
+            check: None,
             events: VecDeque::new(),
             outbox: Outbox::default(),
             unsent: Vec::new(),
@@ -159,6 +167,11 @@ impl Run {
                     self.events.push_back(Event::Cancel(id));
                 }
             }
+            FromCell::Checked { complete } => {
+                if std::mem::take(&mut self.checking) {
+                    self.check = Some((self.started.elapsed(), complete));
+                }
+            }
             FromCell::Image => {
                 let fits = self.images.len() < MAX_IMAGES && body.len() <= MAX_IMAGE_BYTES;
                 if !(fits && body.starts_with(PNG_SIGNATURE)) {
@@ -205,7 +218,8 @@ impl Run {
             (Some(name), Target::Unknown) => text::clip(&name, 80),
             (name, _) => name.unwrap_or_else(|| "fetch".into()),
         };
-        match (self.calls.admit(number, name, target, arguments, size), refusal) {
+        let own = matches!(target, Target::Tool(index) if self.tools.is_own(index));
+        match (self.calls.admit(number, name, target, own, arguments, size), refusal) {
             (Err(limit), _) => self.halt(Stop::Limit(limit)),
             (Ok(id), Some(refusal)) => self.answer(id, refusal),
             (Ok(_), None) => {}

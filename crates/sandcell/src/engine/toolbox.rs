@@ -1,15 +1,12 @@
 //! The tools that a run may call, each with its rule and its name in Python.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use sandcell_protocol::Signature;
 
+use crate::names::aliases;
 use crate::{Error, Mode, Policy, Result, Rule};
-
-const KEYWORDS: &str = "False None True and as assert async await break class continue def del \
-    elif else except finally for from global if import in is lambda nonlocal not or pass raise \
-    return try while with yield";
 
 /// What the engine knows of a tool.
 #[derive(Debug, Clone, Default)]
@@ -22,6 +19,38 @@ pub struct ToolSpec {
     pub doc: String,
     /// The names of its parameters.
     pub parameters: Vec<String>,
+    /// How the policy applies to it.
+    pub standing: Standing,
+}
+
+/// Where a tool comes from, which decides how the policy applies to it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Standing {
+    /// The application's, allowed unless a rule says otherwise.
+    #[default]
+    Host,
+    /// Imported, and not marked read-only: a person is asked unless a rule says otherwise.
+    Unvetted,
+    /// sandcell's own, which changes nothing. No rule applies.
+    Own,
+    /// sandcell's own, which is always staged.
+    OwnStaged,
+}
+
+impl Standing {
+    /// The rule in force for a tool of this standing.
+    pub fn rule(self, tool: &str, policy: &Policy) -> Rule {
+        match self {
+            Self::Host => policy.rule_for(tool, Mode::Allow),
+            Self::Unvetted => policy.rule_for(tool, Mode::Ask),
+            Self::Own => Rule::new(Mode::Allow),
+            Self::OwnStaged => Rule::new(Mode::Stage),
+        }
+    }
+
+    fn is_own(self) -> bool {
+        matches!(self, Self::Own | Self::OwnStaged)
+    }
 }
 
 #[derive(Debug)]
@@ -30,6 +59,7 @@ pub(super) struct Toolbox {
     beneath: Option<Arc<Toolbox>>,
     tools: Vec<(Signature, Rule)>,
     by_name: HashMap<String, usize>,
+    by_alias: HashMap<String, usize>,
 }
 
 impl Toolbox {
@@ -39,7 +69,7 @@ impl Toolbox {
         beneath: Option<Arc<Self>>,
     ) -> Result<Self> {
         if !policy.rules().is_empty() {
-            let parameters = specs.iter().map(|spec| {
+            let parameters = specs.iter().filter(|spec| !spec.standing.is_own()).map(|spec| {
                 (spec.name.as_str(), spec.parameters.iter().map(String::as_str).collect())
             });
             // A rule for one of the session's tools is no misspelling of one of the run's.
@@ -56,23 +86,32 @@ impl Toolbox {
             }
         }
 
-        let inherited = || beneath.iter().flat_map(|beneath| &beneath.tools).map(|(tool, _)| tool);
-        let mut taken: HashSet<_> = inherited().map(|tool| tool.alias.clone()).collect();
-        let mut tools = Vec::new();
-        for ToolSpec { name, awaitable, doc, .. } in specs {
-            let rule = policy.rule_for(&name, Mode::Allow);
-            let mut alias = identifier(&name);
-            if let Some(replaced) = inherited().find(|tool| tool.name == name) {
-                alias = replaced.alias.clone();
-            } else if alias != name {
-                // A tool whose name is an identifier keeps it.
-                while by_name.contains_key(&alias) || !taken.insert(alias.clone()) {
-                    alias.push('_');
-                }
-            }
-            tools.push((Signature { name, alias, awaitable, doc }, rule));
-        }
-        Ok(Self { beneath, tools, by_name })
+        let inherited = beneath.iter().flat_map(|beneath| &beneath.tools);
+        let inherited = inherited.map(|(tool, _)| (tool.name.as_str(), tool.alias.as_str()));
+        let names: Vec<_> = specs.iter().map(|spec| spec.name.as_str()).collect();
+        let aliases = aliases(&names, &inherited.collect());
+        let by_alias = aliases.iter().cloned().zip(first..).collect();
+        let tool = |(ToolSpec { name, awaitable, doc, standing, .. }, alias)| {
+            let (rule, own) = (standing.rule(&name, policy), standing.is_own());
+            (Signature { name, alias, awaitable, doc, own }, rule)
+        };
+        let tools = specs.into_iter().zip(aliases).map(tool).collect();
+        Ok(Self { beneath, tools, by_name, by_alias })
+    }
+
+    /// The index, alias and mode of each tool whose alias is a word of `code`.
+    pub(super) fn named_in(&self, code: &str) -> Vec<(usize, String, Mode)> {
+        let find = |word| {
+            let beneath = || self.beneath.as_ref()?.by_alias.get(word);
+            self.by_alias.get(word).or_else(beneath).copied()
+        };
+        let words = code.split(|c: char| !(c.is_alphanumeric() || c == '_'));
+        let indexes: BTreeSet<_> = words.filter_map(find).collect();
+        let named = |index| {
+            let (signature, rule) = self.entry(index);
+            (index, signature.alias.clone(), rule.mode())
+        };
+        indexes.into_iter().map(named).collect()
     }
 
     /// Of this layer's tools alone.
@@ -84,26 +123,21 @@ impl Toolbox {
         self.by_name.get(name).copied().or_else(|| self.beneath.as_ref()?.find(name))
     }
 
+    fn entry(&self, index: usize) -> &(Signature, Rule) {
+        let beneath = self.beneath.as_ref().map_or(&[][..], |beneath| &beneath.tools);
+        beneath.get(index).unwrap_or_else(|| &self.tools[index - beneath.len()])
+    }
+
     pub(super) fn rule(&self, index: usize) -> &Rule {
-        let beneath = self.beneath.iter().flat_map(|beneath| &beneath.tools);
-        &beneath.chain(&self.tools).nth(index).expect("indexes come from `find`").1
+        &self.entry(index).1
+    }
+
+    pub(super) fn is_own(&self, index: usize) -> bool {
+        self.entry(index).0.own
     }
 
     /// Whether the tool's rule does more than allow it.
     pub(super) fn is_guarded(&self, index: usize) -> bool {
         *self.rule(index) != Rule::new(Mode::Allow)
     }
-}
-
-/// `name`, changed as little as Python needs.
-fn identifier(name: &str) -> String {
-    let allowed = |c: char| if c.is_alphabetic() || c.is_ascii_digit() { c } else { '_' };
-    let mut alias: String = name.chars().map(allowed).collect();
-    if alias.chars().next().is_none_or(|first| first.is_ascii_digit()) {
-        alias.insert(0, '_');
-    }
-    if KEYWORDS.split(' ').any(|keyword| keyword == alias) {
-        alias.push('_');
-    }
-    alias
 }

@@ -16,7 +16,7 @@ use super::rules::Draft;
 use super::{Engine, Event, Rollback, record, verdict};
 use crate::error::Step;
 use crate::files::Ledger;
-use crate::{Error, Failure, FailureKind, Limit, Outcome, Result, State, text};
+use crate::{Error, Failure, FailureKind, Interval, Limit, Outcome, Result, State, text};
 
 /// A run that has ended, of which nothing is released yet.
 #[derive(Debug)]
@@ -27,6 +27,8 @@ pub(super) struct Pending {
     drafts: Vec<Draft>,
     start: Option<Arc<RunStart>>,
     began: SystemTime,
+    /// When the host began to verify it, from its start.
+    examined: Option<Duration>,
     /// The host's own failure, if it had one on the way.
     trouble: Result<()>,
 }
@@ -55,7 +57,10 @@ impl Engine {
     /// that the cell cannot reach.
     pub fn examine(&self) -> Result<Outcome> {
         let _turn = self.0.ending.lock();
-        let Workbench { connection, ledger, pending } = self.take_out()?;
+        let Workbench { connection, ledger, mut pending } = self.take_out()?;
+        if pending.outcome.failure.is_none() {
+            pending.examined = pending.began.elapsed().ok();
+        }
         let outcome = pending.outcome.clone();
         let mut state = self.0.state.lock();
         if !state.closed {
@@ -85,7 +90,10 @@ impl Engine {
     pub fn finish(&self, verdict: Verdict) -> Result<Outcome> {
         let _turn = self.0.ending.lock();
         let Workbench { mut connection, mut ledger, pending } = self.take_out()?;
-        let Pending { mut outcome, ledger: accepted, drafts, start, began, mut trouble } = pending;
+        let Pending { mut outcome, ledger: accepted, drafts, start, began, examined, mut trouble } =
+            pending;
+        outcome.verification =
+            examined.map(|start| Interval::between(start, began.elapsed().unwrap_or(start)));
         // This is the point of no return: a cancellation that comes later finds the run released.
         let cancelled = self.0.state.lock().cancelled;
         match if cancelled { Verdict::Cancel } else { verdict } {
@@ -181,8 +189,15 @@ impl Engine {
         let drafts = std::mem::take(&mut run.drafts);
         let mut outcome = verdict::judge(run, connection.guard());
         outcome.id = start.as_ref().map(|start| start.id.clone());
-        let mut pending =
-            Pending { outcome, ledger: Ledger::default(), drafts, start, began, trouble: Ok(()) };
+        let mut pending = Pending {
+            outcome,
+            ledger: Ledger::default(),
+            drafts,
+            start,
+            began,
+            examined: None,
+            trouble: Ok(()),
+        };
         let outcome = &mut pending.outcome;
         if outcome.failure.is_none() {
             match ledger.collect(
@@ -254,7 +269,7 @@ impl Engine {
             None if outcome.proposals.is_empty() => return Ok(()),
             None => Store::in_memory().map_err(|error| Error::Store(error.to_string()))?,
         };
-        let start = start.unwrap_or_else(|| self.run_start("", &[], began));
+        let start = start.unwrap_or_else(|| self.run_start("", &[], began, None));
         record::run(&store, &start, outcome)?;
         outcome.store = Some(store);
         Ok(())

@@ -38,9 +38,15 @@ pub(super) fn conclude(run: Run, exit: Option<ExitStatus>) -> Outcome {
             "Something that the script tried to start or map was refused: Limits.{name} is {most}."
         )
     };
+    let unchecked = matches!(run.check, Some((_, false)))
+        .then(|| "The type check did not finish, so the script ran without being checked.".into());
+    let recall = run.recall.clone().map(|recall| (recall, run.token()));
     let [stdout, stderr] = Capture::finish(run.output, run.limits.output);
     Outcome {
-        notes: refusal.map(note).into_iter().collect(),
+        notes: unchecked.into_iter().chain(refusal.map(note)).collect(),
+        began: Some(run.began),
+        check: run.check,
+        recall,
         value: match run.end {
             Some(End::Done(Ok(value))) if failure.is_none() => value,
             _ => Vec::new(),
@@ -79,6 +85,10 @@ fn failure(run: &Run, exit: Option<ExitStatus>) -> Option<Failure> {
             (Cause::Disk, _) => Limit::Disk,
             (Cause::Value, _) => Limit::Value,
             (Cause::Spawn, Some(limit)) => limit,
+            // "Nothing ran" is the host's to know.
+            (Cause::Check, _) if run.check.is_some() && run.calls.is_empty() => {
+                return Some(plain(FailureKind::TypeCheck, &fault.message));
+            }
             _ => return Some(raised(fault)),
         },
         // A program that does not ignore this signal gets it for writing too large a file.

@@ -1,112 +1,44 @@
-"""The pool and the session for asyncio. A run's I/O happens on the caller's own loop."""
+"""The session for asyncio. A run's I/O happens on the caller's own loop."""
 
 import asyncio
 import contextvars
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from sandcell import _native
 from sandcell._dispatch import Dispatcher
 from sandcell._errors import UsageError
-from sandcell._policy import Budget, Policy
-from sandcell._pool import Isolation, Recipe, StrPath
+from sandcell._options import Options
+from sandcell._recipe import Recipe
 from sandcell._result import Result
-from sandcell._session import BaseSession, OnOutput, Rollback, conclude, enclosing_runs
+from sandcell._session import BaseSession, OnOutput, conclude, enclosing_runs
 from sandcell._threads import begin, in_thread
-from sandcell._tools import Tools, ToolStyle, gather_tools
-from sandcell._verify import Approver, Verify, is_awaitable, objection, words
-
-if TYPE_CHECKING:
-    from sandcell._store import Store
+from sandcell._tools import Tools, gather_tools
+from sandcell._verify import Verify, is_awaitable, objection, words
 
 _T = TypeVar("_T")
 # A script that floods its session gets this many events handled before others have a turn.
 _TURN = 64
 
 
-class AsyncPool:
-    """`Pool` for asyncio. It starts at `async with`, or with its first session."""
-
-    def __init__(
-        self,
-        *,
-        preload: Iterable[str] | None = (),
-        python: StrPath | None = None,
-        isolation: Isolation = "auto",
-        store: "Store | StrPath | None" = None,
-    ) -> None:
-        self._recipe = Recipe(preload, python, isolation, store)
-        self._starting: asyncio.Future[_native.Pool] | None = None
-        self._native: _native.Pool | None = None
-        self._closed = False
-
-    @property
-    def isolation(self) -> str:
-        """How its cells are confined: `"namespaces"` or `"landlock"`."""
-        if self._native is None:
-            raise UsageError("the pool has not started; use `async with`")
-        return self._native.isolation()
-
-    def session(
-        self,
-        *,
-        tools: Tools | None = None,
-        policy: Policy | None = None,
-        tool_style: ToolStyle = "mirror",
-        rollback: Rollback = None,
-        approver: Approver | None = None,
-        budget: Budget | None = None,
-    ) -> "AsyncSession":
-        """As `Pool.session`. It takes its cell at `async with`, or with its first run."""
-        return AsyncSession(tools, policy, tool_style, budget, approver, rollback)._join(self)
-
-    async def _start(self) -> _native.Pool:
-        if self._native is None and not self._closed:
-            starting = self._starting = self._starting or in_thread(self._recipe.start)
-            try:
-                self._native = await asyncio.shield(starting)
-            finally:
-                if starting.done():
-                    self._starting = None
-        if self._native is None or self._closed:
-            await self.close()
-            raise UsageError("the pool is closed")
-        return self._native
-
-    async def close(self) -> None:
-        """Kill every cell, and wait until nothing is left."""
-        self._closed, self._starting = True, None
-        if self._native:
-            await in_thread(self._native.close)
-
-    async def __aenter__(self) -> Self:
-        await self._start()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-
 class AsyncSession(BaseSession):
     """`Session` for asyncio. `AsyncPool.session` makes one."""
 
-    def _join(self, pool: AsyncPool) -> Self:
-        self._pool = pool
+    def __init__(self, options: Options, recipe: Recipe) -> None:
+        super().__init__(options, recipe)
         self._turn = asyncio.Lock()
         self._listener: _Listener | None = None
         # Work on the engine that a cancelled caller left running on a thread.
         self._unfinished: Future[Any] | None = None
         self._closed = False
-        return self
 
     async def _prepare(self) -> "_Listener":
         if self._listener is None and not self._closed:
-            self._listener = _Listener(
-                self._make_engine(await self._pool._start(), self._pool._recipe.store)
-            )
+            pool = self._recipe.started or await in_thread(self._recipe.start)
+            self._listener = _Listener(self._options.engine(pool, self._recipe.store))
         if self._listener is None or self._closed:
             await self.close()
             raise UsageError("the session is closed")
@@ -137,14 +69,14 @@ class AsyncSession(BaseSession):
     ) -> Result:
         """As `Session.run`. Cancelling it stops the script. `on_output` may be `async def`."""
         self._check_run(verify, reply, on_output)
-        own = gather_tools(tools, self._style)
-        available = self._tools + own
+        own = gather_tools(tools, self._options.style)
+        available = self._options.tools + own
         async with self._turn:
             listener = await self._prepare()
             engine = listener.engine
             self._start(engine, code, inputs, own)
             self._running = dispatcher = Dispatcher(
-                available, self._approver, asyncio.get_running_loop()
+                available, self._options.approver, asyncio.get_running_loop()
             )
             token = enclosing_runs.set((*enclosing_runs.get(), dispatcher))
             try:

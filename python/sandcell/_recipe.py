@@ -1,0 +1,77 @@
+"""A pool's options, and the one native pool that they make. Both kinds of pool stand on this."""
+
+import atexit
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from sandcell import _native, _values
+from sandcell._errors import UsageError
+
+if TYPE_CHECKING:
+    from sandcell._store import Store
+
+Isolation: TypeAlias = Literal["auto", "namespaces", "landlock"]
+StrPath: TypeAlias = str | os.PathLike[str]
+
+_native.install_codec(_values.lower, _values.lower_final, _values.lift)
+
+_open_pools: "weakref.WeakSet[_native.Pool]" = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    # The keeper would clean up anyway, but only after this process had gone.
+    for pool in list(_open_pools):
+        pool.close()
+
+
+class Recipe:
+    def __init__(
+        self,
+        preload: Iterable[str] | None,
+        python: StrPath | None,
+        isolation: Isolation,
+        store: "Store | StrPath | None",
+        *,
+        single_use: bool = False,
+    ) -> None:
+        """With `single_use` there are no spare cells, which suits a host that opens one session."""
+        names = () if preload is None else preload
+        listed = isinstance(names, Iterable) and not isinstance(names, str)
+        self.preload = list(names) if listed else []
+        if not listed or not all(isinstance(it, str) for it in self.preload):
+            raise UsageError(f"preload must be a list of module names, not {preload!r}")
+        self._python, self._isolation = os.fspath(python or sys.executable), str(isolation)
+        self._single_use, self._lock, self._closed = single_use, threading.Lock(), False
+        self.started: _native.Pool | None = None
+        self.packages: list[str] | None = None
+        """Those that a model is told of, once a code tool has looked."""
+        self.store: _native.Store | None = None
+        if store is not None:
+            from sandcell._store import Store
+
+            self.store = (store if isinstance(store, Store) else Store(store))._native
+
+    def start(self) -> _native.Pool:
+        """The pool. The first call waits for it."""
+        if self.started is None or self._closed:
+            with self._lock:
+                if self._closed:
+                    raise UsageError("the pool is closed")
+                self.started = self.started or self._launch()
+                _open_pools.add(self.started)
+        return self.started
+
+    def _launch(self) -> _native.Pool:
+        package = os.path.dirname(os.path.abspath(__file__))
+        return _native.Pool(self._python, package, self.preload, self._isolation, self._single_use)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        if self.started is not None:
+            self.started.close()
