@@ -70,3 +70,10 @@ def private_data_folder(tmp_path_factory):
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         patch.delenv("SANDCELL_STORE", raising=False)
         yield
+
+
+@pytest.fixture(scope="session")
+def any_pool():
+    """For a test to which the isolation mode makes no difference."""
+    with start_pool("auto") as pool:
+        yield pool
