@@ -11,7 +11,9 @@ ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/sessions.md", "docs/transactions.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/code-tool.md", "docs/sessions.md", "docs/transactions.md"]
+)
 def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks

@@ -16,7 +16,8 @@ from sandcell._errors import (
     TypeCheckError,
 )
 from sandcell._files import File, Image
-from sandcell._proposals import Proposal, staged, storable
+from sandcell._proposals import Proposal, staged
+from sandcell._text import show
 from sandcell._tools import Tool, unpack_arguments
 from sandcell._values import Opaque
 
@@ -95,8 +96,14 @@ class Result:
 
     @cached_property
     def text(self) -> str:
-        """An account of the run for a model, of at most 8,000 characters."""
-        return self._outcome.text(None if self.value is None else show(self.value), self._max_chars)
+        """An account of the run for a model, of at most 8,000 characters or a code tool's
+        `max_chars`. A value that does not fit is summarised."""
+        from sandcell._summary import fit
+
+        outcome, most = self._outcome, self._max_chars
+        if self.value is None:
+            return outcome.text(None, most)
+        return outcome.text(fit(self.value, outcome.room_for_value(most), outcome.keep_value), most)
 
     @cached_property
     def files(self) -> dict[str, File]:
@@ -145,14 +152,6 @@ class Result:
         if self.error:
             return f"<Result error={self.error!r}>"
         return f"<Result value={show(self.value)[:200]}>"
-
-
-def show(value: object) -> str:
-    """The `repr` of a value from a cell, which Python refuses for an integer of many digits."""
-    try:
-        return storable(repr(value))
-    except Exception:
-        return f"<this {type(value).__name__} is too large to show>"
 
 
 def _error(result: Result, kind: str, message: str, traceback: str, name: str) -> RunError:

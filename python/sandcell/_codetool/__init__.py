@@ -11,10 +11,10 @@ from sandcell._codetool.packages import installed
 from sandcell._errors import UsageError
 from sandcell._options import Documents, Options, Rollback
 from sandcell._policy import Budget, Policy
-from sandcell._proposals import storable
 from sandcell._recipe import Recipe
 from sandcell._result import MAX_CHARS, Result
 from sandcell._session import OnOutput, Session
+from sandcell._text import storable
 from sandcell._threads import in_thread, wait_for
 from sandcell._tools import Tool, Tools, ToolStyle, gather_tools
 from sandcell._verify import Approver, Verify, is_awaitable

@@ -1,0 +1,14 @@
+"""Text that is safe to store and to send, whatever it was made from."""
+
+
+def storable(text: str) -> str:
+    """Without halves of surrogate pairs, which UTF-8 cannot hold."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def show(value: object) -> str:
+    """The `repr` of a value from a cell, which Python refuses for an integer of many digits."""
+    try:
+        return storable(repr(value))
+    except Exception:
+        return f"<this {type(value).__name__} is too large to show>"
