@@ -22,6 +22,8 @@ from uuid import UUID
 
 from sandcell._exposed import exposed
 from sandcell._parameters import Parameters
+from sandcell._schema_tool import SchemaParameters
+from sandcell._schemas import walk
 
 _REQUIRED = inspect.Parameter.empty
 _SCALARS = (str, bytes, int, float, Decimal, Enum, date, time, timedelta)
@@ -30,17 +32,30 @@ _BOUNDS = (
     *("pattern", "strict", "max_digits", "decimal_places", "allow_inf_nan"),
 )
 
-_known: weakref.WeakKeyDictionary[Parameters, str] = weakref.WeakKeyDictionary()
+_known: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionary()
 
 
-def of(parameters: Parameters) -> str:
+def of(parameters: Parameters | SchemaParameters) -> str:
     if parameters not in _known:
-        outline = [
+        outline = json.dumps(_outline(parameters), sort_keys=True)
+        _known[parameters] = hashlib.sha256(outline.encode()).hexdigest()
+    return _known[parameters]
+
+
+def _outline(parameters: Parameters | SchemaParameters) -> object:
+    if isinstance(parameters, Parameters):
+        return [
             [it.kind.name, _field(name, parameters.annotations[name], it.default, ())]
             for name, it in parameters._signature.parameters.items()
         ]
-        _known[parameters] = hashlib.sha256(json.dumps(outline).encode()).hexdigest()
-    return _known[parameters]
+    whole = json.loads(json.dumps(parameters.whole))
+    for schema in (it for root in (whole, *whole["$defs"].values()) for it in walk(root)):
+        # A server that rewords its help, or lists things in another order, has the same tool.
+        schema.pop("description", None)
+        schema.pop("title", None)
+        for key in {"required", "enum"} & schema.keys():
+            schema[key].sort(key=json.dumps)
+    return whole
 
 
 def _field(name: str, annotation: Any, default: Any, within: tuple[object, ...]) -> object:

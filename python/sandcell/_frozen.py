@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from sandcell import _fingerprint, _native
 from sandcell._exposed import exposed
-from sandcell._parameters import Arguments
+from sandcell._parameters import Arguments, Bound, Parameters
 from sandcell._tools import Tool, unpack_arguments
 
 _encode, _decode = _native.Store.encode, _native.Store.decode
@@ -19,8 +19,10 @@ class Stale(Exception):
     """The tool would not get what the person saw."""
 
 
-def freeze(bound: inspect.BoundArguments) -> dict[str, object]:
-    passed, frozen = cast(Arguments, bound).passed, {}
+def freeze(bound: Bound) -> dict[str, object]:
+    if not isinstance(bound, Arguments):
+        return dict(bound.kwargs)
+    passed, frozen = bound.passed, {}
     for name, parameter in bound.signature.parameters.items():
         value = bound.arguments.get(name, parameter.default)
         if name in passed and isinstance(value, Iterator):
@@ -39,6 +41,8 @@ def thaw(tool: Tool, record: dict[str, Any]) -> Callable[[], Any]:
         raise Stale(f"the parameters of {tool.name} have changed since it was staged")
 
     def as_seen() -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if not isinstance(tool.parameters, Parameters):
+            return (), _decode(record["arguments"])
         named = inspect.BoundArguments(tool.parameters._signature, _decode(record["arguments"]))
         return named.args, named.kwargs
 

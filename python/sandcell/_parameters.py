@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from types import SimpleNamespace
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from sandcell import _native
 from sandcell._errors import UsageError
@@ -18,6 +18,15 @@ _MAX_FAULTS = 5
 
 # Sessions come and go with the same tools, and building a validator takes a millisecond.
 _known: weakref.WeakKeyDictionary[object, dict[bool, "Parameters"]] = weakref.WeakKeyDictionary()
+
+
+class Bound(Protocol):
+    """Validated arguments, ready for the tool."""
+
+    @property
+    def args(self) -> tuple[Any, ...]: ...
+    @property
+    def kwargs(self) -> dict[str, Any]: ...
 
 
 class Arguments(inspect.BoundArguments):
@@ -30,7 +39,7 @@ class Parameters:
     standing: "_native._Standing" = "host"
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        self.is_async = is_async(function)
         self.doc = inspect.getdoc(function) or ""
         # The host's choices, such as a tenant. Python would let a caller override them.
         self._fixed = _fixed_keywords(function)
@@ -107,9 +116,7 @@ class Parameters:
                 faults.append(f"missing a required argument: {name!r}")
             elif name not in values:
                 values[name] = field.get_default(call_default_factory=True)
-        if faults:
-            more = f"; and {len(faults) - _MAX_FAULTS} more" if len(faults) > _MAX_FAULTS else ""
-            raise TypeError("; ".join(faults[:_MAX_FAULTS]) + more)
+        refuse(faults)
         return bound
 
     def name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -137,6 +144,16 @@ def parameters_of(name: str, function: Callable[..., Any]) -> Parameters:
     with suppress(TypeError):
         _known.setdefault(key, {})[key is function] = parameters
     return parameters
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+def refuse(faults: list[str]) -> None:
+    if faults:
+        more = f"; and {len(faults) - _MAX_FAULTS} more" if len(faults) > _MAX_FAULTS else ""
+        raise TypeError("; ".join(faults[:_MAX_FAULTS]) + more)
 
 
 def _fixed_keywords(function: Any) -> set[str]:
@@ -189,12 +206,12 @@ def _faults(name: str, error: Any) -> list[str]:
     faults = []
     for fault in error.errors(include_url=False, include_context=False):
         place = "".join(f"[{step!r}]" for step in fault["loc"][1:])
-        given = "" if fault["type"] == "missing" else f", not {_brief(fault['input'])}"
+        given = "" if fault["type"] == "missing" else f", not {brief(fault['input'])}"
         faults.append(f"{name}{place[:200]}: {fault['msg']}{given}")
     return faults
 
 
-def _brief(value: object) -> str:
+def brief(value: object) -> str:
     import reprlib
 
     try:

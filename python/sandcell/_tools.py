@@ -22,11 +22,13 @@ class Tool:
     ) -> None:
         # Imported here, since a host with no tools should not wait for `inspect`.
         from sandcell._parameters import parameters_of
+        from sandcell._schema_tool import SchemaTool
 
         if not callable(function):
             raise UsageError(f"the tool {name!r} is {function!r}, which cannot be called")
         self.name, self.function = name, function
-        self.parameters = parameters = parameters_of(name, function)
+        described = function.parameters if isinstance(function, SchemaTool) else None
+        self.parameters = parameters = described or parameters_of(name, function)
         awaitable = parameters.is_async if style == "mirror" else style == "async"
         standing = standing or parameters.standing
         self.spec: _native._Spec = (name, awaitable, parameters.doc, parameters.names, standing)
