@@ -9,6 +9,7 @@ from pathlib import Path
 from sandcell import Policy, Result, RunError, ScriptError, UsageError
 from sandcell._cli import _host, _transaction
 from sandcell._cli._console import Console
+from sandcell._options import Documents
 from sandcell._result import show
 
 
@@ -23,6 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="NAME=PATH",
         help="let the script read a folder or a file as NAME; repeatable",
+    )
+    add(
+        "--document",
+        action="append",
+        default=[],
+        metavar="NAME=PATH",
+        help="let the script read a Word file as the variable NAME, and propose edits; repeatable",
     )
     add("--out", metavar="DIR", help="save the script's figures, and its files in out/, here")
     add("--tools", metavar="FILE.py", help="let the script call this file's public functions")
@@ -52,7 +60,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
     code, policy = _script(options), _policy(options)
     tools = None if options.tools is None else _host.load_tools(options.tools)
     verify, store = _transaction.load_check(options), _transaction.open_store(options, console)
-    prompt = _transaction.Prompt(console)
+    prompt, documents = _transaction.Prompt(console), _documents(options)
 
     def echo(stream: str, text: str) -> None:
         with prompt.screen:
@@ -62,7 +70,9 @@ def main(options: argparse.Namespace, console: Console) -> int:
         _host.SingleUsePool(
             preload=options.preload, isolation=options.isolation, store=store
         ) as pool,
-        pool.session(tools=tools, policy=policy, approver=prompt.approver()) as session,
+        pool.session(
+            tools=tools, policy=policy, approver=prompt.approver(), documents=documents
+        ) as session,
     ):
         if out:
             _prepare_folder(out, options.out)
@@ -104,15 +114,29 @@ def _script(options: argparse.Namespace) -> str:
     return _host.decode(sys.stdin.buffer.read(), "the standard input")
 
 
-def _policy(options: argparse.Namespace) -> Policy:
-    mounts: dict[str, str] = {}
-    for mount in options.mount:
-        name, _, path = mount.partition("=")
+def _named_paths(noun: str, given: list[str], example: str) -> dict[str, str]:
+    paths: dict[str, str] = {}
+    for pair in given:
+        name, _, path = pair.partition("=")
         if not (name and path):
-            raise UsageError(f"--mount takes NAME=PATH, such as data=./exports, not {mount!r}")
-        if name in mounts:
-            raise UsageError(f"--mount names {name!r} twice; give each mount its own name")
-        mounts[name] = path
+            raise UsageError(f"--{noun} takes NAME=PATH, such as {example}, not {pair!r}")
+        if name in paths:
+            raise UsageError(f"--{noun} names {name!r} twice; give each {noun} its own name")
+        paths[name] = path
+    return paths
+
+
+def _documents(options: argparse.Namespace) -> "Documents | None":
+    if not options.document:
+        return None
+    from sandcell.documents import Document
+
+    paths = _named_paths("document", options.document, "contract=./msa.docx")
+    return {name: Document(path) for name, path in paths.items()}
+
+
+def _policy(options: argparse.Namespace) -> Policy:
+    mounts = _named_paths("mount", options.mount, "data=./exports")
     policy = Policy() if options.policy is None else Policy.load(options.policy)
     return policy._with_mounts(mounts)
 
