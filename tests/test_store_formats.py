@@ -1,7 +1,9 @@
 """Bytes that are in users' stores. A failure here calls for a migration, not a new sample."""
 
 import sqlite3
-from contextlib import closing
+import subprocess
+import sys
+from contextlib import ExitStack, closing
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -96,3 +98,45 @@ def test_a_migrated_store_has_the_schema_of_a_new_one(path):
             return sorted(connection.execute("SELECT name, sql FROM sqlite_schema"))
 
     assert schema(path) == schema(path.with_name("new.db"))
+
+
+def test_migrating_changes_nothing_that_version_1_wrote(path):
+    def rows(columns):
+        with closing(sqlite3.connect(path)) as connection:
+            select = "SELECT {1} FROM {0}".format
+            return [connection.execute(select(*it)).fetchall() for it in columns]
+
+    with closing(sqlite3.connect(path)) as connection:
+        columns = connection.execute(
+            "SELECT t.name, group_concat(c.name) FROM sqlite_schema t, pragma_table_info(t.name) c"
+            " WHERE t.type = 'table' GROUP BY t.name"
+        ).fetchall()
+    before = rows(columns)
+    store = Store(path)
+    run = store.run(store.runs()[0].id)
+    assert (run.task, run.check, run.calls[0].approval, store.tasks()) == (None, None, None, [])
+    del store, run
+    assert len(before) == 5 and all(before) and rows(columns) == before
+
+
+def test_processes_that_open_a_store_of_version_1_together_each_get_it_whole(path):
+    code = """
+import sys, sandcell
+from sandcell import Store
+print(flush=True); sys.stdin.read()
+store = Store(sys.argv[1])
+with sandcell.Task("t", store=store):
+    print(store.run(store.runs()[0].id).value)
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with ExitStack() as stack:
+        hosts = [
+            stack.enter_context(subprocess.Popen([sys.executable, "-c", code, path], **pipes))
+            for _ in range(6)
+        ]
+        for host in hosts:
+            host.stdout.readline()
+        for host in hosts:
+            host.stdin.close()
+        assert [host.stdout.read() for host in hosts] == ["42\n"] * 6
+    assert [it.status for it in Store(path).tasks()] == ["finished"] * 6

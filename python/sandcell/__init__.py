@@ -23,6 +23,7 @@ from sandcell._pool import Pool, run
 from sandcell._proposals import Proposal, proposal_id
 from sandcell._result import Call, Result
 from sandcell._session import Session
+from sandcell._task import Task
 from sandcell._values import Opaque
 from sandcell._verify import PendingCall
 
@@ -57,6 +58,7 @@ __all__ = [
     "Session",
     "Store",
     "StoreError",
+    "Task",
     "TemplateError",
     "TypeCheckError",
     "UsageError",

@@ -109,9 +109,9 @@ def _finish(
             proposal._returned = (value,)
             claim.applied(_encoded(value))
         else:
-            claim.failed(_explain(error))
+            claim.failed(explain(error))
     except StoreError as failure:
-        how = "returned" if error is None else f"raised {_explain(error)}"
+        how = "returned" if error is None else f"raised {explain(error)}"
         raise StoreError(
             f"{proposal.tool} ran and {how}, but the proposal {proposal.id} will read 'unknown': "
             f"{failure}"
@@ -125,7 +125,7 @@ def _encoded(value: object) -> bytes:
         return _native.Store.encode(Opaque(*describe(value)))
 
 
-def _explain(error: BaseException) -> str:
+def explain(error: BaseException) -> str:
     try:
         return storable(f"{type(error).__name__}: {error}")
     except Exception:

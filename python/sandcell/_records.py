@@ -26,6 +26,22 @@ class RunSummary:
     error: str | None
     code: str = field(repr=False)
     call_count: int
+    task: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    start: float
+    """Seconds from the start of the run."""
+    duration: float
+
+
+@dataclass(frozen=True, slots=True)
+class Milestone:
+    name: str
+    time: datetime
+    run: str | None
+    """The run that marked it, unless the host did."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +55,8 @@ class CallRecord:
     args: Any
     kwargs: Any
     result: Any
+    approval: Interval | None
+    """Its wait for a person."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,10 +69,21 @@ class FileRecord:
 
     def read_bytes(self) -> bytes:
         store, run = self._source
-        content = store.file(run, self.name)
-        if content is None:
-            raise StoreError(f"the store has only the size and hash of {self.name!r}")
-        return content
+        return _kept(store.file(run, self.name), repr(self.name))
+
+
+@dataclass(frozen=True, slots=True)
+class ImageRecord:
+    index: int
+    size: int
+    sha256: str
+    kept: bool
+    _source: tuple[_native.Store, str] = field(repr=False, compare=False)
+
+    def read_bytes(self) -> bytes:
+        """The figure as PNG."""
+        store, run = self._source
+        return _kept(store.image(run, self.index), f"figure {self.index}")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -73,6 +102,33 @@ class RunRecord(RunSummary):
     reply: str | None
     calls: tuple[CallRecord, ...]
     files: tuple[FileRecord, ...]
+    images: tuple[ImageRecord, ...]
+    milestones: tuple[Milestone, ...]
+    check: Interval | None
+    verification: Interval | None
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCallRecord:
+    model: str
+    started: datetime
+    duration: float
+    input_tokens: int | None
+    output_tokens: int | None
+    error: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class TaskRecord:
+    id: str
+    name: str
+    started: datetime
+    duration: float | None
+    status: str
+    """`running`, `finished` or `failed`; `unknown` if its host died."""
+    error_class: str | None
+    model_calls: tuple[ModelCallRecord, ...] = field(repr=False)
+    milestones: tuple[Milestone, ...] = field(repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,13 +150,24 @@ def summary(record: dict[str, Any]) -> RunSummary:
 
 
 def run(store: _native.Store, record: dict[str, Any]) -> RunRecord:
+    source = store, record["id"]
     decoded = {
         "inputs": _payload(*record["inputs"]) or {},
         "value": _payload(*record["value"]),
         "calls": tuple(map(_call, record["calls"])),
-        "files": tuple(FileRecord(**it, _source=(store, record["id"])) for it in record["files"]),
+        "files": tuple(FileRecord(**it, _source=source) for it in record["files"]),
+        "images": tuple(ImageRecord(**it, _source=source) for it in record["images"]),
+        "milestones": _milestones(record),
+        "check": None if record["check"] is None else _interval((0, record["check"])),
+        "verification": _interval(record["verification"]),
     }
     return RunRecord(**record | _timing(record) | decoded)
+
+
+def task(record: dict[str, Any]) -> TaskRecord:
+    calls = tuple(ModelCallRecord(**it | _timing(it)) for it in record["model_calls"])
+    decoded = {"model_calls": calls, "milestones": _milestones(record)}
+    return TaskRecord(**record | _timing(record) | decoded)
 
 
 def audit_entry(record: dict[str, Any]) -> AuditEntry:
@@ -117,6 +184,22 @@ def _timing(record: dict[str, Any]) -> dict[str, Any]:
     return {"started": moment(record["started"]), "duration": duration}
 
 
+def _interval(microseconds: tuple[int, int] | None) -> Interval | None:
+    return None if microseconds is None else Interval(*(it / 1e6 for it in microseconds))
+
+
+def _milestones(record: dict[str, Any]) -> tuple[Milestone, ...]:
+    return tuple(
+        Milestone(it["name"], moment(it["time"]), it["run"]) for it in record["milestones"]
+    )
+
+
+def _kept(content: bytes | None, what: str) -> bytes:
+    if content is None:
+        raise StoreError(f"the store has only the size and hash of {what}")
+    return content
+
+
 def _call(record: dict[str, Any]) -> CallRecord:
     sent = _payload(*record.pop("arguments"))
     args: Any
@@ -126,8 +209,8 @@ def _call(record: dict[str, Any]) -> CallRecord:
     except TypeError:
         args = kwargs = sent if type(sent) is Opaque else Opaque(NOT_RECORDED, "<not recorded>")
     timing = {"start": record["start"] / 1e6, "duration": record["duration"] / 1e6}
-    result = {"result": _payload(*record["result"])}
-    return CallRecord(**record | timing | result, args=args, kwargs=kwargs)
+    decoded = {"result": _payload(*record["result"]), "approval": _interval(record["approval"])}
+    return CallRecord(**record | timing | decoded, args=args, kwargs=kwargs)
 
 
 def _payload(encoded: bytes | None, size: int) -> Any:

@@ -12,6 +12,7 @@ from sandcell._errors import PolicyError, UsageError
 from sandcell._options import Options
 from sandcell._recipe import Recipe
 from sandcell._result import Result
+from sandcell._task import current_task
 from sandcell._threads import wait_for
 from sandcell._tools import Tool, Tools, gather_tools
 from sandcell._verify import Verify, is_awaitable, objection, words
@@ -59,12 +60,14 @@ class BaseSession:
                 if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
                     raise UsageError(f"the input {name!r} needs a name that a variable can have")
         specs, check = [tool.spec for tool in own], None
+        if (task := current_task.get()) is not None and self._options.recorded:
+            task._join(self._recipe.store)
         try:
             if self._options.type_check:
                 from sandcell._contracts import for_check
 
                 check = for_check(self._options.tools + own, engine.named_in(code, specs))
-            engine.start(code, inputs or None, specs, check, None)
+            engine.start(code, inputs or None, specs, check, None if task is None else task.id)
         except PolicyError:
             raise
         except UnicodeEncodeError as error:

@@ -1,4 +1,4 @@
-"""Runs, proposals and the audit log, in one SQLite file."""
+"""Runs, tasks, proposals and the audit log, in one SQLite file."""
 
 import os
 from typing import TYPE_CHECKING, get_args
@@ -11,7 +11,7 @@ from sandcell._tools import Tools, gather_tools
 if TYPE_CHECKING:
     from datetime import datetime
 
-    from sandcell._records import AuditEntry, RunRecord, RunSummary
+    from sandcell._records import AuditEntry, RunRecord, RunSummary, TaskRecord
 
 VERDICTS = ("accepted", "failed", "rejected", "cancelled", "running", "unknown")
 STATUSES: tuple[str, ...] = get_args(Status)
@@ -39,6 +39,7 @@ class Store:
         error_class: str | None = None,
         tool: str | None = None,
         session: str | None = None,
+        task: str | None = None,
         since: "datetime | None" = None,
         before: "datetime | None" = None,
         limit: int | None = 100,
@@ -52,6 +53,7 @@ class Store:
                 _text("error_class", error_class),
                 _text("tool", tool),
                 _text("session", session),
+                None if task is None else self._native.task(_id(task))["id"],
             ],
             _microseconds("since", since),
             _microseconds("before", before),
@@ -64,6 +66,18 @@ class Store:
         from sandcell import _records
 
         return _records.run(self._native, self._native.run(_id(id)))
+
+    def tasks(self, *, limit: int | None = 100) -> "list[TaskRecord]":
+        """The tasks, newest first, each with its model calls and milestones."""
+        from sandcell import _records
+
+        return [_records.task(it) for it in self._native.tasks(_count("limit", limit))]
+
+    def task(self, id: str) -> "TaskRecord":
+        """One task. `runs(task=id)` gives its runs."""
+        from sandcell import _records
+
+        return _records.task(self._native.task(_id(id)))
 
     def proposals(self, *, status: Status | None = None) -> list[Proposal]:
         """The proposals, oldest first."""
@@ -92,7 +106,7 @@ class Store:
     def prune(self, *, before: "datetime | None" = None, keep: int | None = None) -> int:
         """Delete the runs that started before `before` and are not among the newest `keep`, and
         count them. The audit log stays, as does a run that is running or has a proposal that is
-        pending, running or unknown."""
+        pending, running or unknown. A task goes with its last run."""
         if before is None and keep is None:
             raise UsageError("say what to prune, with before=, keep= or both")
         return self._native.prune(_microseconds("before", before), _count("keep", keep) or 0)

@@ -1,12 +1,15 @@
 //! The store. Its records arrive in Python as dicts.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use sandcell_store::{Ending, Error, Filter, Payload, Proposal, Summary};
+use sandcell_store::{
+    Ending, Error, Filter, Milestone, ModelCall, Payload, Proposal, Summary, Task,
+};
 
 use crate::codec;
 use crate::error::UsageError;
@@ -14,6 +17,10 @@ use crate::error::UsageError;
 pyo3::import_exception!(sandcell._errors, StoreError);
 
 type Record<'py> = Bound<'py, PyDict>;
+/// A task's id, name, start, duration, status and class of error.
+type Standing = (String, String, i64, Option<i64>, String, Option<String>);
+/// The fields of a [`ModelCall`].
+type Request = (String, i64, i64, Option<i64>, Option<i64>, Option<String>);
 
 /// A dict of the named fields of `$source`, and of any further entries.
 macro_rules! record {
@@ -46,17 +53,53 @@ impl Store {
         codec::decode(py, bytes)
     }
 
+    fn path(&self) -> &OsStr {
+        self.0.path().as_os_str()
+    }
+
+    fn record_task(
+        &self,
+        py: Python<'_>,
+        standing: Standing,
+        model_calls: Vec<Request>,
+        milestones: Vec<(String, i64)>,
+    ) -> PyResult<()> {
+        let (id, name, started, duration, status, error_class) = standing;
+        let call = |(model, started, duration, input_tokens, output_tokens, error)| ModelCall {
+            model,
+            started,
+            duration,
+            input_tokens,
+            output_tokens,
+            error,
+        };
+        let model_calls = model_calls.into_iter().map(call).collect();
+        let milestone = |(name, time)| Milestone { name, time, run: None };
+        let milestones = milestones.into_iter().map(milestone).collect();
+        let task =
+            Task { id, name, started, duration, status, error_class, model_calls, milestones };
+        detached(py, || self.0.record_task(&task))
+    }
+
+    fn tasks<'py>(&self, py: Python<'py>, limit: Option<u64>) -> PyResult<Vec<Record<'py>>> {
+        detached(py, || self.0.tasks(limit))?.iter().map(|it| task(py, it)).collect()
+    }
+
+    fn task<'py>(&self, py: Python<'py>, prefix: &str) -> PyResult<Record<'py>> {
+        task(py, &detached(py, || self.0.task(prefix))?)
+    }
+
     fn runs<'py>(
         &self,
         py: Python<'py>,
-        matching: [Option<String>; 4],
+        matching: [Option<String>; 5],
         since: Option<u64>,
         before: Option<u64>,
         limit: Option<u64>,
     ) -> PyResult<Vec<Record<'py>>> {
-        let [verdict, error_class, tool, session] = matching.each_ref().map(Option::as_deref);
+        let [verdict, error_class, tool, session, task] = matching.each_ref().map(Option::as_deref);
         let (since, before) = (since.map(time), before.map(time));
-        let filter = Filter { verdict, error_class, tool, session, since, before, limit };
+        let filter = Filter { verdict, error_class, tool, session, task, since, before, limit };
         detached(py, || self.0.runs(&filter))?.iter().map(|run| summary(py, run)).collect()
     }
 
@@ -66,18 +109,23 @@ impl Store {
             record!(
                 py,
                 call,
-                [index, tool, start, duration, outcome, error],
+                [index, tool, start, duration, outcome, error, approval],
                 arguments = payload(&call.arguments),
                 result = payload(&call.result)
             )
         });
         let files = (run.files.iter())
             .map(|file| record!(py, file, [size, sha256, kept], name = file.path.as_os_str()));
+        let images = run.images.iter().map(|it| record!(py, it, [index, size, sha256, kept]));
         let whole = record!(
             py,
             run,
             [policy, state, traceback, stdout, stderr, reply, inputs_sha256, value_sha256],
             payloads = run.payloads,
+            check = run.check,
+            verification = run.verification,
+            images = images.collect::<PyResult<Vec<_>>>()?,
+            milestones = milestones(py, &run.milestones)?,
             inputs = payload(&run.inputs),
             value = payload(&run.value),
             calls = calls.collect::<PyResult<Vec<_>>>()?,
@@ -89,6 +137,10 @@ impl Store {
 
     fn file(&self, py: Python<'_>, run: &str, path: PathBuf) -> PyResult<Option<Vec<u8>>> {
         detached(py, || self.0.file(run, &path))
+    }
+
+    fn image(&self, py: Python<'_>, run: &str, index: i64) -> PyResult<Option<Vec<u8>>> {
+        detached(py, || self.0.image(run, index))
     }
 
     fn proposals<'py>(
@@ -175,10 +227,26 @@ fn summary<'py>(py: Python<'py>, run: &Summary) -> PyResult<Record<'py>> {
     record!(
         py,
         run,
-        [id, session, started, duration, verdict, error_class, error, code, call_count]
+        [id, session, started, duration, verdict, error_class, error, code, call_count, task]
     )
 }
 
 fn proposal<'py>(py: Python<'py>, it: &Proposal) -> PyResult<Record<'py>> {
-    record!(py, it, [id, run, tool, staged, status, schema, error, arguments, sent, value])
+    record!(py, it, [id, run, tool, staged, status, schema, error, arguments, sent, value, rule])
+}
+
+fn task<'py>(py: Python<'py>, task: &Task) -> PyResult<Record<'py>> {
+    let calls = (task.model_calls.iter())
+        .map(|it| record!(py, it, [model, started, duration, input_tokens, output_tokens, error]));
+    record!(
+        py,
+        task,
+        [id, name, started, duration, status, error_class],
+        model_calls = calls.collect::<PyResult<Vec<_>>>()?,
+        milestones = milestones(py, &task.milestones)?
+    )
+}
+
+fn milestones<'py>(py: Python<'py>, milestones: &[Milestone]) -> PyResult<Vec<Record<'py>>> {
+    milestones.iter().map(|it| record!(py, it, [name, time, run])).collect()
 }

@@ -1,4 +1,4 @@
-//! Internal to sandcell: runs, proposals and the audit log, in SQLite.
+//! Internal to sandcell: runs, tasks, proposals and the audit log, in SQLite.
 //!
 //! Several processes may share a store. Whatever is `running` names a lock that its process holds,
 //! and the kernel drops that lock at death, so a reader can tell that the outcome is `unknown`.
@@ -16,6 +16,7 @@ mod recording;
 mod rejections;
 mod runs;
 mod schema;
+mod tasks;
 mod upkeep;
 
 use std::collections::HashSet;
@@ -31,7 +32,8 @@ pub use payload::Payload;
 pub use proposals::{Claim, Ending, Proposal};
 pub use record::{CallRecord, FileRecord, RunEnd, RunStart, Staged};
 pub use rejections::Rejections;
-pub use runs::{Call, File, Filter, Run, Summary};
+pub use runs::{Call, File, Filter, Image, Run, Summary};
+pub use tasks::{Milestone, ModelCall, Task};
 
 /// The longest payload that is kept whole, other than a proposal's.
 pub const MAX_PAYLOAD: usize = 64 << 10;
@@ -56,6 +58,11 @@ impl Store {
             payloads,
             rejected: Arc::default(),
         })
+    }
+
+    /// The path by which every process knows the file.
+    pub fn path(&self) -> &Path {
+        self.database.path()
     }
 
     /// A store that only this process can see, for the proposals of a session that has no other.

@@ -5,11 +5,13 @@ use std::io::{self, Read};
 
 use ring::digest::{Context, SHA256, digest};
 
-use crate::{FileRecord, MAX_PAYLOAD};
+use crate::{FileRecord, MAX_PAYLOAD, Store};
 
 pub(crate) const MAX_CODE: usize = 1 << 20;
+const MAX_LABEL: usize = 200;
+const MAX_EXCEPTION: usize = 2 << 10;
 const MAX_FILE: u64 = 4 << 20;
-/// The most that one run keeps of its calls' payloads, and again of its files.
+/// The most that one run keeps of its calls' payloads, and again of its files and figures.
 const MAX_TOTAL: u64 = 32 << 20;
 
 /// A value in the wire format, as it was stored.
@@ -40,6 +42,11 @@ impl Room {
         (!bytes.is_empty() && self.take(bytes.len() as u64, MAX_PAYLOAD as u64)).then_some(bytes)
     }
 
+    /// The figure's hash, and its content if there is room.
+    pub(crate) fn image<'a>(&mut self, png: &'a [u8]) -> (String, Option<&'a [u8]>) {
+        (sha256(png).unwrap_or_default(), self.take(png.len() as u64, MAX_FILE).then_some(png))
+    }
+
     /// The file's hash, and its content if there is room.
     pub(crate) fn file(&mut self, file: FileRecord<'_>) -> io::Result<(String, Option<Vec<u8>>)> {
         let mut kept = self.take(file.size, MAX_FILE).then(Vec::new);
@@ -54,6 +61,21 @@ impl Room {
         }
         Ok((hex(hash.finish().as_ref()), kept))
     }
+}
+
+impl Store {
+    /// What is kept of `Name: message`. The message may quote a payload, and the name cannot.
+    pub(crate) fn exception<'a>(&self, error: &'a str) -> Cow<'a, str> {
+        match error.split_once(':') {
+            Some((name, _)) if !self.payloads => clip(name, MAX_EXCEPTION),
+            _ => clip(error, MAX_EXCEPTION),
+        }
+    }
+}
+
+/// As much of a name as a list can use.
+pub(crate) fn label(name: &str) -> &str {
+    &name[..name.floor_char_boundary(MAX_LABEL)]
 }
 
 /// The head and the tail, with a count in place of the rest.

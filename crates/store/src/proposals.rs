@@ -12,8 +12,8 @@ use crate::error::{Error, Fault};
 use crate::runs::resolve;
 use crate::{Store, audit, fork, new_id};
 
-const SELECT: &str =
-    "SELECT id, run, tool, staged, status, schema, error, arguments, sent, value FROM proposals";
+const SELECT: &str = "SELECT id, run, tool, staged, status, schema, error, arguments, sent, value,
+    rule FROM proposals";
 
 /// A proposal as it stood when it was read.
 #[derive(Debug, Clone)]
@@ -38,6 +38,8 @@ pub struct Proposal {
     pub sent: Vec<u8>,
     /// What the tool returned, encoded.
     pub value: Option<Vec<u8>>,
+    /// As in [`Staged`](crate::Staged), unless version 1 of the format recorded it.
+    pub rule: Option<String>,
 }
 
 /// How the tool of an approved proposal ended.
@@ -166,6 +168,7 @@ pub(crate) fn end(db: &Connection, id: &str, owner: &str, how: Ending<'_>) -> Re
 }
 
 fn from_row(row: &Row<'_>) -> rusqlite::Result<Proposal> {
-    let (id, run, tool, staged, status, schema, error, arguments, sent, value) = row.try_into()?;
-    Ok(Proposal { id, run, tool, staged, status, schema, error, arguments, sent, value })
+    let (id, run, tool, staged, status, schema, error, arguments, sent, value, rule) =
+        row.try_into()?;
+    Ok(Proposal { id, run, tool, staged, status, schema, error, arguments, sent, value, rule })
 }

@@ -30,6 +30,10 @@ pub struct CallRecord<'a> {
     pub index: usize,
     /// The host's name for the tool; `fetch` for a request.
     pub tool: &'a str,
+    /// Whether it is a request.
+    pub is_request: bool,
+    /// The start and the duration of its wait for a person.
+    pub approval: Option<(Duration, Duration)>,
     /// From the start of the run.
     pub start: Duration,
     /// How long it took.
@@ -70,6 +74,10 @@ pub struct RunEnd<'a> {
     pub state: &'a str,
     /// How long it took.
     pub duration: Duration,
+    /// How much of that the type check took, if there was one.
+    pub check: Option<Duration>,
+    /// The start and the duration of the host's verification, if there was one.
+    pub verification: Option<(Duration, Duration)>,
     /// The encoded value, or empty.
     pub value: &'a [u8],
     /// What it printed.
@@ -82,6 +90,8 @@ pub struct RunEnd<'a> {
     pub calls: Vec<CallRecord<'a>>,
     /// The files that it released.
     pub files: Vec<FileRecord<'a>>,
+    /// Its figures, as PNG.
+    pub images: &'a [Vec<u8>],
     /// The proposals that it released.
     pub proposals: &'a [Staged],
 }
@@ -99,4 +109,6 @@ pub struct Staged {
     pub sent: Vec<u8>,
     /// Changes when the tool's parameters do.
     pub schema: String,
+    /// The rule that staged it, in the words of the policy's review.
+    pub rule: String,
 }

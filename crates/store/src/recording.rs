@@ -7,10 +7,8 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::database::Survives;
 use crate::error::{Error, Fault};
-use crate::payload::{MAX_CODE, Room, clip, sha256};
-use crate::{CallRecord, MAX_PAYLOAD, RunEnd, RunStart, Store, audit, micros, timestamp};
-
-const MAX_CALL_ERROR: usize = 2 << 10;
+use crate::payload::{MAX_CODE, Room, clip, label, sha256};
+use crate::{CallRecord, MAX_PAYLOAD, RunEnd, RunStart, Store, audit, micros, tasks, timestamp};
 
 impl Store {
     /// Puts a call on the disk before it runs. `approved` is an approver's answer, if one was asked.
@@ -49,6 +47,7 @@ impl Store {
             .map(|file| Ok((file.path, file.size, room.file(file)?)))
             .collect::<Result<Vec<_>, Fault>>()
             .map_err(|fault| fault.at(self.database.path()))?;
+        let images: Vec<_> = end.images.iter().map(|png| (png.len(), room.image(png))).collect();
         let text = |text| self.payloads.then(|| clip(text, MAX_PAYLOAD));
 
         let survives =
@@ -58,13 +57,14 @@ impl Store {
             db.prepare_cached(
                 "UPDATE runs SET owner = NULL, duration = ?, verdict = ?, error_class = ?,
                      state = ?, error = ?, traceback = ?, stdout = ?, stderr = ?, reply = ?,
-                     value_size = ?, value_sha256 = ?, value = ?
+                     value_size = ?, value_sha256 = ?, value = ?,
+                     check_duration = ?, verification_start = ?, verification_duration = ?
                  WHERE seq = ?",
             )?
             .execute(params![
                 micros(end.duration),
                 end.verdict,
-                end.error_class.map(|name| &name[..name.floor_char_boundary(200)]),
+                end.error_class.map(label),
                 end.state,
                 end.error.and_then(text),
                 text(end.traceback),
@@ -74,6 +74,9 @@ impl Store {
                 end.value.len() as i64,
                 value_hash,
                 Room::new(self.payloads).value(end.value),
+                end.check.map(micros),
+                end.verification.map(|(start, _)| micros(start)),
+                end.verification.map(|(_, duration)| micros(duration)),
                 seq,
             ])?;
             let mut room = Room::new(self.payloads);
@@ -90,21 +93,32 @@ impl Store {
                     content
                 ])?;
             }
+            for (position, (size, (hash, content))) in (0_i64..).zip(images) {
+                db.prepare_cached("INSERT INTO images VALUES (?, ?, ?, ?, ?)")?
+                    .execute(params![seq, position, size as i64, hash, content])?;
+            }
+            let now = timestamp(SystemTime::now());
+            let reached =
+                [("staged", !end.proposals.is_empty()), ("answered", end.reply.is_some())];
+            for (name, _) in reached.into_iter().filter(|(_, reached)| *reached) {
+                tasks::mark(db, run.task.as_deref(), Some(&run.id), name, now)?;
+            }
             for staged in end.proposals {
                 db.prepare_cached(
-                    "INSERT INTO proposals
-                         (id, run, tool, staged, status, schema, arguments_sha256, arguments, sent)
-                     VALUES (?, ?, ?, ?, 'pending', ?, ?, ?, ?)",
+                    "INSERT INTO proposals (id, run, tool, staged, status, schema,
+                         arguments_sha256, arguments, sent, rule)
+                     VALUES (?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?)",
                 )?
                 .execute(params![
                     staged.id,
                     run.id,
                     staged.tool,
-                    timestamp(SystemTime::now()),
+                    now,
                     staged.schema,
                     sha256(&staged.arguments).unwrap_or_default(),
                     staged.arguments,
                     staged.sent,
+                    staged.rule,
                 ])?;
                 audit::proposal(db, &staged.id, "script", "staged", None)?;
             }
@@ -125,8 +139,8 @@ impl Store {
         }
         db.prepare_cached(
             "INSERT INTO runs (id, owner, session, started, verdict, payloads, code, policy,
-                 inputs_size, inputs_sha256, inputs)
-             VALUES (?1, ?1, ?, ?, 'running', ?, ?, ?, ?, ?, ?)",
+                 inputs_size, inputs_sha256, inputs, task)
+             VALUES (?1, ?1, ?, ?, 'running', ?, ?, ?, ?, ?, ?, ?)",
         )?
         .execute(params![
             run.id,
@@ -138,6 +152,7 @@ impl Store {
             run.inputs.len() as i64,
             inputs_hash(),
             Room::new(self.payloads).value(&run.inputs),
+            run.task,
         ])?;
         Ok((db.last_insert_rowid(), true))
     }
@@ -149,17 +164,14 @@ impl Store {
         call: &CallRecord<'_>,
         room: &mut Room,
     ) -> Result<(), Fault> {
-        // An exception's message may quote a payload, and its name cannot.
-        let error = call.error.map(|error| match error.split_once(':') {
-            Some((name, _)) if !self.payloads => name,
-            _ => error,
-        });
         let arguments = call.arguments.unwrap_or_default();
         db.prepare_cached(
-            "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+            "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
              ON CONFLICT DO UPDATE SET start = excluded.start, duration = excluded.duration,
                  outcome = excluded.outcome, error = excluded.error,
                  result_size = excluded.result_size, result = excluded.result,
+                 approval_start = excluded.approval_start,
+                 approval_duration = excluded.approval_duration,
                  arguments_size = max(arguments_size, excluded.arguments_size),
                  arguments = coalesce(arguments, excluded.arguments)",
         )?
@@ -170,11 +182,14 @@ impl Store {
             micros(call.start),
             micros(call.duration),
             call.outcome,
-            error.map(|error| clip(error, MAX_CALL_ERROR)),
+            call.error.map(|error| self.exception(error)),
             arguments.len() as i64,
             call.result_size as i64,
             room.value(arguments),
             room.value(call.result.unwrap_or_default()),
+            call.is_request,
+            call.approval.map(|(start, _)| micros(start)),
+            call.approval.map(|(_, duration)| micros(duration)),
         ])?;
         Ok(())
     }

@@ -8,13 +8,13 @@ use std::time::SystemTime;
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 
 use crate::error::{Error, Fault};
-use crate::{Payload, Store, timestamp};
+use crate::{Milestone, Payload, Store, tasks, timestamp};
 
 /// A slip of the finger must not name a proposal.
 const MIN_PREFIX: usize = 4;
 
 const SUMMARY: &str = "id, session, started, duration, verdict, error_class, error, code,
-    (SELECT count(*) FROM calls WHERE run = runs.seq) AS call_count";
+    (SELECT count(*) FROM calls WHERE run = runs.seq) AS call_count, task";
 
 /// Which runs to list. Each field that is set must match.
 #[derive(Debug, Clone, Default)]
@@ -27,6 +27,8 @@ pub struct Filter<'a> {
     pub tool: Option<&'a str>,
     /// Its session's whole id.
     pub session: Option<&'a str>,
+    /// Its task's whole id.
+    pub task: Option<&'a str>,
     /// The earliest start.
     pub since: Option<SystemTime>,
     /// It started before this.
@@ -49,9 +51,10 @@ pub struct Summary {
     pub error: Option<String>,
     pub code: String,
     pub call_count: i64,
+    pub task: Option<String>,
 }
 
-/// All that was kept of a run, but for its files' content.
+/// All that was kept of a run, but for the content of its files and figures.
 #[derive(Debug, Clone)]
 #[expect(missing_docs, reason = "the fields are those of `RunStart` and `RunEnd`")]
 pub struct Run {
@@ -70,6 +73,10 @@ pub struct Run {
     pub value_sha256: Option<String>,
     pub calls: Vec<Call>,
     pub files: Vec<File>,
+    pub images: Vec<Image>,
+    pub milestones: Vec<Milestone>,
+    pub check: Option<i64>,
+    pub verification: Option<(i64, i64)>,
 }
 
 /// A recorded call.
@@ -84,6 +91,9 @@ pub struct Call {
     pub error: Option<String>,
     pub arguments: Payload,
     pub result: Payload,
+    /// `None` if version 1 of the format recorded it.
+    pub is_request: Option<bool>,
+    pub approval: Option<(i64, i64)>,
 }
 
 /// A recorded file.
@@ -99,6 +109,19 @@ pub struct File {
     pub kept: bool,
 }
 
+/// A recorded figure.
+#[derive(Debug, Clone)]
+pub struct Image {
+    /// Its place among the run's figures.
+    pub index: i64,
+    /// Its length in bytes.
+    pub size: i64,
+    /// The hash of all of it.
+    pub sha256: String,
+    /// Whether [`Store::image`] has its content.
+    pub kept: bool,
+}
+
 impl Store {
     /// The runs that match, newest first.
     pub fn runs(&self, filter: &Filter<'_>) -> Result<Vec<Summary>, Error> {
@@ -111,6 +134,7 @@ impl Store {
             ("verdict = ?", given(&filter.verdict)),
             ("error_class = ?", given(&filter.error_class)),
             ("session = ?", given(&filter.session)),
+            ("task = ?", given(&filter.task)),
             (has_tool, given(&filter.tool)),
             ("started >= ?", given(&since)),
             ("started < ?", given(&before)),
@@ -134,10 +158,11 @@ impl Store {
             let id = resolve(db, "run", prefix, self.database.path())?;
             let mut query = db.prepare_cached(&format!(
                 "SELECT {SUMMARY}, seq, payloads, policy, state, traceback, stdout, stderr, reply,
-                     inputs, inputs_size, inputs_sha256, value, value_size, value_sha256
+                     inputs, inputs_size, inputs_sha256, value, value_size, value_sha256,
+                     check_duration, verification_start, verification_duration
                  FROM runs WHERE id = ?"
             ))?;
-            Ok(query.query_row([id], |row| {
+            Ok(query.query_row([&id], |row| {
                 Ok(Run {
                     summary: summary(row)?,
                     payloads: row.get("payloads")?,
@@ -153,6 +178,13 @@ impl Store {
                     value_sha256: row.get("value_sha256")?,
                     calls: calls(db, row.get("seq")?)?,
                     files: files(db, row.get("seq")?)?,
+                    images: images(db, row.get("seq")?)?,
+                    milestones: tasks::milestones(db, "run", &id)?,
+                    check: row.get("check_duration")?,
+                    verification: Option::zip(
+                        row.get("verification_start")?,
+                        row.get("verification_duration")?,
+                    ),
                 })
             })?)
         })
@@ -169,9 +201,20 @@ impl Store {
             Ok(content.optional()?.flatten())
         })
     }
+
+    /// A figure of the run with this whole id, as PNG, if it was kept.
+    pub fn image(&self, run: &str, index: i64) -> Result<Option<Vec<u8>>, Error> {
+        self.database.read(|db| {
+            let mut query = db.prepare_cached(
+                "SELECT content FROM images
+                 WHERE run = (SELECT seq FROM runs WHERE id = ?) AND position = ?",
+            )?;
+            Ok(query.query_row(params![run, index], |row| row.get(0)).optional()?.flatten())
+        })
+    }
 }
 
-/// The whole id of the one run or proposal whose id starts with `prefix`.
+/// The whole id of the one run, task or proposal whose id starts with `prefix`.
 pub(crate) fn resolve(
     db: &Connection,
     noun: &str,
@@ -197,22 +240,46 @@ fn given<T: ToSql>(value: &Option<T>) -> Option<&dyn ToSql> {
 }
 
 fn summary(row: &Row<'_>) -> rusqlite::Result<Summary> {
-    let (id, session, started, duration, verdict, error_class, error, code, call_count) =
+    let (id, session, started, duration, verdict, error_class, error, code, call_count, task) =
         row.try_into()?;
-    Ok(Summary { id, session, started, duration, verdict, error_class, error, code, call_count })
+    Ok(Summary {
+        id,
+        session,
+        started,
+        duration,
+        verdict,
+        error_class,
+        error,
+        code,
+        call_count,
+        task,
+    })
 }
 
 fn calls(db: &Connection, run: i64) -> rusqlite::Result<Vec<Call>> {
     let mut query = db.prepare_cached(
         "SELECT position, tool, start, duration, outcome, error,
-             arguments, arguments_size, result, result_size
+             arguments, arguments_size, result, result_size,
+             is_request, approval_start, approval_duration
          FROM calls WHERE run = ? ORDER BY position",
     )?;
     let calls = query.query_map([run], |row| {
         let (index, tool, start, duration, outcome, error) = row.try_into()?;
         let arguments = Payload { bytes: row.get(6)?, size: row.get(7)? };
         let result = Payload { bytes: row.get(8)?, size: row.get(9)? };
-        Ok(Call { index, tool, start, duration, outcome, error, arguments, result })
+        let (is_request, approval) = (row.get(10)?, Option::zip(row.get(11)?, row.get(12)?));
+        Ok(Call {
+            index,
+            tool,
+            start,
+            duration,
+            outcome,
+            error,
+            arguments,
+            result,
+            is_request,
+            approval,
+        })
     })?;
     calls.collect()
 }
@@ -226,4 +293,16 @@ fn files(db: &Connection, run: i64) -> rusqlite::Result<Vec<File>> {
         Ok(File { path: OsString::from_vec(path).into(), size, sha256, kept })
     })?;
     files.collect()
+}
+
+fn images(db: &Connection, run: i64) -> rusqlite::Result<Vec<Image>> {
+    let mut query = db.prepare_cached(
+        "SELECT position, size, sha256, content IS NOT NULL
+         FROM images WHERE run = ? ORDER BY position",
+    )?;
+    let images = query.query_map([run], |row| {
+        let (index, size, sha256, kept) = row.try_into()?;
+        Ok(Image { index, size, sha256, kept })
+    })?;
+    images.collect()
 }

@@ -8,7 +8,7 @@ use rusqlite_migration::{M, Migrations};
 use crate::error::{Error, Fault};
 
 /// A released migration is never edited: a change is a new file.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"scel");
 pub(crate) const VERSION: i64 = MIGRATIONS.len() as i64;
 

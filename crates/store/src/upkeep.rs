@@ -2,6 +2,8 @@
 
 use std::time::SystemTime;
 
+use rusqlite::{Connection, OptionalExtension};
+
 use crate::database::Survives;
 use crate::error::Error;
 use crate::proposals::{self, Ending};
@@ -18,10 +20,11 @@ impl Store {
     pub(crate) fn settle(&self) -> Result<(), Error> {
         let abandoned = self.database.read(|db| {
             let mut query = db.prepare_cached(
-                "SELECT false, id, owner FROM runs WHERE verdict = 'running' UNION ALL
-                 SELECT true, id, owner FROM proposals WHERE status = 'running'",
+                "SELECT 'run', id, owner FROM runs WHERE verdict = 'running' UNION ALL
+                 SELECT 'task', id, owner FROM tasks WHERE owner IS NOT NULL UNION ALL
+                 SELECT 'proposal', id, owner FROM proposals WHERE status = 'running'",
             )?;
-            let mut abandoned = Vec::<(bool, String, String)>::new();
+            let mut abandoned = Vec::<(String, String, String)>::new();
             for row in query.query_map([], |row| row.try_into())? {
                 let row: (_, _, String) = row?;
                 if !self.locks.is_held(&row.2)? {
@@ -35,13 +38,16 @@ impl Store {
         }
         // An owner that has finished meanwhile has also taken its name off the row.
         self.database.write(Survives::ProcessDeath, |db| {
-            for (is_proposal, id, owner) in &abandoned {
-                if *is_proposal {
+            for (noun, id, owner) in &abandoned {
+                if noun == "proposal" {
                     proposals::end(db, id, owner, Ending::Unknown(ABANDONED))?;
                 } else {
-                    let sql = "UPDATE runs SET verdict = 'unknown', owner = NULL
-                               WHERE id = ? AND owner = ?";
-                    db.execute(sql, [id, owner])?;
+                    let column = if noun == "run" { "verdict" } else { "status" };
+                    let sql = format!(
+                        "UPDATE {noun}s SET {column} = 'unknown', owner = NULL
+                         WHERE id = ? AND owner = ?"
+                    );
+                    db.execute(&sql, [id, owner])?;
                 }
             }
             self.locks.sweep();
@@ -51,33 +57,57 @@ impl Store {
 
     /// Deletes the runs that started before `before` and are not among the newest `keep`, and
     /// counts them. A run stays while it is running or has a proposal that awaits a person.
+    /// A task that has ended goes with its last run; one with no runs goes by the rule for runs.
     pub fn prune(&self, before: Option<SystemTime>, keep: u64) -> Result<usize, Error> {
         self.settle()?;
         let before = before.map_or(i64::MAX, timestamp);
         let keep = i64::try_from(keep).unwrap_or(i64::MAX);
-        let old: Vec<String> = self.database.read(|db| {
-            let mut query = db.prepare(
-                "SELECT id FROM
-                     (SELECT id, started FROM runs ORDER BY started DESC, seq DESC LIMIT -1 OFFSET ?)
-                 WHERE started < ?",
-            )?;
-            Ok(query.query_map([keep, before], |row| row.get(0))?.collect::<Result<_, _>>()?)
-        })?;
+        let old = |table: &str| -> Result<Vec<String>, Error> {
+            self.database.read(|db| {
+                let mut query = db.prepare(&format!(
+                    "SELECT id FROM (SELECT id, started FROM {table}
+                         ORDER BY started DESC, seq DESC LIMIT -1 OFFSET ?)
+                     WHERE started < ?"
+                ))?;
+                Ok(query.query_map([keep, before], |row| row.get(0))?.collect::<Result<_, _>>()?)
+            })
+        };
+        let (runs, tasks) = (old("runs")?, old("tasks")?);
         let mut deleted = 0;
-        for batch in old.chunks(BATCH) {
+        for batch in runs.chunks(BATCH) {
             self.database.write(Survives::ProcessDeath, |db| {
                 let mut delete = db.prepare_cached(
                     "DELETE FROM runs WHERE id = ?1 AND verdict != 'running' AND NOT EXISTS (
                          SELECT 1 FROM proposals
-                         WHERE run = ?1 AND +status IN ('pending', 'running', 'unknown'))",
+                         WHERE run = ?1 AND +status IN ('pending', 'running', 'unknown'))
+                     RETURNING task",
                 )?;
                 for id in batch {
-                    deleted += delete.execute([id])?;
+                    let task = delete.query_row([id], |row| row.get::<_, Option<String>>(0));
+                    if let Some(task) = task.optional()? {
+                        task.map(|task| delete_if_spent(db, &task)).transpose()?;
+                        deleted += 1;
+                    }
                 }
                 self.locks.sweep();
                 Ok(())
             })?;
         }
+        for batch in tasks.chunks(BATCH) {
+            self.database.write(Survives::ProcessDeath, |db| {
+                Ok(batch.iter().try_for_each(|task| delete_if_spent(db, task))?)
+            })?;
+        }
         Ok(deleted)
     }
+}
+
+/// Deletes a task, unless it is running or has a run.
+fn delete_if_spent(db: &Connection, task: &str) -> rusqlite::Result<()> {
+    let sql = "DELETE FROM tasks WHERE id = ?1 AND owner IS NULL
+               AND NOT EXISTS (SELECT 1 FROM runs WHERE task = ?1)";
+    if db.prepare_cached(sql)?.execute([task])? == 1 {
+        db.prepare_cached("DELETE FROM milestones WHERE task = ?")?.execute([task])?;
+    }
+    Ok(())
 }

@@ -23,8 +23,10 @@ def of_record(record: Any) -> dict[str, Any]:
 
 
 def _of_field(name: str, value: Any) -> object:
-    if name in ("calls", "files"):
+    if name in ("calls", "files", "images", "model_calls", "milestones"):
         return [of_record(it) for it in value]
+    if isinstance(value, _records.Interval):
+        return of_record(value)
     return plain(value)
 
 
@@ -35,6 +37,7 @@ def of_proposal(proposal: Proposal) -> dict[str, Any]:
         "staged": plain(_records.moment(proposal._record["staged"])),
         "tool": proposal.tool,
         "arguments": plain(proposal.arguments),
+        "rule": proposal._record["rule"],
         "status": proposal.status,
         "value": plain(proposal.value),
         "error": proposal.error,
@@ -43,7 +46,7 @@ def of_proposal(proposal: Proposal) -> dict[str, Any]:
 
 def export(store: Store, runs: Sequence[_records.RunSummary], folder: Path, whole: bool) -> int:
     """Write the runs oldest first, and count them. A `whole` export has all of the audit log,
-    which outlives the runs that it names."""
+    which outlives the runs that it names, and the tasks that ran nothing."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     ids = set()
     with _lines(folder / "runs.jsonl") as add_run, _lines(folder / "calls.jsonl") as add_call:
@@ -57,6 +60,11 @@ def export(store: Store, runs: Sequence[_records.RunSummary], folder: Path, whol
             for call in run.pop("calls"):
                 add_call({"run": summary.id} | call)
             add_run(run)
+    with _lines(folder / "tasks.jsonl") as add:
+        named = {run.task for run in runs}
+        for task in reversed(store.tasks(limit=None)):
+            if whole or task.id in named:
+                add(of_record(task))
     with _lines(folder / "proposals.jsonl") as add:
         for proposal in store.proposals():
             if proposal._record["run"] in ids:

@@ -1,8 +1,10 @@
 //! A run, in the store's terms.
 
+use std::time::Duration;
+
 use sandcell_store::{CallRecord, FileRecord, RunEnd, RunStart, Store};
 
-use crate::{Call, Error, FailureKind, Outcome, Result};
+use crate::{Call, Error, FailureKind, Interval, Outcome, Result};
 
 pub(super) fn intent(
     store: &Store,
@@ -35,6 +37,8 @@ pub(super) fn run(store: &Store, run: &RunStart, outcome: &Outcome) -> Result<()
         traceback: failure.map_or("", |failure| &failure.traceback),
         state: outcome.state.name(),
         duration: outcome.duration,
+        check: outcome.check.map(|(duration, _)| duration),
+        verification: outcome.verification.map(pair),
         value: &outcome.value,
         stdout: &outcome.stdout,
         stderr: &outcome.stderr,
@@ -52,6 +56,7 @@ pub(super) fn run(store: &Store, run: &RunStart, outcome: &Outcome) -> Result<()
                 content: Box::new(file.open()),
             })
             .collect(),
+        images: &outcome.images,
         proposals: &outcome.proposals,
     };
     store.record_run(run, end).map_err(|error| {
@@ -59,10 +64,16 @@ pub(super) fn run(store: &Store, run: &RunStart, outcome: &Outcome) -> Result<()
     })
 }
 
+fn pair(interval: Interval) -> (Duration, Duration) {
+    (interval.start, interval.duration)
+}
+
 fn call_record(index: usize, call: &Call) -> CallRecord<'_> {
     CallRecord {
         index,
         tool: &call.tool,
+        is_request: call.is_request,
+        approval: call.approval.map(pair),
         start: call.start,
         duration: call.duration,
         outcome: call.outcome.name(),

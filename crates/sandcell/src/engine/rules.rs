@@ -6,7 +6,7 @@ use sandcell_store::Staged;
 
 use super::run::Run;
 use super::{Answer, CallId, calls::Target};
-use crate::policy::Charge;
+use crate::policy::{Charge, describe};
 use crate::room::Claim;
 use crate::{Budget, CallOutcome, Kind, Mode, Value, text};
 
@@ -116,8 +116,8 @@ impl Run {
         };
         if mode == Mode::Stage {
             let sent = self.calls.sent(id).unwrap_or_default();
-            let staged =
-                Staged { id: sandcell_store::new_id(), tool: name, arguments, sent, schema };
+            let (proposal, rule) = (sandcell_store::new_id(), describe(rule));
+            let staged = Staged { id: proposal, tool: name, arguments, sent, schema, rule };
             let receipt = Value::from_iter([
                 ("status", "staged"),
                 ("proposal", &staged.id),

@@ -26,6 +26,7 @@ pub use credentials::Secret;
 pub(crate) use credentials::{Credential, is_reserved_header};
 pub(crate) use limits::show_size;
 pub use limits::{Limit, Limits};
+pub(crate) use review::describe;
 pub use rules::{Mode, Rule};
 
 use crate::{Error, Result};

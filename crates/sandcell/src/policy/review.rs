@@ -36,7 +36,7 @@ impl fmt::Display for Policy {
     }
 }
 
-fn describe(rule: &Rule) -> String {
+pub(crate) fn describe(rule: &Rule) -> String {
     let mut parts = vec![rule.mode().name().to_owned()];
     parts.extend(rule.max().map(|(argument, max)| format!("{argument} at most {max} per call")));
     parts

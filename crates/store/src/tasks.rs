@@ -1,0 +1,178 @@
+//! Agents' tasks. Times are microseconds since 1970, and durations are microseconds.
+
+use rusqlite::{Connection, Row, params};
+
+use crate::Store;
+use crate::database::Survives;
+use crate::error::Error;
+use crate::payload::label;
+use crate::runs::resolve;
+
+const SELECT: &str = "SELECT id, name, started, duration, status, error_class FROM tasks";
+
+/// What an agent did for one request: the runs that name it, its model calls and its milestones.
+#[derive(Debug, Clone)]
+pub struct Task {
+    /// From [`new_id`](crate::new_id).
+    pub id: String,
+    /// The host's name for it.
+    pub name: String,
+    /// When it started.
+    pub started: i64,
+    /// How long it took, once it has ended.
+    pub duration: Option<i64>,
+    /// `running`, `finished` or `failed`; `unknown` if its host died.
+    pub status: String,
+    /// The name of the exception that ended it.
+    pub error_class: Option<String>,
+    /// Those that have ended, earliest first.
+    pub model_calls: Vec<ModelCall>,
+    /// Earliest first.
+    pub milestones: Vec<Milestone>,
+}
+
+/// One request to a model.
+#[derive(Debug, Clone)]
+pub struct ModelCall {
+    /// The model's name.
+    pub model: String,
+    /// When it started.
+    pub started: i64,
+    /// How long it took.
+    pub duration: i64,
+    /// If the host knew.
+    pub input_tokens: Option<i64>,
+    /// Likewise.
+    pub output_tokens: Option<i64>,
+    /// What it raised, as `Name: message`.
+    pub error: Option<String>,
+}
+
+/// A moment worth marking on a timeline.
+#[derive(Debug, Clone)]
+pub struct Milestone {
+    /// Such as `staged` or `answered`.
+    pub name: String,
+    /// When it was reached.
+    pub time: i64,
+    /// The run that marked it, unless the host did.
+    pub run: Option<String>,
+}
+
+impl Store {
+    /// Records how a task stands, and adds its model calls and milestones to those recorded before.
+    pub fn record_task(&self, task: &Task) -> Result<(), Error> {
+        let owner = task.duration.is_none().then_some(&task.id);
+        let recorded = self.database.write(Survives::ProcessDeath, |db| {
+            db.prepare_cached(
+                "INSERT INTO tasks (id, name, started, duration, status, owner, error_class)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+                 ON CONFLICT (id) DO UPDATE
+                     SET duration = ?4, status = ?5, owner = ?6, error_class = ?7
+                     WHERE duration IS NULL",
+            )?
+            .execute(params![
+                task.id,
+                label(&task.name),
+                task.started,
+                task.duration,
+                task.status,
+                owner,
+                task.error_class.as_deref().map(label),
+            ])?;
+            for call in &task.model_calls {
+                db.prepare_cached(
+                    "INSERT INTO model_calls
+                         (task, model, started, duration, input_tokens, output_tokens, error)
+                     VALUES (?, ?, ?, ?, ?, ?, ?)",
+                )?
+                .execute(params![
+                    task.id,
+                    label(&call.model),
+                    call.started,
+                    call.duration,
+                    call.input_tokens,
+                    call.output_tokens,
+                    call.error.as_deref().map(|error| self.exception(error)),
+                ])?;
+            }
+            for Milestone { name, time, run } in &task.milestones {
+                mark(db, Some(&task.id), run.as_deref(), name, *time)?;
+            }
+            owner.map(|owner| self.locks.hold(owner)).transpose()?;
+            Ok(())
+        });
+        if owner.is_none() {
+            let _postponed = crate::fork::postpone();
+            self.locks.release(&task.id);
+        }
+        recorded
+    }
+
+    /// The newest tasks, newest first.
+    pub fn tasks(&self, limit: Option<u64>) -> Result<Vec<Task>, Error> {
+        self.settle()?;
+        let limit = limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1);
+        self.database.read(|db| {
+            let sql = format!("{SELECT} ORDER BY started DESC, seq DESC LIMIT ?");
+            let mut query = db.prepare_cached(&sql)?;
+            Ok(query.query_map([limit], |row| task(db, row))?.collect::<Result<_, _>>()?)
+        })
+    }
+
+    /// The one task whose id starts with `prefix`.
+    pub fn task(&self, prefix: &str) -> Result<Task, Error> {
+        self.settle()?;
+        self.database.read(|db| {
+            let id = resolve(db, "task", prefix, self.database.path())?;
+            let mut query = db.prepare_cached(&format!("{SELECT} WHERE id = ?"))?;
+            Ok(query.query_row([id], |row| task(db, row))?)
+        })
+    }
+}
+
+pub(crate) fn mark(
+    db: &Connection,
+    task: Option<&str>,
+    run: Option<&str>,
+    name: &str,
+    time: i64,
+) -> rusqlite::Result<()> {
+    let sql = "INSERT INTO milestones (task, run, name, time) VALUES (?, ?, ?, ?)";
+    db.prepare_cached(sql)?.execute(params![task, run, label(name), time]).map(drop)
+}
+
+/// The milestones whose `column`, `task` or `run`, is `id`.
+pub(crate) fn milestones(
+    db: &Connection,
+    column: &str,
+    id: &str,
+) -> rusqlite::Result<Vec<Milestone>> {
+    let sql =
+        format!("SELECT name, time, run FROM milestones WHERE {column} = ? ORDER BY time, seq");
+    let mut query = db.prepare_cached(&sql)?;
+    let milestones = query.query_map([id], |row| {
+        let (name, time, run) = row.try_into()?;
+        Ok(Milestone { name, time, run })
+    })?;
+    milestones.collect()
+}
+
+fn task(db: &Connection, row: &Row<'_>) -> rusqlite::Result<Task> {
+    let (id, name, started, duration, status, error_class): (String, _, _, _, _, _) =
+        row.try_into()?;
+    let (model_calls, milestones) = (model_calls(db, &id)?, milestones(db, "task", &id)?);
+    Ok(Task { id, name, started, duration, status, error_class, model_calls, milestones })
+}
+
+fn model_calls(db: &Connection, task: &str) -> rusqlite::Result<Vec<ModelCall>> {
+    let mut query = db.prepare_cached(
+        "SELECT model, started, duration, input_tokens, output_tokens, error
+         FROM model_calls WHERE task = ? ORDER BY started, seq",
+    )?;
+    let calls = query.query_map([task], |row| {
+        let (model, started, duration, input_tokens, output_tokens, error) = row.try_into()?;
+        Ok(ModelCall { model, started, duration, input_tokens, output_tokens, error })
+    })?;
+    calls.collect()
+}
