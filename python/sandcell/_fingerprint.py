@@ -23,7 +23,7 @@ from uuid import UUID
 from sandcell._exposed import exposed
 from sandcell._parameters import Parameters
 from sandcell._schema_tool import SchemaParameters
-from sandcell._schemas import walk
+from sandcell._schemas import without_words
 
 _REQUIRED = inspect.Parameter.empty
 _SCALARS = (str, bytes, int, float, Decimal, Enum, date, time, timedelta)
@@ -48,14 +48,9 @@ def _outline(parameters: Parameters | SchemaParameters) -> object:
             [it.kind.name, _field(name, parameters.annotations[name], it.default, ())]
             for name, it in parameters._signature.parameters.items()
         ]
-    whole = json.loads(json.dumps(parameters.whole))
-    for schema in (it for root in (whole, *whole["$defs"].values()) for it in walk(root)):
-        # A server that rewords its help, or lists things in another order, has the same tool.
-        schema.pop("description", None)
-        schema.pop("title", None)
-        for key in {"required", "enum"} & schema.keys():
-            schema[key].sort(key=json.dumps)
-    return whole
+    # A server that rewords its help, or lists things in another order, has the same tool.
+    used = parameters.definitions.reachable(parameters.schema)
+    return [without_words(parameters.schema), {k: without_words(v) for k, v in used.items()}]
 
 
 def _field(name: str, annotation: Any, default: Any, within: tuple[object, ...]) -> object:

@@ -5,15 +5,18 @@ import inspect
 import sys
 import typing
 import weakref
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from types import SimpleNamespace
-from typing import Annotated, Any, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from sandcell import _native
 from sandcell._errors import UsageError
+from sandcell._text import storable
 
-_Check = Callable[[tuple[object]], tuple[Any]]
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
 _MAX_FAULTS = 5
 
 # Sessions come and go with the same tools, and building a validator takes a millisecond.
@@ -37,15 +40,16 @@ class Arguments(inspect.BoundArguments):
 
 class Parameters:
     standing: "_native._Standing" = "host"
+    group: str | None = None
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.is_async = is_async(function)
-        self.doc = inspect.getdoc(function) or ""
+        self.doc = _doc(function)
         # The host's choices, such as a tenant. Python would let a caller override them.
         self._fixed = _fixed_keywords(function)
         if isinstance(function, functools.partial):
             if "__doc__" not in vars(function):
-                self.doc = inspect.getdoc(function.func) or ""
+                self.doc = _doc(function.func)
             # After `update_wrapper` it would claim the whole signature of what it wraps.
             function = functools.partial(function.func, *function.args, **function.keywords)
         try:
@@ -54,7 +58,9 @@ class Parameters:
             # Some built-in functions have none.
             self._signature = inspect.signature(lambda *args, **kwargs: None)
         self.annotations: dict[str, Any] = {}
-        self._checks: dict[str, _Check] = {}
+        self.module = str(_globals(function).get("__name__", ""))
+        self.returns = _returns(function, self._signature.return_annotation)
+        self.adapters: dict[str, TypeAdapter[Any]] = {}
         self._fields: dict[str, Any] = {}
         self._shown: list[inspect.Parameter] = []
         parameters = []
@@ -72,16 +78,13 @@ class Parameters:
 
     def _study(self, parameter: inspect.Parameter, function: Callable[..., Any]) -> None:
         annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
-        holder = SimpleNamespace(__annotations__={"it": annotation})
-        annotation = typing.get_type_hints(holder, _globals(function), include_extras=True)["it"]
+        annotation = _resolved(annotation, function)
         # A default may be one of the host's secrets, and `Annotated` can hold one too.
         shown = (
             parameter if parameter.default is parameter.empty else parameter.replace(default=...)
         )
         if "Annotated[" in repr(parameter.annotation):
-            shown = shown.replace(
-                annotation=typing.get_type_hints(holder, _globals(function))["it"]
-            )
+            shown = shown.replace(annotation=_resolved(annotation, function, extras=False))
         self._shown.append(shown)
         if type(parameter.default).__name__ == "FieldInfo":
             self._fields[parameter.name] = parameter.default
@@ -96,7 +99,7 @@ class Parameters:
             annotation = typing.get_args(annotation)[0] if unpacked else dict[str, annotation]  # type: ignore[valid-type]
         elif parameter.default is None:
             annotation = typing.Optional[annotation]  # noqa: UP045 - not every annotation has `|`
-        self._checks[parameter.name] = _validator(annotation)
+        self.adapters[parameter.name] = adapter_of(annotation)
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
         """Raise TypeError, with every fault named, if the arguments do not fit."""
@@ -105,10 +108,13 @@ class Parameters:
         bound = Arguments(self._signature, self._signature.bind(*args, **kwargs).arguments)
         bound.passed = tuple(bound.arguments)
         values, faults = bound.arguments, []
-        for name, check in self._checks.items():
+        for name, adapter in self.adapters.items():
             if name in values:
                 try:
-                    (values[name],) = check((values[name],))
+                    # A model reaches the script by its fields' names, and must come back so.
+                    (values[name],) = adapter.validator.validate_python(
+                        (values[name],), by_name=True
+                    )
                 except ValueError as error:
                     faults += _faults(name, error)
         for name, field in self._fields.items():
@@ -175,7 +181,35 @@ def _globals(function: Any) -> dict[str, Any]:
     return getattr(function, "__globals__", None) or getattr(module, "__dict__", {})
 
 
-def _validator(annotation: Any) -> _Check:
+def _doc(function: object) -> str:
+    doc = inspect.getdoc(function) or ""
+    kind = function if isinstance(function, type) else type(function)
+    # A dataclass's own docstring is its signature, with defaults that may be secrets.
+    if hasattr(kind, "__dataclass_fields__") and doc.startswith(f"{kind.__name__}("):
+        doc = "" if function is kind else inspect.cleandoc(kind.__call__.__doc__ or "")
+    return storable(doc)
+
+
+def _resolved(annotation: Any, function: Any, extras: bool = True) -> Any:
+    holder = SimpleNamespace(__annotations__={"it": annotation})
+    return typing.get_type_hints(holder, _globals(function), include_extras=extras)["it"]
+
+
+def _returns(function: Any, annotation: Any) -> Any:
+    if isinstance(made := getattr(function, "func", function), type):
+        return made
+    try:
+        annotation = Any if annotation is inspect.Signature.empty else annotation
+        annotation = _resolved(annotation, function)
+        awaited = typing.get_origin(annotation) in (Awaitable, Coroutine)
+        return typing.get_args(annotation)[-1] if awaited else annotation
+    except Exception:
+        # Results are not validated, so this may name what is imported only for type checkers.
+        return Any
+
+
+def adapter_of(annotation: Any) -> "TypeAdapter[Any]":
+    """For a tuple of one such value."""
     from pydantic import ConfigDict, TypeAdapter
     from pydantic._internal import _generate_schema
 
@@ -193,11 +227,10 @@ def _validator(annotation: Any) -> _Check:
         if error.name != "__orig_bases__" or not typing.is_typeddict(error.obj):
             raise
         error.obj.__orig_bases__ = ()  # type: ignore[attr-defined]
-        return _validator(annotation)
+        return adapter_of(annotation)
     finally:
         switches["_SUPPORTS_TYPEDDICT"] = before
-    # A model reaches the script by its fields' names, and must be able to come back so.
-    return functools.partial(adapter.validator.validate_python, by_name=True)
+    return adapter
 
 
 def _faults(name: str, error: Any) -> list[str]:

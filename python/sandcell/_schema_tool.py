@@ -24,7 +24,7 @@ class SchemaTool:
     """A tool that calls `invoke(arguments)` with JSON that fits `input_schema`.
 
     `$ref`s resolve against `document`, or else against the schema that holds them. Unless it is
-    `vetted`, its default rule is `ask`. With `validate=False` only the arguments' names are checked.
+    `vetted`, its default rule is `ask`. With `validate=False` only names are checked.
     """
 
     def __init__(
@@ -63,6 +63,8 @@ class JsonArguments(NamedTuple):
 
 class SchemaParameters:
     """As `Parameters`, for a schema. Scripts use aliases, and the host sees the schema's keys."""
+
+    module = ""
 
     def __init__(self, tool: SchemaTool) -> None:
         self.standing: _native._Standing = "host" if tool.vetted else "unvetted"
@@ -130,11 +132,6 @@ class SchemaParameters:
         return all(certain) and any(possible or [True])
 
     @cached_property
-    def whole(self) -> Schema:
-        """The input's schema, with the definitions that it needs."""
-        return self.schema | {"$defs": self.definitions.reachable(self.schema)}
-
-    @cached_property
     def _validator(self) -> "Validator":
         try:
             from sandcell._schemas.validation import Validator
@@ -143,7 +140,7 @@ class SchemaParameters:
                 "checking an imported tool's arguments needs jsonschema; "
                 "pip install 'sandcell[openapi]' or 'sandcell[mcp]'"
             ) from error
-        return Validator(self.whole)
+        return Validator(self.schema | {"$defs": self.definitions.reachable(self.schema)})
 
     def name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """The arguments by key, as they are, even if they do not fit."""

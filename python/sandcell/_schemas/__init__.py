@@ -23,7 +23,7 @@ _MAX_BRACKETS = 20
 _HOMES = (("components", "schemas"), ("$defs",), ("definitions",))
 _TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
 _TEXTS = ("description", "title", "format", "pattern", "contentEncoding", "x-python")
-_FLAGS = ("uniqueItems", "deprecated", "readOnly", "writeOnly")
+_FLAGS = ("uniqueItems", "deprecated", "readOnly", "writeOnly", "x-open")
 _NUMBERS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
     *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
@@ -122,7 +122,7 @@ class Definitions:
             name, path = None, self._path(reference)
             if path is not None and (source := self._at(path)) is not None:
                 last = path[-1] if path else str(source.get("title") or "Root")
-                name = re.sub(r"[^\w.]", "_", last)
+                name = re.sub(r"[^\w.]", "_", re.sub("-(In|Out)put$", "", last))
                 homes = (home for home in _HOMES if self._at((*home, last)) is not None)
                 if name != last or not name or not path or path[:-1] != next(homes, None):
                     # A stub shows only what comes before the hyphen.
@@ -175,7 +175,7 @@ class Definitions:
         return labels
 
 
-def children(schema: Schema) -> Iterator[Schema]:
+def _children(schema: Schema) -> Iterator[Schema]:
     for key, value in schema.items():
         if key in _MAPS:
             yield from value.values()
@@ -185,16 +185,27 @@ def children(schema: Schema) -> Iterator[Schema]:
             yield value
 
 
-def walk(schema: Schema) -> list[Schema]:
+def _walk(schema: Schema) -> list[Schema]:
     """`schema` and every schema within it, without following references."""
     found = [schema]
     for it in found:
-        found += children(it)
+        found += _children(it)
     return found
 
 
+def without_words(schema: Schema) -> Schema:
+    """A copy that has no descriptions, and whose lists of keys and choices are in order."""
+    copy: Schema = json.loads(json.dumps(schema))
+    for it in _walk(copy):
+        it.pop("description", None)
+        it.pop("title", None)
+        for key in {"required", "enum"} & it.keys():
+            it[key].sort(key=json.dumps)
+    return copy
+
+
 def _references(schema: Schema) -> list[str]:
-    return [it["$ref"].removeprefix(PREFIX) for it in walk(schema) if "$ref" in it]
+    return [it["$ref"].removeprefix(PREFIX) for it in _walk(schema) if "$ref" in it]
 
 
 def _is_scalar_keyword(key: object, value: object) -> bool:
