@@ -10,6 +10,7 @@ mod outcome;
 mod policy;
 mod pool;
 mod store;
+mod stubs;
 
 #[pyo3::pymodule]
 mod _native {
@@ -23,6 +24,7 @@ mod _native {
         policy::{Budget, Policy},
         pool::Pool,
         store::{Claim, Store},
+        stubs::{Stubs, ToolIndex},
     };
 
     #[pymodule_export]

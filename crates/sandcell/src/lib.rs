@@ -32,6 +32,8 @@ mod poller;
 mod pool;
 mod room;
 mod session;
+#[doc(hidden)]
+pub mod stubs;
 mod text;
 mod tool;
 

@@ -2,9 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use icu_normalizer::ComposingNormalizerBorrowed;
+
 const KEYWORDS: &str = "False None True and as assert async await break class continue def del \
     elif else except finally for from global if import in is lambda nonlocal not or pass raise \
-    return try while with yield";
+    return try while with yield __debug__";
+/// Unicode allows these in identifiers only from a later version than some Pythons know.
+const LATECOMERS: [char; 4] = ['\u{200c}', '\u{200d}', '\u{30fb}', '\u{ff65}'];
 
 /// A different identifier for each of `names`. `given` has the aliases that names have already.
 pub fn aliases(names: &[&str], given: &HashMap<&str, &str>) -> Vec<String> {
@@ -28,9 +32,13 @@ pub fn aliases(names: &[&str], given: &HashMap<&str, &str>) -> Vec<String> {
 
 /// `name`, changed as little as Python needs.
 pub(crate) fn identifier(name: &str) -> String {
-    let allowed = |c: char| if c.is_alphabetic() || c.is_ascii_digit() { c } else { '_' };
-    let mut alias: String = name.chars().map(allowed).collect();
-    if alias.chars().next().is_none_or(|first| first.is_ascii_digit()) {
+    let is_allowed = |c| unicode_ident::is_xid_continue(c) && !LATECOMERS.contains(&c);
+    let mut alias = name.replace(|c| !is_allowed(c), "_");
+    if !alias.is_ascii() {
+        // As the compiler does to a script's names.
+        alias = ComposingNormalizerBorrowed::new_nfkc().normalize(&alias).into_owned();
+    }
+    if !alias.starts_with(|first| first == '_' || unicode_ident::is_xid_start(first)) {
         alias.insert(0, '_');
     }
     if KEYWORDS.split(' ').any(|keyword| keyword == alias) {

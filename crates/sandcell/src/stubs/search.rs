@@ -1,0 +1,131 @@
+//! Finds tools by words, ranked with BM25.
+
+use std::collections::{BTreeSet, HashMap};
+
+/// BM25's usual constants: how soon repeats stop counting, and how much length counts against.
+const SATURATION: f64 = 1.2;
+const LENGTH_PENALTY: f64 = 0.75;
+const MAX_WORDS: usize = 400;
+/// What each part of an entry counts for: its name, group, summary, the rest, and parameters.
+const WEIGHTS: [f64; 5] = [3.0, 1.0, 2.0, 0.3, 0.3];
+const FILLERS: [&str; 14] =
+    ["a", "an", "the", "of", "to", "in", "on", "for", "and", "or", "with", "my", "is", "by"];
+
+/// What is searched of one tool.
+#[derive(Debug)]
+pub struct Entry {
+    /// Its name in scripts.
+    pub name: String,
+    /// The group that it is listed under.
+    pub group: String,
+    /// Its docstring.
+    pub doc: String,
+    /// Its parameters' names.
+    pub parameters: Vec<String>,
+}
+
+/// An index of tools.
+#[derive(Debug)]
+pub struct Index {
+    /// For each word, the tools that have it and what it scores there.
+    postings: HashMap<String, Vec<(usize, f64)>>,
+    /// Each tool's name and group, in lower case.
+    labels: Vec<[String; 2]>,
+}
+
+impl Index {
+    /// Indexes `entries`.
+    pub fn new(entries: &[Entry]) -> Self {
+        let parts = |entry: &Entry| {
+            let (summary, rest) = entry.doc.split_once('\n').unwrap_or((&entry.doc, ""));
+            [&entry.name, &entry.group, summary, rest, &entry.parameters.join(" ")].map(words)
+        };
+        let tools: Vec<_> = entries.iter().map(parts).collect();
+        let count = tools.len() as f64;
+        let mean = |part: usize| tools.iter().map(|it| it[part].len() as f64).sum::<f64>() / count;
+        let means: Vec<_> = (0..WEIGHTS.len()).map(mean).collect();
+
+        let mut postings: HashMap<String, Vec<(usize, f64)>> = HashMap::new();
+        for (tool, parts) in tools.into_iter().enumerate() {
+            for ((words, weight), mean) in parts.into_iter().zip(WEIGHTS).zip(&means) {
+                let length = 1.0 - LENGTH_PENALTY + LENGTH_PENALTY * words.len() as f64 / mean;
+                let mut repeats: HashMap<String, f64> = HashMap::new();
+                words.into_iter().for_each(|word| *repeats.entry(word).or_default() += 1.0);
+                // Each part saturates alone, so that a short name still beats a longer one.
+                for (word, repeats) in repeats {
+                    let score = weight * repeats / (repeats + SATURATION * length);
+                    let posting = postings.entry(word).or_default();
+                    match posting.last_mut() {
+                        Some((last, sum)) if *last == tool => *sum += score,
+                        _ => posting.push((tool, score)),
+                    }
+                }
+            }
+        }
+        for posting in postings.values_mut() {
+            let having = posting.len() as f64;
+            let rarity = (1.0 + (count - having + 0.5) / (having + 0.5)).ln();
+            posting.iter_mut().for_each(|(_, score)| *score *= rarity);
+        }
+        let labels = entries.iter().map(|it| [it.name.to_lowercase(), it.group.to_lowercase()]);
+        Self { postings, labels: labels.collect() }
+    }
+
+    /// The indexes of the best entries, best first. A query that is a tool's name or group puts
+    /// those tools first, and an empty one matches all.
+    pub fn search(&self, query: &str, limit: usize) -> Vec<usize> {
+        let mut scores = vec![0.0; self.labels.len()];
+        for word in words(query).into_iter().collect::<BTreeSet<_>>() {
+            for (tool, score) in self.postings.get(&word).into_iter().flatten() {
+                scores[*tool] += score;
+            }
+        }
+        let query = query.trim().to_lowercase();
+        let rank = |tool: usize| self.labels[tool].iter().position(|it| *it == query).unwrap_or(2);
+        let matches = |tool: &usize| query.is_empty() || scores[*tool] > 0.0 || rank(*tool) < 2;
+        let mut found: Vec<_> =
+            (0..scores.len()).filter(matches).map(|it| (rank(it), it)).collect();
+        found.sort_by(|a, b| a.0.cmp(&b.0).then(scores[b.1].total_cmp(&scores[a.1])));
+        found.into_iter().take(limit).map(|(_, tool)| tool).collect()
+    }
+}
+
+/// The stems of a text's words, which end at punctuation and where the case changes.
+fn words(text: &str) -> Vec<String> {
+    let (mut words, mut word) = (Vec::new(), String::new());
+    let (mut chars, mut last) = (text.chars().chain([' ']).peekable(), ' ');
+    while let Some(c) = chars.next().filter(|_| words.len() < MAX_WORDS) {
+        // `HTTPServer` is two words, and `IDs` is one.
+        let opens = chars.peek().is_some_and(|next| next.is_lowercase() && *next != 's');
+        let is_hump = c.is_uppercase() && (!last.is_uppercase() || opens);
+        let is_edge = is_hump || is_unspaced(c) || is_unspaced(last) || !c.is_alphanumeric();
+        if is_edge && !word.is_empty() {
+            let word = std::mem::take(&mut word);
+            words.extend((!FILLERS.contains(&word.as_str())).then(|| stem(word)));
+        }
+        word.extend(c.to_lowercase().filter(|_| c.is_alphanumeric()));
+        last = c;
+    }
+    words
+}
+
+/// Chinese and Japanese have no spaces, so each character counts as a word.
+fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{3040}'..='\u{9fff}')
+}
+
+/// The same for an English word's plural and its common verb forms.
+fn stem(mut word: String) -> String {
+    let keeps_s = ["ss", "us"].iter().any(|end| word.ends_with(end));
+    for (ending, least) in [("s", 2), ("ing", 4), ("ed", 4), ("e", 3)] {
+        let length = word.strip_suffix(ending).map(str::len);
+        if let Some(length) = length.filter(|it| *it >= least && !(keeps_s && ending == "s")) {
+            word.truncate(length);
+        }
+    }
+    if word.ends_with('y') {
+        word.pop();
+        word.push('i');
+    }
+    word
+}
