@@ -75,6 +75,7 @@ class Parameters:
                 ) from error
         self._signature = inspect.Signature(parameters)
         self.names = list(self._signature.parameters)
+        self.outline = _spell([it.replace(annotation=it.empty) for it in self._shown])
 
     def _study(self, parameter: inspect.Parameter, function: Callable[..., Any]) -> None:
         annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
@@ -138,7 +139,11 @@ class Parameters:
 
     def __str__(self) -> str:
         """The signature as a script may see it."""
-        return str(inspect.Signature(self._shown)).replace("Ellipsis", "...")
+        return _spell(self._shown)
+
+
+def _spell(parameters: list[inspect.Parameter]) -> str:
+    return str(inspect.Signature(parameters)).replace("Ellipsis", "...")
 
 
 def parameters_of(name: str, function: Callable[..., Any]) -> Parameters:

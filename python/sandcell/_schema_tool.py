@@ -85,6 +85,7 @@ class SchemaParameters:
         aliases = _native.aliases([storable(it) for it in self.names])
         self.aliases = dict(zip(self.names, aliases, strict=True))
         self._keys = dict(zip(aliases, self.names, strict=True))
+        self.outline = str(self)
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> JsonArguments:
         """Raise TypeError, with every fault named, if the arguments do not fit."""

@@ -31,7 +31,9 @@ class Tool:
         self.parameters = parameters = described or parameters_of(name, function)
         awaitable = parameters.is_async if style == "mirror" else style == "async"
         standing = standing or parameters.standing
-        self.spec: _native._Spec = (name, awaitable, parameters.doc, parameters.names, standing)
+        # As CPython's built-in functions carry their signatures.
+        doc = f"{parameters.outline}\n--\n\n{parameters.doc}"
+        self.spec: _native._Spec = (name, awaitable, doc, parameters.names, standing)
 
 
 def gather_tools(tools: Tools | None, style: ToolStyle) -> list[Tool]:

@@ -54,6 +54,10 @@ class CrossingSchema(GenerateJsonSchema):
         # A dataclass's own docstring is its signature, with the defaults.
         if kind in _RECORDS and str(schema.get("description")).startswith(f"{_name(cls)}("):
             del schema["description"]
+        # Arguments and results are described apart here, so these would only hide what is required.
+        for field in schema.get("properties", {}).values():
+            field.pop("readOnly", None)
+            field.pop("writeOnly", None)
         if self.mode == "validation":
             return schema | {"x-open": True} if _takes_more(core) else schema
         # An instance of a subclass arrives with all of its own fields.

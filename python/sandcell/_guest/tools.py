@@ -79,7 +79,8 @@ class _Ready:
 
 
 class _ReadyList(_Ready, list[Any]):
-    pass
+    # `asyncio.gather` hashes what it is given.
+    __hash__ = object.__hash__  # type: ignore[assignment]
 
 
 class _ReadyText(_Ready, str):
@@ -106,13 +107,14 @@ def _function(name: str, alias: str, awaitable: bool, doc: str, own: bool) -> Ca
         value = call(name, args, kwargs)
         return _ReadyList(value) if isinstance(value, list) else _ReadyText(value)
 
-    if not alias.isascii():
-        import unicodedata
-
-        # As the compiler does to the script's names.
-        alias = unicodedata.normalize("NFKC", alias)
     function = either if own else awaited if awaitable else blocking
     function.__name__ = function.__qualname__ = alias
+    outline, marker, rest = doc.partition("\n--\n\n")
+    if marker and outline.startswith("("):
+        doc = rest
+        # `inspect` parses it only when asked, and only if it is ASCII.
+        if outline.isascii():
+            vars(function)["__text_signature__"] = outline
     function.__module__, function.__doc__ = "__main__", doc or None
     return function
 

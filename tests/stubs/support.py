@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+from sandcell._catalogue import Catalogue
+from sandcell._schema_tool import SchemaTool
+from sandcell._tools import gather_tools
+
+_IMPORTS = """
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+from uuid import UUID
+"""
+
+
+def catalogue(tools, style="async"):
+    return Catalogue(sorted(gather_tools(tools, style), key=lambda tool: tool.name))
+
+
+def stubs(*tools, style="async"):
+    listing = catalogue(tools, style).listing
+    assert listing.startswith("```python\n")
+    assert listing.count("```") == 2
+    return listing.removeprefix("```python\n").removesuffix("```")
+
+
+def schema_tool(name="tool", takes=None, gives=None, **options):
+    return SchemaTool(name, dict, input_schema=takes, output_schema=gives, **options)
+
+
+def defined(text, **known):
+    """What running the stubs defines."""
+    exec(_IMPORTS, known)
+    names = dict(known)
+    exec(text, names)
+    names.pop("__annotations__", None)
+    return {name: it for name, it in names.items() if known.get(name) is not it}
+
+
+def assert_snapshot(name, text):
+    """UPDATE_SNAPSHOTS=1 rewrites it."""
+    path = Path(__file__).parent / "snapshots" / f"{name}.txt"
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        path.write_text(text)
+    assert text == path.read_text()
