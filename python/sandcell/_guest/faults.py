@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from .. import _native
-from . import paths
+from . import paths, spelling
 from .scripts import FILE_PREFIX
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -38,10 +38,23 @@ def describe(error: BaseException) -> _native._Fault:
     frames = [frame for frame in report.stack if frame.filename.startswith(FILE_PREFIX)]
     line = (frames[-1].lineno or 0, _tidy(frames[-1].line or "", 200)) if frames else None
     message, text = str(report), "".join(report.format())
-    if advice := paths.advice(error, f"{message} {line[1] if line else ''}"):
+    advice = paths.advice(error, f"{message} {line[1] if line else ''}")
+    if advice := advice or _advise_on_name(error, text, line[1] if line else ""):
         message, text = f"{message}\n{advice}", f"{text}{advice}\n"
     name = _tidy(type(error).__name__, 200)
     return _cause(error), name, _tidy(message, _MAX_MESSAGE), _tidy(text, _MAX_TRACEBACK), line
+
+
+def _advise_on_name(error: BaseException, text: str, line: str) -> str:
+    if type(error) is not NameError or type(error.name) is not str or not error.__traceback__:
+        return ""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if not frame.f_code.co_filename.startswith(FILE_PREFIX):
+        return ""
+    local, called = frame.f_code.co_varnames, f"{error.name}(" in line
+    advice = spelling.advise_on_name(error.name, frame.f_globals, local, called)
+    # From Python 3.12 the traceback may have advice of its own.
+    return "" if ". Did you " in text and "tool" not in advice else advice
 
 
 def describe_briefly(error: BaseException) -> _native._Fault:

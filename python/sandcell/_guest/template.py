@@ -19,7 +19,7 @@ def main(template: _native.Template, preload: list[str]) -> NoReturn:
             # First, so that no module binds the originals.
             paths.install()
         listings.install()
-        from . import cell, figures, network, processes
+        from . import cell, check, figures, network, processes
 
         _native.install_codec(_values.lower, _values.lower_final, _values.lift)
         for module in (figures, network, processes):
@@ -30,6 +30,8 @@ def main(template: _native.Template, preload: list[str]) -> NoReturn:
         # The interpreter rewrites code as it warms up, which in a cell would copy its pages.
         for _ in range(20):
             cell.rehearse()
+        for _ in range(3):
+            check.rehearse()
         # The collector writes to each object that it visits, which would copy its page.
         gc.collect()
         gc.freeze()

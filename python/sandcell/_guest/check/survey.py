@@ -1,0 +1,109 @@
+"""What a script does anywhere in it that bears on every line."""
+
+import ast
+from collections.abc import Iterable
+
+# With these, any name may come to mean anything.
+_DYNAMIC = {"globals", "locals", "exec", "eval", "builtins", "__builtins__", "__main__"}
+_DYNAMIC |= {"f_globals", "f_locals", "__globals__", "modules", "global_enum", "_convert_"}
+# With these, any module may appear.
+_INSTALLING = {"meta_path", "path_hooks", "addsitedir", "chdir", "extractall", "extract"}
+_INSTALLING |= {"unpack_archive", "copytree", "subprocess", "system", "with_suffix", "sys.path"}
+# A test that has one of these may shield code that is meant for other circumstances.
+_PROBES = {"version_info", "version", "hexversion", "__version__", "platform", "implementation"}
+_PROBES |= {"TYPE_CHECKING", "os.name", "environ", "getenv", "find_spec", "hasattr()", "getattr()"}
+_PROBES |= {"isinstance()", "issubclass()", "type()", "callable()", "dir()", "__class__"}
+_PROBES |= {"iscoroutine", "isawaitable", "iscoroutinefunction"}
+
+
+class Survey:
+    def __init__(self, tree: ast.AST | None) -> None:
+        self.dynamic = self.installs = False
+        self.shared: set[str] = set()
+        """Names that a function may rebind from afar."""
+        self.tested_keys: set[object] = set()
+        self.set_attributes: set[str] = set()
+        self._texts: list[str] = []
+        self._switches: set[str] = set()
+        for node in ast.walk(tree) if tree else ():
+            self._note(node)
+
+    def _note(self, node: ast.AST) -> None:
+        self.meet(_words(node))
+        match node:
+            case ast.Global(names) | ast.Nonlocal(names):
+                self.shared.update(names)
+            case ast.Constant(str(text)):
+                self._texts.append(text)
+            case ast.Call(ast.Name("vars"), []):
+                self.dynamic = True
+            case ast.Call(ast.Attribute(_, "get"), [ast.Constant(key), *_]):
+                self.tested_keys.add(key)
+            case ast.Compare(ast.Constant(key), [ast.In() | ast.NotIn()]):
+                self.tested_keys.add(key)
+            case ast.Set(parts) | ast.comprehension(_, ast.Tuple(parts) | ast.List(parts)):
+                self.tested_keys.update(it.value for it in parts if isinstance(it, ast.Constant))
+            case ast.Attribute(_, name, ast.Store()):
+                self.set_attributes.add(name)
+            case ast.Assign([ast.Name(name)], value) if self.is_probe(value):
+                self._switches.add(name)
+
+    def meet(self, words: Iterable[str]) -> None:
+        for word in words:
+            self.dynamic |= word in _DYNAMIC
+            self.installs |= word in _INSTALLING
+
+    def may_supply(self, module: str) -> bool:
+        written = any(".py" in text or module in text for text in self._texts)
+        return self.dynamic or self.installs or written
+
+    def is_probe(self, test: ast.expr) -> bool:
+        for node in ast.walk(test):
+            match node:
+                # The usual way to sort the results of `gather`, which shields nothing.
+                case ast.Call(ast.Name("isinstance"), [_, ast.Name("Exception" | "BaseException")]):
+                    continue
+                case ast.Name(name) if name in self._switches:
+                    return True
+            if not _PROBES.isdisjoint(_words(node)):
+                return True
+        return False
+
+
+def _words(node: ast.AST) -> tuple[str, ...]:
+    match node:
+        case ast.Name(name):
+            return (name,) if name != "modules" else ()
+        case ast.Attribute(ast.Name(owner), name):
+            return name, f"{owner}.{name}"
+        case ast.Attribute(_, name):
+            return (name,)
+        case ast.Call(ast.Name(name)):
+            return (f"{name}()",)
+        case ast.alias(name):
+            return (name,)
+        case ast.ImportFrom(str(module), names):
+            return module, *(f"{module}.{it.name}" for it in names)
+    return ()
+
+
+def free_names(function: ast.AST) -> set[str]:
+    """The names that a function takes from the scopes around it."""
+    read, own = set(), set()
+    for node in ast.walk(function):
+        if isinstance(node, ast.Name):
+            read.add(node.id)
+    for node in _own_scope(function):
+        if isinstance(node, ast.arg):
+            own.add(node.arg)
+        elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            own.add(node.id)
+    return read - own
+
+
+def _own_scope(function: ast.AST) -> list[ast.AST]:
+    inner = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef | ast.comprehension
+    nodes = [function]
+    for node in nodes:
+        nodes += [it for it in ast.iter_child_nodes(node) if not isinstance(it, inner)]
+    return nodes

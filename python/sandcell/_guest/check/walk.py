@@ -1,0 +1,160 @@
+"""The state of a walk over a script: its scopes, and what each name holds."""
+
+import ast
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ..spelling import advise_on_name
+from .findings import Findings
+from .live import Live
+from .shapes import ANY, Function, Heap, Schema, Value
+from .survey import Survey, free_names
+
+_MAX_ADVISED = 20
+
+
+class Scope:
+    def __init__(self, node: ast.AST, parent: "Scope | None", deferred: bool = False) -> None:
+        self.node, self.parent = node, parent
+        self.deferred = deferred
+        """It may run at any later time, when outer names hold any value that they ever do."""
+        self.names: dict[str, Value] = {}
+        self.branches: list[dict[str, Value]] = []
+        """For each open branch, all that each name which it binds has held."""
+        self.returned: Value = ()
+        self.yielded: Value | None = None
+
+
+class Walk:
+    """A quick walk may see mistakes that are none. A `thorough` one confirms them."""
+
+    def __init__(
+        self,
+        tree: ast.Module,
+        contracts: dict[str, Schema],
+        variables: Mapping[str, Any],
+        deadline: float,
+        thorough: bool,
+    ) -> None:
+        self.tree, self.contracts, self.thorough = tree, contracts, thorough
+        self._variables, self._deadline = variables, deadline
+        self.survey = Survey(tree if thorough else None)
+        self.heap = Heap(self._release_function)
+        self.live = Live(self.heap, variables, contracts, thorough, self._meet_code)
+        self._ever: dict[tuple[ast.AST, str], Value] = {}
+        self._carried: dict[ast.AST, dict[str, Value]] = {}
+        self._exposed: set[str] = set()
+        self._advice: dict[str, str] = {}
+        self.restart()
+
+    def restart(self) -> None:
+        self.scope = Scope(self.tree, None)
+        self.findings = Findings()
+        self.entered: dict[ast.AST, int] = {}
+        self.has_branched = self.heap.changed = False
+
+    def value(self, node: ast.expr) -> Value:
+        raise NotImplementedError
+
+    def block(self, statements: list[ast.stmt]) -> bool:
+        """Whether it is sure to leave by `return`, `raise` or the like."""
+        raise NotImplementedError
+
+    def keep_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise TimeoutError
+
+    def read(self, node: ast.Name, called: bool = False) -> Value:
+        name = node.id
+        value = self._find(name, self.scope)
+        if name in self.survey.shared or name in self._exposed:
+            self.heap.release(value or ())
+            if name in self.survey.shared:
+                return ANY
+        if value is None and not name.startswith("__"):
+            advice = self._advise(name, called)
+            self.findings.add(node, NameError, f"`{name}` is not defined. {advice}".strip())
+        return ANY if value is None else value
+
+    def _find(self, name: str, scope: Scope | None) -> Value | None:
+        deferred = False
+        while scope is not None:
+            found = self._ever.get((scope.node, name)) if deferred else scope.names.get(name)
+            if found is not None:
+                if deferred and scope.parent is None:
+                    return self.heap.join(found, self.live.get(name))
+                return found
+            deferred, scope = deferred or scope.deferred, scope.parent
+        return self.live.get(name) or None
+
+    def _advise(self, name: str, called: bool) -> str:
+        if self.thorough and name not in self._advice and len(self._advice) < _MAX_ADVISED:
+            names = [it for _, it in self._ever]
+            self._advice[name] = advise_on_name(name, self._variables, names, called)
+        return self._advice.get(name, "")
+
+    def bind(self, name: str, value: Value, scope: Scope | None = None) -> None:
+        scope = scope or self.scope
+        in_class = isinstance(scope.node, ast.ClassDef)
+        if in_class or name in self._exposed or name in self.survey.shared:
+            self.heap.release(value)
+        if scope.branches:
+            held = scope.branches[-1]
+            before = held[name] if name in held else self._before(name, scope)
+            held[name] = self.heap.join(before, value)
+        scope.names[name] = value
+        key = scope.node, name
+        if key not in self._ever:
+            self.heap.changed = True
+        self._ever[key] = self.heap.widen(self._ever.get(key, ()), value)
+
+    def _before(self, name: str, scope: Scope) -> Value:
+        return scope.names.get(name, ()) if scope.deferred else self._find(name, scope) or ()
+
+    @contextmanager
+    def branch(self, loop: ast.AST | None = None, muted: bool = False) -> Iterator[None]:
+        """Code that may be skipped or left at any point, or if it is a `loop`, repeated."""
+        scope, held = self.scope, dict[str, Value]()
+        carried = self._carried.setdefault(loop, {}) if loop else {}
+        scope.branches.append(held)
+        for name, value in carried.items():
+            self.bind(name, self.heap.join(self._before(name, scope), value))
+        before, self.findings.muted = self.findings.muted, self.findings.muted or muted
+        yield
+        self.findings.muted = before
+        scope.branches.pop()
+        for name, value in held.items():
+            self.bind(name, value)
+            if loop:
+                self.heap.changed |= name not in carried
+                carried[name] = self.heap.widen(carried.get(name, ()), value)
+
+    @contextmanager
+    def inside(self, scope: Scope) -> Iterator[None]:
+        before, self.scope = self.scope, scope
+        yield
+        self.scope = before
+
+    def enclosing(self) -> Scope:
+        """The scope that a function made here can see, which is not a class's."""
+        scope = self.scope
+        while isinstance(scope.node, ast.ClassDef) and scope.parent:
+            scope = scope.parent
+        return scope
+
+    def _release_function(self, function: Function) -> None:
+        """It may be called out of sight, and do anything to what it can name."""
+        for value in function.defaults.values():
+            self.heap.release(value)
+        for name in free_names(function.node) if self.thorough else ():
+            self._exposed.add(name)
+            self.heap.release(self.live.get(name))
+
+    def _meet_code(self, names: Iterable[str], stored: Iterable[str]) -> None:
+        """Allow for a function of an earlier run."""
+        self.survey.meet(names)
+        self.survey.installs = self.heap.changed = True
+        self.survey.shared.update(stored)
+        self._exposed.update(names)
