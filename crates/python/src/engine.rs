@@ -18,6 +18,7 @@ use crate::outcome::Outcome;
 use crate::policy::{Budget, Policy};
 use crate::pool::Pool;
 use crate::store::Store;
+use crate::timeline::Step;
 
 /// A tool's name, whether it is awaited, its docstring, its parameters, and its standing.
 type Spec = (String, bool, String, Vec<String>, String);
@@ -128,8 +129,8 @@ impl Engine {
         self.0.interrupt();
     }
 
-    fn abandon(&self, py: Python<'_>) {
-        py.detach(|| self.0.abandon());
+    fn abandon(&self, py: Python<'_>) -> Option<Outcome> {
+        py.detach(|| self.0.abandon()).map(Outcome)
     }
 
     fn examine(&self, py: Python<'_>) -> PyResult<Outcome> {
@@ -224,6 +225,10 @@ impl Call {
 
     fn refuse(&self, name: &str, message: String) {
         self.answer(Answer::refusal(name, message));
+    }
+
+    fn settled(&self) -> Option<Step> {
+        self.engine.settled(CallId(self.id)).map(|(began, call)| Step::new(began, &call))
     }
 
     fn cancelled(&self) {

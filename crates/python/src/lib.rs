@@ -1,6 +1,7 @@
 //! Internal to sandcell: the Python bindings, for the host and for the inside of a cell.
 //! They convert, release the GIL and call the other crates. `_native.pyi` has their types.
 
+mod browse;
 mod channel;
 mod codec;
 mod engine;
@@ -10,12 +11,14 @@ mod outcome;
 mod policy;
 mod pool;
 mod store;
+mod timeline;
 mod stubs;
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
     use crate::{
+        browse::Views,
         channel::{Channel, Reply},
         codec::{Encoded, TooLarge, install_codec},
         engine::{Call, Engine, aliases},

@@ -9,6 +9,7 @@ use sandcell::FailureKind;
 
 use crate::codec;
 use crate::store::Store;
+use crate::timeline::{Step, Timeline};
 
 #[pyclass(frozen)]
 pub(crate) struct Outcome(pub sandcell::Outcome);
@@ -95,6 +96,14 @@ impl Outcome {
     fn arguments<'py>(&self, py: Python<'py>, call: usize) -> PyResult<Option<Bound<'py, PyAny>>> {
         let bytes = self.0.calls.get(call).and_then(|call| call.encoded_arguments());
         bytes.map(|bytes| codec::decode(py, bytes)).transpose()
+    }
+
+    fn timeline(&self) -> Timeline {
+        Timeline::new(&self.0)
+    }
+
+    fn step(&self, call: usize) -> Option<Step> {
+        Some(Step::new(self.0.began?, self.0.calls.get(call)?))
     }
 
     fn room_for_value(&self, max_chars: usize) -> usize {

@@ -39,6 +39,10 @@ impl Pool {
         py.detach(|| self.0.protections()).map_err(raise)
     }
 
+    fn usage(&self, py: Python<'_>) -> (usize, usize, usize) {
+        py.detach(|| self.0.usage())
+    }
+
     fn close(&self, py: Python<'_>) {
         py.detach(|| self.0.close());
     }

@@ -214,6 +214,12 @@ pub struct Call {
     /// Its wait for a person.
     #[doc(hidden)]
     pub approval: Option<Interval>,
+    /// As the driver knows it.
+    #[doc(hidden)]
+    pub id: u64,
+    /// The status of a request's response.
+    #[doc(hidden)]
+    pub status: Option<u16>,
     /// Kept only for a store, and only if it is small.
     pub(crate) result: Option<Vec<u8>>,
     pub(crate) result_size: u64,

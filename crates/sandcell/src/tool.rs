@@ -65,7 +65,8 @@ impl Arguments {
         self.positional.get(position).or_else(|| self.named(name))
     }
 
-    pub(crate) fn named(&self, name: &str) -> Option<&Value> {
+    #[doc(hidden)]
+    pub fn named(&self, name: &str) -> Option<&Value> {
         self.named.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 

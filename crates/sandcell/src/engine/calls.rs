@@ -105,6 +105,8 @@ impl Calls {
             is_request: target == Target::Fetch,
             is_own,
             approval: None,
+            id: self.id(index).0,
+            status: None,
         });
         self.open.insert(
             index,
@@ -168,6 +170,19 @@ impl Calls {
         if let Some(open) = self.open.get_mut(&index) {
             open.hold = Some(hold);
             self.record[index].outcome = CallOutcome::Skipped;
+        }
+    }
+
+    /// The record of a call that has been closed.
+    pub(super) fn settled(&self, id: CallId) -> Option<&Call> {
+        let index = self.index(id);
+        self.record.get(index).filter(|_| !self.open.contains_key(&index))
+    }
+
+    pub(super) fn note_status(&mut self, id: CallId, status: Option<u16>) {
+        let index = self.index(id);
+        if let Some(call) = self.record.get_mut(index) {
+            call.status = status;
         }
     }
 

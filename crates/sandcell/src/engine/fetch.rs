@@ -17,12 +17,16 @@ pub(super) fn start(engine: &Engine, run: &mut Run, id: CallId, arguments: Arc<V
         return run.answer(id, Answer::refusal("ConnectionError", why.into()));
     }
     let work = move || {
-        let mut claim = engine.0.room.claim();
+        let (mut claim, mut status) = (engine.0.room.claim(), None);
         let answer = match (parse(&arguments, deadline), &engine.0.http) {
             (Some((request, deadline)), Some(client)) => {
                 let reads = ["GET", "HEAD"].contains(&request.method.as_str());
                 match if reads { Ok(()) } else { engine.record_intent(id, None) } {
-                    Ok(()) => answer(client.fetch(request, deadline, &mut claim), claim.limit()),
+                    Ok(()) => {
+                        let response = client.fetch(request, deadline, &mut claim);
+                        status = response.as_ref().ok().map(|response| response.status);
+                        answer(response, claim.limit())
+                    }
                     Err(refusal) => refusal,
                 }
             }
@@ -30,6 +34,7 @@ pub(super) fn start(engine: &Engine, run: &mut Run, id: CallId, arguments: Arc<V
         };
         drop((arguments, request_claim, thread));
         engine.with_run(|run| {
+            run.calls.note_status(id, status);
             run.answer(id, answer);
             run.hold_until_sent(claim);
         });

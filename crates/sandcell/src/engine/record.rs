@@ -1,10 +1,36 @@
-//! A run, in the store's terms.
+//! A run, in the terms of a store or a trace.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use sandcell_store::{CallRecord, FileRecord, RunEnd, RunStart, Store};
 
+use super::{CallId, Engine};
 use crate::{Call, Error, FailureKind, Interval, Outcome, Result};
+
+impl Outcome {
+    /// How it ended, and the class of its failure.
+    #[doc(hidden)]
+    pub fn verdict(&self) -> (&'static str, Option<String>) {
+        match self.failure.as_ref().map(|failure| &failure.kind) {
+            None => ("accepted", None),
+            Some(FailureKind::Script { type_name, .. }) => ("failed", Some(type_name.clone())),
+            Some(FailureKind::Limit(limit)) => ("failed", Some(format!("Limits.{}", limit.name()))),
+            Some(FailureKind::TypeCheck) => ("failed", Some("TypeCheckError".into())),
+            Some(FailureKind::CellLost) => ("failed", Some("CellLost".into())),
+            Some(FailureKind::Rejected) => ("rejected", Some("Rejected".into())),
+            Some(FailureKind::Cancelled) => ("cancelled", None),
+        }
+    }
+}
+
+impl Engine {
+    /// When the run under way began, and the record of one of its calls, once that is closed.
+    pub fn settled(&self, id: CallId) -> Option<(SystemTime, Call)> {
+        let state = self.0.state.lock();
+        let run = state.run.as_ref()?;
+        Some((run.began, run.calls.settled(id)?.clone()))
+    }
+}
 
 pub(super) fn intent(
     store: &Store,
@@ -20,15 +46,7 @@ pub(super) fn intent(
 
 pub(super) fn run(store: &Store, run: &RunStart, outcome: &Outcome) -> Result<()> {
     let failure = outcome.failure.as_ref();
-    let (verdict, class) = match failure.map(|failure| &failure.kind) {
-        None => ("accepted", None),
-        Some(FailureKind::Script { type_name, .. }) => ("failed", Some(type_name.clone())),
-        Some(FailureKind::Limit(limit)) => ("failed", Some(format!("Limits.{}", limit.name()))),
-        Some(FailureKind::TypeCheck) => ("failed", Some("TypeCheckError".into())),
-        Some(FailureKind::CellLost) => ("failed", Some("CellLost".into())),
-        Some(FailureKind::Rejected) => ("rejected", Some("Rejected".into())),
-        Some(FailureKind::Cancelled) => ("cancelled", None),
-    };
+    let (verdict, class) = outcome.verdict();
     let files = outcome.files.iter();
     let end = RunEnd {
         verdict,

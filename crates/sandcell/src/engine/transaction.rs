@@ -147,12 +147,13 @@ impl Engine {
     }
 
     /// Stops the script and discards the run. Takes no longer than the script's grace.
-    pub fn abandon(&self) {
+    pub fn abandon(&self) -> Option<Outcome> {
         self.interrupt();
         while !matches!(self.next(Duration::from_millis(100)), Some(Event::Ended)) {}
-        let _ = self.finish(Verdict::Cancel);
+        let outcome = self.finish(Verdict::Cancel);
         let mut state = self.0.state.lock();
         state.lost |= state.told_of_loss;
+        outcome.ok()
     }
 
     /// Its tools may have run, so a run whose session was closed under it is still recorded.

@@ -173,6 +173,16 @@ impl Pool {
         Ok((lease.guard.cell.landlock_abi(), lease.guard.cell.gate().is_some()))
     }
 
+    /// How many cells are spare, how many are in use, and how many callers wait for one.
+    #[doc(hidden)]
+    pub fn usage(&self) -> (usize, usize, usize) {
+        let supply = self.0.owner.is_current().then(|| self.0.supply.lock().clone()).flatten();
+        supply.map_or((0, 0, 0), |supply| {
+            let stock = supply.stock.lock();
+            (stock.spares.len(), stock.lent, stock.waiting)
+        })
+    }
+
     /// A spare cell. Without `patience`, only one that is ready now.
     pub(crate) fn lease(&self, patience: Option<Patience<'_>>) -> Result<Option<Lease>> {
         let supply = self.supply()?;

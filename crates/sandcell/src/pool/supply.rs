@@ -51,6 +51,8 @@ pub(super) struct Stock {
     pub spares: VecDeque<(Arc<Guard>, Streams)>,
     /// The ids of cells that were ordered and have not arrived.
     pub ordered: HashSet<u64>,
+    /// How many cells sessions hold.
+    pub lent: usize,
     /// How many callers wait for a spare.
     pub waiting: usize,
     /// Why the last cell did not arrive. No more are ordered until a caller asks again.
@@ -161,6 +163,7 @@ impl Supply {
 
     fn lend(self: &Arc<Self>, mut stock: MutexGuard<'_, Stock>) -> Option<Lease> {
         let (guard, streams) = stock.spares.pop_front()?;
+        stock.lent += 1;
         // While spares last, the next is ordered at a later tick, so that forking it does not
         // compete with this session's first run.
         let urgent = stock.spares.len() <= self.target / 2;
@@ -245,7 +248,8 @@ impl Drop for Lease {
                 return;
             }
             stock.discarded.push(self.streams.clone());
-            stock.released.push(self.guard.cell.id());
+            stock.lent -= 1;
+        stock.released.push(self.guard.cell.id());
             self.supply.nudge(stock, false);
         }
     }
