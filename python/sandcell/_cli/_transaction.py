@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sandcell import Error, Result, Store, UsageError
-from sandcell._cli import _host, _storage
+from sandcell._cli import _host, _sources, _storage
 from sandcell._cli._console import Console
 from sandcell._verify import is_awaitable
 
@@ -69,7 +69,7 @@ def open_store(options: argparse.Namespace, console: Console) -> Store | None:
         return Store(_storage.default())
     except Error as error:
         # With no tools and no policy a script has no consequences, and many containers no home.
-        if options.tools is None and options.policy is None:
+        if not (_sources.given(options) or options.policy or options.document):
             console.note(f"this run is not recorded: {error}")
             return None
         raise UsageError(f"{error}\nPass --store FILE, or --no-store.") from None
@@ -131,6 +131,6 @@ def list_proposals(result: Result, options: argparse.Namespace, console: Console
     else:
         store = ["--store", options.store] if hasattr(options, "store") else []
         command = shlex.join(
-            ["sandcell", "review", "approve", "ID", "--tools", options.tools, *store]
+            ["sandcell", "review", "approve", "ID", *_sources.given(options), *store]
         )
         console.note(f"to apply one: {command}")
