@@ -4,6 +4,7 @@
 mod browse;
 mod channel;
 mod codec;
+mod documents;
 mod engine;
 mod error;
 mod guest;
@@ -21,6 +22,7 @@ mod _native {
         browse::Views,
         channel::{Channel, Reply},
         codec::{Encoded, TooLarge, install_codec},
+        documents::{Plan, Snapshot, WordFile},
         engine::{Call, Engine, aliases},
         guest::{Cell, Template, keep},
         outcome::{File, Outcome},
@@ -32,6 +34,8 @@ mod _native {
 
     #[pymodule_export]
     const INTERRUPT_SIGNAL: i32 = sandcell_protocol::INTERRUPT_SIGNAL;
+    #[pymodule_export]
+    const MAX_DOCUMENT_BYTES: usize = sandcell_documents::MAX_FILE_BYTES;
     #[pymodule_export]
     const MAX_IMAGE_BYTES: usize = sandcell_protocol::MAX_IMAGE_BYTES;
     #[pymodule_export]

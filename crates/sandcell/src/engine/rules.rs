@@ -100,6 +100,12 @@ impl Run {
             return Ruling::Answered;
         };
         let (name, rule) = (name.to_owned(), self.tools.rule(tool));
+        // The host adds to such a call's arguments, so `Limits.value` would not bound many of them.
+        if self.tools.is_own(tool) && self.drafts.iter().any(|it| it.staged.tool == name) {
+            let refusal = format!("a run may stage only one call to {name}");
+            self.answer(id, Answer::refusal("PermissionError", refusal));
+            return Ruling::Answered;
+        }
         let values = Value::decode(&arguments, u64::MAX).unwrap_or_default();
         let charge = || budget.charge(&name, rule, |argument| number(values.get(argument)?));
         let charged = charge().or_else(|refusal| {

@@ -1,0 +1,241 @@
+//! Reads a paragraph's runs, and whatever wraps them: revisions, links, fields and controls.
+
+use super::story::Reader;
+use super::{Enclosing, Enclosure, Layout, Piece};
+use crate::snapshot::{Obstacle, clip};
+use crate::xml::{Id, Node};
+use crate::{Paragraph, Story};
+
+/// The paragraph that is being read.
+#[derive(Default)]
+pub(super) struct Draft<'a> {
+    pub paragraph: Paragraph,
+    pub layout: Layout,
+    /// Its latest `p` element.
+    pub last: Option<Node<'a>>,
+    /// Whether that has a run which is not a tracked insertion.
+    pub has_original: bool,
+    /// The parent and the properties of the latest run with text.
+    format: (Id, &'a str),
+}
+
+/// A field that has begun and not ended.
+pub(super) struct Field {
+    begin: Id,
+    /// The paragraph's index, and the offset in it.
+    start: (usize, usize),
+    instruction: String,
+    /// Whether text here is part of an instruction, this field's or an outer one's.
+    hidden: bool,
+}
+
+/// Why the text of a content control cannot be edited, if it cannot.
+pub(super) fn obstacle(control: Node<'_>) -> Option<Obstacle> {
+    let properties = control.properties("sdtPr")?;
+    let has = |names: &[&str]| properties.children().any(|it| names.contains(&it.local_name()));
+    if matches!(properties.value("lock").as_deref(), Some("contentLocked" | "sdtContentLocked")) {
+        Some(Obstacle::Locked)
+    } else if has(&["dataBinding"]) && !has(&["repeatingSection"]) {
+        Some(Obstacle::Bound)
+    } else if properties.is_on("showingPlcHdr") || has(&["dropDownList", "checkbox"]) {
+        Some(Obstacle::Form)
+    } else {
+        None
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn inline(&mut self, parent: Node<'a>, inserted: bool) {
+        for node in parent.children() {
+            let start = self.flow.draft.paragraph.text.len();
+            match node.name() {
+                "r" => self.run(node, inserted),
+                "ins" | "moveTo" => self.inline(node, true),
+                "del" | "moveFrom" => self.flow.draft.has_original |= !inserted,
+                "smartTag" | "customXml" | "dir" | "bdo" => self.inline(node, inserted),
+                "commentRangeStart" | "commentRangeEnd" => self.anchor(node),
+                "hyperlink" => {
+                    self.inline(node, inserted);
+                    self.flow.draft.enclose(Enclosing::Link, start, node.id, node.id);
+                }
+                "fldSimple" => {
+                    self.inline(node, inserted);
+                    let instruction = node.raw_attribute("instr").unwrap_or_default();
+                    self.flow.draft.field(instruction, start, node.id, node.id);
+                }
+                "sdt" => self.control(node, inserted),
+                "" | "subDoc" => {
+                    if node.local_name() == "AlternateContent" {
+                        node.children().take(1).for_each(|choice| self.inline(choice, inserted));
+                    }
+                    self.flow.draft.close(Obstacle::Untrackable, start, node);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn control(&mut self, control: Node<'a>, inserted: bool) {
+        let start = self.flow.draft.paragraph.text.len();
+        control.child("sdtContent").inspect(|content| self.inline(*content, inserted));
+        let draft = &mut self.flow.draft;
+        match obstacle(control) {
+            Some(obstacle) => draft.close(obstacle, start, control),
+            None => draft.enclose(Enclosing::Control, start, control.id, control.id),
+        }
+        let lock = control.properties("sdtPr").and_then(|it| it.value("lock"));
+        if lock.as_deref() == Some("sdtLocked") {
+            draft.paragraph.no_deletion = Some(Obstacle::Locked);
+        }
+    }
+
+    fn run(&mut self, run: Node<'a>, inserted: bool) {
+        let mut format = (run.parent().id, "");
+        for node in run.children() {
+            let hidden = self.flow.fields.last().is_some_and(|field| field.hidden);
+            let draft = &mut self.flow.draft;
+            match node.name() {
+                "rPr" => format.1 = node.markup(),
+                "fldChar" => self.field_character(node),
+                "instrText" => {
+                    let field = self.flow.fields.last_mut().filter(|it| it.instruction.len() < 20);
+                    field
+                        .into_iter()
+                        .for_each(|it| it.instruction += &clip(node.text().trim(), 20));
+                }
+                "commentReference" => {
+                    self.anchor(node);
+                    continue;
+                }
+                _ if hidden => {}
+                "t" => draft.push(&node.text(), node, format),
+                "tab" | "ptab" => draft.push("\t", node, format),
+                "noBreakHyphen" => draft.push("\u{2011}", node, format),
+                "br" | "cr" => match node.raw_attribute("type") {
+                    Some(kind @ ("page" | "column")) => {
+                        draft.paragraph.objects.push(format!("{kind} break"));
+                    }
+                    _ => draft.push("\n", node, format),
+                },
+                "sym" => {
+                    let code = node.raw_attribute("char").map(|it| u32::from_str_radix(it, 16));
+                    let symbol =
+                        code.and_then(|it| char::from_u32(it.ok()?)).filter(|it| *it >= ' ');
+                    draft.push(&symbol.unwrap_or('\u{fffd}').to_string(), node, format);
+                }
+                "footnoteReference" => self.refer_to_note(node, Story::Footnote),
+                "endnoteReference" => self.refer_to_note(node, Story::Endnote),
+                "ruby" => {
+                    let start = draft.paragraph.text.len();
+                    node.child("rubyBase").inspect(|base| self.inline(*base, inserted));
+                    self.flow.draft.close(Obstacle::Untrackable, start, node);
+                }
+                "" | "drawing" | "pict" | "object" => self.object(node, format),
+                _ => {}
+            }
+            self.flow.draft.has_original |= !inserted && node.name() != "rPr";
+        }
+    }
+
+    fn object(&mut self, node: Node<'a>, format: (Id, &'a str)) {
+        let draft = &mut self.flow.draft;
+        let has_choices = node.local_name() == "AlternateContent";
+        // Word writes an emoji as a choice whose fallback is plain text.
+        if let Some(text) =
+            node.children().last().filter(|_| has_choices).and_then(|it| it.child("t"))
+        {
+            let start = draft.paragraph.text.len();
+            draft.push(&text.text(), node, format);
+            return draft.field("", start, node.id, node.id);
+        }
+        draft.paragraph.objects.push("picture".into());
+        let shown = node.children().next().filter(|_| has_choices).unwrap_or(node);
+        let mut past = 0;
+        for content in shown.descendants().filter(|it| it.local_name() == "txbxContent") {
+            if content.id >= past {
+                past = content.after();
+                self.text_boxes.push((self.flow.part, content));
+                draft.paragraph.no_deletion = Some(Obstacle::Untrackable);
+            }
+        }
+    }
+
+    fn field_character(&mut self, node: Node<'a>) {
+        let (fields, draft) = (&mut self.flow.fields, &mut self.flow.draft);
+        let start = (self.layouts.len(), draft.paragraph.text.len());
+        match node.raw_attribute("fldCharType") {
+            Some("begin") => {
+                fields.push(Field {
+                    begin: node.id,
+                    start,
+                    instruction: String::new(),
+                    hidden: true,
+                });
+            }
+            Some("separate") => {
+                let hidden = fields.iter().nth_back(1).is_some_and(|outer| outer.hidden);
+                fields.last_mut().into_iter().for_each(|field| field.hidden = hidden);
+            }
+            Some("end") => {
+                if let Some(field) = fields.pop().filter(|field| field.start.0 == start.0) {
+                    draft.field(&field.instruction, field.start.1, field.begin, node.id);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl<'a> Draft<'a> {
+    fn push(&mut self, text: &str, node: Node<'_>, format: (Id, &'a str)) {
+        let Paragraph { text: whole, seams, .. } = &mut self.paragraph;
+        let start = whole.len();
+        if text.is_empty() {
+            return;
+        }
+        if std::mem::replace(&mut self.format, format) != format && start > 0 {
+            seams.push(start);
+        }
+        // Word shows a new line in the XML as a space.
+        if memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some() && node.name() == "t" {
+            whole.push_str(&text.replace(['\n', '\r'], " "));
+        } else {
+            whole.push_str(text);
+        }
+        self.layout.pieces.push(Piece { range: start..whole.len(), node: node.id });
+    }
+
+    fn enclose(&mut self, kind: Enclosing, start: usize, first: Id, last: Id) {
+        let range = start..self.paragraph.text.len();
+        if !range.is_empty() {
+            self.layout.enclosures.push(Enclosure { kind, range, nodes: first..=last });
+        }
+    }
+
+    fn guard(&mut self, obstacle: Option<Obstacle>, start: usize, first: Id, last: Id) {
+        self.enclose(Enclosing::Closed, start, first, last);
+        let range = start..self.paragraph.text.len();
+        if !range.is_empty() {
+            // It swallows the guards inside it, so that they stay in order and apart.
+            let guards = &mut self.paragraph.guards;
+            let inner = guards.drain(guards.partition_point(|it| it.0.start < start)..);
+            let obstacle = inner.fold(obstacle, |found, inner| found.or(inner.1));
+            guards.push((range, obstacle));
+        }
+    }
+
+    /// Word computes the text of most fields anew, which would undo a change to a part of it.
+    fn field(&mut self, instruction: &str, start: usize, first: Id, last: Id) {
+        let name = clip(instruction.trim_start(), 9).to_ascii_uppercase();
+        if name.starts_with("HYPERLINK") || name.starts_with("FORMTEXT") {
+            self.enclose(Enclosing::Link, start, first, last);
+        } else {
+            self.guard(None, start, first, last);
+        }
+    }
+
+    fn close(&mut self, obstacle: Obstacle, start: usize, node: Node<'_>) {
+        self.guard(Some(obstacle), start, node.id, node.id);
+        self.paragraph.no_deletion = Some(obstacle);
+    }
+}

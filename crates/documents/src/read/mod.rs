@@ -1,0 +1,155 @@
+//! Opens a file, and reads each of its stories into one snapshot.
+
+mod inline;
+mod layout;
+mod notes;
+mod numbering;
+mod numerals;
+mod outline;
+mod story;
+mod styles;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(crate) use layout::{Enclosing, Enclosure, Layout, Piece};
+
+use crate::package::{self, CONTENT_TYPES, Package, Relationship};
+use crate::snapshot::Protection;
+use crate::xml::{STRICT, TRANSITIONAL, Tree, is_true};
+use crate::{Snapshot, Story, Unreadable};
+use numbering::Numbering;
+use story::Reader;
+use styles::Styles;
+
+/// A .docx file, read.
+#[derive(Debug)]
+pub struct WordFile {
+    snapshot: Arc<Snapshot>,
+    pub(crate) package: Package,
+    /// The parts that hold stories, the main one first.
+    pub(crate) parts: Vec<Part>,
+    /// One for each of the snapshot's paragraphs.
+    pub(crate) layouts: Vec<Layout>,
+    pub(crate) content_types: Tree,
+    pub(crate) relationships: Option<Tree>,
+    /// The name that the main part has for it, and the part if it is there.
+    pub(crate) comments: Option<(String, Option<Tree>)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Part {
+    pub name: String,
+    pub tree: Tree,
+    story: Story,
+}
+
+impl WordFile {
+    /// Reads a file's content.
+    pub fn open(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let mut package = Package::open(bytes)?;
+        let listing = package.part(&package::relationships_part(""))?;
+        let top = package::relationships("", listing.as_ref());
+        let main = main_part(&mut package, &top)?;
+        let content_types = package.part(CONTENT_TYPES)?.ok_or_else(|| missing(CONTENT_TYPES))?;
+        let relationships = package.part(&package::relationships_part(&main.name))?;
+        let links = package::relationships(&main.name, relationships.as_ref());
+        let mut linked = |kind| target(&links, kind).map_or(Ok(None), |name| package.part(name));
+        let styles = Styles::read(linked("styles")?.as_ref());
+        let numbering = Numbering::read(linked("numbering")?.as_ref());
+        let (settings, comments) = (linked("settings")?, linked("comments")?);
+        let parts = story_parts(&mut package, main, &links)?;
+
+        let mut reader = Reader::new(&styles, numbering);
+        reader.stories(&parts)?;
+        let (mut snapshot, layouts) = reader.finish(comments.as_ref())?;
+        let trees = parts.iter().map(|part| &part.tree).chain(&comments);
+        snapshot.protection = protection(&top, settings.as_ref(), trees);
+        Ok(Self {
+            snapshot: Arc::new(snapshot),
+            comments: target(&links, "comments").map(|name| (name.to_owned(), comments)),
+            package,
+            parts,
+            layouts,
+            content_types,
+            relationships,
+        })
+    }
+
+    /// Its text and structure.
+    pub fn snapshot(&self) -> &Arc<Snapshot> {
+        &self.snapshot
+    }
+}
+
+fn target<'a>(links: &'a [Relationship], kind: &str) -> Option<&'a str> {
+    links.iter().find(|link| link.kind == kind).map(|link| link.target.as_str())
+}
+
+fn missing(name: &str) -> Unreadable {
+    Unreadable::Damaged(format!("the part {} is missing", crate::snapshot::clip(name, 100)))
+}
+
+fn main_part(package: &mut Package, top: &[Relationship]) -> Result<Part, Unreadable> {
+    let Some(name) = target(top, "officeDocument") else {
+        let is_odf = package.has("content.xml");
+        return Err(Unreadable::Foreign(if is_odf {
+            "an OpenDocument file"
+        } else {
+            "a zip file"
+        }));
+    };
+    let tree = package.part(name)?.ok_or_else(|| missing(name))?;
+    match tree.root().local_name() {
+        "workbook" => Err(Unreadable::Foreign("an Excel workbook")),
+        "presentation" => Err(Unreadable::Foreign("a PowerPoint presentation")),
+        _ if tree.root().name() != "document" => Err(Unreadable::Foreign("another Office file")),
+        _ => Ok(Part { name: name.to_owned(), tree, story: Story::Body }),
+    }
+}
+
+fn story_parts(
+    package: &mut Package,
+    main: Part,
+    links: &[Relationship],
+) -> Result<Vec<Part>, Unreadable> {
+    let mut parts = vec![main];
+    for (kind, root, story) in [
+        ("footnotes", "footnotes", Story::Footnote),
+        ("endnotes", "endnotes", Story::Endnote),
+        ("header", "hdr", Story::Header),
+        ("footer", "ftr", Story::Footer),
+    ] {
+        let names = links.iter().filter(|link| link.kind == kind).map(|link| &link.target);
+        let names: BTreeMap<_, _> = names.map(|it| ((it.len(), package::key(it)), it)).collect();
+        for name in names.into_values() {
+            let tree = package.part(name)?.filter(|tree| tree.root().name() == root);
+            parts.extend(tree.map(|tree| Part { name: name.clone(), tree, story }));
+        }
+    }
+    Ok(parts)
+}
+
+fn protection<'a>(
+    top: &[Relationship],
+    settings: Option<&Tree>,
+    trees: impl Iterator<Item = &'a Tree>,
+) -> Option<Protection> {
+    if target(top, "origin").is_some() {
+        return Some(Protection::Signed);
+    }
+    for tree in trees {
+        let inner = tree.inner_prefixes.get("w").map(|uri| uri.as_str().into());
+        let outer = tree.root().declarations().filter(|it| it.0 == "w").map(|it| it.1);
+        if outer.chain(inner).any(|uri| ![TRANSITIONAL, STRICT].contains(&&*uri)) {
+            return Some(Protection::Prefix);
+        }
+    }
+    let rule = settings?.root().child("documentProtection")?;
+    match rule.raw_attribute("edit")? {
+        _ if !rule.raw_attribute("enforcement").is_some_and(is_true) => None,
+        "readOnly" | "forms" => Some(Protection::ReadOnly),
+        "comments" => Some(Protection::CommentsOnly),
+        _ => None,
+    }
+}

@@ -1,0 +1,214 @@
+//! Adds and removes whole paragraphs, by tracking their marks.
+//!
+//! A paragraph's mark is at its end and holds its formatting, and a paragraph that loses its mark
+//! joins the next. Some marks must stay: the last of a cell or a story, and one that ends a
+//! section. There, as in Word, the mark before it is the one that is tracked.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::markup::{Pen, character_format, children, element};
+use super::splice::Splices;
+use super::text::Text;
+use crate::plan::{Added, Changes};
+use crate::xml::Node;
+
+/// What is done to a paragraph's own mark, and around it.
+#[derive(Default)]
+struct Marks<'a> {
+    before: Vec<&'a Added>,
+    after: Vec<&'a Added>,
+    deleted: bool,
+    /// The paragraph whose formatting it takes, since that one's text is going to end at it.
+    heir_of: Option<usize>,
+    /// Markup for the end of its content.
+    content: String,
+}
+
+pub(super) struct Paragraphs<'a> {
+    text: &'a dyn Fn(usize) -> Text<'a>,
+    marks: BTreeMap<usize, Marks<'a>>,
+    removed: HashSet<usize>,
+    /// New paragraphs whose mark is to give way to one that must stay.
+    yielding: HashSet<*const Added>,
+    formats: HashMap<usize, Option<Node<'a>>>,
+}
+
+impl<'a> Paragraphs<'a> {
+    pub(super) fn new(text: &'a dyn Fn(usize) -> Text<'a>) -> Self {
+        let (marks, removed, yielding, formats) = Default::default();
+        Self { text, marks, removed, yielding, formats }
+    }
+
+    /// Paragraphs must come in their order. `content` goes at the end of this one's.
+    pub(super) fn change(&mut self, index: usize, changes: &Changes<'a>, content: String) {
+        let (mut before, mut after) = (changes.before.clone(), changes.after.clone());
+        let stays = must_stay(self.node(index));
+        if changes.removed && stays {
+            before.append(&mut after);
+        }
+        let is_followed = !after.is_empty();
+        self.marks.insert(index, Marks { before, after, content, ..Marks::default() });
+        if !changes.removed {
+            return;
+        }
+        self.removed.insert(index);
+        if stays {
+            return self.pass_on(index);
+        }
+        // Two tables with no paragraph between them would become one.
+        let parts_tables = !is_followed
+            && is_table(next_block(self.node(index)))
+            && matches!(self.survivor(index), Survivor::None { after_table: true });
+        self.marks.entry(index).or_default().deleted = !parts_tables;
+    }
+
+    /// Leaves the mark of a removed paragraph to the one before it. With none, it stays empty.
+    fn pass_on(&mut self, index: usize) {
+        let survivor = self.survivor(index);
+        let like = match survivor {
+            Survivor::Old(like) | Survivor::New(&Added { like, .. }) => like,
+            Survivor::None { .. } => return,
+        };
+        let own = self.properties(index);
+        let is_revised = own.is_some_and(|it| it.child("pPrChange").is_some());
+        if is_revised && paragraph_format(own) != paragraph_format(self.properties(like)) {
+            return;
+        }
+        match survivor {
+            Survivor::New(added) => drop(self.yielding.insert(added)),
+            _ => self.marks.entry(like).or_default().deleted = true,
+        }
+        self.marks.entry(index).or_default().heir_of = Some(like);
+    }
+
+    /// The nearest paragraph before a removed one that will remain, and that it can join.
+    fn survivor(&self, mut index: usize) -> Survivor<'a> {
+        loop {
+            if let Some(added) = self.marks.get(&index).and_then(|it| it.before.last()) {
+                return Survivor::New(added);
+            }
+            let Text { tree, layout, .. } = (self.text)(index);
+            let previous = tree.node(layout.first).earlier_siblings().find(|it| is_block(*it));
+            if previous.is_none_or(|it| it.name() != "p" || must_stay(it)) {
+                return Survivor::None { after_table: is_table(previous) };
+            }
+            index -= 1;
+            if let Some(added) = self.marks.get(&index).and_then(|it| it.after.last()) {
+                return Survivor::New(added);
+            }
+            if !self.removed.contains(&index) {
+                return Survivor::Old(index);
+            }
+        }
+    }
+
+    fn node(&self, index: usize) -> Node<'a> {
+        let Text { tree, layout, .. } = (self.text)(index);
+        tree.node(layout.last)
+    }
+
+    fn properties(&self, index: usize) -> Option<Node<'a>> {
+        self.node(index).properties("pPr")
+    }
+
+    pub(super) fn finish(mut self, splices: &mut Splices, pen: &mut Pen) {
+        for (index, marks) in std::mem::take(&mut self.marks) {
+            let (Text { tree, layout, .. }, node) = ((self.text)(index), self.node(index));
+            for added in marks.before {
+                splices.insert(tree.node(layout.first).range().start, self.added(added, None, pen));
+            }
+            let hands_over = !marks.after.is_empty() && must_stay(node);
+            let properties = if hands_over {
+                Some(self.inserted_mark(index, false, pen))
+            } else if marks.deleted || marks.heir_of.is_some() {
+                Some(self.own_mark(index, marks.heir_of.unwrap_or(index), marks.deleted, pen))
+            } else {
+                None
+            };
+            let first = match (properties, self.properties(index)) {
+                (Some(new), Some(old)) => {
+                    splices.replace(old.range(), new);
+                    String::new()
+                }
+                (new, _) => new.unwrap_or_default(),
+            };
+            if !(first.is_empty() && marks.content.is_empty()) {
+                splices.fill(node, first, marks.content);
+            }
+            for (count, added) in (1..).zip(&marks.after) {
+                let mark = (hands_over && count == marks.after.len()).then_some(index);
+                splices.insert(node.range().end, self.added(added, mark, pen));
+            }
+        }
+    }
+
+    /// A new paragraph, with a new mark or with that of the paragraph `mark`.
+    fn added(&mut self, added: &Added, mark: Option<usize>, pen: &mut Pen) -> String {
+        let properties = match mark {
+            Some(index) => self.own_mark(index, added.like, false, pen),
+            None => self.inserted_mark(added.like, self.yielding.contains(&(added as _)), pen),
+        };
+        let usual = || (self.text)(added.like).usual_format();
+        let format = *self.formats.entry(added.like).or_insert_with(usual);
+        format!("<w:p>{properties}{}</w:p>", pen.insertion(&added.text, format))
+    }
+
+    fn inserted_mark(&self, like: usize, deleted: bool, pen: &mut Pen) -> String {
+        let model = self.properties(like);
+        let mut mark = pen.revision("ins", "");
+        if deleted {
+            mark += &pen.revision("del", "");
+        }
+        mark += &character_format(model.and_then(|it| it.child("rPr")));
+        element("pPr", &(paragraph_format(model) + &element("rPr", &mark)))
+    }
+
+    /// The mark of paragraph `index` with all its history, formatted as paragraph `like` is.
+    fn own_mark(&self, index: usize, like: usize, deleted: bool, pen: &mut Pen) -> String {
+        let own = self.properties(index);
+        let old_mark = own.and_then(|it| it.child("rPr"));
+        // The schema wants `ins` first, and `del` next.
+        let mut mark = children(old_mark, |name| name == "ins");
+        if deleted && old_mark.is_none_or(|it| it.child("del").is_none()) {
+            mark += &pen.revision("del", "");
+        }
+        mark += &children(old_mark, |name| name != "ins");
+
+        let (old, new) = (paragraph_format(own), paragraph_format(self.properties(like)));
+        let mut change = children(own, |name| name == "pPrChange");
+        if old != new && change.is_empty() {
+            change = pen.revision("pPrChange", &format!("<w:pPr>{old}</w:pPr>"));
+        }
+        let section = children(own, |name| name == "sectPr");
+        element("pPr", &[new, element("rPr", &mark), section, change].concat())
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Survivor<'a> {
+    Old(usize),
+    New(&'a Added),
+    None { after_table: bool },
+}
+
+fn paragraph_format(properties: Option<Node<'_>>) -> String {
+    children(properties, |name| !matches!(name, "rPr" | "sectPr" | "pPrChange"))
+}
+
+fn is_block(node: Node<'_>) -> bool {
+    matches!(node.name(), "p" | "tbl" | "sdt" | "customXml" | "altChunk" | "ins" | "moveTo")
+        || node.local_name() == "AlternateContent"
+}
+
+fn is_table(node: Option<Node<'_>>) -> bool {
+    node.is_some_and(|node| node.name() == "tbl")
+}
+
+fn next_block(paragraph: Node<'_>) -> Option<Node<'_>> {
+    paragraph.later_siblings().find(|it| is_block(*it))
+}
+
+fn must_stay(paragraph: Node<'_>) -> bool {
+    next_block(paragraph).is_none()
+        || paragraph.properties("pPr").is_some_and(|it| it.child("sectPr").is_some())
+}

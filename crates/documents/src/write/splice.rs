@@ -1,0 +1,55 @@
+//! Changes to a part's text, which leave every other byte as it was.
+
+use std::ops::Range;
+
+use crate::xml::{Node, Tree};
+
+#[derive(Debug, Default)]
+pub(super) struct Splices(Vec<(Range<usize>, String)>);
+
+impl Splices {
+    pub(super) fn replace(&mut self, range: Range<usize>, markup: String) {
+        self.0.push((range, markup));
+    }
+
+    /// What is inserted at one offset keeps its order.
+    pub(super) fn insert(&mut self, at: usize, markup: String) {
+        self.replace(at..at, markup);
+    }
+
+    /// Adds to an element at the start and the end of its content. At most once an element.
+    pub(super) fn fill(&mut self, node: Node<'_>, first: String, last: String) {
+        let Range { start, end } = node.inner();
+        if node.end_tag().is_empty() {
+            self.replace(end - 2..end, format!(">{first}{last}</{}>", node.qualified_name()));
+        } else {
+            // Taking the tags' brackets along puts these outside all else at those offsets.
+            self.replace(start - 1..start, format!(">{first}"));
+            self.replace(end..end + 1, format!("{last}<"));
+        }
+    }
+
+    /// Declares on the root the prefixes that new and copied markup may use.
+    pub(super) fn declare_prefixes(&mut self, tree: &Tree, word: &str) {
+        let root = tree.root();
+        let mut wanted = tree.inner_prefixes.clone();
+        wanted.insert("w".into(), word.into());
+        root.declarations().for_each(|(prefix, _)| drop(wanted.remove(prefix)));
+        let declare = |(prefix, uri): (String, String)| {
+            format!(" xmlns:{prefix}=\"{}\"", uri.replace('"', "&quot;"))
+        };
+        let after_name = root.range().start + 1 + root.qualified_name().len();
+        self.insert(after_name, wanted.into_iter().map(declare).collect());
+    }
+
+    pub(super) fn apply(mut self, text: &str) -> String {
+        self.0.sort_by_key(|(range, _)| (range.start, range.end));
+        let added: usize = self.0.iter().map(|(_, markup)| markup.len()).sum();
+        let (mut result, mut at) = (String::with_capacity(text.len() + added), 0);
+        for (range, markup) in &self.0 {
+            result.extend([&text[at..range.start], markup]);
+            at = range.end;
+        }
+        result + &text[at..]
+    }
+}

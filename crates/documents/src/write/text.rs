@@ -1,0 +1,123 @@
+//! Decides where in a paragraph new text goes, and whose formatting it takes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::markup::Pen;
+use super::runs::{END, Point, Runs};
+use crate::plan::Hunk;
+use crate::read::{Enclosing, Enclosure, Layout, Piece};
+use crate::xml::{Node, Tree};
+
+/// A paragraph's text, and the elements that it comes from.
+#[derive(Clone, Copy)]
+pub(super) struct Text<'a> {
+    pub tree: &'a Tree,
+    pub layout: &'a Layout,
+    pub text: &'a str,
+}
+
+impl<'a> Text<'a> {
+    pub(super) fn change(self, hunk: &Hunk, runs: &mut Runs<'_>, pen: &mut Pen) {
+        self.delete(&hunk.old, runs, pen);
+        if !hunk.new.is_empty() {
+            let (point, format) =
+                if hunk.old.is_empty() { self.beside(hunk) } else { self.in_place_of(&hunk.old) };
+            runs.add(point, pen.insertion(&hunk.new, format));
+        }
+    }
+
+    /// What has no text, such as a picture or a note's reference, stays unless it is in a field.
+    fn delete(self, range: &Range<usize>, runs: &mut Runs<'_>, pen: &mut Pen) {
+        let mut done = range.start;
+        for piece in self.layout.pieces_in(range) {
+            if done >= piece.range.end.min(range.end) {
+                continue;
+            }
+            if let Some(field) = self.layout.around(piece).find(|it| it.kind == Enclosing::Closed) {
+                runs.delete_all(field.nodes.clone(), pen);
+                done = field.range.end;
+            } else {
+                runs.delete(piece.node, at(piece, range.start).offset..at(piece, range.end).offset);
+            }
+        }
+    }
+
+    /// After the deleted text. If only some of that is in a link or the like, not in there.
+    fn in_place_of(self, range: &Range<usize>) -> (Point, Option<Node<'a>>) {
+        let pieces = self.layout.pieces_in(range);
+        let free: Vec<_> = pieces.iter().filter(|piece| self.is_free(piece)).collect();
+        let first = free.first().copied().unwrap_or(&pieces[0]);
+        let last = free.last().copied().unwrap_or(&pieces[pieces.len() - 1]);
+        let field = self.layout.around(last).find(|it| it.kind == Enclosing::Closed);
+        (field.map_or(at(last, range.end), after), self.format(first))
+    }
+
+    /// Next to the character that it belongs with, but outside a link or a field that ends there.
+    fn beside(self, hunk: &Hunk) -> (Point, Option<Node<'a>>) {
+        let offset = hunk.old.start;
+        let side = if hunk.leads { offset..offset + 1 } else { offset - 1..offset };
+        let piece = &self.layout.pieces_in(&side)[0];
+        let edge = |it: &Enclosure| if hunk.leads { it.range.start } else { it.range.end };
+        let left = (self.layout.around(piece))
+            .find(|it| it.kind != Enclosing::Control && edge(it) == offset);
+        let point = left.map_or(at(piece, offset), if hunk.leads { before } else { after });
+        let is_link = self.layout.around(piece).any(|it| it.kind == Enclosing::Link);
+        let format =
+            if left.is_some() && is_link { self.usual_format() } else { self.format(piece) };
+
+        // A note's reference belongs to the sentence that it follows.
+        let ends_sentence = !hunk.leads && self.text[..offset].ends_with(['.', ',', ';', ':']);
+        let notes = &self.layout.notes[..self.layout.notes.partition_point(|it| it.0 <= offset)];
+        match notes.last() {
+            Some(&(at, node)) if ends_sentence && at == offset && left.is_none() => {
+                (Point { node, offset: END }, format)
+            }
+            _ => (point, format),
+        }
+    }
+
+    /// Where a comment on `range`, which is not empty, starts and ends. It takes in all of a link,
+    /// a field or a control, some of which can hold none.
+    pub(super) fn ends(self, range: &Range<usize>) -> (Point, Point) {
+        let pieces = self.layout.pieces_in(range);
+        let (first, last) = (&pieces[0], &pieces[pieces.len() - 1]);
+        (
+            self.layout.around(first).next().map_or(at(first, range.start), before),
+            self.layout.around(last).next().map_or(at(last, range.end), after),
+        )
+    }
+
+    fn is_free(self, piece: &Piece) -> bool {
+        self.layout.around(piece).next().is_none()
+    }
+
+    fn format(self, piece: &Piece) -> Option<Node<'a>> {
+        self.tree.node(piece.node).parent().properties("rPr")
+    }
+
+    /// That of most of its plain text, or with none, that of its mark.
+    pub(super) fn usual_format(self) -> Option<Node<'a>> {
+        let mut shares = BTreeMap::new();
+        for piece in self.layout.pieces.iter().filter(|piece| self.is_free(piece)) {
+            let format = self.format(piece);
+            shares.entry(format.map(Node::markup)).or_insert((0, format)).0 += piece.range.len();
+        }
+        let mark = || self.tree.node(self.layout.last).properties("pPr")?.child("rPr");
+        shares.into_values().max_by_key(|share| share.0).map_or_else(mark, |share| share.1)
+    }
+}
+
+/// The point of `piece` that is nearest to an offset in the paragraph.
+fn at(piece: &Piece, offset: usize) -> Point {
+    let within = offset.saturating_sub(piece.range.start);
+    Point { node: piece.node, offset: if offset >= piece.range.end { END } else { within } }
+}
+
+fn before(enclosure: &Enclosure) -> Point {
+    Point { node: *enclosure.nodes.start(), offset: 0 }
+}
+
+fn after(enclosure: &Enclosure) -> Point {
+    Point { node: *enclosure.nodes.end(), offset: END }
+}
