@@ -4,6 +4,7 @@
 //! and the kernel drops that lock at death, so a reader can tell that the outcome is `unknown`.
 
 mod audit;
+mod browse;
 mod database;
 mod error;
 mod fork;
@@ -27,6 +28,7 @@ use std::time::{Duration, SystemTime};
 use ring::rand::{SecureRandom, SystemRandom};
 
 pub use audit::AuditEntry;
+pub use browse::{Field, Record, Search};
 pub use error::Error;
 pub use payload::Payload;
 pub use proposals::{Claim, Ending, Proposal};

@@ -64,3 +64,6 @@ ALTER TABLE calls ADD COLUMN approval_duration INTEGER;
 ALTER TABLE proposals ADD COLUMN rule TEXT;
 CREATE TRIGGER proposals_keep_their_rule BEFORE UPDATE OF rule ON proposals
 BEGIN SELECT RAISE(ABORT, 'a proposal is frozen'); END;
+
+CREATE INDEX calls_of_tool ON calls (tool, run);
+CREATE INDEX audit_by_proposal ON audit (proposal) WHERE proposal IS NOT NULL;

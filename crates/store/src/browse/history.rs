@@ -1,0 +1,166 @@
+//! The list of tasks and runs, newest first.
+//!
+//! Text is searched by reading it, since an index of it would slow every run that is recorded. A
+//! page that has read its share ends early, and says where the next one starts.
+
+use std::collections::BTreeSet;
+
+use rusqlite::{Connection, Row, named_params};
+
+use super::{Field, Record, all, nested, one};
+use crate::Store;
+use crate::error::Error;
+
+const PAGE: usize = 60;
+/// The text that one page may read, in bytes. A row counts for some, however short it is.
+const SHARE: usize = 16 << 20;
+const ROW_COST: usize = 512;
+/// With fewer calls than this, starting from a tool's calls beats starting from the newest run.
+const RARE: i64 = 4000;
+
+pub(super) const TASK: &str = "
+    SELECT id, name, started, duration, status, error_class, model_calls, input_tokens,
+        output_tokens,
+        (SELECT count(*) FROM runs WHERE task = ?1) AS run_count,
+        (SELECT count(*) FROM runs JOIN calls ON calls.run = runs.seq WHERE task = ?1) AS call_count
+    FROM tasks, (
+        SELECT count(*) AS model_calls, total(input_tokens) AS input_tokens,
+            total(output_tokens) AS output_tokens
+        FROM model_calls WHERE task = ?1)
+    WHERE id = ?1";
+
+/// Which tasks and runs to list. Each field that is set must match.
+#[derive(Debug, Clone, Default)]
+pub struct Search<'a> {
+    /// Words that are all in a run's code, output, error, reply, ids or task's name, in any case.
+    pub words: &'a str,
+    /// A run's verdict, or a task's status.
+    pub outcome: Option<&'a str>,
+    /// A tool that a run called.
+    pub tool: Option<&'a str>,
+    /// The `next` of the page before.
+    pub before: Option<i64>,
+}
+
+#[derive(Default)]
+struct Page {
+    runs: Vec<String>,
+    tasks: BTreeSet<String>,
+    next: Option<i64>,
+}
+
+impl Store {
+    /// A page of `runs`, the `tasks` that match or that those belong to, and `next` if more may.
+    pub fn history(&self, search: &Search<'_>) -> Result<Record, Error> {
+        self.settle()?;
+        self.database.read(|db| {
+            let page = find(db, search)?;
+            let runs = page.runs.iter().map(|id| listed(db, id)).collect::<Result<_, _>>()?;
+            let mut tasks = Vec::new();
+            for id in &page.tasks {
+                tasks.extend(all(db, TASK, [id])?);
+            }
+            let next = ("next".into(), page.next.map_or(Field::Null, Field::Integer));
+            Ok(vec![nested("runs", runs), nested("tasks", tasks), next])
+        })
+    }
+
+    /// The `tools` that runs have called, by `name`.
+    pub fn tools_called(&self) -> Result<Record, Error> {
+        // DISTINCT would read every call; this steps from one name to the next.
+        let sql = "WITH RECURSIVE tools (name) AS (
+                       SELECT min(tool) FROM calls UNION ALL
+                       SELECT (SELECT min(tool) FROM calls WHERE tool > name)
+                       FROM tools WHERE name IS NOT NULL LIMIT 5000)
+                   SELECT name FROM tools WHERE name IS NOT NULL";
+        self.database.read(|db| Ok(vec![nested("tools", all(db, sql, [])?)]))
+    }
+}
+
+fn find(db: &Connection, search: &Search<'_>) -> rusqlite::Result<Page> {
+    let lowered = search.words.to_lowercase();
+    let words: Vec<&str> = lowered.split_whitespace().collect();
+    let mut query = db.prepare_cached(&candidates(db, search, !words.is_empty())?)?;
+    let mut rows = query.query(named_params! {
+        ":before": search.before.unwrap_or(i64::MAX),
+        ":outcome": search.outcome,
+        ":tool": search.tool,
+    })?;
+    let (mut page, mut found, mut read, mut last) = (Page::default(), 0, 0, None);
+    while let Some(row) = rows.next()? {
+        let started = Some(row.get(0)?);
+        // The key is the time alone, so a page cannot end between two rows that share one.
+        if (found >= PAGE || read >= SHARE) && started != last {
+            page.next = last;
+            break;
+        }
+        last = started;
+        let text = searchable(row)?;
+        read += ROW_COST + text.len() * (1 + words.len() / 8);
+        if words.iter().all(|word| text.contains(word)) {
+            found += 1;
+            page.runs.extend(row.get::<_, Option<String>>(1)?);
+            page.tasks.extend(row.get::<_, Option<String>>(2)?);
+        }
+    }
+    Ok(page)
+}
+
+/// A query for the time, the run's id and the task's id, and then the text to search.
+fn candidates(db: &Connection, search: &Search<'_>, with_text: bool) -> rusqlite::Result<String> {
+    let (of_run, of_task) = if with_text {
+        let run = ", session, code, stdout, error, error_class, reply,
+            (SELECT name FROM tasks WHERE id = runs.task)";
+        (run, ", name, error_class, NULL, NULL, NULL, NULL, NULL")
+    } else {
+        ("", "")
+    };
+    let (verdict, status) = match search.outcome {
+        Some(_) => ("verdict = :outcome", "status = :outcome"),
+        None => (":outcome IS NULL", "true"),
+    };
+    let runs = format!("SELECT started, id, task {of_run} FROM runs");
+    Ok(match search.tool {
+        None => format!(
+            "{runs} WHERE started < :before AND {verdict} AND :tool IS NULL UNION ALL
+             SELECT started, NULL, id {of_task} FROM tasks WHERE started < :before AND {status}
+             ORDER BY 1 DESC"
+        ),
+        Some(tool) if is_rare(db, tool)? => format!(
+            "{runs} NOT INDEXED WHERE seq IN (SELECT run FROM calls WHERE tool = :tool)
+             AND started < :before AND {verdict} ORDER BY 1 DESC"
+        ),
+        Some(_) => format!(
+            "{runs} WHERE EXISTS (SELECT 1 FROM calls WHERE run = runs.seq AND tool = :tool LIMIT 1)
+             AND started < :before AND {verdict} ORDER BY 1 DESC"
+        ),
+    })
+}
+
+fn is_rare(db: &Connection, tool: &str) -> rusqlite::Result<bool> {
+    db.prepare_cached("SELECT count(*) < ?2 FROM (SELECT 1 FROM calls WHERE tool = ?1 LIMIT ?2)")?
+        .query_row((tool, RARE), |row| row.get(0))
+}
+
+fn searchable(row: &Row<'_>) -> rusqlite::Result<String> {
+    let mut text = String::with_capacity(2 << 10);
+    for column in 1..row.as_ref().column_count() {
+        text += row.get_ref(column)?.as_str().unwrap_or_default();
+        text.push('\n');
+    }
+    Ok(text.to_lowercase())
+}
+
+fn listed(db: &Connection, id: &str) -> rusqlite::Result<Record> {
+    let run = "SELECT id, task, started, duration, verdict, error_class,
+                   substr(error, 1, 200) AS error, substr(code, 1, 1000) AS code,
+                   (SELECT count(*) FROM files WHERE run = runs.seq)
+                       + (SELECT count(*) FROM images WHERE run = runs.seq) AS file_count,
+                   (SELECT count(*) FROM proposals WHERE run = ?1 AND +status = 'pending') AS pending
+               FROM runs WHERE id = ?1";
+    let tools = "SELECT tool, count(*) AS count FROM calls
+                 WHERE run = (SELECT seq FROM runs WHERE id = ?) GROUP BY tool ORDER BY 2 DESC";
+    let mut record = one(db, run, [id])?;
+    record.push(nested("tools", all(db, tools, [id])?));
+    Ok(record)
+}

@@ -1,0 +1,81 @@
+//! The queries behind `sandcell ui`. Each reads what one view shows, and names its fields in SQL.
+
+mod history;
+mod review;
+mod timeline;
+
+use std::sync::Arc;
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, Params};
+
+use crate::Store;
+use crate::error::Error;
+
+pub use history::Search;
+
+/// Named fields.
+pub type Record = Vec<(Arc<str>, Field)>;
+
+/// A column's value, or the rows that belong to a record.
+#[derive(Debug, Clone, PartialEq)]
+#[expect(missing_docs, reason = "the variants are SQLite's types")]
+pub enum Field {
+    Null,
+    Integer(i64),
+    Text(String),
+    Blob(Vec<u8>),
+    Records(Vec<Record>),
+}
+
+impl Store {
+    /// `change`, which differs after any write, and how many proposals are `pending`.
+    pub fn pulse(&self) -> Result<Record, Error> {
+        self.settle()?;
+        let sql = "SELECT data_version || '.' || total_changes() AS change,
+                       (SELECT count(*) FROM proposals WHERE status = 'pending') AS pending
+                   FROM pragma_data_version";
+        self.database.read(|db| Ok(one(db, sql, [])?))
+    }
+}
+
+fn all(db: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<Vec<Record>> {
+    let mut query = db.prepare_cached(sql)?;
+    let names: Vec<Arc<str>> = query.column_names().into_iter().map(Arc::from).collect();
+    let records = query.query_map(values, |row| {
+        let named = names.iter().enumerate();
+        named.map(|(at, name)| Ok((Arc::clone(name), field(row.get_ref(at)?)))).collect()
+    })?;
+    records.collect()
+}
+
+fn one(db: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<Record> {
+    all(db, sql, values)?.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)
+}
+
+/// The first `most` rows, and whether there are more.
+fn capped(
+    db: &Connection,
+    sql: &str,
+    values: impl Params,
+    most: usize,
+) -> rusqlite::Result<(Vec<Record>, bool)> {
+    let mut records = all(db, &format!("{sql} LIMIT {}", most + 1), values)?;
+    let more = records.len() > most;
+    records.truncate(most);
+    Ok((records, more))
+}
+
+fn nested(name: &str, records: Vec<Record>) -> (Arc<str>, Field) {
+    (name.into(), Field::Records(records))
+}
+
+fn field(value: ValueRef<'_>) -> Field {
+    match value {
+        ValueRef::Null => Field::Null,
+        ValueRef::Integer(number) => Field::Integer(number),
+        ValueRef::Real(number) => Field::Integer(number as i64),
+        ValueRef::Text(text) => Field::Text(String::from_utf8_lossy(text).into()),
+        ValueRef::Blob(bytes) => Field::Blob(bytes.into()),
+    }
+}

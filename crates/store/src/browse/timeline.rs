@@ -1,0 +1,123 @@
+//! A timeline, and what selecting one of its bars shows. Files and figures go by their place in
+//! their run, since a name need not be text.
+
+use rusqlite::Connection;
+
+use super::history::TASK;
+use super::{Field, Record, all, capped, nested, one};
+use crate::Store;
+use crate::error::{Error, Fault};
+use crate::runs::resolve;
+
+/// A timeline holds the earliest so many of each kind of thing, and is `cut` if there are more.
+const MAX_BARS: usize = 20_000;
+
+const FILES: &str = "path FROM files WHERE run = (SELECT seq FROM runs WHERE id = ?) ORDER BY path";
+const FIGURES: &str = "CAST('figure-' || (position + 1) || '.png' AS BLOB) AS path
+    FROM images WHERE run = (SELECT seq FROM runs WHERE id = ?) ORDER BY position";
+
+impl Store {
+    /// The bars of the task, or else the run, whose id starts with `prefix`. No payload is read.
+    pub fn timeline(&self, is_task: bool, prefix: &str) -> Result<Record, Error> {
+        self.settle()?;
+        self.database.read(|db| {
+            let noun = if is_task { "task" } else { "run" };
+            let id = resolve(db, noun, prefix, self.database.path())?;
+            let task: Option<String> = match is_task {
+                true => Some(id.clone()),
+                false => db.query_row("SELECT task FROM runs WHERE id = ?", [&id], |r| r.get(0))?,
+            };
+            let mut record = bars(db, is_task, &id)?;
+            record.push(nested("tasks", all(db, TASK, [task])?));
+            Ok(record)
+        })
+    }
+
+    /// A run, without its calls or its files' content.
+    pub fn run_alone(&self, prefix: &str) -> Result<Record, Error> {
+        self.database.read(|db| {
+            let id = resolve(db, "run", prefix, self.database.path())?;
+            let run = "SELECT id, task, session, started, duration, verdict, error_class, error,
+                           state, payloads, code, policy, traceback, stdout, stderr, reply, inputs,
+                           inputs_size, value, value_size, check_duration, verification_duration
+                       FROM runs WHERE id = ?";
+            let mut record = one(db, run, [&id])?;
+            for (name, rows) in [("files", FILES), ("figures", FIGURES)] {
+                let sql = format!("SELECT size, typeof(content) != 'null' AS kept, {rows}");
+                record.push(nested(name, all(db, &sql, [&id])?));
+            }
+            Ok(record)
+        })
+    }
+
+    /// One call, with its run's code.
+    pub fn call_at(&self, run: &str, position: i64) -> Result<Record, Error> {
+        let sql = "SELECT tool, calls.error, arguments, arguments_size, result, result_size, code
+                   FROM runs JOIN calls ON run = seq WHERE id = ? AND position = ?";
+        self.part("call", sql, run, position)
+    }
+
+    /// One file or figure, with its content if that was kept.
+    pub fn file_at(&self, is_figure: bool, run: &str, position: i64) -> Result<Record, Error> {
+        let (noun, rows) = if is_figure { ("figure", FIGURES) } else { ("file", FILES) };
+        let sql = format!("SELECT size, sha256, content, {rows} LIMIT 1 OFFSET ?");
+        self.part(noun, &sql, run, position)
+    }
+
+    fn part(&self, noun: &str, sql: &str, run: &str, position: i64) -> Result<Record, Error> {
+        let found = self.database.read(|db| {
+            let id = resolve(db, "run", run, self.database.path())?;
+            Ok(all(db, sql, (id, position))?.pop())
+        })?;
+        found.ok_or_else(|| Error::Lookup(format!("the run {run:?} has no {noun} {position}")))
+    }
+}
+
+fn bars(db: &Connection, is_task: bool, id: &str) -> Result<Record, Fault> {
+    let (ours, owner) = if is_task { ("runs.task = ?1", "task") } else { ("runs.id = ?1", "run") };
+    let queries = [
+        (
+            "runs",
+            format!(
+                "SELECT id, started, duration, verdict, error_class, check_duration,
+                     verification_start, verification_duration, substr(code, 1, 1000) AS code
+                 FROM runs WHERE {ours} ORDER BY started"
+            ),
+        ),
+        (
+            "calls",
+            format!(
+                "SELECT runs.id AS run, position, tool, runs.started + start AS started,
+                     calls.duration, outcome, runs.started + approval_start AS approval_started,
+                     approval_duration
+                 FROM runs JOIN calls ON calls.run = runs.seq WHERE {ours}
+                 ORDER BY runs.started, runs.seq, position"
+            ),
+        ),
+        (
+            "proposals",
+            format!(
+                "SELECT proposals.id, run, tool, staged, status,
+                     (SELECT time FROM audit WHERE proposal = proposals.id AND action != 'staged'
+                      ORDER BY seq LIMIT 1) AS decided
+                 FROM runs JOIN proposals ON proposals.run = runs.id WHERE {ours}
+                 ORDER BY proposals.seq"
+            ),
+        ),
+        (
+            "model_calls",
+            "SELECT seq, model, started, duration, input_tokens, output_tokens, error
+             FROM model_calls WHERE task = ?1 ORDER BY started"
+                .into(),
+        ),
+        ("milestones", format!("SELECT name, time FROM milestones WHERE {owner} = ?1 ORDER BY 2")),
+    ];
+    let (mut record, mut cut) = (Record::new(), false);
+    for (name, sql) in queries {
+        let (rows, more) = capped(db, &sql, [id], MAX_BARS)?;
+        record.push(nested(name, rows));
+        cut |= more;
+    }
+    record.push(("cut".into(), Field::Integer(cut.into())));
+    Ok(record)
+}
