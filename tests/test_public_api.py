@@ -6,7 +6,7 @@ import pkgutil
 import pytest
 
 import sandcell
-from sandcell import monty
+from sandcell import mcp, monty, openapi
 
 EXPORTS = {
     sandcell: """
@@ -16,6 +16,8 @@ EXPORTS = {
         ScriptError Secret Session Store StoreError Task TemplateError TypeCheckError UsageError
         proposal_id run
     """,
+    mcp: "MCPTools",
+    openapi: "OpenAPITools",
     monty: """
         AsyncMonty AsyncMontySession CollectStreams CollectString Frame Monty
         MontyConfigurationError MontyConversionError MontyCrashedError MontyError MontyRuntimeError
@@ -47,7 +49,7 @@ def test_the_exports_are_these(module):
 
 def test_the_public_modules_are_these():
     names = [it.name for it in pkgutil.iter_modules(sandcell.__path__)]
-    assert [name for name in names if not name.startswith("_")] == ["monty"]
+    assert [name for name in names if not name.startswith("_")] == ["mcp", "monty", "openapi"]
 
 
 def test_every_exception_derives_from_error():
