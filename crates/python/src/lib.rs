@@ -30,6 +30,7 @@ mod _native {
         pool::Pool,
         store::{Claim, Store},
         stubs::{Stubs, ToolIndex},
+        timeline::{Step, Timeline},
     };
 
     #[pymodule_export]
