@@ -61,6 +61,13 @@ class _Library:
     def _by_group(self) -> str:
         from sandcell._contracts import for_stub
 
+        groups = self._groups()
+        self._index = _native.ToolIndex(
+            [
+                (alias, group, tool.doc.lstrip(), [storable(it) for it in tool.names])
+                for alias, group, tool in zip(self.aliases, groups, self._tools, strict=True)
+            ]
+        )
         for helper in (self.search_tools, self.describe_tools):
             name = helper.__name__
             while name in self.aliases:
@@ -69,7 +76,7 @@ class _Library:
             self.helpers.append(Tool(name, helper, style, "own"))
         search, describe = (it.name for it in self.helpers)
         words = _INSTRUCTIONS.format(
-            count=len(self._tools), search=search, describe=describe, groups=_tally(self._groups)
+            count=len(self._tools), search=search, describe=describe, groups=_tally(groups)
         )
         contracts = [for_stub(it.parameters, it.name, it.spec[1]) for it in self.helpers]
         return f"{words}\n\n{_block(_native.Stubs(contracts).abridged(_LISTING_BYTES))}"
@@ -110,22 +117,12 @@ class _Library:
     def _places(self) -> dict[str, int]:
         return {name: at for names in (self._names, self.aliases) for at, name in enumerate(names)}
 
-    @cached_property
     def _groups(self) -> list[str]:
         by_module = len({it.module for it in self._tools if it.module}) > 1
         return [
             _label(tool.group or _group(name, tool.module if by_module else ""))
             for name, tool in zip(self._names, self._tools, strict=True)
         ]
-
-    @cached_property
-    def _index(self) -> _native.ToolIndex:
-        return _native.ToolIndex(
-            [
-                (alias, group, tool.doc.lstrip(), [storable(it) for it in tool.names])
-                for alias, group, tool in zip(self.aliases, self._groups, self._tools, strict=True)
-            ]
-        )
 
 
 # A framework offers the same tools again at every step of an agent.

@@ -4,7 +4,7 @@ import pytest
 
 from sandcell import CodeTool, Policy, _contracts
 
-from .support import assert_snapshot, catalogue, schema_tool
+from .support import assert_snapshot, catalogue, defined, schema_tool
 
 VERBS = ["list", "get", "create", "delete", "update"]
 NOUNS = ["invoice", "company", "address", "userProfile", "HTTPHook", *(f"x{n}" for n in range(195))]
@@ -57,6 +57,7 @@ def test_a_few_tools_past_the_size_budget_are_listed_by_group_too():
         ("update user profiles", "update_userProfile"),
         ("get http hook", "get_HTTPHook"),
         ("get_x17", "get_x17"),
+        ("list addr", "list_address"),
     ],
 )
 def test_a_search_forgives_plurals_and_case(helpers, query, best):
@@ -106,3 +107,17 @@ def test_a_script_can_ask_for_a_tools_signature(any_pool):
         result = session.run("import inspect; help(find); str(inspect.signature(send))")
     assert result.value == "(from_, to=Ellipsis)"
     assert "find(name, /, *tags, key=Ellipsis)\n    Finds." in result.stdout
+
+
+def test_a_description_too_long_to_print_keeps_the_arguments_and_the_most_useful_types():
+    def keys(count):
+        return {"properties": {f"key{n}": {"type": "integer"} for n in range(count)}}
+
+    gives = {"properties": {f"large{n}": keys(150 + n) for n in range(9)} | {"small": keys(2)}}
+    words = "See [the manual](https://example.com/manual)."
+    big = schema_tool("big", {"properties": {"where": keys(3)}}, gives, description=words)
+    text = catalogue([*thousand(), big]).helpers[1].function("big")
+    assert len(text) <= 7_000
+    assert {"BigWhere", "BigResultSmall"} < defined(text).keys()
+    assert "    large8: dict\n" in text
+    assert "See [the manual]." in text

@@ -10,10 +10,8 @@ from pydantic.json_schema import GenerateJsonSchema
 from sandcell._schemas import Schema
 
 _PYTHON_TYPES = {
-    **{it: it for it in ("datetime", "date", "time", "timedelta", "bytes")},
-    **{it: it for it in ("tuple", "set", "frozenset")},
-    **{"decimal": "Decimal", "uuid": "UUID", "call": "tuple", "named-tuple": "tuple"},
-}
+    it: it for it in ("datetime", "date", "time", "timedelta", "bytes", "tuple", "set", "frozenset")
+} | {"decimal": "Decimal", "uuid": "UUID", "call": "tuple", "named-tuple": "tuple"}
 _BULK = ("pandas.DataFrame", "pandas.Series", "polars.DataFrame", "polars.Series", "numpy.ndarray")
 _RECORDS = ("model", "dataclass", "typed-dict")
 _BEFORE = ("function-before", "function-wrap", "function-plain")

@@ -35,6 +35,8 @@ _LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
 _MAPS = ("properties", "patternProperties", "dependentSchemas")
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _NOTES = ("description", "title", "default", "deprecated", "readOnly", "writeOnly")
+# What Pydantic, or an earlier conversion, put after a name to tell two definitions apart.
+_MARK = re.compile(r"-(Input|Output|[0-9a-f]{8})$")
 
 
 class Definitions:
@@ -122,11 +124,11 @@ class Definitions:
             name, path = None, self._path(reference)
             if path is not None and (source := self._at(path)) is not None:
                 last = path[-1] if path else str(source.get("title") or "Root")
-                name = re.sub(r"[^\w.]", "_", re.sub("-(In|Out)put$", "", last))
+                name = re.sub(r"[^\w.]", "_", _MARK.sub("", last))
                 homes = (home for home in _HOMES if self._at((*home, last)) is not None)
                 if name != last or not name or not path or path[:-1] != next(homes, None):
                     # A stub shows only what comes before the hyphen.
-                    name += f"-{zlib.crc32(ascii(path).encode()):x}"
+                    name += f"-{zlib.crc32(ascii(path).encode()):08x}"
                 name += self._suffix
                 self._sources[name] = source
             self._names[reference] = name

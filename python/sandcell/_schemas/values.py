@@ -88,4 +88,7 @@ def _text(value: Any, formats: set[str | None]) -> Any:
     # pandas has no type for a day.
     if isinstance(value, datetime) and "date" in formats and value.time() == time():
         value = value if "date-time" in formats else value.date()
-    return to_jsonable_python(value)
+    try:
+        return to_jsonable_python(value)
+    except Exception:
+        raise ValueError(f"JSON has nothing like this {type(value).__name__}") from None

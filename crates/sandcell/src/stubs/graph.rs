@@ -1,6 +1,6 @@
 //! Functions and the types that they use, each type once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet, VecDeque};
 
 /// Of named types within one another.
 pub(super) const MAX_DEPTH: usize = 12;
@@ -156,6 +156,31 @@ pub(super) struct Graph {
 }
 
 impl Graph {
+    /// The nodes that `roots` reach, each with its depth, to which an alias adds nothing. The
+    /// nearest come first, and among those the ones that tell most for their size.
+    pub(super) fn ranked<'a>(&self, roots: impl Iterator<Item = &'a Type>) -> Vec<(usize, usize)> {
+        let mut waiting: VecDeque<_> = roots.flat_map(Type::nodes).map(|node| (node, 0)).collect();
+        let (mut found, mut seen, mut uses) = (Vec::new(), HashSet::new(), HashMap::new());
+        while let Some((node, depth)) = waiting.pop_front() {
+            *uses.entry(node).or_insert(0) += 1;
+            if seen.insert(node) {
+                found.push((node, depth));
+                let body = &self.nodes[node].body;
+                for inner in body.nodes() {
+                    match body {
+                        Body::Alias(_) => waiting.push_front((inner, depth)),
+                        Body::Record(..) => waiting.push_back((inner, depth + 1)),
+                    }
+                }
+            }
+        }
+        found.sort_by_key(|(node, depth)| match &self.nodes[*node].body {
+            Body::Alias(_) => (*depth, 0),
+            Body::Record(fields, _) => (*depth, fields.len() / uses[node]),
+        });
+        found
+    }
+
     /// Points every use of a type at the first that equals it. Types may be recursive, so it
     /// takes all that look alike for equal, and tells them apart until nothing changes.
     pub(super) fn merge(&mut self) {

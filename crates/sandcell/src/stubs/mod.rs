@@ -14,31 +14,34 @@ pub use search::{Entry, Index};
 
 use graph::Graph;
 
-/// How much a text tells. A type that is nested past a depth becomes a plain `dict`.
+/// How much a text tells. A type that is left out becomes a plain `dict`.
 #[derive(Debug, Clone, Copy)]
 struct Detail {
+    /// How deep arguments' types go.
     argument_depth: usize,
+    /// How deep results' types go at least. More of them fill the room that is left.
     result_depth: usize,
-    result_notes: bool,
+    /// Whether results' keys are described, and links keep their addresses.
+    is_verbose: bool,
     doc_chars: usize,
     note_chars: usize,
 }
 
-const fn detail(depths: [usize; 2], result_notes: bool, chars: [usize; 2]) -> Detail {
+const fn detail(depths: [usize; 2], is_verbose: bool, chars: [usize; 2]) -> Detail {
     let ([argument_depth, result_depth], [doc_chars, note_chars]) = (depths, chars);
-    Detail { argument_depth, result_depth, result_notes, doc_chars, note_chars }
+    Detail { argument_depth, result_depth, is_verbose, doc_chars, note_chars }
 }
 
 /// From the fullest down. These say all that a script needs for a call.
 const ADEQUATE: [Detail; 3] = [
     detail([graph::MAX_DEPTH, graph::MAX_DEPTH], true, [20_000, 1_000]),
-    detail([6, 4], false, [4_000, 400]),
+    detail([6, 3], false, [4_000, 400]),
     detail([4, 2], false, [2_000, 240]),
 ];
 const BRIEF: [Detail; 3] = [
-    detail([3, 1], false, [1_000, 160]),
-    detail([1, 1], false, [300, 60]),
-    detail([0, 0], false, [200, 0]),
+    detail([3, 1], false, [600, 160]),
+    detail([1, 0], false, [200, 60]),
+    detail([0, 0], false, [100, 0]),
 ];
 
 /// The stubs of some tools.
@@ -60,13 +63,21 @@ impl Stubs {
 
     /// The fullest text within `max_bytes`, or else the shortest.
     pub fn abridged(&self, max_bytes: usize) -> String {
-        let [brief @ .., shortest] = BRIEF;
-        let fitting = self.adequate(max_bytes).or_else(|| self.first_within(&brief, max_bytes));
-        fitting.unwrap_or_else(|| write::text(&self.0, shortest))
+        let fitting = self.adequate(max_bytes).or_else(|| self.first_within(&BRIEF, max_bytes));
+        fitting.unwrap_or_else(|| write::text(&self.0, BRIEF[BRIEF.len() - 1], &[]))
     }
 
     fn first_within(&self, details: &[Detail], max_bytes: usize) -> Option<String> {
-        let mut texts = details.iter().map(|detail| write::text(&self.0, *detail));
-        texts.find(|text| text.len() <= max_bytes)
+        let results = self.0.functions.iter().map(|it| &it.returns);
+        let ranked = self.0.ranked(results);
+        let nodes: Vec<_> = ranked.iter().map(|(node, _)| *node).collect();
+        details.iter().find_map(|detail| {
+            let text = |count: usize| write::text(&self.0, *detail, &nodes[..count]);
+            let least = ranked.partition_point(|(_, depth)| *depth < detail.result_depth);
+            let shortest = Some(text(least)).filter(|text| text.len() <= max_bytes)?;
+            let counts: Vec<_> = (least + 1..=nodes.len()).collect();
+            let more = counts.partition_point(|count| text(*count).len() <= max_bytes);
+            Some(if more == 0 { shortest } else { text(least + more) })
+        })
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::graph::Note;
-use super::quote;
+use super::{Detail, quote};
 
 const MAX_CONSTANT_CHARS: usize = 120;
 /// Its type says as much.
@@ -28,7 +28,7 @@ pub(super) fn note(schemas: &[&Value]) -> Note {
     let mut constraints = Vec::new();
     if let Some(format) = text("format").filter(|it| python.is_none() && !DULL_FORMATS.contains(it))
     {
-        constraints.push(quote::clip(format, MAX_CONSTANT_CHARS));
+        constraints.push(format!("{} format", quote::clip(format, MAX_CONSTANT_CHARS)));
     }
     for (key, before, after) in BOUNDS {
         if let Some(bound) = find(key).filter(|_| python != Some("tuple")) {
@@ -48,14 +48,31 @@ pub(super) fn note(schemas: &[&Value]) -> Note {
     Note { description: text("description").unwrap_or_default().to_owned(), constraints, default }
 }
 
+impl Detail {
+    pub(super) fn shorten(self, text: &str, chars: usize) -> String {
+        if self.is_verbose { quote::clip(text, chars) } else { quote::clip(&unlink(text), chars) }
+    }
+}
+
+/// Without the addresses of Markdown's links, which a script could seldom follow.
+fn unlink(text: &str) -> String {
+    let mut pieces = text.split("](http");
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        plain.push(']');
+        plain.push_str(piece.split_once(')').map_or(piece, |(_, rest)| rest));
+    }
+    plain
+}
+
 impl Note {
     /// On one line. A parameter's default stands in its signature instead.
-    pub(super) fn text(&self, chars: usize, with_default: bool) -> String {
+    pub(super) fn text(&self, detail: Detail, chars: usize, with_default: bool) -> String {
         let default = self.default.iter().filter(|it| with_default && *it != "None");
         let facts =
             self.constraints.iter().cloned().chain(default.map(|it| format!("default {it}")));
         let facts = quote::join(facts, ", ");
-        let description = quote::clip(&quote::line(&self.description), chars);
+        let description = detail.shorten(&quote::line(&self.description), chars);
         quote::line(&match (description.is_empty(), facts.is_empty() || chars == 0) {
             (_, true) => description,
             (true, _) => facts,

@@ -1,15 +1,21 @@
 //! Finds tools by words, ranked with BM25.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-/// BM25's usual constants: how soon repeats stop counting, and how much length counts against.
+/// BM25's usual constants.
 const SATURATION: f64 = 1.2;
 const LENGTH_PENALTY: f64 = 0.75;
+/// `repo` finds `repository`, for a share of the score.
+const SHORTEST_PREFIX: usize = 4;
+const PREFIX_SHARE: f64 = 0.5;
 const MAX_WORDS: usize = 400;
 /// What each part of an entry counts for: its name, group, summary, the rest, and parameters.
-const WEIGHTS: [f64; 5] = [3.0, 1.0, 2.0, 0.3, 0.3];
+const WEIGHTS: [f64; 5] = [2.0, 0.5, 3.0, 0.4, 0.3];
 const FILLERS: [&str; 14] =
     ["a", "an", "the", "of", "to", "in", "on", "for", "and", "or", "with", "my", "is", "by"];
+
+/// The tools that have a word, and what it scores in each.
+type Posting = Vec<(usize, f64)>;
 
 /// What is searched of one tool.
 #[derive(Debug)]
@@ -27,8 +33,7 @@ pub struct Entry {
 /// An index of tools.
 #[derive(Debug)]
 pub struct Index {
-    /// For each word, the tools that have it and what it scores there.
-    postings: HashMap<String, Vec<(usize, f64)>>,
+    postings: BTreeMap<String, Posting>,
     /// Each tool's name and group, in lower case.
     labels: Vec<[String; 2]>,
 }
@@ -45,15 +50,13 @@ impl Index {
         let mean = |part: usize| tools.iter().map(|it| it[part].len() as f64).sum::<f64>() / count;
         let means: Vec<_> = (0..WEIGHTS.len()).map(mean).collect();
 
-        let mut postings: HashMap<String, Vec<(usize, f64)>> = HashMap::new();
+        let mut postings: BTreeMap<String, Posting> = BTreeMap::new();
         for (tool, parts) in tools.into_iter().enumerate() {
             for ((words, weight), mean) in parts.into_iter().zip(WEIGHTS).zip(&means) {
                 let length = 1.0 - LENGTH_PENALTY + LENGTH_PENALTY * words.len() as f64 / mean;
-                let mut repeats: HashMap<String, f64> = HashMap::new();
-                words.into_iter().for_each(|word| *repeats.entry(word).or_default() += 1.0);
-                // Each part saturates alone, so that a short name still beats a longer one.
-                for (word, repeats) in repeats {
-                    let score = weight * repeats / (repeats + SATURATION * length);
+                // Each part counts alone and each word once, so a short name beats a longer one.
+                let score = weight / (1.0 + SATURATION * length);
+                for word in words.into_iter().collect::<BTreeSet<_>>() {
                     let posting = postings.entry(word).or_default();
                     match posting.last_mut() {
                         Some((last, sum)) if *last == tool => *sum += score,
@@ -76,9 +79,14 @@ impl Index {
     pub fn search(&self, query: &str, limit: usize) -> Vec<usize> {
         let mut scores = vec![0.0; self.labels.len()];
         for word in words(query).into_iter().collect::<BTreeSet<_>>() {
-            for (tool, score) in self.postings.get(&word).into_iter().flatten() {
-                scores[*tool] += score;
+            let mut best = vec![0.0_f64; scores.len()];
+            for (known, posting) in self.like(&word) {
+                let share = if *known == word { 1.0 } else { PREFIX_SHARE };
+                for (tool, score) in posting {
+                    best[*tool] = best[*tool].max(share * score);
+                }
             }
+            scores.iter_mut().zip(best).for_each(|(score, more)| *score += more);
         }
         let query = query.trim().to_lowercase();
         let rank = |tool: usize| self.labels[tool].iter().position(|it| *it == query).unwrap_or(2);
@@ -87,6 +95,16 @@ impl Index {
             (0..scores.len()).filter(matches).map(|it| (rank(it), it)).collect();
         found.sort_by(|a, b| a.0.cmp(&b.0).then(scores[b.1].total_cmp(&scores[a.1])));
         found.into_iter().take(limit).map(|(_, tool)| tool).collect()
+    }
+
+    /// The indexed words that are `word`, or abbreviate it, or are abbreviated by it.
+    fn like<'a>(&'a self, word: &'a str) -> impl Iterator<Item = (&'a String, &'a Posting)> {
+        let shorter = (SHORTEST_PREFIX..word.len()).filter_map(|end| word.get(..end));
+        let is_like = move |known: &str| {
+            known == word || (word.len() >= SHORTEST_PREFIX && known.starts_with(word))
+        };
+        let longer = self.postings.range(word.to_owned()..).take_while(move |it| is_like(it.0));
+        shorter.filter_map(|it| self.postings.get_key_value(it)).chain(longer)
     }
 }
 

@@ -1,10 +1,10 @@
 //! Prints a graph as Python: each function, after the types that it is the first to use.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 
 use super::Detail;
 use super::graph::{Body, Field, Function, Graph, Passing, Type};
-use super::quote::{self, clip, join};
+use super::quote::{self, join};
 use crate::names::identifier;
 
 const HEADER: &str = "# The types describe plain dicts and values. Scripts cannot name them.\n";
@@ -21,14 +21,15 @@ const RESERVED: [&str; 10] = [
     "False",
 ];
 
-pub(super) fn text(graph: &Graph, detail: Detail) -> String {
+/// `given` are the nodes of results to spell out.
+pub(super) fn text(graph: &Graph, detail: Detail, given: &[usize]) -> String {
     let parameters = graph.functions.iter().flat_map(|it| &it.parameters);
-    let taken = within(graph, parameters.map(|(_, it)| &it.kind), detail.argument_depth);
-    let given = within(graph, graph.functions.iter().map(|it| &it.returns), detail.result_depth);
+    let taken = graph.ranked(parameters.map(|(_, it)| &it.kind)).into_iter();
+    let taken: Vec<_> = taken.filter(|it| it.1 < detail.argument_depth).map(|it| it.0).collect();
     let mut writer = Writer {
         graph,
         detail,
-        names: names(graph, &given, &taken),
+        names: names(graph, given, &taken),
         taken: taken.into_iter().collect(),
         begun: HashSet::new(),
         defined: HashSet::new(),
@@ -37,25 +38,6 @@ pub(super) fn text(graph: &Graph, detail: Detail) -> String {
     graph.functions.iter().for_each(|function| writer.function(function));
     let header = (!writer.names.is_empty()).then(|| HEADER.to_owned());
     join(header.into_iter().chain(writer.blocks), "\n")
-}
-
-/// The nodes that `roots` reach in `depth` steps, the nearest first. An alias is no step.
-fn within<'a>(graph: &Graph, roots: impl Iterator<Item = &'a Type>, depth: usize) -> Vec<usize> {
-    let mut waiting: VecDeque<_> = roots.flat_map(Type::nodes).map(|node| (node, 0)).collect();
-    let (mut found, mut seen) = (Vec::new(), HashSet::new());
-    while let Some((node, steps)) = waiting.pop_front() {
-        if steps < depth && seen.insert(node) {
-            found.push(node);
-            let body = &graph.nodes[node].body;
-            for inner in body.nodes() {
-                match body {
-                    Body::Alias(_) => waiting.push_front((inner, steps)),
-                    Body::Record(..) => waiting.push_back((inner, steps + 1)),
-                }
-            }
-        }
-    }
-    found
 }
 
 /// A different name for each node that is shown. Those from schemas have the first pick.
@@ -126,14 +108,14 @@ impl Writer<'_> {
             part += &annotation;
             part.extend(default.map(|it| format!("{equals}{it}")));
             parts.push(part);
-            match note.text(self.detail.note_chars, false) {
+            match note.text(self.detail, self.detail.note_chars, false) {
                 note if note.is_empty() => {}
                 note => notes += &format!("\n{name}: {note}"),
             }
         }
         parts.extend((last == Some(Passing::Positional)).then(|| "/".to_owned()));
 
-        let doc = clip(function.doc.trim(), self.detail.doc_chars);
+        let doc = self.detail.shorten(function.doc.trim(), self.detail.doc_chars);
         let body = match quote::docstring(&format!("{doc}\n{notes}")) {
             docstring if docstring.is_empty() => " ...\n".to_owned(),
             docstring => format!("\n{docstring}"),
@@ -159,9 +141,9 @@ impl Writer<'_> {
 
     fn node(&mut self, index: usize) {
         let (node, name) = (&self.graph.nodes[index], &self.names[&index]);
-        let has_notes = self.detail.result_notes || self.taken.contains(&index);
+        let has_notes = self.detail.is_verbose || self.taken.contains(&index);
         let chars = if has_notes { self.detail.note_chars } else { 0 };
-        let doc = clip(&quote::line(&node.doc), chars);
+        let doc = self.detail.shorten(&quote::line(&node.doc), chars);
         let block = match &node.body {
             Body::Alias(kind) if self.is_forward(kind) => {
                 // It is a string when the stubs run, so its uses must be quoted too.
@@ -186,7 +168,7 @@ impl Writer<'_> {
             if !field.required && !is_partial {
                 kind = format!("NotRequired[{kind}]");
             }
-            let note = comment(&field.note.text(chars, true));
+            let note = comment(&field.note.text(self.detail, chars, true));
             if is_class {
                 format!("    {}: {kind}{note}\n", field.name)
             } else {
