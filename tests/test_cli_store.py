@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+import sandcell
+
 TOOLS = """
 def refund(order, cents: int):
     print("refunding")
@@ -118,6 +120,75 @@ print(bad)
     for text in (staged, cli("runs").stdout, cli("review").stdout, *shown):
         assert "\\u202e" in text and "\nforged" not in text
         assert text.replace("\n", "").isprintable()
+
+
+def test_no_name_can_drive_the_terminal():
+    bad = "\x1b[2J\x9b\u202e\u2066\r\nforged"
+    store = sandcell.Store("runs.db")
+
+    def fail(**_):
+        raise OSError(bad)
+
+    tools, policy = (
+        {f"stage{bad}": fail, f"call{bad}": fail},
+        sandcell.Policy(rules={"s*": "stage"}),
+    )
+    code = """
+stage, call = (globals()[next(it for it in globals() if it.startswith(name))] for name in names)
+open("out/" + bad, "w").close()
+stage(**{bad: bad}), stage()
+try:
+    call(**{bad: bad})
+except OSError:
+    print(bad, file=__import__("sys").stderr)
+"""
+    inputs = {"bad": bad, "names": ["stage_", "call_"], "more": {bad: bad}}
+    with sandcell.Pool(store=store) as pool, sandcell.Task(bad) as task:
+        task.milestone(bad)
+        with pytest.raises(OSError), task.model_call(bad):
+            fail()
+        result = pool.session(tools=tools, policy=policy).run(code, inputs=inputs, reply=bad)
+    pending, other = (it.id for it in result.proposals)
+    store.reject(other, by=bad, reason=bad)
+    for command, status, count in [
+        (("runs", "show", result.id), 0, 15),
+        (("runs", "tasks"), 0, 1),
+        (("runs", "tasks", task.id), 0, 4),
+        (("review",), 0, 3),
+        (("review", "approve", pending), 2, 1),
+        (("review", "reject", other), 0, 1),
+    ]:
+        arguments = [*COMMAND, *command, "--store", "runs.db"]
+        done = subprocess.run(arguments, capture_output=True, input=b"")
+        text = (done.stdout + done.stderr).decode()
+        assert (done.returncode, text.count("\\u202e") >= count) == (status, True), text
+        assert text.replace("\n", "").isprintable() and "\nforged" not in text, command
+
+
+def test_tasks_are_listed_shown_and_exported():
+    with sandcell.Pool(store="runs.db") as pool, sandcell.Task("refund A-1") as task:
+        with task.model_call("large") as call:
+            call.input_tokens, call.output_tokens = 1200, 80
+        id = pool.session().run("1", verify=lambda _: True, reply="Done.").id
+    with sandcell.Task("no runs", store="runs.db"):
+        pass
+    runs = ("runs", "--store", "runs.db")
+    assert [it["name"] for it in document(*runs, "tasks", "--limit", "1")] == ["no runs"]
+    _, row, _, _, *events = cli(*runs, "tasks", task.id[:6]).stdout.splitlines()
+    assert row.startswith(task.id) and row.endswith("1200 in, 80 out  refund A-1")
+    steps = [["model", "large"], ["run", id], ["milestone", "answered"]]
+    assert [it.split()[2:4] for it in events] == steps
+    assert [it["id"] for it in document(*runs, "tasks", task.id)["runs"]] == [id]
+
+    def exported(name, *filters):
+        cli(*runs, "--export", "export", *filters)
+        return list(map(json.loads, Path(f"export/{name}.jsonl").read_text().splitlines()))
+
+    first, second = exported("tasks")
+    assert (first["model_calls"][0]["input_tokens"], second["name"]) == (1200, "no runs")
+    assert exported("tasks", "--limit", "1") == [first]
+    (run,) = exported("runs")
+    assert run["task"] == task.id and run["verification"]["duration"] > 0
 
 
 @pytest.mark.parametrize(("answer", "status"), [(b"y\n", 0), (b"\n", 1)])

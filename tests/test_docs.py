@@ -12,7 +12,14 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/code-tool.md", "docs/sessions.md", "docs/transactions.md"]
+    "page",
+    [
+        "README.md",
+        "docs/code-tool.md",
+        "docs/sessions.md",
+        "docs/tracing.md",
+        "docs/transactions.md",
+    ],
 )
 def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -2,13 +2,15 @@
 
 import contextvars
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
 from sandcell import _frozen, _native, _threads
 from sandcell._errors import StoreError, UsageError
-from sandcell._proposals import Proposal, current_id, storable
+from sandcell._proposals import Proposal, current_id
+from sandcell._telemetry import trace_activity
+from sandcell._text import explain
 from sandcell._values import Opaque, describe
 from sandcell._verify import is_awaitable
 
@@ -17,46 +19,43 @@ _Ending = tuple[Any, BaseException | None]
 
 
 def apply(proposal: Proposal, store: _native.Store, by: str) -> Proposal:
-    if claimed := _claim(proposal, store, by):
-        claim, call = claimed
-        with _applying(proposal, store, claim):
-            value, error = _attempt(call)
-            if is_awaitable(value):
-                value, error = _threads.wait_for(_attempt_async(value))
-            _raise_interruption(error)
-        _finish(proposal, claim, value, error)
+    with ExitStack() as held:
+        if claimed := _claim(proposal, store, by, held):
+            claim, call = claimed
+            with _applying(proposal, store, claim) as raised:
+                value, error = _attempt(call)
+                if is_awaitable(value):
+                    value, error = _threads.wait_for(_attempt_async(value))
+                raised(error)
+            _finish(proposal, claim, value, error)
     return proposal._refresh(store)
 
 
 async def apply_async(proposal: Proposal, store: _native.Store, by: str) -> Proposal:
-    if claimed := await _threads.in_thread(partial(_claim, proposal, store, by)):
+    if proposal._edits_documents:
+        # On one thread from the lock to the write, which cancellation then cannot part.
+        return await _threads.in_thread(partial(apply, proposal, store, by))
+    if claimed := await _threads.in_thread(partial(_claim, proposal, store, by, ExitStack())):
         claim, call = claimed
-        with _applying(proposal, store, claim):
+        with _applying(proposal, store, claim) as raised:
             # For an `async def`, the thread only makes the coroutine.
             attempt = partial(contextvars.copy_context().run, _attempt, call)
             value, error = await _threads.in_thread(attempt)
             if is_awaitable(value):
                 value, error = await _attempt_async(value)
-            _raise_interruption(error)
+            raised(error)
         await _threads.in_thread(partial(_finish, proposal, claim, value, error))
     return await _threads.in_thread(partial(proposal._refresh, store))
 
 
 def _claim(
-    proposal: Proposal, store: _native.Store, by: str
+    proposal: Proposal, store: _native.Store, by: str, held: ExitStack
 ) -> tuple[_native.Claim, Callable[[], Any]] | None:
     record = store.proposal(proposal.id)
     if record["status"] != "pending":
         return None
-    # A run's own tools come after the session's, and take their place.
-    tool = {it.name: it for it in proposal._tools}.get(record["tool"])
-    if tool is None:
-        raise UsageError(
-            f"the proposal {proposal.id} needs the tool {record['tool']!r}, and is still pending; "
-            "pass it in store.approve(id, by=..., tools=[...]), or in the file given as --tools"
-        )
     try:
-        call = _frozen.thaw(tool, record)
+        call = _call(proposal, record, held)
     except _frozen.Stale as why:
         store.mark_stale(proposal.id, by, f"{why}; have it staged again")
         return None
@@ -64,12 +63,38 @@ def _claim(
     return None if claim is None else (claim, call)
 
 
+def _call(proposal: Proposal, record: dict[str, Any], held: ExitStack) -> Callable[[], Any]:
+    """What must stay locked until the call has ended goes into `held`."""
+    if proposal._edits_documents:
+        from sandcell._documents.saving import prepared
+
+        return held.enter_context(prepared(proposal.arguments["documents"]))
+    if (tool := proposal._tool()) is None:
+        raise UsageError(
+            f"the proposal {proposal.id} needs the tool {record['tool']!r}, and is still pending; "
+            "pass it in store.approve(id, by=..., tools=[...]), or in the file given as --tools"
+        )
+    return _frozen.thaw(tool, record)
+
+
 @contextmanager
-def _applying(proposal: Proposal, store: _native.Store, claim: _native.Claim) -> Iterator[None]:
+def _applying(
+    proposal: Proposal, store: _native.Store, claim: _native.Claim
+) -> Iterator[Callable[[BaseException | None], None]]:
+    """The block must tell what the tool raised, if anything. An interruption is raised again."""
+
+    def raised(error: BaseException | None) -> None:
+        if error is not None and not isinstance(error, Exception):
+            raise error
+        activity.end(error)
+
     token = current_id.set(proposal.id)
+    activity = trace_activity("execute_tool", proposal.tool, {"sandcell.proposal.id": proposal.id})
     try:
-        yield
+        with activity.current():
+            yield raised
     except BaseException as error:
+        activity.end(error)
         # If this cannot be written, the lapsed claim says the same.
         with suppress(StoreError):
             claim.unknown(f"{type(error).__name__} during the tool; check whether it took effect")
@@ -96,11 +121,6 @@ async def _attempt_async(awaitable: Awaitable[Any]) -> _Ending:
         return None, error
 
 
-def _raise_interruption(error: BaseException | None) -> None:
-    if error is not None and not isinstance(error, Exception):
-        raise error
-
-
 def _finish(
     proposal: Proposal, claim: _native.Claim, value: object, error: BaseException | None
 ) -> None:
@@ -123,10 +143,3 @@ def _encoded(value: object) -> bytes:
         return _native.Store.encode(value)
     except Exception:
         return _native.Store.encode(Opaque(*describe(value)))
-
-
-def explain(error: BaseException) -> str:
-    try:
-        return storable(f"{type(error).__name__}: {error}")
-    except Exception:
-        return type(error).__name__

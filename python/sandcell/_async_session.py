@@ -15,6 +15,7 @@ from sandcell._options import Options
 from sandcell._recipe import Recipe
 from sandcell._result import Result
 from sandcell._session import BaseSession, OnOutput, conclude, enclosing_runs
+from sandcell._telemetry import RunTrace
 from sandcell._threads import begin, in_thread
 from sandcell._tools import Tools, gather_tools
 from sandcell._verify import Verify, is_awaitable, objection, words
@@ -72,44 +73,53 @@ class AsyncSession(BaseSession):
         own = gather_tools(tools, self._options.style)
         available = self._options.tools + own
         async with self._turn:
-            listener = await self._prepare()
-            engine = listener.engine
-            self._start(engine, code, inputs, own)
-            self._running = dispatcher = Dispatcher(
-                available, self._options.approver, asyncio.get_running_loop()
-            )
-            token = enclosing_runs.set((*enclosing_runs.get(), dispatcher))
-            try:
-                await self._converse(listener, dispatcher, on_output)
-                outcome, cause = engine.finish_quickly(reply) if verify is None else None, None
-                if outcome is None:
-                    objected = None
-                    if verify is not None:
-                        candidate = Result(await self._on_thread(engine.examine), available, True)
-                        dispatcher.close()
-                        objected, cause = await _verify(verify, candidate)
-                    outcome = await self._on_thread(partial(engine.finish, reply, objected))
-            except GeneratorExit:
-                engine.close()
-                raise
-            except BaseException:
-                engine.interrupt()
-                await self._on_thread(engine.abandon)
-                raise
-            finally:
-                self._running = None
-                dispatcher.close()
-                enclosing_runs.reset(token)
+            with self._trace(code, inputs, available) as trace:
+                listener = await self._prepare()
+                engine = listener.engine
+                self._start(engine, code, inputs, own)
+                self._running = dispatcher = Dispatcher(
+                    available, self._options.approver, asyncio.get_running_loop()
+                )
+                token = enclosing_runs.set((*enclosing_runs.get(), dispatcher))
+                try:
+                    await self._converse(listener, dispatcher, trace, on_output)
+                    outcome, cause = engine.finish_quickly(reply) if verify is None else None, None
+                    if outcome is None:
+                        objected = None
+                        if verify is not None:
+                            candidate = Result(
+                                await self._on_thread(engine.examine), available, True
+                            )
+                            dispatcher.close()
+                            with trace.verification(candidate):
+                                objected, cause = await _verify(verify, candidate)
+                        outcome = await self._on_thread(partial(engine.finish, reply, objected))
+                    trace.ended(outcome)
+                except GeneratorExit:
+                    engine.close()
+                    raise
+                except BaseException:
+                    engine.interrupt()
+                    trace.ended(await self._on_thread(engine.abandon))
+                    raise
+                finally:
+                    self._running = None
+                    dispatcher.close()
+                    enclosing_runs.reset(token)
         return conclude(Result(outcome, available, True), cause, raise_on_error)
 
     async def _converse(
-        self, listener: "_Listener", dispatcher: Dispatcher, on_output: OnOutput | None
+        self,
+        listener: "_Listener",
+        dispatcher: Dispatcher,
+        trace: RunTrace,
+        on_output: OnOutput | None,
     ) -> None:
-        engine, handled = listener.engine, 0
+        engine, start_call, handled = listener.engine, trace.calls(dispatcher.start), 0
         event = await listener.next()
         while event is not ...:
             if isinstance(event, _native.Call):
-                dispatcher.start(event)
+                start_call(event)
             elif isinstance(event, int):
                 dispatcher.cancel(event)
             elif on_output is not None and inspect.isawaitable(pending := on_output(*event)):

@@ -13,6 +13,7 @@ from sandcell._options import Options
 from sandcell._recipe import Recipe
 from sandcell._result import Result
 from sandcell._task import current_task
+from sandcell._telemetry import UNTRACED, RunTrace, trace_run
 from sandcell._threads import wait_for
 from sandcell._tools import Tool, Tools, gather_tools
 from sandcell._verify import Verify, is_awaitable, objection, words
@@ -43,6 +44,9 @@ class BaseSession:
             raise UsageError(
                 "a tool or a check cannot run a script in its own session; open another"
             )
+
+    def _trace(self, code: str, inputs: Mapping[str, object] | None, tools: list[Tool]) -> RunTrace:
+        return trace_run(code, inputs, tools) if self._options.recorded else UNTRACED
 
     def _start(
         self,
@@ -129,15 +133,16 @@ class Session(BaseSession):
         self._check_run(verify, reply, on_output)
         engine, own = self._engine, gather_tools(tools, self._options.style)
         available = self._options.tools + own
-        with self._turn:
+        with self._turn, self._trace(code, inputs, available) as trace:
             engine.prepare()
             self._running = dispatcher = Dispatcher(available, self._options.approver, None)
+            start_call = trace.calls(dispatcher.start)
             token = enclosing_runs.set((*enclosing_runs.get(), dispatcher))
             try:
                 self._start(engine, code, inputs, own)
                 while (event := engine.next()) is not ...:
                     if isinstance(event, _native.Call):
-                        dispatcher.start(event)
+                        start_call(event)
                     elif isinstance(event, int):
                         dispatcher.cancel(event)
                     elif on_output is not None and is_awaitable(pending := on_output(*event)):
@@ -148,10 +153,12 @@ class Session(BaseSession):
                     if verify is not None:
                         candidate = Result(engine.examine(), available, False)
                         dispatcher.close()
-                        objected, cause = _verify(verify, candidate)
+                        with trace.verification(candidate):
+                            objected, cause = _verify(verify, candidate)
                     outcome = engine.finish(reply, objected)
+                trace.ended(outcome)
             except BaseException:
-                engine.abandon()
+                trace.ended(engine.abandon())
                 raise
             finally:
                 enclosing_runs.reset(token)

@@ -5,13 +5,14 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar, Token
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
 
 from sandcell import _native
 from sandcell._errors import UsageError
-from sandcell._text import storable
+from sandcell._telemetry import UNSEEN, Activity, trace_activity
+from sandcell._text import explain, storable
 
 if TYPE_CHECKING:
     from sandcell._async_pool import AsyncPool
@@ -36,7 +37,7 @@ class Task:
         self._milestones: list[tuple[str, int]] = []
         self._logs: dict[str, TaskLog] = {}
         self._lock = threading.Lock()
-        self._traced = True
+        self._traced, self._activity, self._block = True, UNSEEN, ExitStack()
 
     @classmethod
     def _of_agent(cls, name: str, pool: "Pool | AsyncPool", *, traced: bool) -> Self:
@@ -69,18 +70,17 @@ class Task:
         """Mark this moment on the task's timeline."""
         self._timer.check_started()
         self._milestones.append((_label("a milestone", name), time.time_ns() // 1000))
+        self._activity.mark(name)
         self._save()
 
     def __enter__(self) -> Self:
         self._open_store()
         self._begin()
-        self._token: Token[Task | None] = current_task.set(self)
+        self._block.enter_context(self._current())
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        # A generator that is collected unfinished is closed in some other context.
-        with suppress(ValueError):
-            current_task.reset(self._token)
+        self._block.close()
         self._end(error)
 
     async def __aenter__(self) -> Self:
@@ -108,12 +108,15 @@ class Task:
 
     def _begin(self) -> None:
         self._timer.start()
+        if self._traced:
+            self._activity = self._trace("invoke_agent", self._name)
         self._save()
 
     def _end(self, error: BaseException | None = None) -> None:
         """Outside an event loop, this waits until the task is in its stores."""
         self._failure = None if error is None else type(error).__name__
         self._timer.stop()
+        self._activity.end(error)
         self._save()
         for log in self._all_logs():
             log.wait()
@@ -122,9 +125,15 @@ class Task:
     def _current(self) -> Iterator[None]:
         token = current_task.set(self)
         try:
-            yield
+            with self._activity.current():
+                yield
         finally:
-            current_task.reset(token)
+            # A generator that is collected unfinished is closed in some other context.
+            with suppress(ValueError):
+                current_task.reset(token)
+
+    def _trace(self, operation: str, name: str) -> Activity:
+        return trace_activity(operation, name, {"sandcell.task.id": self._id})
 
     def _join(self, store: _native.Store | None) -> None:
         """Record it in `store` too, with all that has happened so far."""
@@ -157,15 +166,18 @@ class ModelCall:
 
     def __init__(self, task: Task, model: str) -> None:
         self._task, self._timer = task, _Timer("a model call")
+        self._activity, self._block = UNSEEN, ExitStack()
         self.model = model
         self.input_tokens: int | None = None
         self.output_tokens: int | None = None
 
     def __enter__(self) -> Self:
         self._begin()
+        self._block.enter_context(self._activity.current())
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._block.close()
         self._end(error)
 
     async def __aenter__(self) -> Self:
@@ -174,14 +186,18 @@ class ModelCall:
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(kind, error, traceback)
 
-    def _begin(self) -> None:
+    def _begin(self, *, traced: bool = True) -> None:
+        """It is not `traced` if the framework makes a span for it."""
         self._timer.start()
+        if traced and (task := self._task)._traced:
+            # An adapter's hooks run outside the task's block.
+            with nullcontext() if Task.current() is task else task._current():
+                self._activity = task._trace("chat", str(self.model))
 
     def _end(self, error: BaseException | None = None) -> None:
-        from sandcell._applying import explain
-
         duration, model = self._timer.stop(), storable(str(self.model))
         tokens = _count(self.input_tokens), _count(self.output_tokens)
+        self._activity.end(error, tokens)
         failure = None if error is None else explain(error)
         self._task._model_calls.append((model, self._timer.started, duration, *tokens, failure))
         self._task._save()

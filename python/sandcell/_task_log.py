@@ -1,4 +1,4 @@
-"""Writes tasks to stores on a thread, so that an agent neither waits for a disk nor fails with it."""
+"""Writes tasks to stores on a thread, so that an agent neither waits nor fails with a disk."""
 
 import logging
 import os

@@ -12,3 +12,18 @@ def show(value: object) -> str:
         return storable(repr(value))
     except Exception:
         return f"<this {type(value).__name__} is too large to show>"
+
+
+def explain(error: BaseException) -> str:
+    """As `Name: message`."""
+    try:
+        return storable(f"{type(error).__name__}: {error}")
+    except Exception:
+        return type(error).__name__
+
+
+def inert(text: str) -> str:
+    """One line, with escapes, line breaks, bidi controls and the like spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(it if it.isprintable() else ascii(it)[1:-1] for it in text)

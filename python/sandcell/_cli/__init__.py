@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from sandcell import Error, UsageError, __version__
 from sandcell._cli._console import Console
+from sandcell._telemetry.export import exporting
 
 _COMMANDS = {
     "run": "run a script in a fresh cell",
@@ -39,7 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = _parser(arguments[0] if arguments else None).parse_args(arguments)
         as_json = getattr(options, "json", False)
-        status: int = options.main(options, console)
+        with exporting(console.note):
+            status: int = options.main(options, console)
         return status
     except BrokenPipeError:
         return _PIPE_CLOSED

@@ -5,14 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sandcell._cli._json import plain
-
-
-def inert(text: str) -> str:
-    """One line, with escapes, line breaks, bidi controls and the like spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(it if it.isprintable() else ascii(it)[1:-1] for it in text)
+from sandcell._plain import plain
+from sandcell._proposals import Proposal
+from sandcell._text import inert as inert
 
 
 def brief(text: str, most: int) -> str:
@@ -50,6 +45,11 @@ def arguments(named: Mapping[str, object]) -> str:
         for name, value in named.items()
     ]
     return "\n".join(lines) or "  (no arguments)"
+
+
+def proposed(proposal: Proposal) -> str:
+    """What approving it would do."""
+    return arguments(proposal.arguments) if (diff := proposal.diff) is None else block(diff)
 
 
 def whole(value: Any) -> str:

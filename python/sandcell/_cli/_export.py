@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sandcell import Proposal, Store, UsageError, _records
-from sandcell._cli._json import plain
+from sandcell._plain import plain
 
 
 def dumps(document: object) -> str:

@@ -1,12 +1,13 @@
 """`sandcell runs`: list, show, export and prune recorded runs."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import TypeVar
 
 from sandcell import Proposal, Store, UsageError, _records
-from sandcell._cli import _export, _storage
+from sandcell._cli import _export, _storage, _tasks
 from sandcell._cli._console import Console
 from sandcell._cli._display import (
     arguments,
@@ -22,6 +23,7 @@ from sandcell._cli._display import (
 from sandcell._proposals import stored
 from sandcell._store import VERDICTS
 
+_T = TypeVar("_T")
 _LISTED = 20
 
 
@@ -33,10 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="[ACTION]", dest="action")
     show = actions.add_parser("show", help="print all that was kept of one run")
     show.add_argument("id", metavar="ID", help="the run's id, or the start of it")
+    tasks = actions.add_parser("tasks", help="list agents' tasks, or print one task's timeline")
+    tasks.add_argument("id", metavar="ID", nargs="?", help="the task's id, or the start of it")
     prune = actions.add_parser("prune", help="delete old runs, but none that awaits a person")
     prune.add_argument("--days", type=int, metavar="N", help="keep the runs of the last N days")
     prune.add_argument("--keep", type=int, metavar="N", help="keep the newest N runs")
-    for each in (parser, show, prune):
+    tasks.add_argument(
+        "--limit", type=int, metavar="N", default=argparse.SUPPRESS, help="the newest N"
+    )
+    for each in (parser, show, tasks, prune):
         _storage.add_argument(each)
         each.add_argument(
             "--json", action="store_true", default=argparse.SUPPRESS, help="print JSON"
@@ -45,11 +52,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace, console: Console) -> int:
     for flag in ("verdict", "limit", "export"):
-        if options.action and getattr(options, flag) is not None:
+        applies = not options.action or (options.action, flag) == ("tasks", "limit")
+        if not applies and getattr(options, flag) is not None:
             raise UsageError(f"--{flag} does not apply to `runs {options.action}`; leave it out")
     store, as_json = _storage.existing(options), hasattr(options, "json")
+    limit = _LISTED if options.limit is None else options.limit
     if options.action == "show":
         console.stdout.line(_show(store, options.id, as_json))
+    elif options.action == "tasks" and options.id is not None:
+        console.stdout.line(_tasks.show(store, options.id, as_json))
+    elif options.action == "tasks":
+        _list(console, as_json, store.tasks(limit=limit), _tasks.listing, f"tasks in {store._path}")
     elif options.action == "prune":
         count = _prune(store, options.days, options.keep)
         _report(console, as_json, "pruned", count)
@@ -59,15 +72,21 @@ def main(options: argparse.Namespace, console: Console) -> int:
         count = _export.export(store, runs, Path(options.export), everything)
         _report(console, as_json, "exported", count, f" to {options.export}")
     else:
-        limit = _LISTED if options.limit is None else options.limit
         runs = store.runs(verdict=options.verdict, limit=limit)
-        if as_json:
-            console.stdout.line(_export.dumps([_export.of_record(it) for it in runs]))
-        elif runs:
-            console.stdout.line(_list(runs))
-        else:
-            console.note(f"no {options.verdict or 'recorded'} runs in {store._path}")
+        what = f"{options.verdict or 'recorded'} runs in {store._path}"
+        _list(console, as_json, runs, _listing, what)
     return 0
+
+
+def _list(
+    console: Console, as_json: bool, found: list[_T], as_text: Callable[[list[_T]], str], what: str
+) -> None:
+    if as_json:
+        console.stdout.line(_export.dumps([_export.of_record(it) for it in found]))
+    elif found:
+        console.stdout.line(as_text(found))
+    else:
+        console.note(f"no {what}")
 
 
 def _report(console: Console, as_json: bool, verb: str, count: int, where: str = "") -> None:
@@ -86,7 +105,7 @@ def _prune(store: Store, days: int | None, keep: int | None) -> int:
     return store.prune(before=before, keep=keep)
 
 
-def _list(runs: Sequence[_records.RunSummary]) -> str:
+def _listing(runs: Sequence[_records.RunSummary]) -> str:
     rows = (
         (
             run.id,
@@ -121,6 +140,7 @@ def _sections(
     facts = {
         "Run": run.id,
         "Session": run.session,
+        "Task": run.task or "",
         "Started": when(run.started),
         "Time": seconds(run.duration),
         "Verdict": run.verdict + (f" ({run.error_class})" if run.error_class else ""),

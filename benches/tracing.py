@@ -1,0 +1,50 @@
+"""Times short runs with no OpenTelemetry, with its API alone, and with the SDK.
+
+Each row is interleaved with the same runs from a session that skips sandcell's tracing altogether.
+
+Usage: python benches/tracing.py [--rounds N]
+"""
+
+import argparse
+import statistics
+import time
+
+import sandcell
+
+SCRIPTS = {"1 + 1": "1 + 1", "40 calls": "for _ in range(40): ping()"}
+
+
+def measure(label: str, session: sandcell.Session, rounds: int) -> None:
+    cells = []
+    for name, code in SCRIPTS.items():
+        times = {False: [], True: []}
+        for turn in range(2 * rounds):
+            session._options.recorded = traced = turn % 4 in (1, 2)
+            start = time.perf_counter()
+            session.run(code)
+            times[traced].append(time.perf_counter() - start)
+        without, with_it = (statistics.median(it) * 1e6 for it in times.values())
+        cells.append(f"{name}: {without:7.1f} µs {with_it - without:+7.1f}")
+    print(f"{label:<18}", *cells, sep="   ")
+
+
+def main(rounds: int) -> None:
+    with sandcell.Pool() as pool, pool.session(tools={"ping": lambda: None}) as session:
+        measure("not imported", session, rounds)
+
+        from opentelemetry import metrics, trace
+        from opentelemetry.sdk.metrics import MeterProvider
+        from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+        from opentelemetry.sdk.trace import TracerProvider
+
+        measure("no provider", session, rounds)
+
+        trace.set_tracer_provider(TracerProvider())
+        metrics.set_meter_provider(MeterProvider([InMemoryMetricReader()]))
+        measure("SDK, no exporter", session, rounds)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=2000)
+    main(parser.parse_args().rounds)

@@ -1,0 +1,52 @@
+"""The spans of tasks and model calls."""
+
+import contextvars
+
+from opentelemetry.trace import SpanKind
+
+from sandcell import Task
+
+
+def test_a_task_is_the_parent_of_its_model_calls_and_runs(spans, any_pool):
+    with spans.within("request"), Task("support") as task, any_pool.session() as session:
+        with task.model_call("large") as call, spans.within("POST"):
+            call.input_tokens, call.output_tokens = 1200, 80
+        session.run("1")
+        task.milestone("answered")
+    below = [{"chat large": ["POST"]}, "sandcell.run"]
+    assert spans.tree() == [{"request": [{"invoke_agent support": below}]}]
+    assert spans["chat large"].kind == SpanKind.CLIENT
+    assert dict(spans["chat large"].attributes) == {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.request.model": "large",
+        "gen_ai.usage.input_tokens": 1200,
+        "gen_ai.usage.output_tokens": 80,
+        "sandcell.task.id": task.id,
+    }
+    assert spans["sandcell.run"].attributes["sandcell.task.id"] == task.id
+    assert [it.name for it in spans["invoke_agent support"].events] == ["answered"]
+
+
+def test_a_task_inside_another_has_its_own_span(spans):
+    with Task("lead"), Task("subagent"):
+        pass
+    assert spans.tree() == [{"invoke_agent lead": ["invoke_agent subagent"]}]
+
+
+def test_a_frameworks_span_for_the_same_thing_is_not_repeated(spans):
+    def framework(operation):
+        return spans.within(operation, attributes={"gen_ai.operation.name": operation})
+
+    with framework("invoke_agent"), Task("t") as task, framework("chat"), task.model_call("m"):
+        pass
+    assert spans.tree() == [{"invoke_agent": ["chat"]}]
+
+
+def test_an_adapters_hooks_may_each_run_in_another_context(spans, any_pool, caplog):
+    for traced in (False, True):
+        task = Task._of_agent("t", any_pool, traced=traced)
+        contextvars.Context().run(task._begin)
+        call = task.model_call("m")
+        for hook in (call._begin, call._end, task._end):
+            contextvars.Context().run(hook)
+    assert (spans.tree(), caplog.text) == ([{"invoke_agent t": ["chat m"]}], "")
