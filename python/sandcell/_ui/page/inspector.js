@@ -1,0 +1,127 @@
+// What the selected bar of a timeline was.
+
+import { get } from "./api.js";
+import { output, plain, program, value } from "./code.js";
+import { fill, h } from "./dom.js";
+import { gallery } from "./files.js";
+import { duration, number, short } from "./format.js";
+import { badge, facts, folded, note, notice, section } from "./parts.js";
+import { proposed } from "./proposal.js";
+import { link } from "./route.js";
+
+const STATES = { rolled_back: "rolled back", lost: "lost" };
+
+const columns = (left, right) => h(".columns", h("div", left), h("div", right));
+const runLink = (id) => h("a", { href: link(`run/${id}`) }, short(id));
+
+function head(title, bar, more, status = bar.status) {
+  const timing = { Took: duration(bar.took), "Began at": `+${duration(bar.start)}` };
+  return h("header", h("h2", title), badge(status), facts({ ...timing, ...more }));
+}
+
+/** The line of this script in which it failed: its module-level frame comes first. */
+const failedLine = (traceback) => Number(traceback?.match(/, line (\d+)/)?.[1]);
+
+async function ofRun(bar) {
+  const run = await get(`run/${bar.record.id}`);
+  const title = { run: "Run", check: "Type check", verify: "Verification" }[bar.kind];
+  const error = run.traceback || run.error || run.error_class;
+  const results = [
+    error && section("Error", h(".failure", output(error))),
+    run.stdout && section("Output", output(run.stdout)),
+    run.stderr && section("Standard error", output(run.stderr)),
+    run.value && section("Value", value(run.value)),
+    run.reply && section("Reply", h("p.prose", run.reply)),
+  ].filter(Boolean);
+  let silence = "It printed nothing and gave no value.";
+  if (run.duration === null) silence = "Its end has not been recorded.";
+  if (!run.payloads) silence = "The store was told to record no output or values.";
+  return [
+    head(title, bar, { Variables: STATES[run.state], Run: runLink(run.id) }),
+    columns(
+      [
+        section("Program", program(run.code, { line: failedLine(run.traceback) })),
+        run.inputs && section("Inputs", value(run.inputs)),
+        folded("Policy", () => plain(run.policy)),
+      ],
+      results.length ? results : section("Output", note(silence)),
+    ),
+    gallery(run),
+  ];
+}
+
+async function ofCall(bar) {
+  const { run, position, tool, approval_duration } = bar.record;
+  const call = await get(`call/${run}/${position}`);
+  const more = {
+    "Waited for approval": bar.kind === "call" && duration(approval_duration),
+    Call: number(position + 1),
+    Run: runLink(run),
+  };
+  return [
+    head([bar.kind === "wait" && "Approval of ", h("code", tool)], bar, more),
+    columns(section("Program", program(call.code, { tool })), [
+      section("Arguments", value(call.arguments)),
+      call.error && section("Error", h(".failure", output(call.error))),
+      call.result && section("Result", value(call.result)),
+    ]),
+  ];
+}
+
+async function ofProposal(bar) {
+  const it = await get(`proposal/${bar.record.id}`);
+  const review = h(
+    "a.button",
+    { href: link(`review/${it.id}`) },
+    it.status === "pending" ? "Review it" : "See the decision",
+  );
+  return [
+    head(["Proposal to ", h("code", it.tool)], bar, { Run: runLink(it.run) }, it.status),
+    columns(section("Program", program(it.code, { tool: it.tool })), [
+      proposed(it),
+      h("p.part", review),
+    ]),
+  ];
+}
+
+async function ofModel(bar) {
+  const { model, input_tokens, output_tokens, error } = bar.record;
+  const tokens = (count) => (count === null ? "not recorded" : number(count));
+  return [
+    head(["Call to ", h("code", model)], bar, {
+      "Tokens in": tokens(input_tokens),
+      "Tokens out": tokens(output_tokens),
+    }),
+    error && section("Error", h(".failure", output(error))),
+  ];
+}
+
+const KINDS = {
+  run: ofRun,
+  check: ofRun,
+  verify: ofRun,
+  call: ofCall,
+  wait: ofCall,
+  proposal: ofProposal,
+  model: ofModel,
+};
+
+export function inspector() {
+  const node = h("section.inspector.card", { "aria-label": "Selected bar" });
+  let showing;
+
+  async function show(bar) {
+    const wanted = JSON.stringify([bar?.id, bar?.record]);
+    if (wanted === showing) return;
+    showing = wanted;
+    const hint = note(
+      "Select a bar to see its program, arguments, result and timing. Drag across the timeline to zoom.",
+    );
+    const content = bar
+      ? await KINDS[bar.kind](bar).catch((error) => notice("bad", error.message))
+      : hint;
+    if (wanted === showing) fill(node, content);
+  }
+
+  return { node, show };
+}

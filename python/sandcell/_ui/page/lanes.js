@@ -1,0 +1,158 @@
+// Turns a timeline's records into lanes of bars. A bar's times count from its timeline's start.
+
+import { counted, duration, headline, number } from "./format.js";
+import { tone } from "./parts.js";
+
+// The tools that were called least share one lane.
+const MAX_TOOL_LANES = 10;
+
+/** Gives each bar the first row that is free, and returns how many rows there are. */
+function pack(bars) {
+  const ends = [];
+  let soonest = Infinity;
+  for (const bar of bars) {
+    bar.row = soonest > bar.start ? ends.length : ends.findIndex((end) => end <= bar.start);
+    const reuses = bar.row < ends.length;
+    ends[bar.row] = bar.end;
+    soonest = reuses ? ends.reduce((a, b) => Math.min(a, b)) : Math.min(soonest, bar.end);
+  }
+  return ends.length;
+}
+
+function byTool(calls) {
+  const lanes = [...Map.groupBy(calls, (bar) => bar.record.tool)];
+  if (lanes.length <= MAX_TOOL_LANES) return lanes;
+  lanes.sort((a, b) => b[1].length - a[1].length);
+  const rest = lanes.splice(MAX_TOOL_LANES - 1);
+  return [...lanes, [counted(rest.length, "other tool"), rest.flatMap(([, bars]) => bars)]];
+}
+
+function describe(count, rows) {
+  if (rows === 1) return counted(count, "call");
+  if (rows === count) return counted(count, "overlapping call");
+  return `${counted(count, "call")}, of which up to ${number(rows)} overlap`;
+}
+
+function span({ task, runs, calls, model_calls, milestones, now }) {
+  let [origin, end] = [Infinity, -Infinity];
+  const cover = (started, took) => {
+    [origin, end] = [Math.min(origin, started), Math.max(end, started + (took ?? 0))];
+  };
+  for (const it of [task ?? [], runs, calls, model_calls].flat()) {
+    cover(it.started, it.duration);
+    if ((it.status ?? it.verdict) === "running") cover(now);
+    if (it.verification_start != null) {
+      cover(it.started + it.verification_start, it.verification_duration);
+    }
+  }
+  for (const it of milestones) cover(it.time);
+  return [origin, end];
+}
+
+/** `prefix` keeps apart the bars of two timelines. */
+export function layOut(data, prefix) {
+  const [origin, last] = span(data);
+  const bar = (kind, id, record, started, took, status, name, label = name) => ({
+    kind,
+    record,
+    status,
+    name,
+    label,
+    took,
+    id: `${prefix}${kind}-${id}`,
+    start: started - origin,
+    end: (took == null ? last : started + took) - origin,
+    failed: tone(status) === "bad",
+  });
+
+  const models = data.model_calls.map((it) => {
+    const status = it.error ? "error" : "ok";
+    return bar(
+      "model",
+      it.seq,
+      it,
+      it.started,
+      it.duration,
+      status,
+      it.model,
+      `${it.model} · ${duration(it.duration)}`,
+    );
+  });
+  const runs = data.runs.map((it) =>
+    bar("run", it.id, it, it.started, it.duration, it.verdict, headline(it.code)),
+  );
+  const checks = data.runs.flatMap((it) => {
+    const failure = (name) => (it.error_class === name ? "failed" : "ok");
+    return [
+      it.check_duration != null &&
+        bar(
+          "check",
+          it.id,
+          it,
+          it.started,
+          it.check_duration,
+          failure("TypeCheckError"),
+          "type check",
+        ),
+      it.verification_duration != null &&
+        bar(
+          "verify",
+          it.id,
+          it,
+          it.started + it.verification_start,
+          it.verification_duration,
+          failure("Rejected"),
+          "verification",
+        ),
+    ].filter(Boolean);
+  });
+  const place = (call) => `${call.run}-${call.position}`;
+  const calls = data.calls.map((it) =>
+    bar("call", place(it), it, it.started, it.duration, it.outcome, it.tool, duration(it.duration)),
+  );
+  const waits = data.calls
+    .filter((it) => it.approval_started != null)
+    .map((it) =>
+      bar(
+        "wait",
+        place(it),
+        it,
+        it.approval_started,
+        it.approval_duration,
+        it.outcome,
+        `asked: ${it.tool}`,
+      ),
+    );
+  // A review can take days, so it does not stretch the axis, and may run off its end.
+  const reviews = data.proposals.map((it) => {
+    const made = bar(
+      "proposal",
+      it.id,
+      it,
+      it.staged,
+      it.decided && it.decided - it.staged,
+      it.status,
+      it.tool,
+      `${it.status}: ${it.tool}`,
+    );
+    return it.decided ? made : { ...made, end: Infinity };
+  });
+
+  const lanes = [
+    ["model", "Model calls", models],
+    ["run", "Code", runs],
+    ["check", "Checks", checks],
+    ...byTool(calls).map(([name, bars]) => ["call", name, bars]),
+    ["wait", "Approvals", [...waits, ...reviews]],
+  ]
+    .filter(([, , bars]) => bars.length)
+    .map(([kind, name, bars]) => {
+      bars.sort((a, b) => a.start - b.start);
+      const rows = pack(bars);
+      const summary = kind === "call" && bars.length > 1 && describe(bars.length, rows);
+      return { id: `${prefix}${kind}-${name}`, kind, name, bars, rows, summary };
+    });
+  const milestones = data.milestones.map(({ name, time }) => ({ name, at: time - origin }));
+  const length = Math.max(last - origin, 1);
+  return { lanes, milestones, length, reach: length * (reviews.length ? 1.25 : 1.04) };
+}

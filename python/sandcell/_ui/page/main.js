@@ -1,0 +1,104 @@
+// Shows the view that the address names, and tells it when the store has changed.
+//
+// A view is `async (route) => ({node, title, keys?, refresh?, shown?})`.
+
+import { get, setUp } from "./api.js";
+import { auditView } from "./audit.js";
+import { fill, h, spelled } from "./dom.js";
+import { fileView } from "./files.js";
+import { number } from "./format.js";
+import { historyView } from "./history.js";
+import { empty } from "./parts.js";
+import { reviewView } from "./review.js";
+import { current } from "./route.js";
+import { toggleTheme } from "./theme.js";
+import { timelineView } from "./timeline.js";
+
+const PULSE_MS = 1000;
+const VIEWS = new Map([
+  ["", historyView],
+  ["task", timelineView],
+  ["run", timelineView],
+  ["compare", timelineView],
+  ["file", fileView],
+  ["figure", fileView],
+  ["review", reviewView],
+  ["audit", auditView],
+]);
+
+const byId = (id) => document.getElementById(id);
+const main = document.querySelector("main");
+let [view, visits, seen] = [{}, 0, null];
+
+async function open(route) {
+  try {
+    if (!VIEWS.has(route.name)) throw new Error("This address names no view.");
+    return await VIEWS.get(route.name)(route);
+  } catch (error) {
+    const back = h("a.button", { href: "#/" }, "See all runs");
+    return { title: "Not shown", node: empty("This cannot be shown", h("p", error.message), back) };
+  }
+}
+
+async function navigate() {
+  const [route, visit] = [current(), ++visits];
+  // No key may act on the view that is being left.
+  view = {};
+  const opened = await open(route);
+  if (visit !== visits) return;
+  // The store may have changed while the view was loading.
+  [view, seen] = [opened, null];
+  document.title = `${spelled(view.title)} · sandcell`;
+  const section = ["review", "audit"].includes(route.name) ? route.name : "runs";
+  for (const tab of document.querySelectorAll("[data-section]")) {
+    tab.ariaCurrent = tab.dataset.section === section ? "page" : null;
+  }
+  main.replaceChildren(view.node);
+  main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+  view.shown?.();
+}
+
+async function beat() {
+  const { change, pending } = await get("pulse");
+  fill(byId("pending"), number(pending)).hidden = !pending;
+  const { store } = await setUp();
+  fill(byId("live"), store.split("/").pop()).title = `Following ${store}`;
+  if (change === seen) return;
+  const visit = visits;
+  await view.refresh?.();
+  if (visit === visits) seen = change;
+}
+
+async function follow() {
+  if (!document.hidden) {
+    const problem = await beat().catch((error) => error.message);
+    fill(byId("offline"), problem).hidden = !problem;
+    byId("live").classList.toggle("lost", Boolean(problem));
+  }
+  setTimeout(follow, PULSE_MS);
+}
+
+const KEYS = {
+  1: () => (location.hash = "#/"),
+  2: () => (location.hash = "#/review"),
+  3: () => (location.hash = "#/audit"),
+  t: toggleTheme,
+  "?": () => byId("help").showModal(),
+};
+
+addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || byId("help").open) return;
+  if (event.target.matches("input:not([type=checkbox]), select")) {
+    if (event.key === "Escape") main.focus({ preventScroll: true });
+    return;
+  }
+  const action = view.keys?.[event.key] ?? KEYS[event.key];
+  if (!action) return;
+  event.preventDefault();
+  action();
+});
+addEventListener("hashchange", navigate);
+byId("theme").addEventListener("click", toggleTheme);
+byId("show-help").addEventListener("click", KEYS["?"]);
+navigate().then(follow);

@@ -1,0 +1,128 @@
+"""Previews of the files that a run wrote."""
+
+import csv
+import io
+import random
+import zipfile
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from sandcell._ui import previews
+
+HEADER, ROWS = ["city", "note", "total"], [["Köln", 'a "b"; c,\nd', "1,5"], ["Oslo", "", "007"]]
+
+
+def written(rows, delimiter=",", ending="\n"):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator=ending).writerows(rows)
+    return text.getvalue()
+
+
+def only_table(name, content):
+    (table,) = previews.of(name, content)["tables"]
+    return table
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("above", ["", "sep={}\r\n", "Sales in May\r\n\r\n"])
+def test_a_table_reads_the_same_however_it_was_saved(encoding, delimiter, above):
+    text = above.format(delimiter) + written([HEADER, *ROWS, [""] * 3], delimiter, "\r\n")
+    table = only_table("Sales.CSV", text.encode(encoding))
+    assert (table["header"], table["rows"], table["row_count"]) == (HEADER, ROWS, 2)
+    assert table["title"] == ("Sales in May" if "May" in above else "")
+
+
+def test_random_tables_come_back_as_written():
+    rng = random.Random(7)
+    for _ in range(300):
+        width, delimiter = rng.randint(2, 5), rng.choice(",;\t")
+        cell = lambda: "x" + "".join(rng.choices('ab1 ,;"\né', k=rng.randrange(6)))  # noqa: E731
+        header = [f"c{n}" for n in range(width)]
+        rows = [[cell() for _ in header] for _ in range(rng.randint(1, 6))]
+        table = only_table("t.csv", written([header, *rows], delimiter).encode())
+        assert (table["header"], table["rows"]) == (header, rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "header", "rows"),
+    [
+        ("a;b\n1,5;2,5\n3,5;4,5", ["a", "b"], [["1,5", "2,5"], ["3,5", "4,5"]]),
+        ("name\nLee; Ann\nBo", ["name"], [["Lee; Ann"], ["Bo"]]),
+        (",total\nx,1", ["", "total"], [["x", "1"]]),
+        ("a,b\n1\n1,2,3", ["a", "b", ""], [["1", "", ""], ["1", "2", "3"]]),
+    ],
+)
+def test_awkward_tables(text, header, rows):
+    table = only_table("t.csv", text.encode())
+    assert (table["header"], table["rows"]) == (header, rows)
+
+
+def test_a_large_table_is_cut_and_counted():
+    table = only_table("t.csv", written([["x" * 400, *range(99)]] * 1001).encode())
+    assert (table["row_count"], table["column_count"]) == (1000, 100)
+    assert (len(table["rows"]), len(table["header"]), table["rows"][0][0][-2:]) == (200, 60, "x…")
+
+
+def test_json_records_are_a_table_with_their_numbers_as_written():
+    records = ['{"id": 12345678901234567890, "p": 1.10}', '{"id": null, "tags": ["a", 1]}']
+    rows = [["12345678901234567890", "1.10", ""], ["null", "", '["a", 1]']]
+    for name, text in [("t.json", f"[{','.join(records)}]"), ("t.jsonl", "\r\n".join(records))]:
+        table = only_table(name, text.encode("utf-8-sig"))
+        assert (table["header"], table["rows"]) == (["id", "p", "tags"], rows)
+    assert previews.of("t.json", b'{"a": 1}')["text"] == '{"a": 1}'
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("t.json", b"[" * 100_000), ("t.csv", b'a,b\n"' + b"x" * 300_000)],
+    ids=len,
+)
+def test_what_is_no_table_is_shown_as_text_with_the_reason(name, content):
+    shown = previews.of(name, content)
+    assert "cannot be read as a table" in shown["note"]
+    assert content.decode().startswith(shown["text"])
+
+
+def workbook():
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for row in [HEADER, *ROWS]:
+        book.active.append(row)
+    book.create_sheet("Sums").append(["=SUM(A1:A2)"])
+    book.save(content)
+    return content
+
+
+def test_parquet_and_excel_files_are_previewed(shop):
+    content = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table({"n": range(1000), "s": [None] * 1000}), content)
+    files = {"a.parquet": content.getvalue(), "b.xlsx": workbook().getvalue(), "c.xlsx": b"PK"}
+    run = shop.write(files)
+    parquet, excel, broken = (shop.ui.get(f"preview/file/{run}/{n}") for n in range(3))
+    (table,) = parquet["tables"]
+    assert (table["header"], table["rows"][5], table["row_count"]) == (["n", "s"], ["5", ""], 1000)
+    first, second = excel["tables"]
+    assert (first["header"], first["rows"], first["row_count"]) == (HEADER, ROWS, 2)
+    assert (second["title"], second["header"]) == ("Sums", ["=SUM(A1:A2)"])
+    assert "cannot be previewed" in broken["note"]
+
+
+def test_a_workbook_that_unpacks_past_the_limit_is_refused(shop):
+    source, packed = zipfile.ZipFile(workbook()), io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name in source.namelist():
+            with archive.open(name, "w") as part:
+                part.write(source.read(name))
+                for _ in range(600 if name.endswith("theme1.xml") else 0):
+                    part.write(b" " * 2**20)
+    run = shop.write({"a.xlsx": packed.getvalue()})
+    assert "memory" in shop.ui.get(f"preview/file/{run}/0")["note"].lower()
+
+
+def test_a_file_that_was_too_large_to_keep_says_so(shop):
+    run = shop.write({"big.csv": b"1\n" * 3_000_000})
+    shown = shop.ui.get(f"preview/file/{run}/0")
+    assert (shown["kept"], shown["size"]) == (False, 6_000_000) and "too large" in shown["note"]
