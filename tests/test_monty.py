@@ -317,7 +317,6 @@ def refused(name):
     [
         ("pool", "binary_path", "monty"),
         ("pool", "execution_clock", "cpu"),
-        ("checkout", "type_check", True),
         ("checkout", "assert_message_annotations", 80),
         ("checkout", "os_policy", {"sleep": "zero"}),
         ("checkout", "external_modules", {"m": object()}),

@@ -68,7 +68,8 @@ class Recipe:
 
     def _launch(self) -> _native.Pool:
         package = os.path.dirname(os.path.abspath(__file__))
-        return _native.Pool(self._python, package, self.preload, self._isolation, self._single_use)
+        arguments = self.preload + ["--single-use"] * self._single_use
+        return _native.Pool(self._python, package, arguments, self._isolation, self._single_use)
 
     def close(self) -> None:
         with self._lock:

@@ -93,13 +93,13 @@ class _BasePool(Generic[_Session]):
     ) -> _Session:
         """A session, which takes a fresh cell when its `with` block is entered."""
         refusals.refuse(
-            type_check=type_check,
             assert_message_annotations=assert_message_annotations,
             os_policy=os_policy,
             external_modules=external_modules,
         )
         on_loop = isinstance(self, AsyncMonty)
-        return self._session(Feeds(script_name, limits, self._request_timeout, on_loop=on_loop))
+        feeds = Feeds(script_name, limits, self._request_timeout, on_loop, bool(type_check))
+        return self._session(feeds)
 
     def _session(self, feeds: Feeds) -> _Session:
         raise NotImplementedError
@@ -187,7 +187,8 @@ class MontySession(_BaseSession):
         with self._turn, feeds.feed(code, external_lookup):
             if binding := feeds.binding():
                 feeds.note_binding(session.run(**binding))
-            return feeds.conclude(session.run(**feeds.script(code, inputs, print_callback)))
+            with feeds.checking(session._options, skip_type_check):
+                return feeds.conclude(session.run(**feeds.script(code, inputs, print_callback)))
 
 
 class AsyncMonty(_BasePool["AsyncMontySession"]):
@@ -256,7 +257,8 @@ class AsyncMontySession(_BaseSession):
             with feeds.feed(code, external_lookup):
                 if binding := feeds.binding():
                     feeds.note_binding(await session.run(**binding))
-                result = await session.run(**feeds.script(code, inputs, print_callback))
+                with feeds.checking(session._options, skip_type_check):
+                    result = await session.run(**feeds.script(code, inputs, print_callback))
                 return feeds.conclude(result)
 
 

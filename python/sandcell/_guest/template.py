@@ -11,9 +11,11 @@ from .. import _native, _values
 from . import listings, paths
 
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", "lib-dynload")
+# Given among the preloads of a template that serves one session, for which warming does not pay.
+_SINGLE_USE = "--single-use"
 
 
-def main(template: _native.Template, preload: list[str]) -> NoReturn:
+def main(template: _native.Template, arguments: list[str]) -> NoReturn:
     try:
         if template.isolation() == "landlock":
             # First, so that no module binds the originals.
@@ -24,13 +26,14 @@ def main(template: _native.Template, preload: list[str]) -> NoReturn:
         _native.install_codec(_values.lower, _values.lower_final, _values.lift)
         for module in (figures, network, processes):
             module.install()
-        for name in preload:
-            _preload(template, name)
+        for name in arguments:
+            if name != _SINGLE_USE:
+                _preload(template, name)
         readable = _confine_imports()
         # The interpreter rewrites code as it warms up, which in a cell would copy its pages.
         for _ in range(20):
             cell.rehearse()
-        for _ in range(3):
+        if _SINGLE_USE not in arguments:
             check.rehearse()
         # The collector writes to each object that it visits, which would copy its page.
         gc.collect()

@@ -91,7 +91,13 @@ class MontySyntaxError(_Raised):
 
 
 class MontyTypingError(MontyError):
-    """Never raised, since `type_check=True` is refused. It lets `except` clauses stay."""
+    """The type check found a mistake, and none of the feed ran."""
+
+    def exception(self) -> BaseException:
+        return TypeError(str(self))
+
+    def display(self) -> str:
+        return str(self)
 
 
 class MontyConfigurationError(MontyError):

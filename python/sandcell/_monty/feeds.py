@@ -7,8 +7,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypedDict
 
-from sandcell import CellLost, LimitExceeded, Limits, Policy, Result, ScriptError, UsageError
+from sandcell import (
+    CellLost,
+    LimitExceeded,
+    Limits,
+    Policy,
+    Result,
+    ScriptError,
+    TypeCheckError,
+    UsageError,
+)
 from sandcell._monty import errors, output, refusals
+from sandcell._options import Options
 
 _NO_TIME_LIMIT = 365 * 24 * 3600
 # Monty counts a script's objects. A cell's count also has the interpreter's own pages.
@@ -67,12 +77,12 @@ class Feeds:
         script_name: str,
         limits: ResourceLimits | None,
         request_timeout: float | None,
-        *,
         on_loop: bool,
+        type_check: bool,
     ) -> None:
         self.policy, self._request_timeout_binds = _policy(limits or {}, request_timeout)
         self.finished = False
-        self._on_loop = on_loop
+        self._on_loop, self._type_check = on_loop, type_check
         self._constants = {"__file__": f"/{os.path.basename(script_name)}"}
         self._lookup: Mapping[str, Any] = {}
         self._tools: dict[tuple[str, bool], Callable[..., Any]] = {}
@@ -99,6 +109,15 @@ class Feeds:
             raise errors.MontyConversionError(str(error)) from None
         finally:
             self._lookup = {}
+
+    @contextmanager
+    def checking(self, options: Options, skip: bool) -> Iterator[None]:
+        """Monty chooses for each feed, and a binding run needs no check."""
+        options.type_check = self._type_check and not skip
+        try:
+            yield
+        finally:
+            options.type_check = False
 
     def binding(self) -> dict[str, Any] | None:
         """The arguments of a run that defines the lookup's new names, if one is needed."""
@@ -148,6 +167,8 @@ class Feeds:
             return result.value
         if isinstance(error, ScriptError):
             raise errors.translate(error, self._sources) from None
+        if isinstance(error, TypeCheckError):
+            raise errors.MontyTypingError(str(error)) from None
         limit = error.limit if isinstance(error, LimitExceeded) else None
         timed_out = limit == "seconds" and self._request_timeout_binds
         if timed_out or isinstance(error, CellLost):

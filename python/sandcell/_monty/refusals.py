@@ -13,7 +13,6 @@ _TIME = "use the limit max_feed_duration_secs, which counts wall time"
 _ADVICE = {
     "binary_path": "leave it out; sandcell.Pool(python=...) chooses another interpreter",
     "execution_clock": "leave it out; time limits count wall time",
-    "type_check": "leave it out, or check the code before you feed it",
     "assert_message_annotations": "leave it out, and give each assert a message",
     "os_policy": _OS,
     "external_modules": "install the module, or pass its functions in external_lookup",
@@ -52,7 +51,7 @@ NAMES = {
         _OS: "OSPolicy RandomSeed TimeZone TimeCaller",
         _LOCAL: "AsyncMontyRemote AsyncMontyWebsocket MontyConnectError MontyDisconnectError"
         " MontyRefusedError MontyShutdown",
-        _ADVICE["type_check"]: "TypeCheckFormat",
+        "use str; the type check has one format": "TypeCheckFormat",
         "use sandcell.Pool, whose results list each call with its timing": "instrument_telemetry",
     }.items()
     for name in names.split()

@@ -2,19 +2,21 @@
 
 import ast
 from types import CoroutineType
-from typing import Any
 
 from ..spelling import guess, nearest, slip_of
 from . import classes
+from .findings import Errors
 from .schemas import listing, shapes_of
 from .shapes import (
     ANY,
     OTHER,
+    PROBE,
     STR,
     VARIES,
     Atom,
     Instance,
     Items,
+    Lazy,
     Named,
     Pending,
     Record,
@@ -52,16 +54,16 @@ class Access(Walk):
         """A value that is printed or sent away, where a coroutine is of no use even as an item."""
         if self.unawaited(node, value, None) or not depth or len(value) != 1:
             return
-        shape, inner = value[0], []
+        shape, inner = value[0], list[Lazy]()
         if isinstance(shape, Items) and not shape.released:
-            inner = shape.parts or [shape.item]
+            inner = [*shape.parts] if shape.parts else [shape.item]
         elif isinstance(shape, Record) and not shape.released:
             inner = [*shape.fields.values(), *shape.written.values()]
         for it in inner:
             if not callable(it):
                 self.shown(node, it, depth - 1)
 
-    def settle(self, node: ast.AST, value: Value, caught: Any = ()) -> Value:
+    def settle(self, node: ast.AST, value: Value, caught: Errors = ()) -> Value:
         """The result of awaiting a value."""
         # Some of sandcell's own tools give a list or a text that can be awaited.
         either = any(it["awaitable"] is None for it in self.contracts.values())
@@ -84,6 +86,7 @@ class Access(Walk):
 
     def _each(self, shape: Shape) -> Value:
         if isinstance(shape, Items):
+            self.findings.excuse(shape.mistakes, self.findings.caught)
             return self.heap.item(shape)
         if isinstance(shape, Record):
             keys = [*shape.fields, *shape.written]
@@ -94,7 +97,7 @@ class Access(Walk):
         self.heap.release((shape,))
         return ANY
 
-    def part(self, node: ast.AST, value: Value, index: int) -> Value:
+    def part(self, value: Value, index: int) -> Value:
         """What unpacking gives at a position."""
         return self.heap.union(_part(it, index) or self._each(it) for it in value)
 
@@ -155,12 +158,14 @@ class Access(Walk):
             dotted = f"{shape.name}.{name}"
             return (self.heap.once(dotted, Named, dotted),)
         if isinstance(shape, Instance) and classes.is_checked(shape.cls):
-            contract = classes.contract_of(shape.cls, name)  # type: ignore[arg-type]
+            contract = classes.contract_of(shape.cls, name)
             if name in self.survey.set_attributes:
                 return ANY
             if "parameters" in contract:
                 return (self.heap.once((shape.cls, name), Tool, contract),)
             return shapes_of(self.heap, contract, contract["returns"])
+        if shape in PROBE:
+            return PROBE
         if isinstance(shape, Atom):
             return () if shape.kind == "None" else OTHER if shape.kind == "exception" else ANY
         if not isinstance(shape, Record) or name in _OF_DICTS:
@@ -190,7 +195,7 @@ class Access(Walk):
                 text = f"`{subject}` is a dict, so it has no attribute `{name}`.{fix}"
                 self.findings.add(node, AttributeError, text)
         elif isinstance(first, Instance) and all(_lacks_member(it, name) for it in shapes):
-            public = sorted(it for it in classes.members_of(first.cls) if it[0] != "_")  # type: ignore[arg-type]
+            public = sorted(it for it in classes.members_of(first.cls) if it[0] != "_")
             text = f"{first.cls.__name__} has no attribute `{name}`.{guess(name, public, '`{}`')}"
             self.findings.add(node, AttributeError, f"{text} It has {', '.join(public)}.")
 

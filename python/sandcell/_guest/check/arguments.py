@@ -108,7 +108,10 @@ class Fitting:
 
     def _admits(self, shape: Shape, kind: str, schema: Schema) -> bool:
         if "x-class" in schema:
-            return isinstance(shape, Instance) and issubclass(shape.cls, schema["x-class"])
+            cls = schema["x-class"]
+            return isinstance(shape, Instance) and (
+                issubclass(shape.cls, cls) or issubclass(cls, shape.cls)
+            )
         python = schema.get("x-python")
         if python in ("DataFrame", "Series", "ndarray"):
             return True
@@ -123,7 +126,9 @@ class Fitting:
         if isinstance(shape, Record):
             return name == "object" or (self._lax and "prefixItems" in schema)
         if not isinstance(shape, Atom):
-            return False
+            # A dataclass crosses as a dict, and a subclass as what it extends.
+            plain = isinstance(shape, Instance) and issubclass(shape.cls, str | int | list | tuple)
+            return plain or name == "object"
         constant = shape.constant
         if KINDS.get(name) == kind or (name, kind) == ("number", "int"):
             return True

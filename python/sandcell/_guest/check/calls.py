@@ -4,12 +4,14 @@ import ast
 
 from .access import Access
 from .arguments import Arguments, Fitting, bind
+from .findings import Errors
 from .schemas import shapes_of, signature
 from .shapes import (
     ANY,
     NONE,
     VARIES,
     Function,
+    Items,
     Named,
     Opaque,
     Pending,
@@ -75,6 +77,10 @@ class Calls(Access):
             self.findings.excuse(shape.mistakes, (KeyError, AttributeError))
         return (shape,)
 
+    def generator(self, key: object, item: Value, start: int) -> Value:
+        self.heap.once(key, Items, "iterator").mistakes = self.findings.all[start:]
+        return self.heap.items(key, "iterator", item)
+
     def _tool(self, node: ast.AST, contract: Schema, given: Arguments) -> Value:
         name = contract["alias"]
         bound, faults = bind(contract["parameters"], given)
@@ -112,7 +118,7 @@ class Calls(Access):
         self._running.pop()
         if scope.yielded is not None:
             self.heap.release(scope.returned)
-            return self.heap.items((node, "generator"), "iterator", scope.yielded)
+            return self.generator((node, "generator"), scope.yielded, start)
         if isinstance(definition, ast.AsyncFunctionDef):
             return self.pending(node, "coroutine", name, scope.returned, start)
         return scope.returned
@@ -156,7 +162,7 @@ class Calls(Access):
                 self.heap.release(value)
         return (function,)
 
-    def wait_for(self, node: ast.expr, value: Value, caught: tuple[type, ...] = ()) -> Value:
+    def wait_for(self, node: ast.expr, value: Value, caught: Errors = ()) -> Value:
         if name := self.blocking.get(node):
             text = f"`{name}` is not async. Call it without `await`, and not in `gather`."
             self.findings.add(node, TypeError, text)

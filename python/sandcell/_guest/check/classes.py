@@ -3,9 +3,10 @@
 import functools
 import inspect
 import re
+import sys
 import typing
 from collections import abc
-from types import FunctionType, NoneType, UnionType
+from types import FunctionType, NoneType, SimpleNamespace, UnionType
 from typing import Any
 
 from .schemas import KINDS
@@ -41,6 +42,9 @@ def lacks(cls: type, name: str) -> bool:
     members = members_of(cls)
     if name in members or "__getattr__" in members:
         return False
+    subclasses: list[type] = type.__subclasses__(cls)
+    if not all(lacks(it, name) for it in subclasses):
+        return False
     # One that is set without an annotation.
     initial = (_members(base).get("__init__") for base in _mro(cls))
     return not any(type(it) is FunctionType and name in it.__code__.co_names for it in initial)
@@ -55,7 +59,7 @@ def contract_of(cls: type, name: str) -> Schema:
         getter = member.fget if isinstance(member, property) else member.func
         return contract | {"returns": _hints(getter).get("return", {})}
     if type(member) is not FunctionType:
-        return contract | {"returns": _hints(cls).get(name, {})}
+        return contract | {"returns": _attribute(cls, name)}
     hints = _hints(member)
     contract["parameters"] = [
         {
@@ -70,11 +74,20 @@ def contract_of(cls: type, name: str) -> Schema:
     return contract | {"returns": hints.get("return", {}), "awaitable": awaitable}
 
 
-def _hints(holder: Any) -> dict[str, Schema]:
+def _attribute(cls: type, name: str) -> Schema:
+    for base in _mro(cls):
+        if name in (annotations := inspect.get_annotations(base)):
+            # By itself, so that another's annotation cannot spoil it.
+            holder = SimpleNamespace(__annotations__={name: annotations[name]})
+            return _hints(holder, vars(sys.modules[base.__module__])).get(name, {})
+    return {}
+
+
+def _hints(holder: Any, names: dict[str, Any] | None = None) -> dict[str, Schema]:
     try:
-        return {name: _schema(it) for name, it in typing.get_type_hints(holder).items()}
-    except NameError:
-        # It names something that is imported only for a static checker.
+        return {name: _schema(it) for name, it in typing.get_type_hints(holder, names).items()}
+    except (NameError, TypeError):
+        # It names something that is imported only for a static checker, or is a `ClassVar`.
         return {}
 
 

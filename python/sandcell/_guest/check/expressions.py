@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from operator import eq, ge, gt, le, lt, ne
 from typing import Any
 
 from .arguments import Arguments
@@ -12,6 +13,7 @@ from .shapes import (
     INT,
     NONE,
     OTHER,
+    PROBE,
     STR,
     VARIES,
     Atom,
@@ -26,12 +28,12 @@ from .walk import Scope
 _COMPREHENSIONS = {ast.ListComp: "list", ast.SetComp: "set", ast.GeneratorExp: "iterator"}
 _DISPLAYS = {ast.List: "list", ast.Tuple: "tuple", ast.Set: "set"}
 _ORDERINGS: dict[type, Callable[[Any, Any], bool]] = {
-    ast.Eq: lambda a, b: a == b,
-    ast.NotEq: lambda a, b: a != b,
-    ast.Lt: lambda a, b: a < b,
-    ast.LtE: lambda a, b: a <= b,
-    ast.Gt: lambda a, b: a > b,
-    ast.GtE: lambda a, b: a >= b,
+    ast.Eq: eq,
+    ast.NotEq: ne,
+    ast.Lt: lt,
+    ast.LtE: le,
+    ast.Gt: gt,
+    ast.GtE: ge,
 }
 
 
@@ -69,7 +71,7 @@ class Expressions(Library):
         keys = [it.value for it in node.keys if isinstance(it, ast.Constant)]
         record = self.heap.once(node, _literal, keys)
         for key, inner in zip(node.keys, node.values, strict=True):
-            index, value = key and self.value(key), self.value(inner)
+            index, value = self.value(key) if key else None, self.value(inner)
             if index is None:
                 self.unawaited(inner, value)
                 self.heap.merge(record, value)
@@ -80,7 +82,7 @@ class Expressions(Library):
     def _comprehension(self, node: Any) -> Value:
         source = self.value(node.generators[0].iter)
         lazy = isinstance(node, ast.GeneratorExp)
-        outer = self.scope
+        outer, start = self.scope, len(self.findings.all)
         with self.branch(node), self.inside(Scope(node, outer, lazy)), self.findings.shielded():
             for index, clause in enumerate(node.generators):
                 item = self.each(clause.iter, self.value(clause.iter) if index else source)
@@ -88,6 +90,8 @@ class Expressions(Library):
                 self.assign(clause.target, item)
                 for test in clause.ifs:
                     self.findings.muted |= self.condition(test)[0]
+            if lazy:
+                return self.generator(node, self.value(node.elt), start)
             if not isinstance(node, ast.DictComp):
                 return self.heap.items(node, _COMPREHENSIONS[type(node)], self.value(node.elt))
             record = self.heap.once(node, Record, {})
@@ -96,14 +100,14 @@ class Expressions(Library):
 
     def condition(self, test: ast.expr) -> tuple[bool, bool]:
         """Whether to keep quiet about the code for a true test, and about that for a false one."""
-        return self._judge(test, self.value(test))
+        return self.doubts(test, self.value(test))
 
-    def _judge(self, test: ast.expr, value: Value) -> tuple[bool, bool]:
+    def doubts(self, test: ast.expr, value: Value) -> tuple[bool, bool]:
         self.unawaited(test, value, None)
         self.has_branched = True
         if not self.thorough:
             return False, False
-        if self.survey.is_probe(test) or any(isinstance(it, Named) for it in value):
+        if self.survey.is_probe(test) or any(isinstance(it, Named) or it in PROBE for it in value):
             return True, True
         constant = constant_of(value)
         return (False, False) if constant is VARIES else (not constant, bool(constant))
@@ -121,7 +125,7 @@ class Expressions(Library):
             for inner in node.values:
                 values.append(value := self.value(inner))
                 if inner is not node.values[-1]:
-                    self.findings.muted |= self._judge(inner, value)[is_or]
+                    self.findings.muted |= self.doubts(inner, value)[is_or]
         first = constant_of(values[0])
         decided = first is not VARIES and bool(first) == is_or
         return values[0] if decided else self.heap.union(values)
@@ -130,6 +134,8 @@ class Expressions(Library):
         value = self.value(node.operand)
         constant, negates = constant_of(value), isinstance(node.op, ast.Not)
         self.unawaited(node, value, None if negates else TypeError)
+        if negates and PROBE[0] in value:
+            return PROBE
         if negates:
             return BOOL if constant is VARIES else self.heap.constant(not constant)
         # Only a literal, or a loop could count for ever.
@@ -139,8 +145,10 @@ class Expressions(Library):
 
     def _compare(self, node: ast.Compare) -> Value:
         left = self.value(node.left)
+        probes = PROBE[0] in left
         for operator, inner in zip(node.ops, node.comparators, strict=True):
             right = self.value(inner)
+            probes |= PROBE[0] in right
             if isinstance(operator, ast.In | ast.NotIn):
                 self.unawaited(node, right)
             elif type(operator) in _ORDERINGS:
@@ -153,7 +161,7 @@ class Expressions(Library):
             if isinstance(operator, ast.Is | ast.IsNot) and other is None:
                 return self.heap.constant((one is None) == isinstance(operator, ast.Is))
         # Not always a bool: arrays compare item by item.
-        return OTHER
+        return PROBE if probes else OTHER
 
     def _binary(self, node: ast.BinOp) -> Value:
         return self.combine(node, self.value(node.left), self.value(node.right))
@@ -247,7 +255,7 @@ class Expressions(Library):
                     placed = False
                 else:
                     place = index if placed else index - len(target.elts)
-                    self.assign(inner, self.part(target, value, place))
+                    self.assign(inner, self.part(value, place))
         elif isinstance(target, ast.Subscript):
             self.assign_item(target, self.value(target.value), self.value(target.slice), value)
         else:

@@ -11,6 +11,7 @@ from .shapes import (
     INT,
     NONE,
     OTHER,
+    PROBE,
     STR,
     VARIES,
     Atom,
@@ -28,9 +29,12 @@ from .shapes import (
 _READERS = {"len": INT, "int": INT, "float": ATOMS["float"], "round": OTHER, "abs": OTHER}
 _SHOWING = {"print": NONE, "str": STR, "repr": STR, "format": STR, "json.dumps": STR, "bool": BOOL}
 _SHOWING |= {"pprint.pprint": NONE, "json.dump": NONE}
-_HARMLESS = {"isinstance", "type", "id", "hasattr", "callable", "open", "Exception", "ValueError"}
+_HARMLESS = {"id", "open", "Exception", "ValueError"}
 _HARMLESS |= {"asyncio.Semaphore", "asyncio.Lock", "asyncio.timeout", "pandas.DataFrame"}
 _HARMLESS |= {"pandas.json_normalize", "pandas.DataFrame.from_records", "polars.DataFrame"}
+_PROBES = {"isinstance", "issubclass", "type", "hasattr", "callable", "dir", "inspect.isawaitable"}
+_PROBES |= {"inspect.iscoroutine", "inspect.iscoroutinefunction", "asyncio.iscoroutine"}
+_PROBES |= {"asyncio.iscoroutinefunction", "asyncio.isfuture"}
 _COLLECTORS = {"list": "list", "sorted": "list", "tuple": "tuple", "set": "set"}
 _COLLECTORS |= {"frozenset": "frozenset", "reversed": "iterator", "iter": "iterator"}
 _OF_TEXT = {"join", "format", "lower", "upper", "strip", "lstrip", "rstrip", "replace", "title"}
@@ -42,6 +46,10 @@ class Library(Calls):
         heap, values = self.heap, given.positional
         if name.startswith("asyncio.") and (result := self._asyncio(node, name, given)):
             return result
+        if name in _PROBES and len(values) <= 2:
+            # Looking for errors among the results of `gather` shields nothing.
+            against = [getattr(it, "name", "") for value in values[1:] for it in value]
+            return BOOL if against in (["Exception"], ["BaseException"]) else PROBE
         if name in _READERS or name in _SHOWING or name in _HARMLESS:
             for value in values:
                 if name in _READERS:
@@ -50,9 +58,6 @@ class Library(Calls):
                     self.shown(node, value)
             for value in given.named.values():
                 heap.release(tuple(it for it in value if isinstance(it, Function)))
-            # `type(name, bases, members)` keeps the members.
-            if name == "type" and len(values) > 1:
-                return self.lose(given)
             return _READERS.get(name) or _SHOWING.get(name) or OTHER
         if given.starred is not None or given.spread is not None:
             return self.lose(given)
@@ -65,7 +70,7 @@ class Library(Calls):
         return (self._iterate(node, name, given) if values else None) or self.lose(given)
 
     def _iterate(self, node: ast.AST, name: str, given: Arguments) -> Value | None:
-        heap, values, item = self.heap, given.positional, ANY
+        heap, values, item, start = self.heap, given.positional, ANY, len(self.findings.all)
         match name:
             case "min" | "max":
                 item = self.each(node, values[0]) if len(values) == 1 else heap.union(values)
@@ -95,7 +100,7 @@ class Library(Calls):
                 item = self.each(node, values[0])
             case _:
                 return None
-        return heap.items((node, name), "iterator", item)
+        return self.generator((node, name), item, start)
 
     def _apply_key(self, node: ast.AST, given: Arguments, item: Value) -> None:
         if (key := given.named.get("key", NONE)) != NONE:
@@ -117,8 +122,8 @@ class Library(Calls):
             for shape in source:
                 if isinstance(shape, Items):
                     pair = self.heap.item(shape)
-                    self.heap.release(self.part(node, pair, 0))
-                    self.heap.write(record, VARIES, self.part(node, pair, 1))
+                    self.heap.release(self.part(pair, 0))
+                    self.heap.write(record, VARIES, self.part(pair, 1))
                 else:
                     self.heap.merge(record, (shape,))
         for key, value in given.named.items():

@@ -86,8 +86,9 @@ class Live:
         if cls is not FunctionType:
             return self._shapes([thing])
         if is_tool(thing):
-            if thing.__name__ in self._contracts and self._variables.get(thing.__name__) is thing:
-                return (Tool(self._contracts[thing.__name__]),)
+            alias = thing.__name__
+            if alias in self._contracts and self._variables.get(alias) is thing:
+                return (Tool(self._contracts[alias]),)
         elif thing.__module__ == "asyncio.tasks":
             return (Named(f"asyncio.{thing.__name__}"),)
         else:
@@ -172,7 +173,8 @@ class Live:
                 things += gc.get_referents(thing)[:_MAX_REACHED]
 
     def _function(self, function: FunctionType) -> list[object]:
-        held: list[object] = [function.__closure__, function.__defaults__, function.__kwdefaults__]
+        held: list[object] = [function.__closure__, function.__defaults__]
+        held += (function.__kwdefaults__ or {}).values()
         if function.__globals__.get("__name__") == "__main__":
             codes = [function.__code__]
             for code in codes:

@@ -4,6 +4,7 @@ import os
 import sys
 from contextlib import suppress
 from importlib.machinery import all_suffixes
+from typing import Any
 
 from ..spelling import nearest
 from .classes import module_of
@@ -13,8 +14,9 @@ def is_missing(name: str) -> bool:
     if name in sys.modules or name in sys.builtin_module_names:
         return False
     # setuptools supplies it through a finder, and so can a script.
-    finders = (it if type(it) is type else type(it) for it in sys.meta_path)
-    if name == "distutils" or any(module_of(it) == "__main__" for it in finders):
+    finders: list[Any] = list(sys.meta_path)
+    classes = (it if type(it) is type else type(it) for it in finders)
+    if name == "distutils" or any(module_of(it) == "__main__" for it in classes):
         return False
     for entry in sys.path:
         if type(entry) is not str or os.path.isfile(entry):

@@ -38,6 +38,8 @@ class Items(Container):
 
     def __init__(self, kind: str, item: Lazy = (), parts: list[Value] | None = None) -> None:
         self.kind, self.item, self.parts = kind, item, parts
+        self.mistakes: list[Any] = []
+        """Of a generator: those that would be raised where it is advanced."""
 
 
 class Record(Container):
@@ -102,6 +104,8 @@ class Instance(Shape):
 ANY: Value = (Shape(),)
 # Too many shapes to follow. It absorbs any further one, so that widening comes to an end.
 _MANY: Value = (Shape(),)
+# The answer to a question about a type, or about the machine.
+PROBE: Value = (Shape(),)
 # "other" is any value that holds nothing of the script's, and swallows no exception in a `with`.
 ATOMS: dict[str, Value] = {
     kind: (Atom(kind),) for kind in ("str", "int", "float", "bool", "exception", "other")

@@ -74,7 +74,10 @@ class Statements(Expressions):
                 target, owner, key, self._update_in_place(node, self.index(target, owner, key))
             )
         else:
-            self.assign(target, self._update_in_place(node, self.value(target)))
+            value = self._update_in_place(node, self.value(target))
+            # Otherwise a loop would seem to give it the first value that it lacks.
+            if not isinstance(target, ast.Name) or self.find(target.id, self.scope) is not None:
+                self.assign(target, value)
 
     def _update_in_place(self, node: ast.AugAssign, old: Value) -> Value:
         value = self.value(node.value)
@@ -184,11 +187,11 @@ class Statements(Expressions):
 
     def _match(self, node: ast.Match) -> None:
         subject = self.value(node.subject)
-        self.has_branched = True
+        doubted = all(self.doubts(node.subject, subject))
         for case in node.cases:
             patterns = list(ast.walk(case.pattern))
             probes = any(isinstance(it, ast.MatchClass | ast.MatchMapping) for it in patterns)
-            with self.branch(muted=probes or self.survey.is_probe(node.subject)):
+            with self.branch(muted=probes or doubted):
                 for pattern in patterns:
                     if name := getattr(pattern, "name", None) or getattr(pattern, "rest", None):
                         self.heap.release(subject)

@@ -5,32 +5,39 @@ from collections.abc import Iterable
 
 # With these, any name may come to mean anything.
 _DYNAMIC = {"globals", "locals", "exec", "eval", "builtins", "__builtins__", "__main__"}
-_DYNAMIC |= {"f_globals", "f_locals", "__globals__", "modules", "global_enum", "_convert_"}
+_DYNAMIC |= {"f_globals", "f_locals", "__globals__", "sys.modules", "global_enum", "_convert_"}
+_NAMESPACES = ("globals", "locals", "vars", "dir")
 # With these, any module may appear.
 _INSTALLING = {"meta_path", "path_hooks", "addsitedir", "chdir", "extractall", "extract"}
 _INSTALLING |= {"unpack_archive", "copytree", "subprocess", "system", "with_suffix", "sys.path"}
 # A test that has one of these may shield code that is meant for other circumstances.
 _PROBES = {"version_info", "version", "hexversion", "__version__", "platform", "implementation"}
-_PROBES |= {"TYPE_CHECKING", "os.name", "environ", "getenv", "find_spec", "hasattr()", "getattr()"}
-_PROBES |= {"isinstance()", "issubclass()", "type()", "callable()", "dir()", "__class__"}
-_PROBES |= {"iscoroutine", "isawaitable", "iscoroutinefunction"}
+_PROBES |= {"TYPE_CHECKING", "os.name", "environ", "getenv", "find_spec", "getattr()", "__class__"}
 
 
 class Survey:
     def __init__(self, tree: ast.AST | None) -> None:
-        self.dynamic = self.installs = False
+        self.dynamic = self.installs = self.looks_up_names = False
         self.shared: set[str] = set()
         """Names that a function may rebind from afar."""
         self.tested_keys: set[object] = set()
         self.set_attributes: set[str] = set()
         self._texts: list[str] = []
         self._switches: set[str] = set()
+        self._harmless: set[ast.AST] = set()
         for node in ast.walk(tree) if tree else ():
             self._note(node)
 
     def _note(self, node: ast.AST) -> None:
+        if node in self._harmless:
+            return
         self.meet(_words(node))
         match node:
+            case ast.Compare(
+                _, [ast.In() | ast.NotIn()], [ast.Call(ast.Name(name), []) as call]
+            ) if name in _NAMESPACES:
+                self.looks_up_names = True
+                self._harmless.update((call, call.func))
             case ast.Global(names) | ast.Nonlocal(names):
                 self.shared.update(names)
             case ast.Constant(str(text)):
@@ -59,12 +66,8 @@ class Survey:
 
     def is_probe(self, test: ast.expr) -> bool:
         for node in ast.walk(test):
-            match node:
-                # The usual way to sort the results of `gather`, which shields nothing.
-                case ast.Call(ast.Name("isinstance"), [_, ast.Name("Exception" | "BaseException")]):
-                    continue
-                case ast.Name(name) if name in self._switches:
-                    return True
+            if isinstance(node, ast.Name) and node.id in self._switches:
+                return True
             if not _PROBES.isdisjoint(_words(node)):
                 return True
         return False
@@ -73,7 +76,9 @@ class Survey:
 def _words(node: ast.AST) -> tuple[str, ...]:
     match node:
         case ast.Name(name):
-            return (name,) if name != "modules" else ()
+            return (name,)
+        case ast.Attribute(_, "eval"):
+            return ()
         case ast.Attribute(ast.Name(owner), name):
             return name, f"{owner}.{name}"
         case ast.Attribute(_, name):
@@ -89,10 +94,7 @@ def _words(node: ast.AST) -> tuple[str, ...]:
 
 def free_names(function: ast.AST) -> set[str]:
     """The names that a function takes from the scopes around it."""
-    read, own = set(), set()
-    for node in ast.walk(function):
-        if isinstance(node, ast.Name):
-            read.add(node.id)
+    read, own = {it.id for it in ast.walk(function) if isinstance(it, ast.Name)}, set()
     for node in _own_scope(function):
         if isinstance(node, ast.arg):
             own.add(node.arg)

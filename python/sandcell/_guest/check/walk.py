@@ -55,6 +55,11 @@ class Walk:
         self.entered: dict[ast.AST, int] = {}
         self.has_branched = self.heap.changed = False
 
+    def close(self) -> None:
+        """Shapes form cycles, which would keep what the script deletes alive until a collection."""
+        for holder in (*self.heap.live, self.live, self.heap, self):
+            vars(holder).clear()
+
     def value(self, node: ast.expr) -> Value:
         raise NotImplementedError
 
@@ -68,17 +73,17 @@ class Walk:
 
     def read(self, node: ast.Name, called: bool = False) -> Value:
         name = node.id
-        value = self._find(name, self.scope)
+        value = self.find(name, self.scope)
         if name in self.survey.shared or name in self._exposed:
             self.heap.release(value or ())
             if name in self.survey.shared:
                 return ANY
-        if value is None and not name.startswith("__"):
+        if value is None and not name.startswith("__") and not self.survey.looks_up_names:
             advice = self._advise(name, called)
             self.findings.add(node, NameError, f"`{name}` is not defined. {advice}".strip())
         return ANY if value is None else value
 
-    def _find(self, name: str, scope: Scope | None) -> Value | None:
+    def find(self, name: str, scope: Scope | None) -> Value | None:
         deferred = False
         while scope is not None:
             found = self._ever.get((scope.node, name)) if deferred else scope.names.get(name)
@@ -111,7 +116,7 @@ class Walk:
         self._ever[key] = self.heap.widen(self._ever.get(key, ()), value)
 
     def _before(self, name: str, scope: Scope) -> Value:
-        return scope.names.get(name, ()) if scope.deferred else self._find(name, scope) or ()
+        return scope.names.get(name, ()) if scope.deferred else self.find(name, scope) or ()
 
     @contextmanager
     def branch(self, loop: ast.AST | None = None, muted: bool = False) -> Iterator[None]:
