@@ -49,7 +49,16 @@ def test_the_exports_are_these(module):
 
 def test_the_public_modules_are_these():
     names = [it.name for it in pkgutil.iter_modules(sandcell.__path__)]
-    assert [name for name in names if not name.startswith("_")] == ["mcp", "monty", "openapi"]
+    assert [name for name in names if not name.startswith("_")] == [
+        "fastmcp",
+        "langchain",
+        "mcp",
+        "monty",
+        "openai_agents",
+        "openapi",
+        "pydantic_ai",
+        "smolagents",
+    ]
 
 
 def test_every_exception_derives_from_error():

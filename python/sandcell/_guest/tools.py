@@ -9,7 +9,7 @@ import os
 import weakref
 from collections.abc import Callable, Generator
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from .. import _native
 from .faults import FROM_HOST
@@ -107,7 +107,14 @@ def _function(name: str, alias: str, awaitable: bool, doc: str, own: bool) -> Ca
         value = call(name, args, kwargs)
         return _ReadyList(value) if isinstance(value, list) else _ReadyText(value)
 
-    function = either if own else awaited if awaitable else blocking
+    def last(*args: object, **kwargs: object) -> NoReturn:
+        blocking(*args, **kwargs)
+        # A script's `except Exception` lets it pass, and it counts as success.
+        raise SystemExit
+
+    function: Callable[..., Any] = either if own else awaited if awaitable else blocking
+    if own and name == "final_answer":
+        function = last
     function.__name__ = function.__qualname__ = alias
     outline, marker, rest = doc.partition("\n--\n\n")
     if marker and outline.startswith("("):

@@ -1,0 +1,72 @@
+"""`final_answer`, and what else is particular to smolagents."""
+
+import pytest
+
+import sandcell
+
+from .drivers import Smolagents
+from .shop import list_orders, refunding
+
+
+def smolagents(pool, functions=(), **options):
+    return Smolagents(pool, functions, tool_style="blocking", **options)
+
+
+@pytest.mark.parametrize("clause", ["except Exception", "except"])
+async def test_final_answer_ends_the_script_whatever_surrounds_it(any_pool, clause):
+    refund, refunds = refunding()
+    script = (
+        f'try:\n    final_answer({{"n": 1}})\n{clause}:\n    final_answer("wrong")\nrefund("A")'
+    )
+    seen = await smolagents(any_pool, [refund]).run(script)
+    assert (seen.answer, seen.requests, refunds) == ({"n": 1}, 1, [])
+
+
+async def test_a_final_answer_is_released_only_if_its_run_is_accepted(any_pool):
+    results = []
+    agent = smolagents(any_pool, verify=lambda it: it.reply != "41", on_result=results.append)
+    seen = await agent.run(
+        "try: final_answer(40)\nfinally: 1 / 0", "final_answer(41)", "final_answer(answer=42)"
+    )
+    assert (seen.answer, [it.reply for it in results]) == (42, [None, None, "42"])
+
+
+async def test_an_allow_list_leaves_final_answer_alone(any_pool):
+    seen = await smolagents(any_pool, policy=sandcell.Policy(rules={"*": "deny"})).run()
+    assert seen.answer == "done"
+
+
+async def test_tools_are_plain_calls_and_the_prompt_lists_each_once(any_pool):
+    seen = await smolagents(any_pool, [list_orders]).run('final_answer(len(list_orders("A")))')
+    assert seen.answer == 2 and seen.instructions.count("def list_orders") == 1
+
+
+async def test_a_plain_function_can_be_among_the_tools(any_pool):
+    driver = smolagents(any_pool)
+    driver.arguments["tools"] = [list_orders]
+    assert (await driver.run('final_answer(len(list_orders("A")))')).answer == 2
+
+
+def test_additional_arguments_are_variables_of_their_own_conversation(any_pool):
+    driver = smolagents(any_pool)
+    _, seen = driver.converse(["week += 1", "final_answer(week)", 'final_answer("week" in dir())'])
+    agent = driver.make(seen)
+    assert agent.run("first", additional_args={"week": 32}) == 33
+    assert agent.run("second") is False
+
+
+async def test_a_managed_agent_is_a_function(any_pool):
+    junior = smolagents(any_pool, name="junior", description="Adds.")
+    member = junior.make(junior.converse(["final_answer(20 + 22)"])[1])
+    seen = await smolagents(any_pool, managed_agents=[member]).run('final_answer(junior("Add."))')
+    assert "42" in seen.answer
+
+
+async def test_the_hosts_own_mistake_ends_the_run(any_pool):
+    with pytest.raises(sandcell.UsageError, match="verify returned a str"):
+        await smolagents(any_pool, verify=lambda result: "yes").run()
+
+
+def test_another_executor_is_refused(any_pool):
+    with pytest.raises(sandcell.UsageError, match="runs in a cell"):
+        smolagents(any_pool, executor_type="docker")
