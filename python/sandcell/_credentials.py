@@ -93,7 +93,7 @@ class Credentials:
             self.suspect(basic_authorization(url))
         self.read(dict(parse_qsl(parts.query)), what)
 
-    def expand(self, text: str, what: str, known: Mapping[str, str] | None = None) -> str:
+    def expand(self, text: str, what: str, known: Mapping[str, str]) -> str:
         """Fill in `${NAME}`, `${env:NAME}` and `${NAME:-default}` from the environment."""
 
         def fill(found: re.Match[str]) -> str:
@@ -103,7 +103,7 @@ class Credentials:
                     f"{what} uses {found[0]}, which only an editor can fill in; "
                     "name an environment variable instead, as in ${API_TOKEN}"
                 )
-            value = (known or {}).get(name, os.environ.get(name))
+            value = known.get(name, os.environ.get(name))
             if has_default and not value:
                 return str(rest)
             if value is None:

@@ -29,8 +29,8 @@ def running(command, **options):
 
 
 @contextmanager
-def upstream_over_http(port=0):
-    with running([sys.executable, *UPSTREAM["args"], str(port)], stdout=subprocess.PIPE) as process:
+def upstream_over_http():
+    with running([sys.executable, *UPSTREAM["args"], "http"], stdout=subprocess.PIPE) as process:
         yield int(process.stdout.readline())
 
 

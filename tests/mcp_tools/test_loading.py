@@ -5,6 +5,8 @@ import json
 import socket
 import sys
 import time
+from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -12,7 +14,7 @@ import sandcell
 from sandcell import Policy, Secret, UsageError
 from sandcell.mcp import MCPTools
 
-from .servers import TIME, UPSTREAM, is_running, upstream_over_http
+from .servers import TIME, UPSTREAM, is_running, listening, upstream_over_http
 from .upstream import PNG, READ_ONLY
 
 TOKEN = "s3cret-token-value"
@@ -177,12 +179,27 @@ def test_a_server_that_is_not_listening_is_reported():
     [
         ({"command": "/no/such/server"}, "cannot start it: No such file or directory: /no/such"),
         ({"command": sys.executable, "args": ["-c", ""]}, "its process ended"),
-        (UPSTREAM | {"env": {"ENDLESS": "1"}}, "has not ended after 1,000 pages"),
     ],
 )
 def test_a_server_that_cannot_start_is_reported(settings, message):
     with pytest.raises(UsageError, match=message):
         MCPTools(settings).__enter__()
+
+
+def test_a_list_that_does_not_end_is_given_up(port, monkeypatch):
+    monkeypatch.setattr("sandcell._mcp.upstream._MOST_PAGES", 2)
+    with pytest.raises(UsageError, match="has not ended after 2 pages"):
+        MCPTools({"url": f"http://127.0.0.1:{port}/mcp"}).__enter__()
+
+
+def test_a_server_that_has_forgotten_its_session_is_greeted_again(value):
+    call, yes = "await run_code(code='6 * 7')", {"approver": lambda _: True}
+    with ExitStack() as stack:
+        with listening("--no-store") as url:
+            tools = stack.enter_context(MCPTools({"url": url}))
+            assert "42" in value(call, tools, **yes)
+        with listening("--no-store", "--listen", urlsplit(url).netloc):
+            assert "42" in value(call, tools, **yes)
 
 
 def test_a_server_that_never_answers_is_reported_and_stopped(tmp_path):

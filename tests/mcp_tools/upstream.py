@@ -1,4 +1,4 @@
-"""An MCP server to load tools from: over stdio, or given a port, over HTTP and SSE."""
+"""An MCP server to load tools from: over stdio, or given an argument, over HTTP and SSE."""
 
 import base64
 import json
@@ -17,7 +17,10 @@ OUTPUTS = {
     "structured": {"type": "object", "properties": {"n": {"type": "integer"}}},
     "wrapped": {"type": "object", "title": "wrappedOutput", "properties": {"result": ROWS}},
 }
-READ_ONLY = ["structured", "wrapped", "say", "mixed", "nothing", "fail", "refuse", "hang", "cancelled", "die", "about", "leak"]
+READ_ONLY = [
+    *("structured", "wrapped", "say", "mixed", "nothing", "fail"),
+    *("refuse", "hang", "cancelled", "die", "about", "leak"),
+]
 cancelled = []
 
 
@@ -36,7 +39,7 @@ async def list_tools(context, params):
         for name in [*READ_ONLY, "write-note"]
     ]
     start = int(params.cursor) if params and params.cursor else 0
-    more = "0" if "ENDLESS" in os.environ else str(start + 5) if start + 5 < len(tools) else None
+    more = str(start + 5) if start + 5 < len(tools) else None
     return types.ListToolsResult(tools=tools[start : start + 5], next_cursor=more)
 
 
@@ -98,7 +101,7 @@ async def serve_stdio():
         await server.run(*streams, server.create_initialization_options())
 
 
-def serve_http(port):
+def serve_http():
     import uvicorn
     from mcp.server.sse import SseServerTransport
 
@@ -113,10 +116,10 @@ def serve_http(port):
         else:
             await streamable(scope, receive, send)
 
-    listener = socket.create_server(("127.0.0.1", port))
+    listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
     uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])
 
 
 if __name__ == "__main__":
-    serve_http(int(sys.argv[1])) if sys.argv[1:] else anyio.run(serve_stdio)
+    serve_http() if sys.argv[1:] else anyio.run(serve_stdio)

@@ -1,15 +1,17 @@
 """Where a command's tools come from: a Python file, MCP servers and an OpenAPI file."""
 
 import argparse
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from sandcell import UsageError
+from sandcell import Secret, UsageError
 from sandcell._cli import _host
 
 TIMEOUT = 60.0
 
+_HEADER = re.compile(r"([^:\s]+)\s*:\s*(.*?)(?:\$\{(\w+)\})?")
 _FLAGS = {
     "--tools": ("FILE.py", "tools: this file's public functions"),
     "--config": ("FILE.json", "tools: those of the MCP servers in this mcpServers file"),
@@ -61,15 +63,17 @@ def loaded(
 
 
 def _api(options: argparse.Namespace, timeout: float) -> Any:
-    from sandcell._credentials import Credentials
     from sandcell.openapi import OpenAPITools
 
     headers = {}
     for header in getattr(options, "openapi_header", ()):
-        name, colon, value = header.partition(":")
-        if not colon:
-            raise UsageError("--openapi-header takes 'NAME: VALUE', such as 'X-Key: ${API_KEY}'")
-        headers[name.strip()] = Credentials().expand(value, "--openapi-header")
+        if not (found := _HEADER.fullmatch(header.strip())) or "${" in found[2]:
+            raise UsageError(
+                "--openapi-header takes 'NAME: VALUE', which may end with a variable, "
+                "as in 'Authorization: Bearer ${TOKEN}'"
+            )
+        name, text, variable = found.groups()
+        headers[name] = text if variable is None else Secret.env(variable, prefix=text)
     url = getattr(options, "openapi_url", None)
     return OpenAPITools(options.openapi, base_url=url, headers=headers, timeout=timeout)
 

@@ -7,7 +7,7 @@ from sandcell import Result, RunError, ScriptError, UsageError
 from sandcell._cli import _host, _setting, _transaction
 from sandcell._cli._console import Console
 from sandcell._cli._out import OutFolder
-from sandcell._result import show
+from sandcell._text import show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

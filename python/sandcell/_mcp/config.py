@@ -184,7 +184,7 @@ class _Fields:
     def texts(self, *keys: str) -> list[str] | None:
         if (values := self.first(*keys)) is None:
             return None
-        kinds = str | int | float | os.PathLike
+        kinds = (str, int, float, os.PathLike)
         if not (isinstance(values, list | tuple) and all(isinstance(it, kinds) for it in values)):
             raise self._wrong(keys, "a list of texts")
         return [self._expand(str(it)) for it in values]

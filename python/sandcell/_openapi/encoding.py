@@ -66,7 +66,7 @@ def encode(operation: Operation, arguments: dict[str, Any], reserved: Reserved) 
     parts.path, _, fixed = "".join(template).partition("?")
     parts.query[:0] = filter(None, [fixed])
     if has_body:
-        _add_body(parts, operation, body)
+        _add_body(parts, operation, body, reserved)
     return parts
 
 
@@ -135,8 +135,12 @@ def _deep(name: str, value: Any) -> Iterator[tuple[str, str]]:
         yield name, _escaped(value)
 
 
-def _add_body(parts: Parts, operation: Operation, body: Any) -> None:
+def _add_body(parts: Parts, operation: Operation, body: Any, reserved: Reserved) -> None:
     kind = essence(operation.media)
+    for name in table(body) if kind in (FORM, MULTIPART) else ():
+        # Many servers read a form and the query as one.
+        if reserved("query", name.partition("[")[0]):
+            raise ValueError(f"body cannot have the key {name!r}, which the host sets")
     if kind == MULTIPART:
         parts.files = [
             (name, _part(operation, name, it))

@@ -101,15 +101,15 @@ def read(document: Document, reserved: Reserved) -> tuple[list[Operation], list[
     for operation in every:
         try:
             _read_parameters(document, operation, reserved)
-            _read_body(document, operation)
+            _read_body(document, operation, reserved)
         except Unusable as why:
             faults.append(f"{operation}: {why}")
         else:
             _read_responses(document, operation)
             usable.append(operation)
     if not usable:
-        why = f" that can be used; {faults[0]}" if faults else ' under "paths"'
-        raise UsageError(f"{document.source} has no operations{why}")
+        which = f" that can be used; {faults[0]}" if faults else ' under "paths"'
+        raise UsageError(f"{document.source} has no operations{which}")
     for fault in faults:
         logging.getLogger("sandcell").warning("Left out of %s: %s", document.source, fault)
     return sorted(usable, key=lambda it: it.name), every
@@ -172,7 +172,7 @@ def _read_parameters(document: Document, operation: Operation, reserved: Reserve
         operation.add(Parameter(name, place, table(schema) | notes, required, style, explode))
 
 
-def _read_body(document: Document, operation: Operation) -> None:
+def _read_body(document: Document, operation: Operation, reserved: Reserved) -> None:
     body = document.follow(operation.fields.get("requestBody"))
     if not (contents := {str(k): table(v) for k, v in table(body.get("content")).items()}):
         return
@@ -195,7 +195,8 @@ def _read_body(document: Document, operation: Operation) -> None:
         return
     properties, required = shape
     for name, inner in properties.items():
-        if document.schema(inner).get("readOnly") is not True:
+        is_hosts = not is_json(media) and reserved("query", name)
+        if not is_hosts and document.schema(inner).get("readOnly") is not True:
             if essence(media) == MULTIPART and (upload := _upload(document, inner)):
                 operation.files.add(name)
                 inner = upload

@@ -51,7 +51,8 @@ class Sender:
         self._document, self._timeout, self._max_bytes = document, timeout, max_bytes
         self._credentials = credentials = Credentials()
         self._headers = credentials.read_headers(headers, "headers")
-        self._query, self._base_url = credentials.read(query, "query"), None
+        self._query = credentials.read(query, "query")
+        self._base_url: str | None = None
         if base_url is not None:
             self._adopt(str(base_url))
         self._cookies = [

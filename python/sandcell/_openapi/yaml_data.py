@@ -45,6 +45,7 @@ def load(text: str) -> Any:
 def _build(events: Any) -> Any:
     stack, count, repeated = [_Open(False, None, 0)], 0, 0
     anchors: dict[str, tuple[Any, int]] = {}
+    value: Any
     for event in events:
         top = stack[-1]
         if isinstance(event, yaml.ScalarEvent):

@@ -9,7 +9,7 @@ from mcp import MCPError, types
 from mcp.server import NotificationOptions, Server
 from mcp.server.models import InitializationOptions
 
-from sandcell import __version__
+from sandcell import Error, __version__
 from sandcell._cli._mcp import files
 from sandcell._cli._mcp.client import Client, Offer
 from sandcell._cli._mcp.clients import Clients, Refused, needs_handle
@@ -68,7 +68,7 @@ class CodeServer(Server[Any]):
             )
         try:
             client, run = (self._resume if params.request_state else self._start)(context, params)
-        except Refused as why:
+        except (Refused, Error) as why:
             return failure(str(why))
         client.used = time.monotonic()
         result = await run.attend()
