@@ -7,7 +7,8 @@ from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Any
 
 from sandcell import _native, _threads
-from sandcell._proposals import fingerprint, freeze, storable
+from sandcell._proposals import fingerprint, freeze
+from sandcell._text import storable
 from sandcell._tools import Tool, unpack_arguments
 from sandcell._verify import Approver, PendingCall, awaited, is_awaitable, truth
 

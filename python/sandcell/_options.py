@@ -49,10 +49,10 @@ class Options:
         self.tools = gather_tools(tools, tool_style)
         """The application's, followed by sandcell's own."""
         self.shelf = None
-        if documents is not None:
-            from sandcell._documents import Shelf
+        if documents is not None and documents != {}:
+            from sandcell._documents.shelf import Shelf
 
-            self.shelf = Shelf(documents)
+            self.shelf = Shelf(documents, [tool.name for tool in self.tools])
             self.tools += self.shelf.tools
 
     def engine(self, pool: _native.Pool, store: _native.Store | None) -> _native.Engine:

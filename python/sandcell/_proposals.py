@@ -6,14 +6,18 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from sandcell import _native
 from sandcell._errors import UsageError
+from sandcell._text import storable
 from sandcell._tools import Tool
 
 if TYPE_CHECKING:
-    from inspect import BoundArguments
+    from sandcell._parameters import Bound
 
 Status: TypeAlias = Literal[
     "pending", "running", "applied", "failed", "rejected", "stale", "unknown"
 ]
+
+# The fingerprint of edits to documents. A tool can take their name, but its fingerprint is a hash.
+_DOCUMENTS = "documents 1"
 
 current_id: ContextVar[str | None] = ContextVar("sandcell_proposal", default=None)
 
@@ -72,6 +76,28 @@ class Proposal:
         """Why it is `failed`, `stale` or `unknown`, or the reason for which it was `rejected`."""
         error: str | None = self._record["error"]
         return error
+
+    @property
+    def diff(self) -> str | None:
+        """A redline, with `[-deleted-]` and `{+inserted+}` text, if it edits documents."""
+        from sandcell._documents.review import as_text
+
+        return None if (redline := self._redline()) is None else as_text(redline)
+
+    def _redline(self) -> list[dict[str, Any]] | None:
+        from sandcell._documents.review import outline
+
+        return outline(self.arguments["documents"]) if self._edits_documents else None
+
+    @property
+    def _edits_documents(self) -> bool:
+        if "schema" in self._record:
+            return bool(self._record["schema"] == _DOCUMENTS)
+        return (tool := self._tool()) is not None and fingerprint(tool) == _DOCUMENTS
+
+    def _tool(self) -> Tool | None:
+        # A run's own tools come after the session's, and take their place.
+        return {it.name: it for it in self._tools}.get(self._tool_name)
 
     def approve(self, *, by: str) -> Any:
         """Run the tool, unless the proposal is no longer pending, and return the proposal.
@@ -136,7 +162,7 @@ def stored(store: _native.Store, record: dict[str, Any], tools: Sequence[Tool] =
     return proposal
 
 
-def freeze(tool: Tool, bound: "BoundArguments") -> dict[str, object]:
+def freeze(tool: Tool, bound: "Bound") -> dict[str, object]:
     """What the person sees: the arguments that were passed, and defaults that are numbers."""
     from sandcell import _frozen
 
@@ -147,11 +173,7 @@ def fingerprint(tool: Tool) -> str:
     """Changes when the tool's parameters do."""
     from sandcell import _fingerprint
 
-    return _fingerprint.of(tool.parameters)
-
-
-def storable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
+    return _DOCUMENTS if tool.spec[4] == "own_staged" else _fingerprint.of(tool.parameters)
 
 
 def _person(by: object) -> str:

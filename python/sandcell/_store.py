@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sandcell._records import AuditEntry, RunRecord, RunSummary, TaskRecord
 
 VERDICTS = ("accepted", "failed", "rejected", "cancelled", "running", "unknown")
+_ID_LENGTH = 16
 STATUSES: tuple[str, ...] = get_args(Status)
 
 
@@ -53,7 +54,7 @@ class Store:
                 _text("error_class", error_class),
                 _text("tool", tool),
                 _text("session", session),
-                None if task is None else self._native.task(_id(task))["id"],
+                None if task is None else self._whole_task_id(_id(task)),
             ],
             _microseconds("since", since),
             _microseconds("before", before),
@@ -84,8 +85,9 @@ class Store:
         found = self._native.proposals(_one_of("status", status, STATUSES), None)
         return [stored(self._native, it) for it in found]
 
-    def approve(self, id: str, *, by: str, tools: Tools) -> Proposal:
-        """Run the proposal's tool, found by name in `tools`, unless it is no longer pending."""
+    def approve(self, id: str, *, by: str, tools: Tools | None = None) -> Proposal:
+        """Run the proposal's tool, found by name in `tools`, unless it is no longer pending.
+        Edits to documents need no tools."""
         record = self._native.proposal(_id(id))
         proposal = stored(self._native, record, gather_tools(tools, "mirror"))
         proposal.approve(by=by)
@@ -110,6 +112,10 @@ class Store:
         if before is None and keep is None:
             raise UsageError("say what to prune, with before=, keep= or both")
         return self._native.prune(_microseconds("before", before), _count("keep", keep) or 0)
+
+    def _whole_task_id(self, id: str) -> str:
+        # A running task may be written a moment after its first run.
+        return id if len(id) == _ID_LENGTH else self.task(id).id
 
     def __repr__(self) -> str:
         return f"Store({self._path!r})"

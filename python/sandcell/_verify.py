@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from sandcell._errors import UsageError
-from sandcell._proposals import storable
+from sandcell._text import storable
 
 if TYPE_CHECKING:
     from sandcell._result import Result

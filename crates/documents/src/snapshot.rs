@@ -116,6 +116,8 @@ pub(crate) enum Obstacle {
     Form,
     #[error("it is in a content control that holds a single paragraph")]
     PlainText,
+    #[error("its cell is merged into the one above, and Word does not show it")]
+    Merged,
     #[error("it holds an equation, a text box or other content whose changes cannot be tracked")]
     Untrackable,
 }
@@ -147,6 +149,12 @@ impl Snapshot {
     pub(crate) fn index_of(&self, id: &str) -> Option<usize> {
         let ids = || self.paragraphs.iter().map(|it| it.id.clone()).zip(0..).collect();
         self.by_id.get_or_init(ids).get(id).copied()
+    }
+}
+
+impl Obstacle {
+    pub(crate) fn allows_comments(self) -> bool {
+        !matches!(self, Self::TextBox | Self::Merged)
     }
 }
 

@@ -121,11 +121,11 @@ def list_consequences(result: Result, console: Console) -> None:
 def list_proposals(result: Result, options: argparse.Namespace, console: Console) -> None:
     if not result.proposals:
         return
-    from sandcell._cli._display import arguments, counted, inert
+    from sandcell._cli._display import counted, inert, proposed
 
     console.note(f"staged {counted(len(result.proposals), 'proposal')}")
     for it in result.proposals:
-        console.stderr.line(f"{it.id}  {inert(it.tool)}\n{arguments(it.arguments)}")
+        console.stderr.line(f"{it.id}  {inert(it.tool)}\n{proposed(it)}")
     if options.no_store:
         console.note("nothing was kept to approve; run it again without --no-store")
     else:

@@ -4,14 +4,14 @@ import argparse
 import getpass
 
 from sandcell import Proposal, Store, UsageError, _records
-from sandcell._cli import _display, _export, _host, _storage
+from sandcell._cli import _display, _export, _sources, _storage
 from sandcell._cli._console import Console
 from sandcell._proposals import stored
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="[ACTION]", dest="action")
-    approve = actions.add_parser("approve", help="run a proposal's tool")
+    approve = actions.add_parser("approve", help="run a proposal's tool, or make its edits")
     reject = actions.add_parser("reject", help="refuse a proposal for good")
     for each in (approve, reject):
         each.add_argument("id", metavar="ID", help="the proposal's id, or the start of it")
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     unset = argparse.SUPPRESS
     for each in (parser, approve, reject):
         add = each.add_argument
-        add("--tools", metavar="FILE.py", default=unset, help="the file that defines the tool")
+        _sources.add_arguments(each)
         add("--by", metavar="NAME", default=unset, help="who decides (default: your login name)")
         if each is not approve:
             add("--reason", metavar="TEXT", default=unset, help="why it is rejected")
@@ -40,12 +40,14 @@ def main(options: argparse.Namespace, console: Console) -> int:
         console.note(f"{proposal.id} is already {proposal.status}, so nothing was done")
     elif options.action == "reject":
         proposal.reject(by=by, reason=getattr(options, "reason", None))
-    elif not hasattr(options, "tools"):
-        raise UsageError(f"approving runs {proposal.tool}; pass --tools FILE.py, which defines it")
+    elif not (proposal._edits_documents or _sources.given(options)):
+        raise UsageError(
+            f"approving runs {proposal.tool!r}; pass --tools FILE.py, which defines it"
+        )
     else:
-        tools = _host.load_tools(options.tools)
-        console.stderr.line(_describe(proposal))
-        store.approve(proposal.id, by=by, tools=tools)
+        with _sources.loaded(options) as tools:
+            console.stderr.line(_describe(proposal))
+            store.approve(proposal.id, by=by, tools=tools)
         # The store has the tool's value as plain data, which JSON can carry.
         proposal._refresh(store._native)
 
@@ -70,7 +72,7 @@ def _describe(proposal: Proposal) -> str:
     lines = [
         f"{proposal.id}  {_display.inert(proposal.tool)}  {proposal.status}  "
         f"staged {_display.when(staged)} by run {run}",
-        _display.arguments(proposal.arguments),
+        _display.proposed(proposal),
     ]
     if proposal.error:
         lines.append(f"  ({_display.inert(proposal.error)})")

@@ -4,9 +4,13 @@ import hashlib
 import os
 import stat
 import threading
+import weakref
 
 from sandcell import _native
 from sandcell._errors import UsageError
+
+# Approval in the process that staged a plan need not parse the file again.
+_parsed: weakref.WeakValueDictionary[str | None, _native.WordFile] = weakref.WeakValueDictionary()
 
 
 class Unreadable(Exception):
@@ -38,7 +42,7 @@ class Reading:
     def __init__(self, path: str, content: bytes, sha256: str | None) -> None:
         self.path, self.sha256 = path, sha256
         try:
-            self.file = _native.WordFile(content)
+            self.file = _parsed[sha256] = _parsed.get(sha256) or _native.WordFile(content)
         except ValueError as error:
             raise Unreadable(str(error)) from None
 

@@ -31,6 +31,7 @@ from . import (
     streams,
     tools,
 )
+from .documents import Desk
 from .faults import Interrupted
 from .handles import Handles
 from .place import Place
@@ -187,8 +188,6 @@ def serve(cell: _native.Cell, readable: list[str]) -> NoReturn:
         runner.variables["fetch"] = network.fetch
     runner.variables.update(tools.define(signatures))
     if documents:
-        from .documents import Desk
-
         desk = Desk(documents)
         runner.variables.update(desk.variables)
         runner.before_run, runner.after_success = desk.begin_run, desk.submit

@@ -171,9 +171,7 @@ impl Plan {
     fn step(&mut self, edit: &Edit, index: usize, paragraph: &Paragraph) -> Result<Step, String> {
         let (target, text) = (target(edit, paragraph)?, new_text(edit)?);
         let obstacle = match (edit.action, edit.start) {
-            (Action::Comment, _) => {
-                paragraph.no_edits.filter(|_| paragraph.story == Story::TextBox)
-            }
+            (Action::Comment, _) => paragraph.no_edits.filter(|it| !it.allows_comments()),
             (Action::Delete, None) => paragraph.no_edits.or(paragraph.no_deletion),
             (Action::InsertBefore | Action::InsertAfter, None) => {
                 paragraph.no_edits.or(paragraph.no_neighbours)

@@ -1,6 +1,7 @@
 //! Walks a story's blocks: paragraphs, tables, and the content controls around them.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::inline::{Draft, Field, obstacle};
 use super::numbering::Numbering;
@@ -197,9 +198,7 @@ impl<'a> Reader<'a> {
             let mut cells = Vec::new();
             reader.each(row, "tc", &mut |reader, cell| {
                 if !has(cell, "tcPr", "cellDel") {
-                    let first = reader.layouts.len();
-                    reader.blocks(cell)?;
-                    cells.push(first..reader.layouts.len());
+                    cells.push(reader.cell(cell)?);
                 }
                 Ok(())
             })?;
@@ -212,6 +211,16 @@ impl<'a> Reader<'a> {
             self.snapshot.tables[index] = rows;
         }
         Ok(())
+    }
+
+    fn cell(&mut self, cell: Node<'a>) -> Result<Range<usize>, Unreadable> {
+        let merge = cell.properties("tcPr").and_then(|it| it.child("vMerge"));
+        let is_covered = merge.is_some_and(|it| it.raw_attribute("val") != Some("restart"));
+        let (first, outer) = (self.layouts.len(), self.flow.no_edits);
+        self.flow.no_edits = outer.or(is_covered.then_some(Obstacle::Merged));
+        self.blocks(cell)?;
+        self.flow.no_edits = outer;
+        Ok(first..self.layouts.len())
     }
 
     fn paragraph(&mut self, node: Node<'a>) -> Done {

@@ -1,0 +1,154 @@
+"""What a document is made of, as a script sees it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from .view import View
+
+
+class Part:
+    _checked: ClassVar[bool] = True
+
+
+def brief(text: str, most: int = 80) -> str:
+    return repr(text if len(text) <= most else f"{text[:most]}…")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Paragraph(Part):
+    id: str
+    text: str
+    style: str
+    number: str
+    """In full, such as "7.2(a)", or empty. An automatic number is not part of the text."""
+    clause: str
+    """The number or heading of the section that it is in, or such as "footnote 2"."""
+    _view: Any
+    _index: int
+
+    def find(self, pattern: str | re.Pattern[str], *, regex: bool = False) -> list[Match]:
+        return _view(self).find(pattern, regex, range(self._index, self._index + 1))
+
+    def find_one(self, pattern: str | re.Pattern[str], *, regex: bool = False) -> Match:
+        return _view(self).find_one(pattern, regex, range(self._index, self._index + 1))
+
+    def __str__(self) -> str:
+        typed = self.text.lstrip().partition(" ")[0].partition("\t")[0].rstrip(".")
+        is_shown = not self.number or (typed and self.number.endswith(typed))
+        return self.text if is_shown else f"{self.number} {self.text}"
+
+    def __repr__(self) -> str:
+        return f"<Paragraph {self.id} {self.clause and f'[{self.clause}] '}{self.text!r}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Match(Part):
+    """A passage of one paragraph."""
+
+    paragraph: Paragraph
+    start: int
+    end: int
+    groups: tuple[str | None, ...] = field(default=(), compare=False)
+
+    @property
+    def text(self) -> str:
+        return self.paragraph.text[self.start : self.end]
+
+    @property
+    def clause(self) -> str:
+        return self.paragraph.clause
+
+    def _in_context(self) -> str:
+        text, start, end = self.paragraph.text, max(0, self.start - 40), self.end + 40
+        place = ", ".join(filter(None, [self.clause, self.paragraph.id]))
+        passage = f"{'…' * (start > 0)}{text[start:end]}{'…' * (end < len(text))}"
+        return f"[{place}] {brief(passage, 400)}"
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"<Match {brief(self.text)} in {self._in_context()}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Section(Part):
+    """A heading or a numbered clause, with all that is under it."""
+
+    level: int
+    _view: Any
+    _range: range
+    _is_heading: bool
+
+    @property
+    def number(self) -> str:
+        return _view(self).paragraph(self._range.start).number
+
+    @property
+    def heading(self) -> str:
+        """The text of its first paragraph."""
+        return _view(self).paragraph(self._range.start).text
+
+    @property
+    def paragraphs(self) -> list[Paragraph]:
+        return _view(self).paragraphs(self._range)
+
+    @property
+    def text(self) -> str:
+        return text_of(self.paragraphs)
+
+    def find(self, pattern: str | re.Pattern[str], *, regex: bool = False) -> list[Match]:
+        return _view(self).find(pattern, regex, self._range)
+
+    def find_one(self, pattern: str | re.Pattern[str], *, regex: bool = False) -> Match:
+        return _view(self).find_one(pattern, regex, self._range)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.paragraphs))
+
+    def __repr__(self) -> str:
+        return f"<Section {self.number and f'{self.number} '}{brief(self.heading)}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Cell(Part):
+    paragraphs: list[Paragraph]
+
+    @property
+    def text(self) -> str:
+        return text_of(self.paragraphs)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"<Cell {self.text!r}>"
+
+
+@dataclass(frozen=True)
+class Table(Part):
+    rows: list[list[Cell]]
+
+
+@dataclass(frozen=True)
+class Comment(Part):
+    author: str
+    date: str
+    text: str
+    quote: str
+    """The text that it is about."""
+    paragraph: Paragraph | None = field(repr=False)
+
+
+def text_of(paragraphs: list[Paragraph]) -> str:
+    return "\n".join(it.text for it in paragraphs)
+
+
+def _view(part: Paragraph | Section) -> View:
+    # Their annotations cannot name it, since the type check resolves them at run time.
+    view: View = part._view
+    return view
