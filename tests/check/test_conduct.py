@@ -65,13 +65,11 @@ def test_the_check_keeps_nothing_alive_that_the_script_deletes(run):
     assert run("rows[0]['it']\ndel rows\nalive()").text == "The script succeeded, with no output."
 
 
-def test_a_pool_for_one_session_loads_the_check_only_if_it_is_asked_for():
-    loaded = "import sys; '_sandcell._guest.check.passes' in sys.modules"
-    with SingleUsePool() as pool:
-        with pool.session() as session:
-            assert session.run(loaded).value is False
-        with pool.session(type_check=True) as session:
-            assert "`missing`" in refusal(session.run("missing", raise_on_error=False))
+def test_the_commands_pool_for_one_script_starts_without_the_check():
+    with SingleUsePool() as pool, pool.session() as session:
+        assert (
+            session.run("import sys; '_sandcell._guest.check.passes' in sys.modules").value is False
+        )
 
 
 def test_the_compilers_warnings_are_given_once(any_pool, run):

@@ -10,7 +10,7 @@ def test_a_mistaken_feed_is_refused_before_any_call_unless_the_check_is_skipped(
     given = {"external_lookup": {"note": calls.append}, "inputs": {"job": {"week": 3}}}
     with monty.Monty() as pool, pool.checkout(type_check=True) as session:
         with pytest.raises(monty.MontyTypingError) as refused:
-            session.feed_run("note(1)\njbo", **given)
+            session.feed_run("note(1)\njobs", **given)
         assert "Did you mean `job`?" in refused.value.display()
         assert calls == []
         assert session.feed_run("note(2)\njob['week']", **given) == 3

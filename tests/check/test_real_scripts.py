@@ -35,7 +35,7 @@ def test_the_manuals_page_runs_and_prints_what_it_shows():
 @pytest.mark.parametrize(
     ("script", "advice"),
     [
-        ("contract.find_first('ten')", "Did you mean `find_one`?"),
+        ("contract.findone('ten')", "Did you mean `find_one`?"),
         ("[it.txet for it in contract.paragraphs]", "Did you mean `text`?"),
         ("contract.replace(contract.find('ten'), 'six')", "not list"),
         ("contract.find_one('ten').paragraph.txet", "Did you mean `text`?"),

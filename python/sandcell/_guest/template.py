@@ -11,7 +11,7 @@ from .. import _native, _values
 from . import listings, paths
 
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", "lib-dynload")
-# Given among the preloads of a template that serves one session, for which warming does not pay.
+# Given among the preloads of a template for the command's one script, which is not type-checked.
 _SINGLE_USE = "--single-use"
 
 

@@ -1,8 +1,8 @@
 """The type check, which runs in the cell before a script and sees its live variables.
 
 It follows the script as an interpreter would, with `shapes` in place of values. The walker is built
-in layers: `walk`, `access`, `calls`, `library`, `expressions`, `statements`. None of them is
-imported until it is needed, so that a template for one unchecked script starts without them.
+in layers: `walk`, `access`, `calls`, `library`, `expressions`, `statements`. `rehearse` imports
+them, which a cell cannot, so the command's template for one unchecked script starts without them.
 """
 
 from collections.abc import Callable, Mapping
@@ -27,7 +27,7 @@ def judge(
 
 
 def rehearse() -> None:
-    """Fill the interpreter's caches in the template, so that each cell need not."""
+    """Load the check in the template, and fill the interpreter's caches so that no cell need."""
     from .passes import examine
 
     for _ in range(8):

@@ -1,6 +1,7 @@
 """Taking values apart: indexing, attributes, iteration and `await`."""
 
 import ast
+from collections.abc import Iterable
 from types import CoroutineType
 
 from ..spelling import guess, nearest, slip_of
@@ -36,6 +37,9 @@ class Access(Walk):
         self, node: ast.AST, value: Value, error: type[Exception] | None = TypeError
     ) -> bool:
         """Report a use that needs the result. With no `error`, a later `await` makes it good."""
+        if error and len(value) == 1 and isinstance(value[0], Tool):
+            name = value[0].contract["alias"]
+            self.findings.add(node, error, f"`{name}` is a function. Call it: `{name}(...)`.")
         pending = [it for it in value if isinstance(it, Pending)]
         if not pending or len(pending) < len(value):
             return False
@@ -69,6 +73,8 @@ class Access(Walk):
         either = any(it["awaitable"] is None for it in self.contracts.values())
         if value and not either and all(map(_is_data, value)):
             self.findings.add(node, TypeError, "This is a plain value already. Do not await it.")
+        if all(isinstance(it, Tool) for it in value):
+            self.unawaited(node, value)
         results = []
         for shape in value:
             if isinstance(shape, Pending):
@@ -128,18 +134,21 @@ class Access(Walk):
         records = [it for it in shapes if isinstance(it, Record)]
         if not shapes or not all(map(_is_data, shapes)):
             return
+        if any(key in it.fields for it in records):
+            return
         if not records:
             kind = getattr(shapes[0], "kind", "")
             fix = " Loop over it, or index it by position." * isinstance(shapes[0], Items)
             text = f"`{_quote(node.value)}` is of type {kind}, so it has no key {key!r}.{fix}"
             self.findings.add(node, TypeError, text)
-        elif all(self._lacks(it, key) for it in records):
-            keys = {name: None for it in records for name in (*it.fields, *it.written)}
+            return
+        keys = {name: None for it in records for name in (*it.fields, *it.written)}
+        if all(self._lacks(it, key, keys) for it in records):
             known = f"Its keys are {listing(keys)}." if keys else "It is empty."
             text = f"`{_quote(node.value)}` has no key {key!r}.{guess(key, keys)} {known}"
             self.findings.add(node, KeyError, text)
 
-    def _lacks(self, record: Record, key: str) -> bool:
+    def _lacks(self, record: Record, key: str, known: Iterable[object]) -> bool:
         if record.released or key in record.fields or {key, VARIES} & record.written.keys():
             return False
         if record.other:
@@ -147,7 +156,7 @@ class Access(Walk):
         if record.source or not self.has_branched:
             return True
         # No schema rules the key out, and a condition may keep the line from dicts without it.
-        return nearest(key, [*record.fields, *record.written], 0.75) is not None
+        return nearest(key, known, 0.75) is not None
 
     def attribute(self, node: ast.Attribute, value: Value) -> Value:
         self.check_attribute(node, value)

@@ -110,7 +110,16 @@ class Expressions(Library):
         if self.survey.is_probe(test) or any(isinstance(it, Named) or it in PROBE for it in value):
             return True, True
         constant = constant_of(value)
-        return (False, False) if constant is VARIES else (not constant, bool(constant))
+        if constant is not VARIES:
+            return not constant, bool(constant)
+        # A test that we cannot work out may be what keeps a constant from where it does not fit.
+        for node in ast.walk(test):
+            if (
+                isinstance(node, ast.Name)
+                and constant_of(self.find(node.id, self.scope) or ()) is not VARIES
+            ):
+                self.bind(node.id, OTHER)
+        return False, False
 
     def _choice(self, node: ast.IfExp) -> Value:
         values = []

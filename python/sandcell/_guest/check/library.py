@@ -29,7 +29,7 @@ from .shapes import (
 _READERS = {"len": INT, "int": INT, "float": ATOMS["float"], "round": OTHER, "abs": OTHER}
 _SHOWING = {"print": NONE, "str": STR, "repr": STR, "format": STR, "json.dumps": STR, "bool": BOOL}
 _SHOWING |= {"pprint.pprint": NONE, "json.dump": NONE}
-_HARMLESS = {"id", "open", "Exception", "ValueError"}
+_HARMLESS = {"id", "open"}
 _HARMLESS |= {"asyncio.Semaphore", "asyncio.Lock", "asyncio.timeout", "pandas.DataFrame"}
 _HARMLESS |= {"pandas.json_normalize", "pandas.DataFrame.from_records", "polars.DataFrame"}
 _PROBES = {"isinstance", "issubclass", "type", "hasattr", "callable", "dir", "inspect.isawaitable"}
@@ -38,7 +38,8 @@ _PROBES |= {"asyncio.iscoroutinefunction", "asyncio.isfuture"}
 _COLLECTORS = {"list": "list", "sorted": "list", "tuple": "tuple", "set": "set"}
 _COLLECTORS |= {"frozenset": "frozenset", "reversed": "iterator", "iter": "iterator"}
 _OF_TEXT = {"join", "format", "lower", "upper", "strip", "lstrip", "rstrip", "replace", "title"}
-_GROUP = "asyncio.TaskGroup"
+# What these make goes by the same name, so that its use is recognised.
+_GROUP, _GETTER = "asyncio.TaskGroup", "operator.itemgetter"
 
 
 class Library(Calls):
@@ -46,6 +47,10 @@ class Library(Calls):
         heap, values = self.heap, given.positional
         if name.startswith("asyncio.") and (result := self._asyncio(node, name, given)):
             return result
+        if name in (_GROUP, _GETTER) and all(
+            isinstance(it, Atom) for value in values for it in value
+        ):
+            return (heap.once(name, Named, name),)
         if name in _PROBES and len(values) <= 2:
             # Looking for errors among the results of `gather` shields nothing.
             against = [getattr(it, "name", "") for value in values[1:] for it in value]
@@ -103,7 +108,8 @@ class Library(Calls):
         return self.generator((node, name), item, start)
 
     def _apply_key(self, node: ast.AST, given: Arguments, item: Value) -> None:
-        if (key := given.named.get("key", NONE)) != NONE:
+        key = given.named.get("key", NONE)
+        if key != NONE and not all(getattr(it, "name", "") == _GETTER for it in key):
             self.call(node, key, Arguments(item))
 
     def _dict(self, node: ast.AST, name: str, given: Arguments) -> Value:
@@ -137,8 +143,6 @@ class Library(Calls):
             return value
         if name == "asyncio.sleep" and len(given.all()) == 3:
             return self.pending(node, "coroutine", name, ANY, start)
-        if name == _GROUP:
-            return (self.heap.once(_GROUP, Named, _GROUP),)
         if not values or not isinstance(node, ast.Call) or not node.args:
             return ()
         match name.removeprefix("asyncio."):
@@ -161,6 +165,10 @@ class Library(Calls):
         # It hands back what a call raises, but a slip in the script's own code is still one.
         caught = (TypeError,) if lenient else ()
         errors = ATOMS["exception"] if lenient else ()
+        for value in given.positional:
+            if len(value) == 1 and isinstance(value[0], Items) and self.heap.item(value[0]):
+                self.findings.add(node, TypeError, "Unpack the calls: `asyncio.gather(*calls)`.")
+                return self.lose(given)
         nodes = zip(node.args, given.positional, strict=False)
         parts = [self.heap.join(self.wait_for(it, value, caught), errors) for it, value in nodes]
         if given.starred is None:
@@ -234,7 +242,7 @@ class Library(Calls):
                 heap.put(shape, heap.union([self.each(node, it) for it in values]))
             case "sort":
                 self._apply_key(node, given, heap.item(shape))
-            case "pop" | "remove" | "discard" | "reverse" | "clear":
+            case "pop" | "remove" | "discard" | "reverse":
                 pass
             case "copy":
                 return (shape,)

@@ -48,7 +48,11 @@ class Survey:
                 self.tested_keys.add(key)
             case ast.Compare(ast.Constant(key), [ast.In() | ast.NotIn()]):
                 self.tested_keys.add(key)
-            case ast.Set(parts) | ast.comprehension(_, ast.Tuple(parts) | ast.List(parts)):
+            case (
+                ast.Set(parts)
+                | ast.comprehension(_, ast.Tuple(parts) | ast.List(parts))
+                | ast.For(_, ast.Tuple(parts) | ast.List(parts))
+            ):
                 self.tested_keys.update(it.value for it in parts if isinstance(it, ast.Constant))
             case ast.Attribute(_, name, ast.Store()):
                 self.set_attributes.add(name)
