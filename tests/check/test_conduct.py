@@ -29,8 +29,8 @@ def test_the_time_limit_interrupts_the_check_itself(any_pool):
     policy = sandcell.Policy(limits=sandcell.Limits(seconds=2))
     with any_pool.session(tools=TOOLS, policy=policy, type_check=True) as session:
         session.run(CHECKER + "import time\ncheck.examine = lambda *_: time.sleep(20)")
-        result = session.run("ping()", raise_on_error=False)
-    assert (result.error.limit, list(result.calls), result.state) == ("seconds", [], "kept")
+        result = session.run("print('ran')", raise_on_error=False)
+    assert (result.error.limit, result.stdout, result.state) == ("seconds", "", "kept")
 
 
 def test_no_code_of_a_live_object_or_a_package_runs(run):
