@@ -1,13 +1,16 @@
 """Times short runs with no OpenTelemetry, with its API alone, and with the SDK.
 
-Each row is interleaved with the same runs from a session that skips sandcell's tracing altogether.
+Each row gives a run's median time with tracing skipped, and what tracing adds, in shuffled order.
+With no provider that is lost in the noise, so the hooks that a run calls are also timed alone.
 
 Usage: python benches/tracing.py [--rounds N]
 """
 
 import argparse
+import random
 import statistics
 import time
+import timeit
 
 import sandcell
 
@@ -18,8 +21,8 @@ def measure(label: str, session: sandcell.Session, rounds: int) -> None:
     cells = []
     for name, code in SCRIPTS.items():
         times = {False: [], True: []}
-        for turn in range(2 * rounds):
-            session._options.recorded = traced = turn % 4 in (1, 2)
+        for traced in random.sample([False, True] * rounds, 2 * rounds):
+            session._options.recorded = traced
             start = time.perf_counter()
             session.run(code)
             times[traced].append(time.perf_counter() - start)
@@ -28,9 +31,21 @@ def measure(label: str, session: sandcell.Session, rounds: int) -> None:
     print(f"{label:<18}", *cells, sep="   ")
 
 
+def measure_hooks(session: sandcell.Session) -> None:
+    def hooks() -> None:
+        with session._trace("", None, []) as trace:
+            trace.calls(print)
+            trace.ended(None)
+
+    session._options.recorded = True
+    least = min(timeit.repeat(hooks, number=1000, repeat=200)) * 1000
+    print(f"{'':<18}   the hooks alone: {least:.2f} µs a run")
+
+
 def main(rounds: int) -> None:
     with sandcell.Pool() as pool, pool.session(tools={"ping": lambda: None}) as session:
         measure("not imported", session, rounds)
+        measure_hooks(session)
 
         from opentelemetry import metrics, trace
         from opentelemetry.sdk.metrics import MeterProvider
@@ -38,6 +53,7 @@ def main(rounds: int) -> None:
         from opentelemetry.sdk.trace import TracerProvider
 
         measure("no provider", session, rounds)
+        measure_hooks(session)
 
         trace.set_tracer_provider(TracerProvider())
         metrics.set_meter_provider(MeterProvider([InMemoryMetricReader()]))

@@ -232,9 +232,9 @@ def test_a_newer_or_foreign_file_is_refused_and_untouched(path, make, message):
 
 def test_a_file_that_is_upgraded_while_open_is_refused_from_then_on(path):
     store = Store(path)
-    code = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute('PRAGMA user_version = 2')"
+    code = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute('PRAGMA user_version = 99')"
     subprocess.run([sys.executable, "-c", code, path], check=True)
-    with pytest.raises(StoreError, match="has schema version 2"):
+    with pytest.raises(StoreError, match="has schema version 99"):
         store.prune(keep=0)
 
 

@@ -87,9 +87,8 @@ class AsyncSession(BaseSession):
                     if outcome is None:
                         objected = None
                         if verify is not None:
-                            candidate = Result(
-                                await self._on_thread(engine.examine), available, True
-                            )
+                            examined = await self._on_thread(engine.examine)
+                            candidate = Result(examined, available, True)
                             dispatcher.close()
                             with trace.verification(candidate):
                                 objected, cause = await _verify(verify, candidate)

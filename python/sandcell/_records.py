@@ -166,7 +166,7 @@ def run(store: _native.Store, record: dict[str, Any]) -> RunRecord:
 
 def task(record: dict[str, Any]) -> TaskRecord:
     calls = tuple(ModelCallRecord(**it | _timing(it)) for it in record["model_calls"])
-    decoded = {"model_calls": calls, "milestones": _milestones(record)}
+    decoded: dict[str, Any] = {"model_calls": calls, "milestones": _milestones(record)}
     return TaskRecord(**record | _timing(record) | decoded)
 
 

@@ -20,7 +20,7 @@ def _usage() -> list[int]:
 
 
 def _cells(_: CallbackOptions) -> Iterator[Observation]:
-    spare, used, _waiting = _usage()
+    spare, used = _usage()[:2]
     yield Observation(spare, {"sandcell.cell.state": "spare"})
     yield Observation(used, {"sandcell.cell.state": "used"})
 
@@ -32,12 +32,12 @@ def _waiting(_: CallbackOptions) -> Iterator[Observation]:
 # Whichever provider the host has yet to set, the API's stand-in passes these on to it.
 tracer = trace.get_tracer("sandcell", _native.VERSION)
 _meter = metrics.get_meter("sandcell", _native.VERSION)
-run_duration = _meter.create_histogram(
-    "sandcell.run.duration",
-    "s",
-    "How long runs took",
-    explicit_bucket_boundaries_advisory=_SECONDS,
-)
+_duration = ("sandcell.run.duration", "s", "How long runs took")
+try:
+    run_duration = _meter.create_histogram(*_duration, explicit_bucket_boundaries_advisory=_SECONDS)
+except TypeError:
+    # The version is the host's choice, and those before 1.30 take no advice.
+    run_duration = _meter.create_histogram(*_duration)
 active_runs = _meter.create_up_down_counter("sandcell.run.active", "{run}", "Runs under way")
 limits_hit = _meter.create_counter(
     "sandcell.limit.hits", "{run}", "Runs that were stopped at a limit"
