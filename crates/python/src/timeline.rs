@@ -10,7 +10,7 @@ use sandcell_store::MAX_PAYLOAD;
 type Stretch = (u64, u64);
 
 /// A tool call or an HTTP request.
-#[pyclass(frozen, get_all, skip_from_py_object)]
+#[pyclass(frozen, get_all)]
 pub(crate) struct Step {
     id: u64,
     tool: String,
@@ -45,7 +45,7 @@ impl Step {
 }
 
 /// A run that has ended.
-#[pyclass(frozen, get_all, skip_from_py_object)]
+#[pyclass(frozen, get_all)]
 pub(crate) struct Timeline {
     verdict: &'static str,
     error_class: Option<String>,

@@ -23,7 +23,7 @@ pub(crate) fn version(connection: &Connection, path: &Path) -> Result<i64, Fault
     match found {
         (0, 0, false) => Ok(0),
         (APPLICATION_ID, version @ 1..=VERSION, _) => Ok(version),
-        (APPLICATION_ID, found @ VERSION.., _) => {
+        (APPLICATION_ID, found, _) if found > VERSION => {
             Err(Error::Newer { path: path.into(), found, known: VERSION }.into())
         }
         _ => Err(Error::Foreign(path.into()).into()),
