@@ -1,7 +1,9 @@
 """The spans of tasks and model calls."""
 
+import asyncio
 import contextvars
 
+import pytest
 from opentelemetry.trace import SpanKind
 
 from sandcell import Task
@@ -50,3 +52,31 @@ def test_an_adapters_hooks_may_each_run_in_another_context(spans, any_pool, capl
         for hook in (call._begin, call._end, task._end):
             contextvars.Context().run(hook)
     assert (spans.tree(), caplog.text) == ([{"invoke_agent t": ["chat m"]}], "")
+
+
+@pytest.mark.parametrize("instrumented", [True, False])
+def test_an_agent_has_one_span_for_each_thing_whoever_makes_it(spans, any_pool, instrumented):
+    from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
+    from pydantic_ai.capabilities import Instrumentation
+    from pydantic_ai.models.function import FunctionModel
+    from pydantic_ai.models.instrumented import InstrumentationSettings
+
+    from sandcell.pydantic_ai import CodeMode
+
+    def ping() -> int:
+        return 1
+
+    parts = iter([ToolCallPart("run_code", {"code": "await ping()"}), TextPart("Done.")])
+    model = FunctionModel(lambda *_: ModelResponse([next(parts)]), model_name="m")
+    own = [Instrumentation(InstrumentationSettings(tracer_provider=spans.provider))] * instrumented
+    agent = Agent(model, name="a", tools=[ping], capabilities=[*own, CodeMode(any_pool)])
+    asyncio.run(agent.run("Ping."))
+    names = [it.name for it in spans if it.name != "execute_tool run_code"]
+    inner = [
+        "sandcell.run",
+        "sandcell.type_check",
+        *["sandcell.call ping"] * instrumented,
+        "execute_tool ping",
+    ]
+    assert names == ["invoke_agent a", "chat m", *inner, "chat m"]
+    assert len(spans.tree()) == 1

@@ -4,8 +4,9 @@ Until the host has set one, this module alone is loaded, and the traces that it 
 """
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Self
 
 from sandcell import _native
@@ -17,6 +18,18 @@ if TYPE_CHECKING:
 Start = Callable[[_native.Call], None]
 
 _NOTHING = nullcontext()
+
+framework_has_tool_spans = ContextVar("sandcell_tool_spans", default=False)
+
+
+@contextmanager
+def tool_spans(*, by_framework: bool) -> Iterator[None]:
+    """Says whether the runs of this block call tools through a framework that traces them."""
+    token = framework_has_tool_spans.set(by_framework)
+    try:
+        yield
+    finally:
+        framework_has_tool_spans.reset(token)
 
 
 def is_set_up() -> bool:

@@ -12,7 +12,14 @@ from typing import Any, cast
 from opentelemetry import trace
 
 from sandcell import _native
-from sandcell._telemetry import Start, content, requests, signals
+from sandcell._telemetry import (
+    Start,
+    content,
+    framework_has_tool_spans,
+    requests,
+    signals,
+    tool_spans,
+)
 from sandcell._telemetry.signals import fail, inside
 from sandcell._tools import Tool, unpack_arguments
 
@@ -23,6 +30,7 @@ class CallSpans:
         self._open: dict[int, tuple[trace.Span, int]] = {}
         self._handed_over: set[int] = set()
         self._results: dict[int, str] = {}
+        self._by_framework = framework_has_tool_spans.get()
         self._lock = threading.Lock()
         self.with_content = run.is_recording() and content.wanted()
 
@@ -31,7 +39,8 @@ class CallSpans:
         span = self._tool_span(self._tools[call.tool].name, call.id, now)
         self._handed_over.add(call.id)
         self._open[call.id] = span, now
-        with inside(span):
+        # A tool may run scripts of its own, of which the framework knows nothing.
+        with inside(span), tool_spans(by_framework=False):
             start(cast(_native.Call, _WatchedCall(call, self)))
 
     def returned(self, id: int, result: str) -> None:
@@ -59,8 +68,10 @@ class CallSpans:
 
     def _tool_span(self, name: str, id: int, start: int) -> trace.Span:
         attributes = _identity(name, id)
-        attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.type": "function"}
-        title = f"execute_tool {attributes['gen_ai.tool.name']}"
+        operation = "sandcell.call" if self._by_framework else "execute_tool"
+        if not self._by_framework:
+            attributes |= {"gen_ai.operation.name": operation, "gen_ai.tool.type": "function"}
+        title = f"{operation} {attributes['gen_ai.tool.name']}"
         return signals.tracer.start_span(
             title, self._parent, attributes=attributes, start_time=start
         )
