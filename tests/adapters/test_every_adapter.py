@@ -1,6 +1,7 @@
 """What holds in every framework, each time by a whole run of its real agent."""
 
 import asyncio
+import importlib
 import inspect
 import subprocess
 import sys
@@ -138,6 +139,24 @@ async def test_the_session_is_closed_with_the_run(driver, fails, any_pool, sessi
         await agent.run("x = 1")
     with pytest.raises(sandcell.UsageError, match="closed"):
         await settled(sessions[-1].run("x"))
+
+
+@pytest.mark.parametrize("driver", [PydanticAI, OpenAIAgents, LangChain])
+async def test_cancelling_a_run_stops_its_script_and_closes_its_session(driver, any_pool, sessions):
+    started = asyncio.Event()
+
+    async def begin() -> None:
+        """Says that the script is running."""
+        started.set()
+
+    script = "import time\nawait begin()\ntime.sleep(50)"
+    running = asyncio.create_task(driver(any_pool, [begin]).run(script))
+    await started.wait()
+    running.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    with pytest.raises(sandcell.UsageError, match="closed"):
+        await sessions[-1].run("1")
 
 
 @every
@@ -322,3 +341,18 @@ def test_a_missing_framework_is_named_with_its_extra(module, package, extra):
     code = f"import sys; sys.modules[{package!r}] = None; import sandcell.{module}"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert f"pip install 'sandcell[{extra}]'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        ("pydantic_ai", ["CodeMode"]),
+        ("openai_agents", ["CodeAgent"]),
+        ("langchain", ["CodeModeMiddleware"]),
+        ("smolagents", ["CodeAgent"]),
+        ("fastmcp", ["CodeMode", "SandboxProvider"]),
+    ],
+)
+def test_the_exports_are_these(module, names):
+    adapter = importlib.import_module(f"sandcell.{module}")
+    assert adapter.__all__ == names and all(getattr(adapter, name).__doc__ for name in names)

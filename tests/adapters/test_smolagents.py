@@ -1,6 +1,10 @@
 """`final_answer`, and what else is particular to smolagents."""
 
+from datetime import date
+
+import PIL.Image
 import pytest
+from smolagents import Tool
 
 import sandcell
 
@@ -45,6 +49,34 @@ async def test_a_plain_function_can_be_among_the_tools(any_pool):
     driver = smolagents(any_pool)
     driver.arguments["tools"] = [list_orders]
     assert (await driver.run('final_answer(len(list_orders("A")))')).answer == 2
+
+
+async def test_an_annotated_tool_gets_a_date_and_any_other_gets_json_or_a_picture(any_pool):
+    def weekday(day: date) -> str:
+        """The day's name.
+
+        Args:
+            day: The day.
+        """
+        return day.strftime("%A")
+
+    class Mirror(Tool):
+        name, description, output_type = "mirror", "Turns a picture.", "image"
+        inputs = {"picture": {"type": "image", "description": "Any."}}  # noqa: RUF012
+
+        def forward(self, picture):
+            return picture.rotate(90, expand=True)
+
+    script = (
+        "import datetime, io, PIL.Image\n"
+        "size = PIL.Image.open(io.BytesIO(mirror(photo))).size\n"
+        "final_answer([weekday(datetime.date(2026, 8, 10)), size])"
+    )
+    photo = PIL.Image.new("RGB", (4, 2))
+    seen = await smolagents(any_pool, [weekday, Mirror()]).run(
+        script, additional_args={"photo": photo}
+    )
+    assert seen.answer == ["Monday", (2, 4)]
 
 
 def test_additional_arguments_are_variables_of_their_own_conversation(any_pool):

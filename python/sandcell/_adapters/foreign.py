@@ -55,7 +55,7 @@ def script_tool(
     tool = SchemaTool(
         foreign.name,
         invoke,
-        description=foreign.description,
+        description=inspect.cleandoc(foreign.description or ""),
         input_schema=foreign.input_schema,
         output_schema=foreign.output_schema if foreign.returns is Any else _schema(foreign.returns),
         vetted=vetted,

@@ -46,7 +46,7 @@ from sandcell._adapters.run import Run
 from sandcell._adapters.script import Script
 from sandcell._errors import UsageError
 
-_VALIDATOR = TypeAdapter(Script).validator
+_VALIDATOR: Any = TypeAdapter(Script).validator
 
 
 class CodeMode(AbstractCapability[Any]):
@@ -82,10 +82,10 @@ class CodeMode(AbstractCapability[Any]):
         return own
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
-        return self._run and _Toolset(toolset, self._run, self._direct)
+        return None if self._run is None else _Toolset(toolset, self._run, self._direct)
 
     def get_instructions(self) -> Callable[[], str | None]:
-        return lambda: self._run and self._run.context
+        return lambda: None if self._run is None else self._run.context
 
     async def wrap_run(
         self, ctx: RunContext[Any], *, handler: WrapRunHandler
@@ -93,7 +93,7 @@ class CodeMode(AbstractCapability[Any]):
         run = self._run
         assert run is not None
         traced = not any(isinstance(it, Instrumentation) for it in ctx.capabilities.values())
-        run.begin(ctx.agent and ctx.agent.name, traced=traced)
+        run.begin(ctx.agent.name if ctx.agent else None, traced=traced)
         try:
             result = await handler()
         except BaseException as error:

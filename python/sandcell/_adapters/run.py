@@ -14,6 +14,7 @@ from sandcell._files import Image
 from sandcell._result import Result
 from sandcell._schema_tool import SchemaTool
 from sandcell._task import ModelCall, Task
+from sandcell._telemetry import tool_spans
 from sandcell._threads import in_thread
 from sandcell._tools import Tool
 
@@ -61,7 +62,7 @@ class Run:
             if it.name == self.blueprint.name:
                 raise UsageError(f"the agent has a tool named {it.name!r} already; rename it")
             known = before.get(it.name)
-            offered[it.name] = known if known and known[0] == it else (it, self._script_tool(it))
+            offered[it.name] = known if known and known[0] == it else (it, self.script_tool(it))
         if offered == before and self.description:
             return
         self._offered = offered
@@ -77,7 +78,7 @@ class Run:
     async def offer_async(self, tools: list[Foreign]) -> None:
         await in_thread(partial(self.offer, tools))
 
-    def _script_tool(self, foreign: Foreign) -> SchemaTool:
+    def script_tool(self, foreign: Foreign) -> SchemaTool:
         asks = foreign.needs_approval and self.blueprint.options.get("approver") is not None
         return script_tool(
             foreign,
@@ -130,7 +131,7 @@ class Run:
         """Surrounds a call of the code tool."""
         assert self.task is not None
         try:
-            with self.task._current():
+            with self.task._current(), tool_spans(by_framework=not self._traced):
                 yield
         finally:
             if self._halt is not None:

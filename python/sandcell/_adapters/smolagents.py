@@ -1,8 +1,10 @@
 """A `CodeAgent` with a `PythonExecutor` of ours. An executor alone would not learn where a run
 ends, and could reach neither the prompt nor the model's calls."""
 
+import functools
 import inspect
 import io
+import re
 import threading
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
@@ -26,6 +28,7 @@ from sandcell._text import show, storable
 from sandcell._tools import Tool
 
 _FINAL = "final_answer"
+_FENCE = re.compile(r"\A```python\n|```\s*\Z")
 _PICTURE = {"type": "string", "format": "binary"}
 
 
@@ -58,8 +61,8 @@ class CodeAgent(smolagents.CodeAgent):  # type: ignore[misc]
         tools, description, listing = self.tools, run.description, run.code._catalogue.listing
         if "to_code_prompt" in template:
             # Ours say what each tool returns.
-            tools = {"": SimpleNamespace(to_code_prompt=lambda: listing)}
-            description = description.replace(listing, "").strip()
+            tools = {"": SimpleNamespace(to_code_prompt=lambda: _FENCE.sub("", listing))}
+            description = description.replace(listing, "").replace(" below ", " above ").strip()
         instructions = filter(None, [self.instructions, description, run.context])
         variables = {
             "tools": tools,
@@ -226,6 +229,24 @@ class _Run(Run):
 
     def invoker(self) -> Callable[[str, dict[str, Any]], Any]:
         return self._invoke
+
+    def script_tool(self, foreign: Foreign) -> Any:
+        """The framework converts no arguments, so an annotated tool is taken as a plain function
+        would be, and can get a date or a table."""
+        tool, function = self._tools[foreign.name], foreign.function
+        kinds = [tool.output_type, *(it.get("type") for it in tool.inputs.values())]
+        annotated = set(tool.inputs) <= getattr(function, "__annotations__", {}).keys()
+        if function is None or not annotated or foreign.output_schema or "image" in kinds:
+            return super().script_tool(foreign)
+
+        @functools.wraps(function)
+        def plain(*args: Any, **kwargs: Any) -> object:
+            given = inspect.signature(function).bind(*args, **kwargs)
+            return self._invoke(foreign.name, given.arguments)
+
+        inputs = (f"{key}: {it['description']}" for key, it in tool.inputs.items())
+        plain.__name__, plain.__doc__ = foreign.name, "\n".join([tool.description, "", *inputs])
+        return plain
 
     def _invoke(self, name: str, arguments: dict[str, Any]) -> object:
         if self.code.answer is not None and proposal_id() is None:
