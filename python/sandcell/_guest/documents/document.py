@@ -198,4 +198,5 @@ def _edit(action: str, target: Match | Paragraph, text: object, like: str | None
 def _text(text: object) -> str:
     if not isinstance(text, str):
         raise TypeError(f"the text must be a str, not {type(text).__name__}")
-    return str(text)
+    # This names half a surrogate pair, which no document can hold.
+    return text.encode().decode()
