@@ -177,6 +177,23 @@ async def test_sessions_are_capped_and_one_never_resumed_makes_room():
             assert "5" in text(await run(one, "x"))
 
 
+async def test_a_client_that_drops_its_event_stream_makes_room():
+    call = {"jsonrpc": "2.0", "id": 2, "method": "tools/call"}
+    call["params"] = {"name": "run_code", "arguments": {"code": "1"}}
+    with listening("--no-store", "--max-sessions", 1) as url:
+        async with httpx.AsyncClient(timeout=60, trust_env=False) as raw, Client(url) as other:
+            raw.headers["Accept"] = "application/json, text/event-stream"
+            greeted = await raw.post(url, json=HELLO)
+            raw.headers["Mcp-Session-Id"] = greeted.headers["mcp-session-id"]
+            await raw.post(url, json={"jsonrpc": "2.0", "method": "notifications/initialized"})
+            async with raw.stream("GET", url):
+                assert '"isError":false' in (await raw.post(url, json=call)).text
+                assert (await run(other, "1")).is_error
+            async with asyncio.timeout(60):
+                while (await run(other, "1")).is_error:
+                    await asyncio.sleep(0.05)
+
+
 async def test_an_idle_session_ends_and_its_client_is_told(tmp_path):
     with listening("--store", tmp_path / "runs.db", "--idle", 0.5) as url:
         store = sandcell.Store(tmp_path / "runs.db")

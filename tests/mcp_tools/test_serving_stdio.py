@@ -143,6 +143,17 @@ async def test_a_question_that_is_dropped_allows_nothing_and_blocks_nothing(flag
     assert not (tmp_path / "dropped").exists()
 
 
+async def test_a_rejected_run_releases_no_file(tmp_path):
+    (tmp_path / "check.py").write_text("def accept(result):\n    assert False, 'totals differ'")
+    flags = ["--verify", f"{tmp_path}/check.py:accept", "--out", tmp_path / "saved"]
+    async with over_stdio(*flags, mode="legacy") as client:
+        result = await run(client, "open('out/a.txt', 'w').close()")
+        assert (result.is_error, len(result.content)) == (True, 1)
+        assert "totals differ" in text(result)
+        assert (await client.list_resources()).resources == []
+    assert list((tmp_path / "saved").iterdir()) == []
+
+
 async def test_figures_are_images(tmp_path):
     code = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show()"
     async with over_stdio("--preload", "matplotlib", "--out", tmp_path, mode="legacy") as client:

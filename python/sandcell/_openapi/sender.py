@@ -178,7 +178,7 @@ class Sender:
 
     def _open(self) -> httpx.AsyncClient:
         if self._client is None:
-            # One session's cookies must not reach another's requests.
+            # No request draws on the jar, so it would only grow.
             jar = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
             limits = httpx.Limits(max_connections=None, max_keepalive_connections=64)
             self._client = client = httpx.AsyncClient(cookies=jar, timeout=None, limits=limits)
