@@ -16,11 +16,14 @@ def smolagents(pool, functions=(), **options):
     return Smolagents(pool, functions, tool_style="blocking", **options)
 
 
-@pytest.mark.parametrize("clause", ["except Exception", "except"])
+@pytest.mark.parametrize(
+    "clause", ["except Exception: 1 / 0", 'except: final_answer("wrong")', "except: try_refund()"]
+)
 async def test_final_answer_ends_the_script_whatever_surrounds_it(any_pool, clause):
     refund, refunds = refunding()
     script = (
-        f'try:\n    final_answer({{"n": 1}})\n{clause}:\n    final_answer("wrong")\nrefund("A")'
+        'def try_refund():\n    try: refund("A")\n    except RuntimeError: pass\n'
+        f'try: final_answer({{"n": 1}})\n{clause}\nelse: 1 / 0'
     )
     seen = await smolagents(any_pool, [refund]).run(script)
     assert (seen.answer, seen.requests, refunds) == ({"n": 1}, 1, [])
