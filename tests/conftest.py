@@ -1,13 +1,49 @@
-"""Real pools, shared by the tests. Each test that uses one runs in both isolation modes."""
+"""Real pools, shared by the tests. Each test that uses one runs in both isolation modes, and
+once more through a server, unless it is marked `local`."""
 
 import contextlib
+import functools
 import os
 
 import pytest
 
 import sandcell
+from tests.servers import serving
 
 MODES = ["namespaces", "landlock"]
+REMOTE = "remote"
+
+_servers = contextlib.ExitStack()
+
+
+@functools.cache
+def shared_server():
+    return _servers.enter_context(serving())
+
+
+def is_remote(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("isolation") == REMOTE
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "local: is about cells on the host's own machine")
+    config.add_cleanup(_servers.close)
+
+
+def pytest_collection_modifyitems(items):
+    def is_local(item):
+        return item.get_closest_marker("local") or item.path.parent.name == "boundary"
+
+    items[:] = [item for item in items if not (is_remote(item) and is_local(item))]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Any pool that a remote test or its fixtures make, here or in a child, is the server's."""
+    for name in ("SANDCELL_URL", "SANDCELL_API_KEY", "SANDCELL_KEYS"):
+        os.environ.pop(name, None)
+    if is_remote(item):
+        os.environ["SANDCELL_URL"] = shared_server().url
 
 
 def start_pool(isolation, **options):
@@ -20,10 +56,10 @@ def start_pool(isolation, **options):
         pytest.skip(str(error))
 
 
-@pytest.fixture(scope="session", params=MODES)
+@pytest.fixture(scope="session", params=[*MODES, REMOTE])
 def isolation(request):
-    start_pool(request.param).close()
-    return request.param
+    with start_pool("auto" if request.param == REMOTE else request.param) as pool:
+        return pool.isolation
 
 
 @pytest.fixture(scope="session")
@@ -34,8 +70,11 @@ def pool(isolation):
 
 @pytest.fixture(scope="session")
 def data_pool(isolation):
-    with start_pool(isolation, preload=["pandas", "matplotlib"]) as pool:
-        yield pool
+    with contextlib.ExitStack() as stack:
+        url = ""
+        if "SANDCELL_URL" in os.environ:
+            url = stack.enter_context(serving("--preload=pandas", "--preload=matplotlib")).url
+        yield stack.enter_context(start_pool(isolation, preload=["pandas", "matplotlib"], url=url))
 
 
 @pytest.fixture
@@ -75,5 +114,5 @@ def private_data_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def any_pool():
     """For a test to which the isolation mode makes no difference."""
-    with start_pool("auto") as pool:
+    with start_pool("auto", url="") as pool:
         yield pool

@@ -13,7 +13,8 @@ EXPORTS = {
         AsyncCodeTool AsyncPool AsyncSession Budget Call CellLost CodeTool Error File Image
         IsolationError LimitExceeded
         Limits Opaque PendingCall Policy PolicyError Pool Proposal Rejected Result Rule RunError
-        ScriptError Secret Session Store StoreError Task TemplateError TypeCheckError UsageError
+        ScriptError Secret ServerError Session Store StoreError Task TemplateError TypeCheckError
+        UsageError
         proposal_id run
     """,
     mcp: "MCPTools",

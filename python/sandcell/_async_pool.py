@@ -26,8 +26,10 @@ class AsyncPool:
         python: StrPath | None = None,
         isolation: Isolation = "auto",
         store: "Store | StrPath | None" = None,
+        url: str | None = None,
+        api_key: str | None = None,
     ) -> None:
-        self._recipe = Recipe(preload, python, isolation, store)
+        self._recipe = Recipe(preload, python, isolation, store, url, api_key)
 
     @property
     def isolation(self) -> str:

@@ -22,6 +22,10 @@ class TemplateError(Error):
     """The template could not start: a wrong interpreter, or a preload that failed."""
 
 
+class ServerError(Error):
+    """The server cannot be reached, has refused this client, or has stayed full."""
+
+
 class StoreError(Error):
     """The store could not be opened, read or written."""
 
@@ -65,4 +69,4 @@ class Rejected(RunError):
 
 
 class CellLost(RunError):
-    """The cell crashed. `result.state` says what became of the variables."""
+    """The cell crashed, or its connection broke. `result.state` says what became of the variables."""

@@ -24,6 +24,9 @@ class Pool:
     `python` is any CPython 3.11 or later, whose packages scripts can import; the default is this
     one. `isolation="auto"` takes the strongest mode whose whole set-up succeeds. With a `store`,
     or the path of one, every run is recorded there.
+
+    With `url` and `api_key`, or `SANDCELL_URL` and `SANDCELL_API_KEY`, the cells are those of a
+    `sandcell serve`, against which `preload` and `isolation` are checked. `url=""` stays local.
     """
 
     # Whether to do without spare cells, as a host that opens one session can.
@@ -36,8 +39,10 @@ class Pool:
         python: StrPath | None = None,
         isolation: Isolation = "auto",
         store: "Store | StrPath | None" = None,
+        url: str | None = None,
+        api_key: str | None = None,
     ) -> None:
-        self._recipe = Recipe(preload, python, isolation, store, single_use=self._single_use)
+        self._recipe = Recipe(preload, python, isolation, store, url, api_key, single_use=self._single_use)
         self._native = self._recipe.start()
 
     @property
@@ -85,9 +90,10 @@ class Pool:
 
 _shared: Pool | None = None
 _shared_lock = threading.Lock()
-os.register_at_fork(
-    after_in_child=lambda: globals().update(_shared=None, _shared_lock=threading.Lock())
-)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        after_in_child=lambda: globals().update(_shared=None, _shared_lock=threading.Lock())
+    )
 
 
 def run(

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 Isolation: TypeAlias = Literal["auto", "namespaces", "landlock"]
 StrPath: TypeAlias = str | os.PathLike[str]
 
+PACKAGE = os.path.dirname(os.path.abspath(__file__))
+
 _native.install_codec(_values.lower, _values.lower_final, _values.lift)
 
 _open_pools: "weakref.WeakSet[_native.Pool]" = weakref.WeakSet()
@@ -29,6 +31,19 @@ def _close_all() -> None:
         pool.close()
 
 
+def _server(url: str | None, api_key: str | None) -> tuple[str, str | None]:
+    """The URL, which is empty for a local pool, and the key."""
+    for name, value in ("url", url), ("api_key", api_key):
+        if not isinstance(value, str | None):
+            raise UsageError(f"{name} must be text, not {type(value).__name__}")
+    if url is None:
+        url = os.environ.get("SANDCELL_URL", "").strip()
+        # Otherwise scripts would run here, beside the secrets that they were to be kept from.
+        if api_key and not url:
+            raise UsageError("api_key= needs a server; pass url=, or set SANDCELL_URL")
+    return url, (os.environ.get("SANDCELL_API_KEY") if api_key is None else api_key) or None
+
+
 class Recipe:
     def __init__(
         self,
@@ -36,6 +51,8 @@ class Recipe:
         python: StrPath | None,
         isolation: Isolation,
         store: "Store | StrPath | None",
+        url: str | None = None,
+        api_key: str | None = None,
         *,
         single_use: bool = False,
     ) -> None:
@@ -45,6 +62,12 @@ class Recipe:
         self.preload = list(names) if listed else []
         if not listed or not all(isinstance(it, str) for it in self.preload):
             raise UsageError(f"preload must be a list of module names, not {preload!r}")
+        self.url, self._api_key = _server(url, api_key)
+        if self.url and python is not None:
+            raise UsageError(
+                "python= cannot choose a server's interpreter, which `sandcell serve --python` "
+                'does; leave it out, or pass url="" for cells on this machine'
+            )
         self._python, self._isolation = os.fspath(python or sys.executable), str(isolation)
         self._single_use, self._lock, self._closed = single_use, threading.Lock(), False
         self.started: _native.Pool | None = None
@@ -67,9 +90,10 @@ class Recipe:
         return self.started
 
     def _launch(self) -> _native.Pool:
-        package = os.path.dirname(os.path.abspath(__file__))
+        if self.url:
+            return _native.Pool.remote(self.url, self._api_key, self.preload, self._isolation)
         arguments = self.preload + ["--single-use"] * self._single_use
-        return _native.Pool(self._python, package, arguments, self._isolation, self._single_use)
+        return _native.Pool(self._python, PACKAGE, arguments, self._isolation, self._single_use)
 
     def close(self) -> None:
         with self._lock:

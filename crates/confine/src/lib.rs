@@ -27,46 +27,14 @@ pub mod outside;
 mod sys;
 pub mod tree;
 
-use serde::{Deserialize, Serialize};
-
 pub use error::Error;
-
-/// How cells are confined.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Isolation {
-    /// Own namespaces and a minimal root, seccomp, and Landlock where the kernel has it.
-    Namespaces,
-    /// Landlock and a stricter seccomp filter. Needs no privileges.
-    Landlock,
-}
-
-impl Isolation {
-    /// `"namespaces"` or `"landlock"`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Namespaces => "namespaces",
-            Self::Landlock => "landlock",
-        }
-    }
-}
-
-impl std::str::FromStr for Isolation {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let known = [Self::Namespaces, Self::Landlock].into_iter().find(|it| it.name() == name);
-        known.ok_or_else(|| format!("isolation must be auto, namespaces or landlock, not {name:?}"))
-    }
-}
+pub use sandcell_protocol::Isolation;
+use sandcell_protocol::MAX_FILES;
 
 /// The working folder, within a cell's own folder.
 pub const WORK: &str = "work";
 /// The folder whose files come back, within [`WORK`].
 pub const OUT: &str = "out";
-
-/// The most files and folders that a cell may hold.
-pub const MAX_FILES: u64 = 100_000;
 
 /// How often a cell asks to fork for one checkpoint.
 pub const CHECKPOINT_TRIES: u32 = 5;

@@ -13,11 +13,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RawDir, Stat};
 use rustix::io::Errno;
 use rustix::path::Arg;
-
-use crate::MAX_FILES;
-
-/// How deeply folders may nest.
-pub const MAX_DEPTH: usize = 64;
+use sandcell_protocol::{MAX_FILES, MAX_NESTING};
 
 /// Something that a walk met.
 #[derive(Debug)]
@@ -79,7 +75,7 @@ pub(crate) fn path_of(handle: impl AsFd) -> String {
 
 /// Visits everything beneath a freshly opened `folder`, each folder before its contents.
 ///
-/// Fails with [`io::ErrorKind::QuotaExceeded`] past [`MAX_DEPTH`] or [`MAX_FILES`].
+/// Fails with [`io::ErrorKind::QuotaExceeded`] past [`MAX_NESTING`] or [`MAX_FILES`].
 pub fn walk(
     folder: impl AsFd,
     mut visit: impl FnMut(&Entry<'_>) -> io::Result<()>,
@@ -98,7 +94,7 @@ fn descend(
     visit: &mut dyn FnMut(&Entry<'_>) -> io::Result<()>,
 ) -> io::Result<()> {
     each_name(parent, |name| {
-        if depth == MAX_DEPTH {
+        if depth == MAX_NESTING {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
         let Some(stat) = unless_moved(fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW))? else {
@@ -175,7 +171,7 @@ fn empty(
             unlinked => return unless_moved(unlinked).map(drop),
         }
         let Some(inner) = unless_moved(open_folder(folder, name))? else { return Ok(()) };
-        if depth == MAX_DEPTH {
+        if depth == MAX_NESTING {
             *moved = true;
             return Ok(fs::renameat(folder, name, top, crate::sys::random_name()?)?);
         }

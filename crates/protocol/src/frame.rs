@@ -92,6 +92,7 @@ impl Inbox {
 pub struct Outbox {
     chunks: VecDeque<Vec<u8>>,
     sent: usize,
+    unsent: usize,
 }
 
 impl Outbox {
@@ -103,6 +104,7 @@ impl Outbox {
         let length = |n: usize| u32::try_from(n).map(u64::from).map_err(|_| Error::TooLarge);
         let lengths = length(frame.len() - PREFIX)? | length(body.len())? << 32;
         frame[..PREFIX].copy_from_slice(&lengths.to_le_bytes());
+        self.unsent += frame.len() + body.len();
         if body.len() < LARGE_READ {
             frame.extend(body);
             self.chunks.push_back(frame);
@@ -117,7 +119,7 @@ impl Outbox {
         while let Some(chunk) = self.chunks.front() {
             match sink.write(&chunk[self.sent..]) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-                Ok(count) => self.sent += count,
+                Ok(count) => (self.sent, self.unsent) = (self.sent + count, self.unsent - count),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }
@@ -135,7 +137,13 @@ impl Outbox {
             *self = later;
         } else {
             self.chunks.append(&mut later.chunks);
+            self.unsent += later.unsent;
         }
+    }
+
+    /// How many bytes are still to be written.
+    pub fn len(&self) -> usize {
+        self.unsent
     }
 
     /// Whether everything has been written.

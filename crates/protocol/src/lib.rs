@@ -4,12 +4,14 @@
 //! reads all three as hostile input, so every length is checked before memory is spent on it.
 
 mod frame;
+mod isolation;
 mod message;
 mod spin;
 mod token;
 mod value;
 
 pub use frame::{Inbox, Outbox};
+pub use isolation::Isolation;
 pub use message::{Cause, Fault, FromCell, Open, Order, Raised, Signature, ToCell};
 pub use spin::Spinner;
 pub use token::{Kind, MAX_DEPTH, Reader, Token, Writer, measure};
@@ -25,11 +27,17 @@ pub const MAX_IMAGE_BYTES: usize = 1 << 20;
 /// The most images that one run returns.
 pub const MAX_IMAGES: usize = 32;
 
+/// The most files and folders that a cell may hold.
+pub const MAX_FILES: u64 = 100_000;
+
+/// How deeply its folders may nest.
+pub const MAX_NESTING: usize = 64;
+
 /// A cell holds on to a last value of this many bytes or more, in case a model is told to read it.
 pub const RECALLED_FROM: usize = 256;
 
 /// Why bytes could not be read or written as a frame or a value.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 pub enum Error {
     /// The value is past the size limit.
     #[error("the value is too large")]

@@ -38,7 +38,7 @@ pub struct Order {
 }
 
 /// What a cell must know of its session.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Open {
     /// The session's tools.
     pub tools: Vec<Signature>,

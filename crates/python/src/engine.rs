@@ -1,6 +1,5 @@
 //! A session's engine, and the calls that it hands out.
 
-use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -80,8 +79,8 @@ impl Engine {
         engine::Engine::new(&pool.0, &policy.0, settings, specs(tools)).map(Self).map_err(raise)
     }
 
-    fn fileno(&self) -> RawFd {
-        self.0.as_fd().as_raw_fd()
+    fn fileno(&self) -> i64 {
+        self.0.descriptor()
     }
 
     fn prepare_quickly(&self) -> PyResult<bool> {

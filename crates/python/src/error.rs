@@ -5,12 +5,20 @@ use sandcell::Error;
 
 pyo3::import_exception!(sandcell._errors, IsolationError);
 pyo3::import_exception!(sandcell._errors, PolicyError);
+pyo3::import_exception!(sandcell._errors, ServerError);
 pyo3::import_exception!(sandcell._errors, StoreError);
 pyo3::import_exception!(sandcell._errors, TemplateError);
 pyo3::import_exception!(sandcell._errors, UsageError);
 
 mod base {
     pyo3::import_exception!(sandcell._errors, Error);
+}
+
+const CALLBACK: &str = "call Python";
+
+/// An exception on its way through the core, which [`raise`] raises as itself.
+pub(crate) fn carry(error: PyErr) -> Error {
+    Error::System { step: CALLBACK, source: std::io::Error::other(error) }
 }
 
 pub(crate) fn raise(error: Error) -> PyErr {
@@ -20,6 +28,8 @@ pub(crate) fn raise(error: Error) -> PyErr {
         Error::Template(message) => TemplateError::new_err(message),
         Error::Store(message) => StoreError::new_err(message),
         Error::Usage(message) => UsageError::new_err(message),
+        Error::Server(message) => ServerError::new_err(message),
+        Error::System { step: CALLBACK, source } => source.into(),
         other => base::Error::new_err(other.to_string()),
     }
 }

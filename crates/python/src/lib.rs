@@ -2,15 +2,19 @@
 //! They convert, release the GIL and call the other crates. `_native.pyi` has their types.
 
 mod browse;
+#[cfg(local)]
 mod channel;
 mod codec;
 mod documents;
 mod engine;
 mod error;
+#[cfg(local)]
 mod guest;
 mod outcome;
 mod policy;
 mod pool;
+#[cfg(local)]
+mod server;
 mod store;
 mod timeline;
 mod stubs;
@@ -20,17 +24,23 @@ mod _native {
     #[pymodule_export]
     use crate::{
         browse::Views,
-        channel::{Channel, Reply},
         codec::{Encoded, TooLarge, install_codec},
         documents::{Plan, Snapshot, WordFile},
         engine::{Call, Engine, aliases},
-        guest::{Cell, Template, keep},
         outcome::{File, Outcome},
         policy::{Budget, Policy},
         pool::Pool,
         store::{Claim, Store},
         stubs::{Stubs, ToolIndex},
         timeline::{Step, Timeline},
+    };
+
+    #[cfg(local)]
+    #[pymodule_export]
+    use crate::{
+        channel::{Channel, Reply},
+        guest::{Cell, Template, keep},
+        server::{KeyFile, Server},
     };
 
     #[pymodule_export]

@@ -34,6 +34,10 @@ impl Outcome {
         Some((kind, &failure.message, &failure.traceback, name))
     }
 
+    fn disconnected(&self) -> bool {
+        self.0.disconnected && self.0.failure.as_ref().is_some_and(|it| it.kind == FailureKind::CellLost)
+    }
+
     fn id(&self) -> Option<&str> {
         self.0.id.as_deref()
     }

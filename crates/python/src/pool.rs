@@ -3,12 +3,21 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use sandcell::Isolation;
+use sandcell::remote::Place;
+use sandcell::{Error, Isolation, PoolBuilder};
 
 use crate::error::{patiently, raise};
 
 #[pyclass(frozen, weakref)]
 pub(crate) struct Pool(pub sandcell::Pool);
+
+pub(crate) fn builder(preload: Vec<String>, isolation: &str) -> PyResult<PoolBuilder> {
+    let builder = sandcell::Pool::builder().preload(preload);
+    Ok(match isolation {
+        "auto" => builder,
+        name => builder.isolation(name.parse::<Isolation>().map_err(Error::Usage).map_err(raise)?),
+    })
+}
 
 #[pymethods]
 impl Pool {
@@ -21,18 +30,34 @@ impl Pool {
         isolation: &str,
         single_use: bool,
     ) -> PyResult<Self> {
-        let builder = sandcell::Pool::builder().python(python).package(package).preload(preload);
-        let builder = match isolation {
-            "auto" => builder,
-            name => builder.isolation(
-                name.parse::<Isolation>().map_err(|why| raise(sandcell::Error::Usage(why)))?,
-            ),
-        };
+        let builder = builder(preload, isolation)?.python(python).package(package);
         patiently(py, |patience| builder.single_use(single_use).start_while(patience)).map(Self)
     }
 
-    fn isolation(&self) -> &'static str {
-        self.0.isolation().name()
+    #[staticmethod]
+    fn remote(
+        py: Python<'_>,
+        url: String,
+        api_key: Option<String>,
+        preload: Vec<String>,
+        isolation: &str,
+    ) -> PyResult<Self> {
+        let builder = builder(preload, isolation)?.server(url, api_key);
+        patiently(py, |patience| builder.start_while(patience)).map(Self)
+    }
+
+    #[staticmethod]
+    fn located(locate: Py<PyAny>, preload: Vec<String>, isolation: &str) -> PyResult<Self> {
+        let locate = move || {
+            let found = Python::attach(|py| locate.call0(py)?.extract(py));
+            let (url, api_key, ticket) = found.map_err(crate::error::carry)?;
+            Ok(Place { url, api_key, ticket: Box::new(Ticket(Some(ticket))) })
+        };
+        builder(preload, isolation)?.located(locate).start().map(Self).map_err(raise)
+    }
+
+    fn isolation(&self, py: Python<'_>) -> PyResult<&'static str> {
+        patiently(py, |patience| self.0.ask_isolation(patience)).map(Isolation::name)
     }
 
     fn protections(&self, py: Python<'_>) -> PyResult<(i32, bool)> {
@@ -45,5 +70,14 @@ impl Pool {
 
     fn close(&self, py: Python<'_>) {
         py.detach(|| self.0.close());
+    }
+}
+
+/// Dropped without the GIL, an object would live until some thread next came through here.
+struct Ticket(Option<Py<PyAny>>);
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        Python::try_attach(|_| drop(self.0.take()));
     }
 }

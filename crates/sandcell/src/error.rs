@@ -21,6 +21,9 @@ pub enum Error {
     /// The store could not be read or written.
     #[error("{0}")]
     Store(String),
+    /// The server cannot be reached, or has refused.
+    #[error("{0}")]
+    Server(String),
     /// The caller gave up waiting.
     #[error("interrupted")]
     Interrupted,

@@ -19,6 +19,7 @@
 //! The code that runs inside cells ships in the `sandcell` Python package, so the interpreter
 //! that the pool starts must have that package installed.
 
+mod cell;
 #[doc(hidden)]
 pub mod engine;
 mod error;
@@ -28,8 +29,11 @@ mod http;
 pub mod names;
 mod outcome;
 mod policy;
+#[cfg_attr(not(local), path = "bell.rs")]
 mod poller;
 mod pool;
+#[doc(hidden)]
+pub mod remote;
 mod room;
 mod session;
 #[doc(hidden)]
@@ -46,7 +50,6 @@ pub use outcome::{Call, CallOutcome, Failure, FailureKind, Outcome, State, Strea
 pub use policy::Budget;
 pub use policy::{Limit, Limits, Mode, Policy, PolicyBuilder, Rule, Secret};
 pub use pool::{Pool, PoolBuilder};
-pub use sandcell_confine::Isolation;
-pub use sandcell_protocol::{Kind, Value};
+pub use sandcell_protocol::{Isolation, Kind, Value};
 pub use session::{Script, Session};
 pub use tool::{Arguments, Tool, ToolError};

@@ -43,6 +43,9 @@ pub struct Outcome {
     pub check: Option<(Duration, bool)>,
     #[doc(hidden)]
     pub verification: Option<Interval>,
+    /// Whether the connection to its server was lost.
+    #[doc(hidden)]
+    pub disconnected: bool,
     /// Its id in the store, if the session has one.
     #[doc(hidden)]
     pub id: Option<String>,

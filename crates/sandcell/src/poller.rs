@@ -2,7 +2,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::Duration;
 
 use rustix::event::epoll::{self, EventData, EventFlags};
@@ -53,21 +53,33 @@ impl Poller {
         };
         for event in events {
             match event.data.u64() {
-                BELL => drop(rustix::io::read(&self.bell, &mut [0; 8])),
+                BELL => self.hush(),
                 token => ready(token, { event.flags }.contains(EventFlags::IN)),
             }
         }
     }
 
+    /// Silences the bell.
+    pub(crate) fn hush(&self) {
+        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+    }
+
+    /// Waits up to `timeout` for the bell alone.
+    pub(crate) fn wait_for_bell(&self, timeout: Duration) {
+        is_ready(&self.bell, timeout);
+    }
+
     /// Waits up to `timeout` or a signal, and takes nothing. Returns whether anything is ready.
     pub(crate) fn wait(&self, timeout: Duration) -> bool {
-        let mut fds = [PollFd::new(&self.epoll, PollFlags::IN)];
-        rustix::event::poll(&mut fds, Timespec::try_from(timeout).ok().as_ref()) == Ok(1)
+        is_ready(&self.epoll, timeout)
+    }
+
+    pub(crate) fn descriptor(&self) -> i64 {
+        self.epoll.as_raw_fd().into()
     }
 }
 
-impl AsFd for Poller {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.epoll.as_fd()
-    }
+fn is_ready(fd: &OwnedFd, timeout: Duration) -> bool {
+    let mut fds = [PollFd::new(fd, PollFlags::IN)];
+    rustix::event::poll(&mut fds, Timespec::try_from(timeout).ok().as_ref()) == Ok(1)
 }

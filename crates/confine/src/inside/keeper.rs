@@ -81,7 +81,7 @@ impl Keeper {
         let _ = rustix::thread::set_name(c"sandcell-keeper");
         match settings.isolation {
             Isolation::Namespaces => namespaces::enter_pool(host)?,
-            Isolation::Landlock => landlock::require(settings)?,
+            _ => landlock::require(settings)?,
         }
         Ok(Self {
             host_end,

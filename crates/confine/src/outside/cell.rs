@@ -110,7 +110,7 @@ impl Cell {
     pub fn disk_usage(&self, processes: &[i32]) -> io::Result<u64> {
         match self.isolation {
             Isolation::Namespaces => disk::of_file_system(&self.root),
-            Isolation::Landlock => disk::of_folder(&self.root, &self.folder, processes),
+            _ => disk::of_folder(&self.root, &self.folder, processes),
         }
     }
 

@@ -24,7 +24,12 @@ pub struct Scratch {
 impl Scratch {
     /// Makes a folder in the system's place for temporary files.
     pub fn create() -> io::Result<Self> {
-        let base = std::env::temp_dir().canonicalize()?;
+        Self::create_in(&std::env::temp_dir())
+    }
+
+    /// Makes a folder in `base`.
+    pub fn create_in(base: &Path) -> io::Result<Self> {
+        let base = base.canonicalize()?;
         sweep(&base);
         loop {
             let path = base.join(format!("{PREFIX}{}", sys::random_name()?));

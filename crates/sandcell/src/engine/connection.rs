@@ -1,264 +1,36 @@
-//! Moves bytes between a run and its cell.
+//! A session's cell, and what the session remembers of it.
 
-use std::io::{self, Read};
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Instant, SystemTime};
 
-use rustix::net::SendFlags;
-use sandcell_protocol::{Inbox, MAX_IMAGE_BYTES, Open, Outbox, ToCell};
-
-use super::run::{End, Run};
-use super::toolbox::Toolbox;
-use crate::error::Step;
-use crate::files::Emptiness;
-use crate::poller::Poller;
-use crate::pool::{Guard, Lease};
-use crate::{Policy, Result, Stream};
-
-/// The most that a cell's message may take without its value: enough for any traceback it sends.
-const MAX_HEAD: usize = 256 << 10;
-/// A cell cannot enlarge its pipes, which hold 16 pages: this much, where pages are largest.
-const PIPE_CAPACITY: usize = 1 << 20;
-const READ_SIZE: usize = 64 << 10;
-
-/// The tokens of stdout and stderr are their indexes.
-const CHANNEL: u64 = 2;
-const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
+use crate::cell::Cell;
+use crate::files::Ledger;
 
 #[derive(Debug)]
 pub(super) struct Connection {
-    lease: Lease,
-    poller: Arc<Poller>,
-    inbox: Inbox,
-    /// What the cell has yet to read from earlier runs, or from the opening.
-    backlog: Outbox,
-    wants_writing: bool,
-    /// The channel of the checkpoint that took over, if one has.
-    successor: Option<UnixStream>,
+    pub cell: Box<dyn Cell>,
     runs: u64,
-    /// The cell's processes when its last run began.
-    children: Vec<i32>,
     discarded: bool,
-    emptiness: Emptiness,
 }
 
 impl Connection {
-    pub(super) fn open(
-        lease: Lease,
-        poller: Arc<Poller>,
-        policy: &Policy,
-        mounts: &[(&str, PathBuf)],
-        tools: &Toolbox,
-        documents: &[String],
-    ) -> Result<Self> {
-        let limits = policy.limits();
-        lease.guard.assign(*limits, poller.clone());
-        lease.set_disk(limits.disk)?;
-        let attach = |(name, source): &(&str, PathBuf)| {
-            Ok((name.to_string(), lease.mount(name, source)?.into_os_string().into_vec()))
-        };
-        let open = Open {
-            tools: tools.signatures(),
-            mounts: mounts.iter().map(attach).collect::<Result<_>>()?,
-            network: policy.allows_network(),
-            value_limit: limits.value,
-            disk_limit: limits.disk,
-            documents: documents.to_vec(),
-        };
-        let mut backlog = Outbox::default();
-        backlog
-            .push(&ToCell::Open(open), Vec::new())
-            .map_err(io::Error::other)
-            .step("open a cell")?;
-        // The cell gets ready while the caller goes on. A failure shows at the first run.
-        let _ = backlog.flush(Channel(&lease.streams.channel));
-
-        let inbox = Inbox::new(MAX_HEAD, MAX_IMAGE_BYTES.max(limits.value as usize));
-        let connection = Self {
-            lease,
-            poller,
-            inbox,
-            backlog,
-            wants_writing: false,
-            successor: None,
-            runs: 0,
-            children: Vec::new(),
-            discarded: false,
-            emptiness: Emptiness::default(),
-        };
-        let Self { lease: Lease { streams, .. }, poller, .. } = &connection;
-        poller.add(&streams.channel, CHANNEL).step("watch a cell")?;
-        for (token, pipe) in (0..).zip(&streams.output) {
-            poller.add(pipe, token).step("watch a cell")?;
-        }
-        Ok(connection)
-    }
-
-    pub(super) fn guard(&self) -> &Guard {
-        &self.lease.guard
+    pub(super) fn new(cell: Box<dyn Cell>) -> Self {
+        Self { cell, runs: 0, discarded: false }
     }
 
     /// Returns whether the last run was [discarded](Self::discard_run).
     pub(super) fn begin(&mut self, deadline: Instant) -> bool {
         self.runs += 1;
-        self.children = self.guard().children();
-        self.lease.begin(deadline);
+        self.cell.begin(deadline);
         std::mem::take(&mut self.discarded)
     }
 
-    /// Ends what the last run started, which would write its files into the next one.
-    pub(super) fn discard_run(&mut self) {
-        self.guard().kill_children_since(&self.children);
+    /// Returns whether `out/` is as the ledger says.
+    pub(super) fn discard_run(&mut self, ledger: &mut Ledger, began: SystemTime) -> bool {
         self.discarded = true;
-    }
-
-    pub(super) fn out_is_empty(&mut self) -> bool {
-        self.emptiness.holds(self.lease.guard.cell.work())
+        self.cell.undo(ledger, began)
     }
 
     pub(super) fn has_run_once(&self) -> bool {
         self.runs == 1
-    }
-
-    fn channel(&self) -> &UnixStream {
-        self.successor.as_ref().unwrap_or(&self.lease.streams.channel)
-    }
-
-    /// Replaces the checkpoint. The cell makes the new one while the caller goes on.
-    pub(super) fn checkpoint(&mut self) {
-        self.guard().drop_checkpoint();
-        // Nobody sends between runs, so the order must not be stuck behind other frames.
-        if self.guard().cell.gate().is_some() && self.backlog.is_empty() {
-            self.lease.expect_checkpoint();
-            let channel = Channel(self.successor.as_ref().unwrap_or(&self.lease.streams.channel));
-            let _ = self
-                .backlog
-                .push(&ToCell::Checkpoint, Vec::new())
-                .map(|()| self.backlog.flush(channel));
-        }
-    }
-
-    /// Lets the checkpoint take over, if there is one.
-    pub(super) fn roll_back(&mut self) -> bool {
-        let Some(channel) = self.guard().promote() else { return false };
-        self.poller.remove(self.channel());
-        let watched = self.poller.add(self.successor.insert(channel), CHANNEL);
-        self.inbox.clear();
-        (self.backlog, self.wants_writing) = (Outbox::default(), false);
-        watched.inspect_err(|_| self.guard().kill()).is_ok()
-    }
-
-    /// Sends what the run has to say, as far as the cell reads it, and passes on a wish to stop.
-    pub(super) fn flush(&mut self, run: &mut Run) {
-        if run.take_interruption() {
-            self.guard().interrupt();
-        }
-        if let Some(deadline) = run.clock.take_change() {
-            self.guard().set_deadline(deadline);
-        }
-        let channel = Channel(self.successor.as_ref().unwrap_or(&self.lease.streams.channel));
-        let flushed = self.backlog.flush(channel).and_then(|()| run.flush(channel));
-        // Any other failure means that the cell has closed its end, which reading will show.
-        let blocked = flushed.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
-        if std::mem::replace(&mut self.wants_writing, blocked) != blocked {
-            let _ = self.poller.want_writing(self.channel(), CHANNEL, blocked);
-        }
-    }
-
-    /// Whether each of stdout, stderr and the channel is ready, by its token.
-    fn ready(&self) -> [bool; 3] {
-        let mut ready = [false; 3];
-        self.poller.poll(Some(Duration::ZERO), |token, _| ready[token as usize] = true);
-        ready
-    }
-
-    /// Reads once from whatever is ready, and ends the run if the cell has.
-    pub(super) fn exchange(&mut self, run: &mut Run) {
-        let ready = self.ready();
-        let status = self.guard().status();
-        if status.timed_out {
-            run.time_out();
-        }
-        for index in (0..2).filter(|index| ready[*index]) {
-            self.read_output(index, run);
-        }
-        if status.dead || status.overdue {
-            // Nothing in the cell runs any more, so what it has sent has an end.
-            while !run.has_ended() && self.read_channel(run) {}
-            run.end(if status.dead { End::Died } else { End::Unresponsive });
-        } else if ready[CHANNEL as usize] {
-            self.read_channel(run);
-        }
-        if run.has_ended() { self.wind_up(run) } else { self.flush(run) }
-    }
-
-    /// Returns whether there was anything to read.
-    fn read_channel(&mut self, run: &mut Run) -> bool {
-        match self.inbox.fill(self.successor.as_ref().unwrap_or(&self.lease.streams.channel)) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
-            Ok(0) | Err(_) => run.end(End::Died),
-            Ok(_) => {}
-        }
-        while !run.has_ended() {
-            match self.inbox.take() {
-                Ok(Some((message, body))) => run.receive(message, body),
-                Ok(None) => break,
-                Err(error) => run.end(End::Violation(error)),
-            }
-        }
-        true
-    }
-
-    /// Returns whether the pipe may hold more.
-    fn read_output(&self, index: usize, run: &mut Run) -> bool {
-        let pipe = &self.lease.streams.output[index];
-        let mut bytes = Vec::with_capacity(READ_SIZE);
-        if pipe.take(READ_SIZE as u64).read_to_end(&mut bytes).is_ok() && bytes.len() < READ_SIZE {
-            // The script has closed it, and it would be ready for ever.
-            self.poller.remove(pipe);
-        }
-        run.print(STREAMS[index], &bytes);
-        bytes.len() == READ_SIZE
-    }
-
-    fn wind_up(&mut self, run: &mut Run) {
-        if !run.cell_survives() {
-            self.guard().kill();
-        }
-        let status = self.guard().end();
-        // The script printed before it ended, so all of its output is in the pipes by now.
-        let ready = self.ready();
-        for index in (0..2).filter(|index| ready[*index]) {
-            (0..PIPE_CAPACITY / READ_SIZE).all(|_| self.read_output(index, run));
-        }
-        // A frame that is partly sent must be finished, or the next run's would be misread.
-        self.backlog.append(run.close(status));
-    }
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        // A fork of the host shares the poller, and must leave it as it is.
-        if self.lease.is_ours() {
-            self.poller.remove(self.channel());
-            self.lease.streams.output.iter().for_each(|pipe| self.poller.remove(pipe));
-        }
-    }
-}
-
-/// Writes without the SIGPIPE that would end a host that does not ignore it.
-#[derive(Clone, Copy)]
-struct Channel<'a>(&'a UnixStream);
-
-impl io::Write for Channel<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        Ok(rustix::net::send(self.0, bytes, SendFlags::NOSIGNAL)?)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -17,7 +17,6 @@
 mod calls;
 mod connection;
 mod fetch;
-mod mounts;
 mod output;
 mod recall;
 mod record;
@@ -27,18 +26,17 @@ mod toolbox;
 mod transaction;
 mod verdict;
 
-use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
-use sandcell_protocol::{self as protocol, Order, Raised, Spinner, ToCell};
+use parking_lot::{Mutex, MutexGuard};
+use sandcell_protocol::{self as protocol, Open, Order, Raised, Spinner, ToCell};
 use sandcell_store::{RunStart, Store, new_id};
 
 use crate::error::Step;
 use crate::files::Ledger;
 use crate::poller::Poller;
-use crate::pool::Patience;
+use crate::pool::{Patience, Wanted};
 use crate::room::Room;
 use crate::{Budget, CallOutcome, Error, Mode, Outcome, Policy, Pool, Result, Stream, http};
 pub use calls::CallId;
@@ -211,6 +209,12 @@ impl Engine {
         })))
     }
 
+    /// A descriptor, or on Windows a socket, that is readable when [`poll`](Self::poll) may have
+    /// something.
+    pub fn descriptor(&self) -> i64 {
+        self.0.poller.descriptor()
+    }
+
     /// The most that one value may weigh.
     pub fn value_limit(&self) -> u64 {
         self.0.policy.limits().value
@@ -221,40 +225,49 @@ impl Engine {
     pub fn prepare(&self, patience: Option<Patience<'_>>) -> Result<bool> {
         let Shared { pool, policy, settings, tools, poller, state, .. } = &*self.0;
         pool.check_owner()?;
-        {
-            let state = &mut *state.lock();
-            state.check_idle()?;
-            (state.told_of_loss, state.cancelled) = (false, false);
-            if let Some(connection) = &mut state.connection {
-                if connection.guard().status().dead && patience.is_none() {
-                    return Ok(false);
-                }
-                // The checkpoint of a cell that died between runs has all of its variables.
-                if connection.guard().status().dead && connection.roll_back() {
-                    self.checkpoint(connection);
-                }
-                let settled = connection.guard().checkpoint_settled(patience.is_some());
-                if !connection.guard().status().dead {
-                    return Ok(settled);
-                }
-                (state.connection, state.lost) = (None, true);
-            }
-            if patience.is_none() && !(state.ledger.is_empty() && policy.mounts().is_empty()) {
-                return Ok(false);
-            }
-        }
-        let mounts = mounts::resolve(policy, pool.isolation())?;
-        let Some(lease) = pool.lease(patience)? else { return Ok(false) };
-        let connection =
-            Connection::open(lease, poller.clone(), policy, &mounts, tools, &settings.documents)?;
         let mut state = state.lock();
         state.check_idle()?;
-        if !state.ledger.is_empty() {
-            let restored = state.ledger.restore(connection.guard().cell.work(), SystemTime::now());
-            restored.step("give the session's files to a fresh cell")?;
+        (state.told_of_loss, state.cancelled) = (false, false);
+        if let Some(Connection { cell, .. }) = &mut state.connection {
+            let settled = !cell.is_dead() && cell.is_settled(patience.is_some());
+            if !cell.is_dead() || patience.is_none() {
+                return Ok(settled && !cell.is_dead());
+            }
         }
-        state.connection = Some(connection);
+        if patience.is_none() && !state.ledger.is_empty() {
+            return Ok(false);
+        }
+        // What follows may wait for a server, and a late answer may come from an event loop.
+        let (dead, mut ledger) = (state.connection.take(), state.ledger.clone());
+        let revived = MutexGuard::unlocked(&mut state, || dead.map(|dead| self.revive(dead)));
+        state.lost |= matches!(revived, Some(None));
+        let connection = match revived.flatten() {
+            Some(connection) => connection,
+            None => {
+                let open = Open {
+                    tools: tools.signatures(),
+                    network: policy.allows_network(),
+                    documents: settings.documents.clone(),
+                    ..Open::default()
+                };
+                let wanted = Wanted { policy, open, ledger: &mut ledger, poller: poller.clone() };
+                let cell = MutexGuard::unlocked(&mut state, || pool.open(wanted, patience))?;
+                let Some(cell) = cell else { return Ok(false) };
+                Connection::new(cell)
+            }
+        };
+        state.check_idle()?;
+        (state.connection, state.ledger) = (Some(connection), ledger);
         Ok(true)
+    }
+
+    /// The checkpoint of a cell that died between runs has all of its variables.
+    fn revive(&self, mut connection: Connection) -> Option<Connection> {
+        if self.0.settings.rollback.is_some() && connection.cell.roll_back() {
+            self.checkpoint(&mut connection);
+            connection.cell.is_settled(true);
+        }
+        (!connection.cell.is_dead()).then_some(connection)
     }
 
     /// The session's tools, with a run's own on top.
@@ -293,7 +306,7 @@ impl Engine {
         let after_failure = connection.begin(run.deadline());
         let order = Order { run: run.token(), code, tools, after_failure, check, recall };
         run.send(&ToCell::Run(order), inputs);
-        connection.flush(run);
+        connection.cell.flush(run);
         Ok(())
     }
 
@@ -323,7 +336,7 @@ impl Engine {
                     return None;
                 }
                 None => {
-                    connection.exchange(run);
+                    connection.cell.exchange(run);
                     exchanged = true;
                 }
             }
@@ -386,7 +399,7 @@ impl Engine {
     }
 
     fn flush(&self, connection: &mut Connection, run: &mut Run) {
-        connection.flush(run);
+        connection.cell.flush(run);
         if run.has_next() {
             // The driver is waiting, or is about to.
             self.0.poller.ring();
@@ -426,13 +439,6 @@ impl Engine {
             }
             self.record_cut_off(run, pending);
         }
-    }
-}
-
-impl AsFd for Engine {
-    /// Readable when [`Engine::poll`] may have something.
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.poller.as_fd()
     }
 }
 

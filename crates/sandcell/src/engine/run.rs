@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use sandcell_protocol::{
-    self as protocol, Fault, FromCell, MAX_IMAGE_BYTES, MAX_IMAGES, Outbox, ToCell,
+    self as protocol, FromCell, MAX_IMAGE_BYTES, MAX_IMAGES, Outbox, ToCell,
 };
 use sandcell_store::RunStart;
 
@@ -16,7 +16,7 @@ use super::output::Capture;
 use super::rules::{Clock, Draft};
 use super::toolbox::Toolbox;
 use super::{Answer, Event, Recall};
-use crate::pool::Status;
+use crate::cell::{End, Status, Talk};
 use crate::room::{Claim, Room};
 use crate::{CallOutcome, Limit, Limits, Mode, Policy, Stream, text};
 
@@ -29,17 +29,6 @@ const BRIEF: Duration = Duration::from_millis(1);
 pub(super) enum Stop {
     Limit(Limit),
     Cancelled,
-}
-
-/// How the conversation ended.
-#[derive(Debug)]
-pub(super) enum End {
-    /// The cell says that the script ended: with its encoded value, or a fault.
-    Done(Result<Vec<u8>, Fault>),
-    Died,
-    /// The script did not heed an interruption.
-    Unresponsive,
-    Violation(protocol::Error),
 }
 
 pub(super) enum Step {
@@ -135,20 +124,9 @@ impl Run {
         }
     }
 
-    pub(super) fn flush(&mut self, channel: impl Write) -> io::Result<()> {
-        self.outbox.flush(channel).map(|()| self.unsent.clear())
-    }
-
     /// Keeps `claim` until the cell has been sent all that is queued.
     pub(super) fn hold_until_sent(&mut self, claim: Claim) {
         self.unsent.push(claim);
-    }
-
-    /// Takes a frame from the cell.
-    pub(super) fn receive(&mut self, message: FromCell, body: Vec<u8>) {
-        if let Err(error) = self.interpret(message, body) {
-            self.end(End::Violation(error));
-        }
     }
 
     fn interpret(&mut self, message: FromCell, body: Vec<u8>) -> Result<(), protocol::Error> {
@@ -226,12 +204,6 @@ impl Run {
         }
     }
 
-    /// Takes bytes from one of the cell's output streams.
-    pub(super) fn print(&mut self, stream: Stream, bytes: &[u8]) {
-        let text = self.output[stream as usize].push(bytes);
-        self.events.extend((!text.is_empty()).then_some(Event::Output(stream, text)));
-    }
-
     /// Whether [`next`](Self::next) has something.
     pub(super) fn has_next(&self) -> bool {
         !self.events.is_empty() || self.has_ended() || self.may_dispatch()
@@ -300,10 +272,6 @@ impl Run {
         }
     }
 
-    pub(super) fn time_out(&mut self) {
-        self.stop.get_or_insert(Stop::Limit(Limit::Seconds));
-    }
-
     /// Whatever else happens, a cancelled run releases nothing.
     pub(super) fn cancel(&mut self) {
         self.halt(Stop::Cancelled);
@@ -315,25 +283,52 @@ impl Run {
         self.stop.get_or_insert(stop);
     }
 
-    pub(super) fn take_interruption(&mut self) -> bool {
+    /// Whether the run succeeded, and so quickly that nothing needs measuring before saying so.
+    pub(super) fn ended_plainly(&self) -> bool {
+        matches!(self.end, Some(End::Done(Ok(_))))
+            && self.stop.is_none()
+            && !self.status.dead
+            && self.duration < BRIEF
+    }
+}
+
+impl Talk for Run {
+    fn flush(&mut self, channel: &mut dyn Write) -> io::Result<()> {
+        self.outbox.flush(channel).map(|()| self.unsent.clear())
+    }
+
+    fn receive(&mut self, message: FromCell, body: Vec<u8>) {
+        if let Err(error) = self.interpret(message, body) {
+            self.end(End::Violation(error));
+        }
+    }
+
+    fn print(&mut self, stream: Stream, bytes: &[u8]) {
+        let text = self.output[stream as usize].push(bytes);
+        self.events.extend((!text.is_empty()).then_some(Event::Output(stream, text)));
+    }
+
+    fn time_out(&mut self) {
+        self.stop.get_or_insert(Stop::Limit(Limit::Seconds));
+    }
+
+    fn take_interruption(&mut self) -> bool {
         std::mem::take(&mut self.must_interrupt)
     }
 
-    /// Only the first end counts.
-    pub(super) fn end(&mut self, end: End) {
+    fn end(&mut self, end: End) {
         self.end.get_or_insert(end);
     }
 
-    pub(super) fn has_ended(&self) -> bool {
-        self.end.is_some()
+    fn take_deadline(&mut self) -> Option<Option<Instant>> {
+        self.clock.take_change()
     }
 
-    pub(super) fn cell_survives(&self) -> bool {
-        matches!(self.end, Some(End::Done(_)))
+    fn ending(&self) -> Option<&End> {
+        self.end.as_ref()
     }
 
-    /// Takes the guard's last word on an ended run. Returns the frames that are still to be sent.
-    pub(super) fn close(&mut self, status: Status) -> Outbox {
+    fn close(&mut self, status: Status) -> Outbox {
         (self.status, self.duration) = (status, self.started.elapsed());
         if status.timed_out {
             self.time_out();
@@ -343,13 +338,5 @@ impl Run {
             self.events.extend((!rest.is_empty()).then_some(Event::Output(stream, rest)));
         }
         std::mem::take(&mut self.outbox)
-    }
-
-    /// Whether the run succeeded, and so quickly that nothing needs measuring before saying so.
-    pub(super) fn ended_plainly(&self) -> bool {
-        matches!(self.end, Some(End::Done(Ok(_))))
-            && self.stop.is_none()
-            && !self.status.dead
-            && self.duration < BRIEF
     }
 }

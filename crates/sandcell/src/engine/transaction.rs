@@ -14,6 +14,7 @@ use sandcell_store::{RunStart, Store};
 use super::connection::Connection;
 use super::rules::Draft;
 use super::{Engine, Event, Rollback, record, verdict};
+use crate::cell::Talk;
 use crate::error::Step;
 use crate::files::Ledger;
 use crate::{Error, Failure, FailureKind, Interval, Limit, Outcome, Result, State, text};
@@ -78,7 +79,7 @@ impl Engine {
             && run.start.is_none()
             && run.drafts.is_empty()
             && state.ledger.is_empty()
-            && connection.out_is_empty();
+            && connection.cell.out_is_empty();
         let mut outcome = verdict::conclude(state.run.take_if(|_| quick)?, None);
         outcome.reply = reply;
         self.checkpoint(connection);
@@ -107,7 +108,7 @@ impl Engine {
         }
         // The cell may have died while the host was verifying. Its checkpoint is from before
         // this run, and must not pass for what came after.
-        if outcome.failure.is_none() && connection.guard().status().dead {
+        if outcome.failure.is_none() && connection.cell.is_dead() {
             outcome.state = State::Lost;
         }
         let failed = outcome.failure.is_some();
@@ -174,21 +175,21 @@ impl Engine {
         let mut state = self.0.state.lock();
         let (run, pending) = (state.run.take(), state.pending.take());
         let closed = || Error::Usage("the session was closed during the run".into());
-        let connection =
+        let mut connection =
             state.connection.take_if(|_| run.is_some() || pending.is_some()).ok_or_else(closed)?;
         let ledger = std::mem::take(&mut state.ledger);
         drop(state);
         let pending = pending
-            .or_else(|| Some(self.collect(run?, &connection, &ledger)))
+            .or_else(|| Some(self.collect(run?, &mut connection, &ledger)))
             .ok_or_else(closed)?;
         Ok(Workbench { connection, ledger, pending })
     }
 
     /// Measures the cell a last time, and copies the run's files out.
-    fn collect(&self, mut run: super::Run, connection: &Connection, ledger: &Ledger) -> Pending {
+    fn collect(&self, mut run: super::Run, connection: &mut Connection, ledger: &Ledger) -> Pending {
         let (limits, began, start) = (run.limits, run.began, run.start.take());
         let drafts = std::mem::take(&mut run.drafts);
-        let mut outcome = verdict::judge(run, connection.guard());
+        let mut outcome = verdict::judge(run, &mut *connection.cell);
         outcome.id = start.as_ref().map(|start| start.id.clone());
         let mut pending = Pending {
             outcome,
@@ -201,12 +202,7 @@ impl Engine {
         };
         let outcome = &mut pending.outcome;
         if outcome.failure.is_none() {
-            match ledger.collect(
-                connection.guard().cell.work(),
-                began,
-                self.0.pool.spool(),
-                limits.disk,
-            ) {
+            match connection.cell.collect(ledger, began) {
                 Ok(changes) => {
                     (pending.ledger, outcome.files) = (changes.ledger, changes.written);
                     outcome.proposals =
@@ -233,7 +229,7 @@ impl Engine {
         began: SystemTime,
         outcome: &mut Outcome,
     ) -> bool {
-        let dead = connection.guard().status().dead;
+        let dead = connection.cell.is_dead();
         let wanted = self.0.settings.rollback.is_some_and(|when| dead || when == Rollback::Error);
         outcome.state = if dead { State::Lost } else { State::Kept };
         if wanted && connection.has_run_once() {
@@ -241,18 +237,15 @@ impl Engine {
             outcome.state = State::RolledBack;
             return false;
         }
-        if wanted && connection.roll_back() {
+        if wanted && connection.cell.roll_back() {
             outcome.state = State::RolledBack;
         } else if wanted {
             let why = "There was no checkpoint to roll back to; one cannot be made while other \
                        threads or processes are alive.";
             outcome.notes.push(why.into());
         }
-        connection.discard_run();
         // A fresh cell is given the accepted files, so it stands in if these cannot be undone.
-        if outcome.state != State::Lost
-            && ledger.restore(connection.guard().cell.work(), began).is_err()
-        {
+        if outcome.state != State::Lost && !connection.discard_run(ledger, began) {
             outcome.state = State::Lost;
         }
         outcome.state != State::Lost
@@ -278,7 +271,7 @@ impl Engine {
 
     pub(super) fn checkpoint(&self, connection: &mut Connection) {
         if self.0.settings.rollback.is_some() {
-            connection.checkpoint();
+            connection.cell.checkpoint(true);
         }
     }
 }

@@ -1,34 +1,25 @@
 //! Turns a run that has ended into its outcome.
 
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
-
-use sandcell_confine::{MAX_FILES, tree};
-use sandcell_protocol::{self as protocol, Cause, Fault};
+use sandcell_protocol::{self as protocol, Cause, Fault, MAX_FILES, MAX_NESTING};
 
 use super::output::Capture;
-use super::run::{End, Run, Stop};
-use crate::pool::Guard;
+use super::run::{Run, Stop};
+use crate::cell::{Cell, End, Exit};
 use crate::{Failure, FailureKind, Limit, Limits, Outcome, State, text};
 
 /// Measures the cell a last time, and gives the outcome without its files.
-pub(super) fn judge(mut run: Run, guard: &Guard) -> Outcome {
-    if !run.status.dead {
-        guard.sample(true);
-        guard.check_disk();
-    }
-    let status = guard.status();
+pub(super) fn judge(mut run: Run, cell: &mut dyn Cell) -> Outcome {
+    let (status, exit) = cell.survey(matches!(run.end, Some(End::Died)) && run.stop.is_none());
     (run.status.dead, run.status.breach) = (status.dead, status.breach);
-    let unexplained =
-        matches!(run.end, Some(End::Died)) && status.breach.is_none() && run.stop.is_none();
-    conclude(run, unexplained.then(|| guard.exit_status()).flatten())
+    conclude(run, exit)
 }
 
 pub(super) fn cancelled() -> Failure {
     Failure::plain(FailureKind::Cancelled, "The run was cancelled.".into())
 }
 
-pub(super) fn conclude(run: Run, exit: Option<ExitStatus>) -> Outcome {
+pub(super) fn conclude(run: Run, exit: Option<Exit>) -> Outcome {
+    let disconnected = matches!(exit, Some(Exit::Disconnected(_)));
     let failure = failure(&run, exit);
     let told = failure.as_ref().map(|failure| &failure.kind);
     let refusal = run.status.refused.filter(|limit| told != Some(&FailureKind::Limit(*limit)));
@@ -46,6 +37,7 @@ pub(super) fn conclude(run: Run, exit: Option<ExitStatus>) -> Outcome {
         notes: unchecked.into_iter().chain(refusal.map(note)).collect(),
         began: Some(run.began),
         check: run.check,
+        disconnected,
         recall,
         value: match run.end {
             Some(End::Done(Ok(value))) if failure.is_none() => value,
@@ -63,7 +55,7 @@ pub(super) fn conclude(run: Run, exit: Option<ExitStatus>) -> Outcome {
 }
 
 /// What the host saw decides before what the cell says.
-fn failure(run: &Run, exit: Option<ExitStatus>) -> Option<Failure> {
+fn failure(run: &Run, exit: Option<Exit>) -> Option<Failure> {
     let plain = |kind, message: &str| Failure::plain(kind, message.into());
     let fault = match &run.end {
         Some(End::Done(Err(fault))) => Some(fault),
@@ -91,18 +83,18 @@ fn failure(run: &Run, exit: Option<ExitStatus>) -> Option<Failure> {
             }
             _ => return Some(raised(fault)),
         },
-        // A program that does not ignore this signal gets it for writing too large a file.
-        _ if exit.and_then(|exit| exit.signal())
-            == Some(rustix::process::Signal::XFSZ.as_raw()) =>
-        {
-            Limit::Disk
-        }
+        _ if matches!(exit, Some(Exit::FileTooLarge)) => Limit::Disk,
         _ => {
-            let how = exit.map_or(String::new(), |exit| format!(" ({exit})"));
-            return Some(plain(
-                FailureKind::CellLost,
-                &format!("The cell ended during the run{how}."),
-            ));
+            let message = match exit {
+                Some(Exit::Disconnected(why)) => {
+                    format!("The connection to the server was lost during the run ({why}).")
+                }
+                Some(Exit::Other(how)) => {
+                    format!("The cell ended during the run ({}).", text::clip(&how, 200))
+                }
+                _ => "The cell ended during the run.".into(),
+            };
+            return Some(plain(FailureKind::CellLost, &message));
         }
     };
     Some(exceeded(limit, &run.limits, fault))
@@ -126,7 +118,7 @@ pub(super) fn exceeded(limit: Limit, limits: &Limits, fault: Option<&Fault>) -> 
         Limit::Memory => (format!("{most} memory limit"), "Work on less data at a time.".into()),
         Limit::Disk => (
             format!("{most} disk limit"),
-            format!("It also allows {MAX_FILES} files, in folders {} deep.", tree::MAX_DEPTH),
+            format!("It also allows {MAX_FILES} files, in folders {MAX_NESTING} deep."),
         ),
         Limit::Value => (
             format!("{most} limit on values in flight"),

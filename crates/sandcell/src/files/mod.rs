@@ -1,15 +1,20 @@
 //! The files that runs write to `out/`, kept where no cell can change them.
 
 mod ledger;
+#[cfg(local)]
+mod out;
+mod parcel;
 mod spool;
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use ledger::{Emptiness, Ledger};
+pub(crate) use ledger::{Changes, Ledger};
+#[cfg(local)]
+pub(crate) use out::Emptiness;
+pub(crate) use parcel::{Delivery, Parcel};
 use spool::Extent;
 pub(crate) use spool::Spool;
 
@@ -40,7 +45,9 @@ impl File {
         let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
         fs::create_dir_all(folder)?;
         let mut builder = tempfile::Builder::new();
-        let draft = builder.permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        let draft = builder.prefix(".tmp").tempfile_in(folder)?;
         self.0.copy_to(draft.as_file())?;
         draft.as_file().sync_data()?;
         draft.persist(path).map(drop).map_err(|failure| failure.error)

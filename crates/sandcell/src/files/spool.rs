@@ -5,26 +5,25 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use rustix::fs::FallocateFlags;
+use parking_lot::Mutex;
 
 use crate::pool::Owner;
 
 /// Extents start on a block, since only whole blocks can be given back.
 const BLOCK: u64 = 4096;
 const CHUNK: usize = 256 << 10;
+/// Where space cannot be given back, a file this full is left to end with its last extent.
+const FULL: u64 = if cfg!(target_os = "linux") { u64::MAX } else { 64 << 20 };
 
+/// The file, and where its next extent starts.
 #[derive(Debug, Default)]
-pub(crate) struct Spool {
-    file: OnceLock<Arc<fs::File>>,
-    end: AtomicU64,
-}
+pub(crate) struct Spool(Mutex<Option<(Arc<fs::File>, u64)>>);
 
 /// A stretch of the spool, whose space is freed when it is dropped.
 #[derive(Debug)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "it cannot be freed alone"))]
 pub(super) struct Extent {
     file: Arc<fs::File>,
     start: u64,
@@ -34,24 +33,23 @@ pub(super) struct Extent {
 }
 
 impl Spool {
-    /// Copies the first `size` bytes of `source`, or as many as it has.
-    pub(super) fn store(&self, source: &fs::File, size: u64) -> io::Result<Extent> {
-        let file = match self.file.get() {
-            Some(file) => file,
-            None => {
-                let file = tempfile::tempfile()?;
-                self.file.get_or_init(|| Arc::new(file))
-            }
+    /// An empty extent, with room for `size` bytes.
+    pub(super) fn reserve(&self, size: u64) -> io::Result<Extent> {
+        let mut slot = self.0.lock();
+        let (file, start) = match slot.take().filter(|(_, end)| *end < FULL) {
+            Some(current) => current,
+            None => (Arc::new(tempfile::tempfile()?), 0),
         };
         let reserved = size.next_multiple_of(BLOCK);
-        let start = self.end.fetch_add(reserved, Ordering::Relaxed);
-        let mut extent =
-            Extent { file: file.clone(), start, size: 0, reserved, owner: Owner::current() };
-        each_chunk(source, 0, size, |chunk| {
-            file.write_all_at(chunk, start + extent.size)?;
-            extent.size += chunk.len() as u64;
-            Ok(())
-        })?;
+        *slot = Some((file.clone(), start.saturating_add(reserved)));
+        Ok(Extent { file, start, size: 0, reserved, owner: Owner::current() })
+    }
+
+    /// Copies the first `size` bytes of `source`, or as many as it has.
+    #[cfg(local)]
+    pub(super) fn store(&self, source: &fs::File, size: u64) -> io::Result<Extent> {
+        let mut extent = self.reserve(size)?;
+        each_chunk(source, 0, size, |chunk| extent.append(chunk))?;
         Ok(extent)
     }
 }
@@ -61,10 +59,19 @@ impl Extent {
         self.size
     }
 
+    /// The bytes must fit what was reserved.
+    pub(super) fn append(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let count = write_at(&self.file, bytes, self.start + self.size)?;
+            (bytes, self.size) = (&bytes[count..], self.size + count as u64);
+        }
+        Ok(())
+    }
+
     pub(super) fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
         let position = position.min(self.size);
         let count = buffer.len().min((self.size - position) as usize);
-        self.file.read_exact_at(&mut buffer[..count], self.start + position).map(|()| count)
+        fill_at(&self.file, &mut buffer[..count], self.start + position).map(|()| count)
     }
 
     pub(super) fn copy_to(&self, mut target: &fs::File) -> io::Result<()> {
@@ -72,12 +79,13 @@ impl Extent {
     }
 
     /// Whether `other` starts with the same bytes.
+    #[cfg(local)]
     pub(super) fn matches(&self, other: &fs::File) -> io::Result<bool> {
         let (mut position, mut same) = (0, true);
         let mut theirs = Vec::new();
         each_chunk(&self.file, self.start, self.size, |ours| {
             theirs.resize(ours.len(), 0);
-            same = same && other.read_exact_at(&mut theirs, position).is_ok() && theirs == ours;
+            same = same && fill_at(other, &mut theirs, position).is_ok() && theirs == ours;
             position += ours.len() as u64;
             Ok(())
         })?;
@@ -85,8 +93,11 @@ impl Extent {
     }
 }
 
+#[cfg(target_os = "linux")]
 impl Drop for Extent {
     fn drop(&mut self) {
+        use rustix::fs::FallocateFlags;
+
         if self.reserved > 0 && self.owner.is_current() {
             let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
             let _ = rustix::fs::fallocate(&self.file, hole, self.start, self.reserved);
@@ -104,7 +115,7 @@ fn each_chunk(
     let mut done = 0;
     while done < size {
         let wanted = buffer.len().min((size - done) as usize);
-        match file.read_at(&mut buffer[..wanted], start + done)? {
+        match read_at(file, &mut buffer[..wanted], start + done)? {
             0 => break,
             count => {
                 visit(&buffer[..count])?;
@@ -113,4 +124,29 @@ fn each_chunk(
         }
     }
     Ok(())
+}
+
+fn fill_at(file: &fs::File, buffer: &mut [u8], start: u64) -> io::Result<()> {
+    let mut done = 0;
+    while done < buffer.len() {
+        match read_at(file, &mut buffer[done..], start + done as u64)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => done += count,
+        }
+    }
+    Ok(())
+}
+
+fn read_at(file: &fs::File, buffer: &mut [u8], position: u64) -> io::Result<usize> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_at(file, buffer, position);
+    #[cfg(windows)]
+    return std::os::windows::fs::FileExt::seek_read(file, buffer, position);
+}
+
+fn write_at(file: &fs::File, bytes: &[u8], position: u64) -> io::Result<usize> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::write_at(file, bytes, position);
+    #[cfg(windows)]
+    return std::os::windows::fs::FileExt::seek_write(file, bytes, position);
 }

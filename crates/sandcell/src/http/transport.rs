@@ -100,7 +100,8 @@ pub(super) fn trusting(roots: impl IntoIterator<Item = Certificate<'static>>) ->
 }
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is light to build")]
-pub(super) fn crypto() -> Arc<CryptoProvider> {
+/// The cryptography behind TLS.
+pub fn crypto() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

@@ -81,7 +81,8 @@ pub enum Limit {
 }
 
 impl Limit {
-    pub(super) const ALL: [Self; 9] = [
+    #[doc(hidden)]
+    pub const ALL: [Self; 9] = [
         Self::Seconds,
         Self::Memory,
         Self::Disk,
@@ -121,7 +122,8 @@ impl FromStr for Limit {
 
 impl Limits {
     /// One limit as a person reads it: "30 s", "256 MiB", "64".
-    pub(crate) fn show(&self, limit: Limit) -> String {
+    #[doc(hidden)]
+    pub fn show(&self, limit: Limit) -> String {
         let number = self.get(limit);
         match limit {
             Limit::Seconds => format!("{number} s"),
@@ -131,7 +133,8 @@ impl Limits {
     }
 
     /// Exact for every valid limit, since all are below 2^53.
-    pub(super) fn get(&self, limit: Limit) -> f64 {
+    #[doc(hidden)]
+    pub fn get(&self, limit: Limit) -> f64 {
         match limit {
             Limit::Seconds => self.seconds,
             Limit::Memory => self.memory as f64,

@@ -15,6 +15,7 @@ use sandcell_protocol::INTERRUPT_SIGNAL;
 
 use super::admission::Admission;
 use super::chores::Chores;
+use crate::cell::Status;
 use crate::poller::Poller;
 use crate::{Limit, Limits};
 use checkpoint::Checkpoint;
@@ -34,21 +35,6 @@ pub(crate) struct Guard {
     changed: Condvar,
     meter: Mutex<Meter>,
     admission: Mutex<Admission>,
-}
-
-/// What the guard has seen.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Status {
-    /// The run has passed its deadline.
-    pub timed_out: bool,
-    /// The script was interrupted and did not end in time. The cell is stopped.
-    pub overdue: bool,
-    /// A limit that refused the script something in this run.
-    pub refused: Option<Limit>,
-    /// The cell has been killed, or has ended.
-    pub dead: bool,
-    /// The limit for which it was killed.
-    pub breach: Option<Limit>,
 }
 
 #[derive(Debug)]

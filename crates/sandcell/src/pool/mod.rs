@@ -1,23 +1,32 @@
-//! A template and its spare cells.
+//! Where sessions get their cells: a template on this machine, or a server.
 
+#[cfg(local)]
 mod admission;
+#[cfg(local)]
 mod chores;
+#[cfg(local)]
 mod guard;
+#[cfg(local)]
 mod interpreter;
+#[cfg(local)]
+mod local;
+#[cfg(local)]
 mod supply;
+#[cfg(local)]
 mod watch;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use sandcell_protocol::Open;
 
-use crate::files::Spool;
+use crate::cell::Cell;
+use crate::files::{Ledger, Spool};
+use crate::poller::Poller;
+use crate::remote::{Client, Place, Servers, wire::Hello};
 use crate::{Error, Isolation, Policy, Result, Session, Tool};
-pub(crate) use guard::{Guard, Status};
-use interpreter::Interpreter;
-pub(crate) use supply::Lease;
-use supply::{Recipe, Supply};
+#[cfg(local)]
+pub(crate) use {guard::Guard, supply::Lease};
 
 /// Called now and then during a wait, which ends with [`Error::Interrupted`] if it says `false`.
 pub(crate) type Patience<'a> = &'a mut (dyn FnMut() -> bool + Send);
@@ -31,11 +40,38 @@ pub struct Pool(Arc<Inner>);
 
 #[derive(Debug)]
 struct Inner {
-    recipe: Recipe,
-    /// `None` once the pool is closed.
-    supply: Mutex<Option<Arc<Supply>>>,
+    source: Box<dyn Source>,
     spool: Arc<Spool>,
     owner: Owner,
+}
+
+/// What a session wants of a fresh cell.
+pub(crate) struct Wanted<'a> {
+    pub policy: &'a Policy,
+    /// Its mounts and limits are left to be filled in from the policy.
+    pub open: Open,
+    /// What `out/` must hold.
+    pub ledger: &'a mut Ledger,
+    /// Is to be readable whenever the cell has something to say.
+    pub poller: Arc<Poller>,
+}
+
+pub(crate) trait Source: std::fmt::Debug + Send + Sync {
+    fn isolation(&self, patience: Patience<'_>) -> Result<Isolation>;
+
+    fn protections(&self) -> Result<(i32, bool)>;
+
+    fn usage(&self) -> (usize, usize, usize);
+
+    /// A cell that no other session has used. Without `patience`, only if that takes no waiting.
+    fn open(
+        &self,
+        wanted: Wanted<'_>,
+        spool: &Arc<Spool>,
+        patience: Option<Patience<'_>>,
+    ) -> Result<Option<Box<dyn Cell>>>;
+
+    fn close(&self);
 }
 
 /// The process that made something. Its forks inherit the memory, but not the threads or the
@@ -62,6 +98,7 @@ pub struct PoolBuilder {
     preload: Vec<String>,
     isolation: Option<Isolation>,
     single_use: bool,
+    servers: Option<Servers>,
 }
 
 impl PoolBuilder {
@@ -94,6 +131,18 @@ impl PoolBuilder {
         Self { single_use, ..self }
     }
 
+    /// Takes its cells from a server, against which the preloads and the mode are checked.
+    #[doc(hidden)]
+    pub fn server(self, url: String, api_key: Option<String>) -> Self {
+        Self { servers: Some(Servers::At(url, api_key)), ..self }
+    }
+
+    /// Asks `locate` for a server each time that it needs one, and at no other time.
+    #[doc(hidden)]
+    pub fn located(self, locate: impl Fn() -> Result<Place> + Send + Sync + 'static) -> Self {
+        Self { servers: Some(Servers::Located(Arc::new(locate))), ..self }
+    }
+
     /// Starts the template, and waits until a first cell is confined.
     pub fn start(self) -> Result<Pool> {
         self.start_while(&mut || true)
@@ -101,43 +150,24 @@ impl PoolBuilder {
 
     #[doc(hidden)]
     pub fn start_while(self, patience: Patience<'_>) -> Result<Pool> {
-        let interpreter = Interpreter::find(self.python, self.package, self.preload)?;
-        let modes =
-            self.isolation.map_or(vec![Isolation::Namespaces, Isolation::Landlock], |m| vec![m]);
-        let mut refusals = String::new();
-        for &isolation in &modes {
-            let spares = if self.single_use { 0 } else { supply::SPARES };
-            let recipe = Recipe { interpreter: interpreter.clone(), isolation, spares };
-            let supply = Supply::launch(&recipe)?;
-            let pool = Pool(Arc::new(Inner {
-                recipe,
-                supply: Mutex::new(Some(supply.clone())),
-                spool: Arc::default(),
-                owner: Owner::current(),
-            }));
-            let is_last = modes.last() == Some(&isolation);
-            let why = match supply.wait_for_spare(patience).map(drop) {
-                Ok(()) => return Ok(pool),
-                Err(Error::Isolation(why)) => why,
-                // A filter such as systemd's kills the process that tries to mount.
-                Err(Error::Template(why)) if !is_last && !why.contains("preload") => why,
-                Err(error) => return Err(error),
-            };
-            refusals += &format!("\n  {}: {why}\n    {}", isolation.name(), remedy(isolation));
-        }
-        Err(Error::Isolation(format!(
-            "cells cannot be confined here, so nothing will run.{refusals}"
-        )))
-    }
-}
-
-fn remedy(isolation: Isolation) -> &'static str {
-    if isolation == Isolation::Namespaces {
-        "It needs Linux 5.12 or later and user namespaces, which default Docker, Kubernetes and \
-         Ubuntu 24.04 forbid. Allow them, or use the landlock mode."
-    } else {
-        "It needs Linux 6.2 or later with \"landlock\" in the lsm= boot option, and a container \
-         profile that allows the landlock_* and seccomp calls, as Docker's has since version 23."
+        let source: Box<dyn Source> = match self.servers {
+            Some(servers) => {
+                let hello = Hello { preload: self.preload, isolation: self.isolation };
+                Box::new(Client::start(servers, hello, patience)?)
+            }
+            #[cfg(local)]
+            None => Box::new(local::Local::start(self, patience)?),
+            #[cfg(not(local))]
+            None => {
+                return Err(Error::Isolation(
+                    "cells need Linux, and this build of sandcell is only a client. Run \
+                     `sandcell serve` on a Linux machine or in a container, and then set \
+                     SANDCELL_URL and SANDCELL_API_KEY, or pass Pool(url=..., api_key=...)"
+                        .into(),
+                ));
+            }
+        };
+        Ok(Pool(Arc::new(Inner { source, spool: Arc::default(), owner: Owner::current() })))
     }
 }
 
@@ -149,7 +179,14 @@ impl Pool {
 
     /// How its cells are confined.
     pub fn isolation(&self) -> Isolation {
-        self.0.recipe.isolation
+        // Only a located pool can fail to know, and then it claims no more than the weaker mode.
+        self.ask_isolation(&mut || true).unwrap_or(Isolation::Landlock)
+    }
+
+    /// A located pool that has met no server yet must ask one.
+    #[doc(hidden)]
+    pub fn ask_isolation(&self, patience: Patience<'_>) -> Result<Isolation> {
+        self.0.source.isolation(patience)
     }
 
     /// Opens a session on a fresh cell.
@@ -169,31 +206,26 @@ impl Pool {
     /// The version of Landlock that confines its cells (0 for none), and whether they have a gate.
     #[doc(hidden)]
     pub fn protections(&self) -> Result<(i32, bool)> {
-        let lease = self.supply()?.take(&mut || true)?;
-        Ok((lease.guard.cell.landlock_abi(), lease.guard.cell.gate().is_some()))
+        self.check_owner()?;
+        self.0.source.protections()
     }
 
     /// How many cells are spare, how many are in use, and how many callers wait for one.
     #[doc(hidden)]
     pub fn usage(&self) -> (usize, usize, usize) {
-        let supply = self.0.owner.is_current().then(|| self.0.supply.lock().clone()).flatten();
-        supply.map_or((0, 0, 0), |supply| {
-            let stock = supply.stock.lock();
-            (stock.spares.len(), stock.lent, stock.waiting)
-        })
+        if self.0.owner.is_current() { self.0.source.usage() } else { (0, 0, 0) }
     }
 
-    /// A spare cell. Without `patience`, only one that is ready now.
-    pub(crate) fn lease(&self, patience: Option<Patience<'_>>) -> Result<Option<Lease>> {
-        let supply = self.supply()?;
-        let Some(patience) = patience else { return Ok(supply.try_take()) };
-        match supply.take(patience) {
-            Err(_) if supply.has_ended() => self.supply()?.take(patience),
-            taken => taken,
-        }
-        .map(Some)
+    /// A fresh cell. Without `patience`, only if that takes no waiting.
+    pub(crate) fn open(
+        &self,
+        wanted: Wanted<'_>,
+        patience: Option<Patience<'_>>,
+    ) -> Result<Option<Box<dyn Cell>>> {
+        self.0.source.open(wanted, &self.0.spool, patience)
     }
 
+    #[cfg(local)]
     pub(crate) fn spool(&self) -> &Arc<Spool> {
         &self.0.spool
     }
@@ -208,26 +240,17 @@ impl Pool {
         }
         Err(Error::Usage("this pool belongs to the parent process; make one after the fork".into()))
     }
+}
 
-    fn supply(&self) -> Result<Arc<Supply>> {
-        self.check_owner()?;
-        let mut slot = self.0.supply.lock();
-        let supply = slot.as_mut().ok_or_else(|| Error::Usage("the pool is closed".into()))?;
-        if supply.has_ended() {
-            supply.close();
-            *supply = Supply::launch(&self.0.recipe)?;
-        }
-        Ok(supply.clone())
-    }
+pub(crate) fn closed() -> Error {
+    Error::Usage("the pool is closed".into())
 }
 
 impl Inner {
     fn close(&self) {
-        if !self.owner.is_current() {
-            return;
+        if self.owner.is_current() {
+            self.source.close();
         }
-        let supply = self.supply.lock().take();
-        supply.iter().for_each(|supply| supply.close());
     }
 }
 

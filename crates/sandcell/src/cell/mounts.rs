@@ -7,28 +7,19 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, PROC_SUPER_MAGIC, access, statfs};
 use rustix::process::{getegid, geteuid};
 
-use crate::{Error, Isolation, Policy, Result};
+use crate::{Isolation, Policy, Result};
 
 /// Each mount's name and its path, free of links.
-pub(super) fn resolve(policy: &Policy, isolation: Isolation) -> Result<Vec<(&str, PathBuf)>> {
-    let mounts = policy.mounts().iter().map(|(name, path)| {
-        let wrong =
-            |why| Error::Policy(format!("cannot mount {} as {name:?}: {why}", path.display()));
-        Ok((name.as_str(), locate(path, isolation).map_err(wrong)?))
-    });
-    mounts.collect()
+pub(crate) fn resolve(policy: &Policy, isolation: Isolation) -> Result<Vec<(&str, PathBuf)>> {
+    super::each_mount(policy, |path| locate(path, isolation))
 }
 
 fn locate(path: &Path, isolation: Isolation) -> Result<PathBuf, String> {
-    let real = path.canonicalize().map_err(|error| error.to_string())?;
-    let kind = real.metadata().map_err(|error| error.to_string())?.file_type();
-    if !kind.is_dir() && !kind.is_file() {
-        return Err("it is neither a folder nor a regular file".into());
-    }
+    let (real, kind) = super::find_mount(path)?;
     // Its links lead to the host's own, writable view of files, past any read-only mount.
     let is_procfs = statfs(&real).is_ok_and(|it| it.f_type == PROC_SUPER_MAGIC);
     if kind.is_dir() && (is_procfs || real.parent().is_none()) {
-        return Err("it would show the host's processes; mount only what the script needs".into());
+        return Err(super::TOO_WIDE.into());
     }
     let enter = if kind.is_dir() { Access::EXEC_OK } else { Access::empty() };
     access(&real, Access::READ_OK | enter).map_err(|error| error.to_string())?;

@@ -1,0 +1,402 @@
+//! Frames over a WebSocket, for a thread that is not the one which serves the socket.
+//!
+//! Each end sends a heartbeat when it has nothing to say, and takes silence for a cut. An end that
+//! is not taking its frames stops reading, so a peer cannot fill its memory.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, Write};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use sandcell_protocol::{self as protocol, Inbox, Outbox};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::Notify;
+use tokio::time::timeout;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, WebSocketConfig};
+use tokio_tungstenite::tungstenite::{self, Bytes, Message};
+
+use super::wire::CHUNK;
+use crate::poller::Poller;
+use crate::pool::{Owner, Patience};
+use crate::text;
+
+const HEARTBEAT: Duration = Duration::from_millis(1500);
+const SILENCE: Duration = Duration::from_secs(6);
+/// How long the last words may take to leave.
+const FAREWELL: Duration = Duration::from_secs(2);
+/// What may wait in either direction before the sender is held up.
+const BACKLOG: usize = 1 << 20;
+/// What a message counts for at least, since it keeps part of a buffer alive.
+const MESSAGE_WEIGHT: usize = 256;
+/// In bytes a second. A transfer that is slower uses up the time that a wait is allowed.
+const SLOWEST: f64 = 8192.0;
+
+/// The limits of a WebSocket that carries a [`Link`].
+pub fn socket_config() -> WebSocketConfig {
+    let config = WebSocketConfig::default().read_buffer_size(16 << 10).write_buffer_size(0);
+    config.max_message_size(Some(CHUNK)).max_frame_size(Some(CHUNK))
+}
+
+/// One end of a connection. Dropping it closes the connection, once all has been sent.
+#[derive(Debug)]
+pub struct Link {
+    shared: Arc<Shared>,
+    inbox: Inbox,
+    /// How long a wait may go without progress, and when the present one must end.
+    allowance: Duration,
+    give_up: Instant,
+    received: u64,
+    owner: Owner,
+}
+
+/// Ends a link from elsewhere.
+#[derive(Debug, Clone)]
+pub struct Hangup(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    queues: Mutex<Queues>,
+    /// These two tell the link's holder of any change, and of each heartbeat.
+    changed: Condvar,
+    bell: Arc<Poller>,
+    /// These tell the socket's task.
+    to_send: Notify,
+    has_room: Notify,
+    closed: Notify,
+}
+
+#[derive(Debug, Default)]
+struct Queues {
+    incoming: VecDeque<Bytes>,
+    weight: usize,
+    outgoing: Outbox,
+    /// Why the link has ended.
+    ended: Option<String>,
+}
+
+impl Link {
+    /// A link that refuses heads and bodies past these sizes, and the work that carries it.
+    pub fn new<S: AsyncRead + AsyncWrite + Unpin>(
+        socket: WebSocketStream<S>,
+        max_head: usize,
+        max_body: usize,
+    ) -> io::Result<(Self, impl Future<Output = ()>)> {
+        let link = Self::ringing(Arc::new(Poller::new()?), max_head, max_body);
+        let work = link.carry(socket);
+        Ok((link, work))
+    }
+
+    /// One that has no socket yet.
+    pub(super) fn ringing(bell: Arc<Poller>, max_head: usize, max_body: usize) -> Self {
+        let shared = Shared {
+            queues: Mutex::default(),
+            changed: Condvar::new(),
+            bell,
+            to_send: Notify::new(),
+            has_room: Notify::new(),
+            closed: Notify::new(),
+        };
+        Self {
+            shared: Arc::new(shared),
+            inbox: Inbox::new(max_head, max_body),
+            allowance: Duration::ZERO,
+            give_up: Instant::now(),
+            received: 0,
+            owner: Owner::current(),
+        }
+    }
+
+    pub(super) fn carry<S: AsyncRead + AsyncWrite + Unpin>(
+        &self,
+        socket: WebSocketStream<S>,
+    ) -> impl Future<Output = ()> + use<S> {
+        self.shared.clone().carry(socket)
+    }
+
+    pub(super) fn bell(&self) -> &Arc<Poller> {
+        &self.shared.bell
+    }
+
+    /// A way to end it from another thread.
+    pub fn hangup(&self) -> Hangup {
+        Hangup(self.shared.clone())
+    }
+
+    /// Why it has ended, if it has. Frames may be left to take.
+    pub fn ending(&self) -> Option<String> {
+        self.shared.queues.lock().ended.clone()
+    }
+
+    /// Ends it, and returns the error of that.
+    pub fn cut(&mut self, why: &str) -> io::Error {
+        self.hangup().cut(why);
+        self.inbox.clear();
+        io::Error::new(ErrorKind::ConnectionAborted, why)
+    }
+
+    /// Queues a frame. Never waits.
+    pub fn send(&self, head: &impl Serialize, body: Vec<u8>) {
+        let mut queues = self.shared.queues.lock();
+        if queues.ended.is_none()
+            && let Err(error) = queues.outgoing.push(head, body)
+        {
+            drop(queues);
+            return self.hangup().cut(&error.to_string());
+        }
+        self.shared.to_send.notify_one();
+    }
+
+    /// Whether so much waits to be sent that nothing more should be produced.
+    #[cfg(local)]
+    pub(super) fn is_congested(&self) -> bool {
+        self.unsent() > BACKLOG
+    }
+
+    pub(super) fn unsent(&self) -> usize {
+        self.shared.queues.lock().outgoing.len()
+    }
+
+    /// Whether anything has happened since [`take`](Self::take) last had nothing.
+    #[cfg(local)]
+    pub(super) fn has_news(&self) -> bool {
+        let queues = self.shared.queues.lock();
+        !queues.incoming.is_empty() || queues.ended.is_some()
+    }
+
+    /// How many bytes have been taken in.
+    pub(super) fn received(&self) -> u64 {
+        self.received
+    }
+
+    /// The next frame, if it has come. An error means that no more will: `ConnectionAborted`.
+    pub fn take<Head: DeserializeOwned>(&mut self) -> io::Result<Option<(Head, Vec<u8>)>> {
+        loop {
+            match self.inbox.take() {
+                Ok(None) => {}
+                Ok(frame) => return Ok(frame),
+                Err(error) => return Err(self.violation(error)),
+            }
+            let mut queues = self.shared.queues.lock();
+            let Some(message) = queues.incoming.pop_front() else {
+                let ended = |why: &String| io::Error::new(ErrorKind::ConnectionAborted, &**why);
+                return queues.ended.as_ref().map(ended).map_or(Ok(None), Err);
+            };
+            if queues.weight > BACKLOG {
+                self.shared.has_room.notify_one();
+            }
+            queues.weight -= message.len().max(MESSAGE_WEIGHT);
+            drop(queues);
+            self.received += message.len() as u64;
+            self.credit(message.len());
+            let mut rest = &message[..];
+            while !rest.is_empty() {
+                self.inbox.fill(&mut rest)?;
+            }
+        }
+    }
+
+    /// Ends it because the peer has said something that it should not have.
+    pub fn violation(&mut self, error: protocol::Error) -> io::Error {
+        self.cut(&format!("the protocol was broken: {error}"))
+    }
+
+    /// Starts the clock for the waits that follow: together they may fall behind a slow transfer
+    /// by `allowance`.
+    pub fn allow(&mut self, allowance: Duration) {
+        (self.allowance, self.give_up) = (allowance, Instant::now() + allowance);
+    }
+
+    fn credit(&mut self, bytes: usize) {
+        let earned = self.give_up + Duration::from_secs_f64(bytes as f64 / SLOWEST);
+        self.give_up = earned.min(Instant::now() + self.allowance);
+    }
+
+    /// Waits for the next frame. Fails with `Interrupted` if `patience` ends.
+    pub fn receive<Head: DeserializeOwned>(
+        &mut self,
+        patience: Patience<'_>,
+    ) -> io::Result<(Head, Vec<u8>)> {
+        loop {
+            if let Some(frame) = self.take()? {
+                return Ok(frame);
+            }
+            self.wait(patience, |queues| !queues.incoming.is_empty())?;
+        }
+    }
+
+    /// Sends a frame of a long transfer, first waiting until the link is not congested.
+    pub fn stream(
+        &mut self,
+        head: &impl Serialize,
+        body: Vec<u8>,
+        patience: Patience<'_>,
+    ) -> io::Result<()> {
+        self.wait(patience, |queues| queues.outgoing.len() <= BACKLOG)?;
+        if let Some(why) = self.ending() {
+            return Err(io::Error::new(ErrorKind::ConnectionAborted, why));
+        }
+        self.credit(body.len().max(MESSAGE_WEIGHT));
+        self.send(head, body);
+        Ok(())
+    }
+
+    /// Until the link is `ready`, or has ended.
+    fn wait(&mut self, patience: Patience<'_>, ready: fn(&Queues) -> bool) -> io::Result<()> {
+        let shared = self.shared.clone();
+        let mut queues = shared.queues.lock();
+        while !ready(&queues) && queues.ended.is_none() {
+            if Instant::now() > self.give_up {
+                drop(queues);
+                return Err(self.cut("the other end took too long"));
+            }
+            if shared.changed.wait_for(&mut queues, Duration::from_millis(100)).timed_out()
+                && !MutexGuard::unlocked(&mut queues, &mut *patience)
+            {
+                return Err(ErrorKind::Interrupted.into());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if self.owner.is_current() {
+            self.shared.end("the session was closed");
+        }
+    }
+}
+
+impl Hangup {
+    /// Ends the link at once. Both ends are told `why`.
+    pub fn cut(&self, why: &str) {
+        let mut queues = self.0.queues.lock();
+        (queues.incoming, queues.weight, queues.outgoing) = Default::default();
+        drop(queues);
+        self.0.end(why);
+    }
+}
+
+impl Shared {
+    fn end(&self, why: &str) {
+        self.queues.lock().ended.get_or_insert_with(|| why.into());
+        self.closed.notify_one();
+        self.to_send.notify_one();
+        self.has_room.notify_one();
+        self.announce();
+    }
+
+    fn announce(&self) {
+        self.changed.notify_all();
+        self.bell.ring();
+    }
+
+    async fn carry<S: AsyncRead + AsyncWrite + Unpin>(self: Arc<Self>, socket: WebSocketStream<S>) {
+        /// Also if the task is dropped.
+        struct Ending(Arc<Shared>);
+        impl Drop for Ending {
+            fn drop(&mut self) {
+                self.0.end("the connection was closed");
+            }
+        }
+        let _ending = Ending(self.clone());
+        let (sink, stream) = socket.split();
+        let writing = async {
+            // What the peer said before it went is still to be read, and may give the reason.
+            let _ = self.write(sink).await;
+            self.queues.lock().outgoing = Outbox::default();
+            std::future::pending().await
+        };
+        let farewell = async {
+            self.closed.notified().await;
+            tokio::time::sleep(FAREWELL).await;
+        };
+        tokio::select! {
+            why = self.read(stream) => self.end(&why),
+            () = writing => {}
+            () = farewell => {}
+        }
+    }
+
+    /// Returns why there is no more.
+    async fn read(
+        &self,
+        mut stream: impl Stream<Item = tungstenite::Result<Message>> + Unpin,
+    ) -> String {
+        let is_full = || {
+            let queues = self.queues.lock();
+            queues.weight > BACKLOG && queues.ended.is_none()
+        };
+        loop {
+            while is_full() {
+                self.has_room.notified().await;
+            }
+            match timeout(SILENCE, stream.next()).await {
+                Err(_) => return format!("nothing was heard for {} s", SILENCE.as_secs()),
+                Ok(Some(Ok(Message::Binary(message)))) => {
+                    let mut queues = self.queues.lock();
+                    if queues.ended.is_none() {
+                        queues.weight += message.len().max(MESSAGE_WEIGHT);
+                        queues.incoming.push_back(message);
+                    }
+                }
+                Ok(Some(Ok(Message::Ping(_) | Message::Pong(_)))) => {}
+                Ok(Some(Ok(Message::Close(Some(frame))))) if !frame.reason.is_empty() => {
+                    return text::clip(&frame.reason, 200);
+                }
+                Ok(Some(Ok(Message::Text(_)))) => return "a text message came".into(),
+                Ok(Some(Err(tungstenite::Error::Capacity(error)))) => return error.to_string(),
+                Ok(_) => return "the connection was closed".into(),
+            }
+            self.announce();
+        }
+    }
+
+    async fn write(
+        &self,
+        mut sink: impl Sink<Message, Error = tungstenite::Error> + Unpin,
+    ) -> tungstenite::Result<()> {
+        loop {
+            let (bytes, ended) = self.next_message();
+            if !bytes.is_empty() {
+                sink.send(Message::Binary(bytes.into())).await?;
+            } else if let Some(why) = ended {
+                let reason = why[..why.floor_char_boundary(120)].into();
+                let frame = CloseFrame { code: CloseCode::Normal, reason };
+                return sink.send(Message::Close(Some(frame))).await;
+            } else if timeout(HEARTBEAT, self.to_send.notified()).await.is_err() {
+                sink.send(Message::Pong(Bytes::new())).await?;
+            }
+        }
+    }
+
+    fn next_message(&self) -> (Vec<u8>, Option<String>) {
+        let mut queues = self.queues.lock();
+        let before = queues.outgoing.len();
+        let mut message = Filling(Vec::with_capacity(before.min(CHUNK)));
+        let _ = queues.outgoing.flush(&mut message);
+        if before > BACKLOG && queues.outgoing.len() <= BACKLOG {
+            self.announce();
+        }
+        (message.0, queues.ended.clone())
+    }
+}
+
+/// Takes bytes until it is one whole message.
+struct Filling(Vec<u8>);
+
+impl Write for Filling {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(&bytes[..bytes.len().min(CHUNK - self.0.len())])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,236 @@
+//! The mounts that clients have sent, each a folder that is never changed.
+//!
+//! Nothing is shared between keys, not even the knowledge that a file is there. A folder's name is
+//! random, since a cell without namespaces can tell which paths exist.
+
+mod tree;
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use sandcell::remote::Link;
+use sandcell::remote::manifest::{self, Entry, Hasher, Kind};
+use sandcell::remote::wire::{Hash, Refusal, Response};
+use sandcell::{Error, Result};
+use sandcell_confine::outside::Scratch;
+
+use crate::routes::RETRY;
+use crate::session::out_of_turn;
+use tree::{Known, Tree};
+
+/// What a file, folder or link counts for besides its bytes.
+const OVERHEAD: u64 = 4096;
+
+#[derive(Debug)]
+pub(crate) struct Cache {
+    folder: Scratch,
+    limit: u64,
+    /// The sum of the trees' weights. Each counts in full, even where it shares files with another.
+    used: Arc<AtomicU64>,
+    state: Mutex<State>,
+    /// Notified when a tree is no longer arriving.
+    changed: Condvar,
+}
+
+/// A key's id, and the hash of a manifest or of a file.
+type Name = (Arc<str>, Hash);
+
+#[derive(Debug, Default)]
+struct State {
+    /// Each with the time of its last use.
+    trees: HashMap<Name, (Arc<Tree>, Instant)>,
+    /// The last tree that came with each file, and the file's index there.
+    files: HashMap<Name, (Hash, usize)>,
+    arriving: HashSet<Name>,
+}
+
+impl Cache {
+    pub(crate) fn new(within: &Path, size: &str) -> Result<Self> {
+        let limit = crate::session::limits([("disk", size)]).map_err(|_| {
+            Error::Usage(format!("the cache's size must be like \"10GiB\", not {size:?}"))
+        })?;
+        let folder = std::fs::create_dir_all(within).and_then(|()| Scratch::create_in(within));
+        let folder = folder.map_err(|error| {
+            Error::Usage(format!("cannot keep the cache in {}: {error}", within.display()))
+        })?;
+        let (used, state, changed) = Default::default();
+        Ok(Self { folder, limit: limit.disk, used, state, changed })
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub(crate) fn used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
+    /// The mount that a client has offered as its `index`th. Asks it for what is missing.
+    pub(crate) fn obtain(
+        &self,
+        key: &str,
+        index: usize,
+        (mount, hash, length): &(String, Hash, u64),
+        link: &mut Link,
+        uploaded: &AtomicU64,
+    ) -> Result<Arc<Tree>, Refusal> {
+        let name = (key.into(), *hash);
+        let mut state = self.state.lock();
+        // Sessions that start together with one mount leave it to the first to send it.
+        while state.arriving.contains(&name) {
+            self.changed.wait_for(&mut state, Duration::from_millis(200));
+            link.ending().map_or(Ok(()), |why| Err(Refusal::Other(why)))?;
+        }
+        if let Some((tree, last_used)) = state.trees.get_mut(&name) {
+            *last_used = Instant::now();
+            return Ok(tree.clone());
+        }
+        state.arriving.insert(name.clone());
+        drop(state);
+
+        link.allow(crate::session::STALL);
+        let tree = describe(index, hash, *length, link)
+            .and_then(|entries| self.receive(&name.0, mount, entries, link, uploaded))
+            .map(Arc::new);
+        let mut state = self.state.lock();
+        state.arriving.remove(&name);
+        self.changed.notify_all();
+        let tree = tree?;
+        for (index, file) in tree.hashes() {
+            state.files.insert((name.0.clone(), file), (*hash, index));
+        }
+        state.trees.insert(name, (tree.clone(), Instant::now()));
+        drop(state);
+        // What it shares was counted once so far, and now counts in each tree.
+        while self.used() > self.limit && self.evict() {}
+        Ok(tree)
+    }
+
+    fn receive(
+        &self,
+        key: &Arc<str>,
+        mount: &str,
+        entries: Vec<Entry<PathBuf>>,
+        link: &mut Link,
+        uploaded: &AtomicU64,
+    ) -> Result<Tree, Refusal> {
+        let weight = weigh(entries.iter().map(|entry| (entry, &None)));
+        if weight > self.limit {
+            return Err(Refusal::Policy(format!(
+                "mount {mount:?} takes {weight} bytes, and its cache holds {}; mount less, or \
+                 start it with a larger --cache-size",
+                self.limit
+            )));
+        }
+        let folder = self.folder().join(crate::keys::random()?);
+        let mut known = self.look_up(key, &entries);
+        let mut reserved = weigh(entries.iter().zip(&known));
+        if !self.reserve(reserved) {
+            // The trees that it would draw on may be what is in the way.
+            known.fill(None);
+            reserved = weight;
+            if !self.reserve(weight) {
+                let why = "its cache is full of mounts that are in use".into();
+                return Err(Refusal::Busy(why, RETRY));
+            }
+        }
+        let mut tree = Tree::new(folder, entries, self.used.clone(), reserved);
+        tree.fill(&known, link, uploaded)?;
+        tree.set_weight(weight);
+        Ok(tree)
+    }
+
+    /// For each entry, a file of this key's with the same bytes.
+    fn look_up(&self, key: &Arc<str>, entries: &[Entry<PathBuf>]) -> Vec<Option<Known>> {
+        let state = self.state.lock();
+        let find = |entry: &Entry<PathBuf>| {
+            let Kind::File(content) = entry.kind else { return None };
+            let (tree, index) = state.files.get(&(key.clone(), content.hash))?;
+            Known::at(&state.trees.get(&(key.clone(), *tree))?.0, *index, &content)
+        };
+        entries.iter().map(find).collect()
+    }
+
+    fn reserve(&self, bytes: u64) -> bool {
+        let fits = |used: u64| Some(used + bytes).filter(|total| *total <= self.limit);
+        while self.used.fetch_update(Relaxed, Relaxed, fits).is_err() {
+            if !self.evict() {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Removes the tree that has gone unused the longest, if any is unused.
+    fn evict(&self) -> bool {
+        let mut state = self.state.lock();
+        let unused = state.trees.iter().filter(|(_, (tree, _))| Arc::strong_count(tree) == 1);
+        let oldest = unused.min_by_key(|(_, (_, used))| *used).map(|(name, _)| name.clone());
+        let tree = oldest.and_then(|name| state.remove(&name));
+        drop(state);
+        tree.is_some()
+    }
+
+    /// Removes a key's trees, each once it is no longer in use.
+    pub(crate) fn forget(&self, key: &str) {
+        let mut state = self.state.lock();
+        let names: Vec<_> = state.trees.keys().filter(|name| *name.0 == *key).cloned().collect();
+        let trees: Vec<_> = names.iter().map(|name| state.remove(name)).collect();
+        drop((state, trees));
+    }
+
+    pub(crate) fn remove(&self) {
+        self.folder.remove();
+    }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        self.remove();
+    }
+}
+
+impl State {
+    fn remove(&mut self, name: &Name) -> Option<Arc<Tree>> {
+        let (tree, _) = self.trees.remove(name)?;
+        for (index, file) in tree.hashes() {
+            let file = (name.0.clone(), file);
+            if self.files.get(&file) == Some(&(name.1, index)) {
+                self.files.remove(&file);
+            }
+        }
+        Some(tree)
+    }
+}
+
+fn describe(
+    index: usize,
+    hash: &Hash,
+    length: u64,
+    link: &mut Link,
+) -> Result<Vec<Entry<PathBuf>>, Refusal> {
+    if length > manifest::MAX_BYTES {
+        return Err(out_of_turn());
+    }
+    link.send(&Response::Describe(index), Vec::new());
+    let mut bytes = Vec::new();
+    tree::receive(link, length, |chunk| {
+        bytes.extend(chunk);
+        Ok(())
+    })?;
+    manifest::decode(&bytes).filter(|_| Hasher::of(&bytes) == *hash).ok_or_else(out_of_turn)
+}
+
+/// What the entries add to the disk, where some are known.
+fn weigh<'a>(entries: impl Iterator<Item = (&'a Entry<PathBuf>, &'a Option<Known>)>) -> u64 {
+    let size = |(entry, known): (&Entry<PathBuf>, &Option<Known>)| match entry.kind {
+        Kind::File(content) if !known.as_ref().is_some_and(Known::is_alike) => content.size,
+        _ => 0,
+    };
+    entries.map(size).fold(0, |sum, size| sum.saturating_add(size).saturating_add(OVERHEAD))
+}

@@ -1,0 +1,186 @@
+//! One mount on the server's disk.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::UNIX_EPOCH;
+
+use sandcell::remote::Link;
+use sandcell::remote::manifest::{Content, Entry, Hasher, Kind, ROOT};
+use sandcell::remote::wire::{Hash, Refusal, Request, Response};
+
+use crate::session::{STALL, out_of_turn};
+
+/// Dropping it removes its files.
+#[derive(Debug)]
+pub(crate) struct Tree {
+    folder: PathBuf,
+    entries: Vec<Entry<PathBuf>>,
+    /// The cache's count, and this tree's part of it.
+    used: Arc<AtomicU64>,
+    weight: u64,
+}
+
+/// A file that is here already.
+#[derive(Debug, Clone)]
+pub(super) struct Known {
+    tree: Arc<Tree>,
+    index: usize,
+    alike: bool,
+}
+
+impl Known {
+    pub(super) fn at(tree: &Arc<Tree>, index: usize, wanted: &Content) -> Option<Self> {
+        let Kind::File(content) = tree.entries[index].kind else { return None };
+        // A copy takes what the file weighs, whatever size the client has given for its hash.
+        let known = Self { tree: tree.clone(), index, alike: content == *wanted };
+        (content.size == wanted.size).then_some(known)
+    }
+
+    /// Whether it has the wanted time and mode too, so that a second name for it will do.
+    pub(super) fn is_alike(&self) -> bool {
+        self.alike
+    }
+}
+
+impl Tree {
+    /// `weight` has been added to `used`.
+    pub(super) fn new(
+        folder: PathBuf,
+        entries: Vec<Entry<PathBuf>>,
+        used: Arc<AtomicU64>,
+        weight: u64,
+    ) -> Self {
+        Self { folder, entries, used, weight }
+    }
+
+    /// The folder or file to mount.
+    pub(crate) fn path(&self) -> PathBuf {
+        self.folder.join(ROOT)
+    }
+
+    fn path_of(&self, index: usize) -> PathBuf {
+        self.folder.join(&self.entries[index].path)
+    }
+
+    fn files(&self) -> impl Iterator<Item = (usize, &Content)> {
+        self.entries.iter().enumerate().filter_map(|(index, entry)| match &entry.kind {
+            Kind::File(content) => Some((index, content)),
+            _ => None,
+        })
+    }
+
+    /// Each file's index and hash.
+    pub(super) fn hashes(&self) -> impl Iterator<Item = (usize, Hash)> {
+        self.files().map(|(index, content)| (index, content.hash))
+    }
+
+    pub(super) fn set_weight(&mut self, weight: u64) {
+        self.used.fetch_add(weight - std::mem::replace(&mut self.weight, weight), Relaxed);
+    }
+
+    /// Makes the entries, from what is `known` and from what the client is asked to send.
+    pub(super) fn fill(
+        &self,
+        known: &[Option<Known>],
+        link: &mut Link,
+        uploaded: &AtomicU64,
+    ) -> Result<(), Refusal> {
+        // The first of the files that have the same bytes is sent, and the others are its copies.
+        let mut first = HashMap::new();
+        for (index, content) in self.files().filter(|(index, _)| known[*index].is_none()) {
+            first.entry((content.hash, content.size)).or_insert(index);
+        }
+        let mut missing: Vec<_> = first.values().copied().collect();
+        missing.sort_unstable();
+        link.send(&Response::Missing(missing), Vec::new());
+
+        fs::create_dir(&self.folder)?;
+        for (index, Entry { path, kind }) in self.entries.iter().enumerate() {
+            let place = self.path_of(index);
+            match (kind, &known[index]) {
+                (Kind::Folder, _) => fs::create_dir(place)?,
+                (Kind::Link(target), _) => symlink(relative(path, target), place)?,
+                (Kind::File(content), Some(Known { tree, index, alike })) => {
+                    let source = tree.path_of(*index);
+                    // A file can have only so many names.
+                    if !(*alike && fs::hard_link(&source, &place).is_ok()) {
+                        copy(&source, &place, content)?;
+                    }
+                    link.allow(STALL);
+                }
+                (Kind::File(content), None) => match first[&(content.hash, content.size)] {
+                    twin if twin != index => copy(&self.path_of(twin), &place, content)?,
+                    _ => download(link, &place, content, uploaded)?,
+                },
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.folder);
+        self.used.fetch_sub(self.weight, Relaxed);
+    }
+}
+
+/// The way from a link to its target that stays within the mount, wherever that is shown.
+fn relative(link: &Path, target: &Path) -> PathBuf {
+    let up = link.iter().skip(2).map(|_| "..".as_ref());
+    [".".as_ref()].into_iter().chain(up).chain(target.iter().skip(1)).collect()
+}
+
+fn download(
+    link: &mut Link,
+    path: &Path,
+    content: &Content,
+    uploaded: &AtomicU64,
+) -> Result<(), Refusal> {
+    let (mut file, mut hasher) = (File::create_new(path)?, Hasher::default());
+    receive(link, content.size, |chunk| {
+        uploaded.fetch_add(chunk.len() as u64, Relaxed);
+        hasher.update(chunk);
+        file.write_all(chunk)
+    })?;
+    if hasher.finish() != content.hash {
+        // To a client, a cut is a reason to list its mounts and try again.
+        return Err(link.cut("a mounted file changed while it was being sent").into());
+    }
+    Ok(seal(&file, content)?)
+}
+
+fn copy(source: &Path, path: &Path, content: &Content) -> io::Result<()> {
+    let mut file = File::create_new(path)?;
+    io::copy(&mut File::open(source)?, &mut file)?;
+    seal(&file, content)
+}
+
+fn seal(file: &File, content: &Content) -> io::Result<()> {
+    file.set_modified(UNIX_EPOCH.checked_add(content.modified).unwrap_or(UNIX_EPOCH))?;
+    file.set_permissions(Permissions::from_mode(if content.executable { 0o755 } else { 0o644 }))
+}
+
+/// Takes exactly `length` bytes of `Data`.
+pub(super) fn receive(
+    link: &mut Link,
+    mut length: u64,
+    mut take: impl FnMut(&[u8]) -> io::Result<()>,
+) -> Result<(), Refusal> {
+    while length > 0 {
+        match link.receive(&mut || true)? {
+            (Request::Data, chunk) if (1..=length).contains(&(chunk.len() as u64)) => {
+                length -= chunk.len() as u64;
+                take(&chunk)?;
+            }
+            _ => return Err(out_of_turn()),
+        }
+    }
+    Ok(())
+}

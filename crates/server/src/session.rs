@@ -1,0 +1,161 @@
+//! One WebSocket of a client that was let in, from its first word to its last.
+
+use std::fmt::Display;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use sandcell::remote::wire::{CHUNK, Hello, Opening, Refusal, Request, Response};
+use sandcell::remote::{Link, Relay, socket_config};
+use sandcell::{Error, Limits, Policy, Result};
+use serde_json::json;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::protocol::Role;
+
+use crate::Shared;
+use crate::keys::Key;
+use crate::listener::Peer;
+use crate::tenants::Tenant;
+
+/// The largest message is the one with the names and docstrings of all of a session's tools.
+const MAX_HEAD: usize = 16 << 20;
+const MAX_MOUNTS: usize = 1000;
+/// How long a client may stall before its session is ready.
+pub(crate) const STALL: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Pool,
+    Session,
+}
+
+pub(crate) struct Visit {
+    pub server: Arc<Shared>,
+    pub key: Key,
+    pub tenant: Arc<Tenant>,
+    pub peer: Peer,
+    pub purpose: Purpose,
+    /// Its room, which is free once both the cell and the socket are gone.
+    pub permits: Vec<OwnedSemaphorePermit>,
+}
+
+impl Visit {
+    pub(crate) async fn carry(mut self, upgrade: OnUpgrade) {
+        let Ok(stream) = upgrade.await.map(TokioIo::new) else { return };
+        let socket =
+            WebSocketStream::from_raw_socket(stream, Role::Server, Some(socket_config())).await;
+        let (log, permits) = (self.server.log, Arc::new(std::mem::take(&mut self.permits)));
+        let started = Link::new(socket, MAX_HEAD, CHUNK).and_then(|(link, carry)| {
+            let permits = permits.clone();
+            let attend = move || {
+                self.attend(link);
+                drop(permits);
+            };
+            std::thread::Builder::new().name("sandcell-relay".into()).spawn(attend).map(|_| carry)
+        });
+        match started {
+            Ok(carry) => carry.await,
+            Err(error) => log.warn("session_failed", json!({ "message": error.to_string() })),
+        }
+    }
+
+    fn attend(&self, mut link: Link) {
+        self.tenant.enter(self.peer.id, link.hangup());
+        link.allow(STALL);
+        if let Err(refusal) = self.converse(&mut link) {
+            let Self { server, key, peer, .. } = self;
+            let why = link.ending().unwrap_or_else(|| format!("{:.500}", format!("{refusal:?}")));
+            let fields =
+                json!({ "reason": "options", "key": key.name, "peer": peer.address, "message": why });
+            server.metrics.refused("options");
+            server.log.info("refused", fields);
+            link.send(&Response::Refused(refusal), Vec::new());
+        }
+        self.tenant.leave(self.peer.id);
+    }
+
+    fn converse(&self, link: &mut Link) -> Result<(), Refusal> {
+        let Request::Hello(hello) = link.receive(&mut || true)?.0 else { return Err(out_of_turn()) };
+        self.check(&hello)?;
+        let pool = self.tenant.pool()?;
+        link.send(&Response::Welcome(self.server.welcome), Vec::new());
+        if self.purpose == Purpose::Pool {
+            return Ok(());
+        }
+        link.allow(STALL);
+        let Request::Open(opening) = link.receive(&mut || true)?.0 else { return Err(out_of_turn()) };
+        let Opening { open, limits, mounts, has_files } = opening;
+        let limits = self::limits(limits)?;
+        self.key.check(&limits)?;
+        if mounts.len() > MAX_MOUNTS {
+            return Err(Refusal::Policy(format!("a session may have at most {MAX_MOUNTS} mounts")));
+        }
+        let Shared { cache, metrics, log, idle, .. } = &*self.server;
+        // The cache keeps each tree for as long as it is held here.
+        let (mut policy, mut trees) = (Policy::builder().limits(limits), Vec::new());
+        for (index, offer) in mounts.into_iter().enumerate() {
+            let tree = cache.obtain(&self.key.id, index, &offer, link, &metrics.uploaded)?;
+            policy = policy.mount(offer.0, tree.path());
+            trees.push(tree);
+            link.allow(STALL);
+        }
+        let relay = Relay::open(&pool, &policy.build()?, open, has_files, link)?;
+
+        let (id, key, began, mut runs) = (self.peer.id, &self.key.name, Instant::now(), 0);
+        metrics.opened.fetch_add(1, Relaxed);
+        log.info("session_opened", json!({ "session": id, "key": key, "peer": self.peer.address }));
+        let why = relay.serve(*idle, |time| {
+            metrics.ran(time);
+            runs += 1;
+        });
+        let (seconds, why) = (began.elapsed().as_millis() as f64 / 1000.0, why.to_string());
+        log.info(
+            "session_closed",
+            json!({ "session": id, "key": key, "runs": runs, "seconds": seconds, "message": why }),
+        );
+        Ok(())
+    }
+
+    fn check(&self, Hello { preload, isolation }: &Hello) -> Result<()> {
+        let (ours, mode) = (&self.server.preload, self.server.welcome.isolation);
+        if let Some(wanted) = isolation.filter(|wanted| *wanted != mode) {
+            return Err(Error::Isolation(format!(
+                "its isolation is {}, not {}; leave isolation= out, or start it with --isolation",
+                mode.name(),
+                wanted.name()
+            )));
+        }
+        // Importing a module imports the packages that it is in.
+        let is_loaded = |module: &String| {
+            let covers = |rest: &str| rest.is_empty() || rest.starts_with('.');
+            ours.iter().any(|it| it.strip_prefix(module).is_some_and(covers))
+        };
+        match preload.iter().find(|module| !is_loaded(module)) {
+            None => Ok(()),
+            Some(module) => Err(Error::Template(format!(
+                "it does not preload {module:.100} (it has {}); take that out of preload=, or \
+                 start it with --preload {module:.100}",
+                if ours.is_empty() { "no preloads".into() } else { ours.join(", ") }
+            ))),
+        }
+    }
+}
+
+/// Limits from their names and values, held to the same rules as any policy's.
+pub(crate) fn limits(
+    named: impl IntoIterator<Item = (impl AsRef<str>, impl Display)>,
+) -> Result<Limits> {
+    let mut policy = Policy::builder();
+    for (name, value) in named {
+        policy = policy.limit(name.as_ref().parse()?, value);
+    }
+    Ok(*policy.build()?.limits())
+}
+
+pub(crate) fn out_of_turn() -> Refusal {
+    io::Error::other("the client broke the protocol").into()
+}
