@@ -8,7 +8,7 @@ import os
 import pytest
 
 import sandcell
-from tests.servers import serving
+from servers import serving
 
 MODES = ["namespaces", "landlock"]
 REMOTE = "remote"

@@ -89,7 +89,8 @@ async fn admit(
     purpose: Purpose,
     mut request: Request,
 ) -> Result<Response, Refusal> {
-    let header = |name: &str| request.headers().get(name).and_then(|value| value.to_str().ok());
+    let headers = request.headers();
+    let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
     // A web page cannot send this header, so it cannot use a server that has no keys.
     let theirs = header(VERSION_HEADER).and_then(|version| version.parse::<u32>().ok());
     if theirs != Some(VERSION) {

@@ -2,7 +2,7 @@
 
 import argparse
 import os
-import sys
+import platform
 
 from sandcell import Error, IsolationError, __version__
 from sandcell._cli._console import Console
@@ -25,21 +25,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace, console: Console) -> int:
-    say, system = console.stdout.line, os.uname()
-    python = sys.version.split()[0]
-    say(f"sandcell {__version__}, Python {python}, Linux {system.release} on {system.machine}")
+    say, system = console.stdout.line, platform.uname()
+    machine = f"{system.system} {system.release} on {system.machine}"
+    say(f"sandcell {__version__}, Python {platform.python_version()}, {machine}")
+    if url := os.environ.get("SANDCELL_URL", "").strip():
+        with SingleUsePool() as pool:
+            say(f"\nthe server at {url}, {pool.isolation}: works\n{_try(pool)}")
+        return 0
     working = []
     for mode in _MODES:
         try:
-            abi, gated = _try(mode)
+            with SingleUsePool(isolation=mode) as pool:
+                review = _try(pool)
         except (Error, OSError) as error:
             say(f"\n{mode}: unavailable")
             say("\n".join(f"  {line.strip()}" for line in _reason(error, mode).splitlines()))
             continue
         working.append(mode)
-        say(f"\n{mode}: works")
-        for title, lines in _review(mode == "namespaces", abi, gated).items():
-            say("\n    ".join([f"  {title}:", *(lines or ["nothing"])]))
+        say(f"\n{mode}: works\n{review}")
     if not working:
         raise IsolationError("no isolation mode works here, so no script can run")
     with SingleUsePool() as pool:
@@ -47,14 +50,16 @@ def main(options: argparse.Namespace, console: Console) -> int:
     return 0
 
 
-def _try(mode: Isolation) -> tuple[int, bool]:
-    with SingleUsePool(isolation=mode) as pool:
-        protections = pool._native.protections()
-        with pool.session() as session:
-            result = session.run("open('out/answer', 'w').write(str(6 * 7))")
+def _try(pool: SingleUsePool) -> str:
+    """What protects the machine that has the pool's cells, once a trial script has worked."""
+    review = _review(pool.isolation == "namespaces", *pool._native.protections())
+    with pool.session() as session:
+        result = session.run("open('out/answer', 'w').write(str(6 * 7))")
     if result.value != 2 or "answer" not in result.files:
         raise IsolationError(f"a trial script did not give its value and its file: {result.text}")
-    return protections
+    return "\n".join(
+        "\n    ".join([f"  {title}:", *(lines or ["nothing"])]) for title, lines in review.items()
+    )
 
 
 def _reason(error: Exception, mode: str) -> str:
