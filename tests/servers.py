@@ -46,7 +46,9 @@ def serving(*options, **popen):
     command = [*SERVE, "--listen=127.0.0.1:0", "--drain-seconds=0", *map(str, options)]
     with (
         tempfile.NamedTemporaryFile("w") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, **popen) as process,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=log, text=True, **popen
+        ) as process,
     ):
         try:
             yield Server(process, log)

@@ -48,6 +48,7 @@ def test_a_mounted_file_can_be_read(limited, data):
     assert session.run("open('a.txt').read(), open('/a.txt').read()").value == ("old", "old")
 
 
+@pytest.mark.local
 def test_a_mount_is_live_and_not_a_copy(session, data):
     (data / "sub/a.txt").write_text("new")
     (data / "b.txt").write_text("added")

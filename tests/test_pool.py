@@ -57,6 +57,7 @@ any(seen)"""
             assert session.run(code).value is False
 
 
+@pytest.mark.local
 def test_each_cell_has_its_own_random_numbers(isolation):
     code = """import numpy, random, tempfile, uuid
 random.random(), numpy.random.rand(), tempfile.mktemp()[-8:], uuid.uuid4()"""
@@ -84,11 +85,13 @@ def test_a_preload_is_already_imported(data_pool, isolation):
         ({"isolation": "none"}, sandcell.UsageError, "namespaces"),
     ],
 )
+@pytest.mark.local
 def test_a_pool_that_cannot_start_says_why(isolation, options, error, message):
     with pytest.raises(error, match=message):
         sandcell.Pool(**{"isolation": isolation, **options})
 
 
+@pytest.mark.local
 def test_a_preload_that_starts_a_thread_is_refused(isolation, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
     (packages,) = tmp_path.glob("lib/*/site-packages")
@@ -159,6 +162,7 @@ def test_sessions_leave_no_descriptors_or_processes(isolation):
 
 
 @pytest.mark.parametrize("victim", ["sandcell-templ", "sandcell-keeper"])
+@pytest.mark.local
 def test_a_pool_restarts_what_was_killed(isolation, victim):
     code = """
         session = pool.session()
@@ -203,6 +207,7 @@ def test_a_forked_host_needs_its_own_pool_and_leaves_its_parents_alone(isolation
 
 
 @pytest.mark.parametrize("ending", ["exit", "_exit", "kill", "kill the group"])
+@pytest.mark.local
 def test_a_host_that_ends_leaves_nothing(isolation, tmp_path, ending):
     scratch, mount = tmp_path / "scratch", tmp_path / "mount"
     scratch.mkdir()

@@ -35,6 +35,8 @@ def other_pythons():
     return found
 
 
+pytestmark = pytest.mark.local
+
 PYTHONS = other_pythons()
 
 

@@ -69,4 +69,4 @@ class Rejected(RunError):
 
 
 class CellLost(RunError):
-    """The cell crashed, or its connection broke. `result.state` says what became of the variables."""
+    """The cell crashed, or its connection broke. `result.state` tells of the variables."""

@@ -42,7 +42,9 @@ class Pool:
         url: str | None = None,
         api_key: str | None = None,
     ) -> None:
-        self._recipe = Recipe(preload, python, isolation, store, url, api_key, single_use=self._single_use)
+        self._recipe = Recipe(
+            preload, python, isolation, store, url, api_key, single_use=self._single_use
+        )
         self._native = self._recipe.start()
 
     @property

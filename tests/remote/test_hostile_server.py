@@ -95,7 +95,7 @@ def test_a_server_cannot_call_what_the_policy_denies_or_more_than_it_allows():
         file(b"a", bytes(20_000)),
         sum((file(b"%d" % n, bytes(4000)) for n in range(3)), ()),
     ],
-    ids="up absolute dot empty long short orphan within large many".split(),
+    ids=["up", "absolute", "dot", "empty", "long", "short", "orphan", "within", "large", "many"],
 )
 def test_files_that_no_cell_could_have_left_are_not_released(parcels):
     result = run(lambda peer, token: finish(peer, token, *parcels), disk=10_000)

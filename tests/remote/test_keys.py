@@ -15,7 +15,9 @@ from sandcell import Limits, Policy, _server
 
 
 def serve(*arguments):
-    return subprocess.run([*SERVE, *map(str, arguments)], capture_output=True, text=True, timeout=60)
+    return subprocess.run(
+        [*SERVE, *map(str, arguments)], capture_output=True, text=True, timeout=60
+    )
 
 
 def test_a_key_is_created_listed_and_revoked_under_a_running_server(server, home):

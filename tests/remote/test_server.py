@@ -26,7 +26,9 @@ def refusal(server, **headers):
 def test_another_protocol_is_refused_with_both_versions(server):
     status, text = refusal(server, **{"sandcell-protocol": "999"})
     assert status == 400
-    assert re.search("speaks protocol 1, and the client speaks protocol 999; install the same", text)
+    assert re.search(
+        "speaks protocol 1, and the client speaks protocol 999; install the same", text
+    )
 
 
 def test_a_web_page_cannot_use_a_server(server, key):

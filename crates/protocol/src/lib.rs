@@ -37,7 +37,9 @@ pub const MAX_NESTING: usize = 64;
 pub const RECALLED_FROM: usize = 256;
 
 /// Why bytes could not be read or written as a frame or a value.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize,
+)]
 pub enum Error {
     /// The value is past the size limit.
     #[error("the value is too large")]

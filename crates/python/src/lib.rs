@@ -16,8 +16,8 @@ mod pool;
 #[cfg(local)]
 mod server;
 mod store;
-mod timeline;
 mod stubs;
+mod timeline;
 
 #[pyo3::pymodule]
 mod _native {

@@ -99,7 +99,8 @@ impl Record {
         if self.sessions == 0 {
             return Err("sessions must be at least 1".into());
         }
-        let mut ceilings = BTreeMap::from(CEILINGS.map(|(limit, most)| (limit.name(), most.into())));
+        let mut ceilings =
+            BTreeMap::from(CEILINGS.map(|(limit, most)| (limit.name(), most.into())));
         for (name, value) in &self.limits {
             let names = CEILINGS.map(|(limit, _)| limit.name()).join(", ");
             let unknown = format!("a key has no ceiling named {name:?}, only {names}");
@@ -132,7 +133,12 @@ impl KeyFile {
     }
 
     /// Adds a key with these ceilings by name, and returns the key itself.
-    pub fn create(&self, name: &str, sessions: u32, limits: Vec<(String, String)>) -> Result<String> {
+    pub fn create(
+        &self,
+        name: &str,
+        sessions: u32,
+        limits: Vec<(String, String)>,
+    ) -> Result<String> {
         let plain = name.chars().all(|c| c.is_alphanumeric() || "_-.@".contains(c));
         if !plain || !(1..=64).contains(&name.len()) {
             let right = "1 to 64 letters, digits, _, -, . and @";
@@ -169,7 +175,8 @@ impl KeyFile {
     /// A reader sees the old file or the whole new one, and editors take turns.
     fn edit<T>(&self, change: impl FnOnce(&mut Records) -> Result<T, String>) -> Result<T> {
         let failed = |error: std::io::Error| self.wrong(error);
-        let path = self.0.canonicalize().or_else(|_| std::path::absolute(&self.0)).map_err(failed)?;
+        let path =
+            self.0.canonicalize().or_else(|_| std::path::absolute(&self.0)).map_err(failed)?;
         let folder = path.parent().unwrap_or(&path);
         let turn = fs::create_dir_all(folder).and_then(|()| File::open(folder)).map_err(failed)?;
         turn.lock().map_err(failed)?;

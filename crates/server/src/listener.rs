@@ -112,6 +112,7 @@ async fn secure(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router) {
 async fn serve(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, router: Router) {
     let mut builder = http1::Builder::new();
     builder.max_buf_size(MAX_REQUEST);
-    let connection = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+    let connection =
+        builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     let _ = connection.with_upgrades().await;
 }

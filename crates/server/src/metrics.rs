@@ -55,8 +55,18 @@ pub(crate) fn render(server: &Shared) -> String {
         ("run_seconds", "histogram", "The wall time of runs.", runs),
         ("templates", "gauge", "Templates, one a key in use.", one(&server.tenants.templates())),
         ("cache_bytes", "gauge", "What mounts count for in the cache.", one(&server.cache.used())),
-        ("uploaded_bytes_total", "counter", "Mounted files received.", one(&uploaded.load(Relaxed))),
-        ("draining", "gauge", "1 while shutting down.", one(&u8::from(server.draining.load(Relaxed)))),
+        (
+            "uploaded_bytes_total",
+            "counter",
+            "Mounted files received.",
+            one(&uploaded.load(Relaxed)),
+        ),
+        (
+            "draining",
+            "gauge",
+            "1 while shutting down.",
+            one(&u8::from(server.draining.load(Relaxed))),
+        ),
     ];
     let mut text = String::new();
     for (name, kind, help, samples) in families {

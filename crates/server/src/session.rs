@@ -69,8 +69,7 @@ impl Visit {
         if let Err(refusal) = self.converse(&mut link) {
             let Self { server, key, peer, .. } = self;
             let why = link.ending().unwrap_or_else(|| format!("{:.500}", format!("{refusal:?}")));
-            let fields =
-                json!({ "reason": "options", "key": key.name, "peer": peer.address, "message": why });
+            let fields = json!({ "reason": "options", "key": key.name, "peer": peer.address, "message": why });
             server.metrics.refused("options");
             server.log.info("refused", fields);
             link.send(&Response::Refused(refusal), Vec::new());
@@ -79,7 +78,9 @@ impl Visit {
     }
 
     fn converse(&self, link: &mut Link) -> Result<(), Refusal> {
-        let Request::Hello(hello) = link.receive(&mut || true)?.0 else { return Err(out_of_turn()) };
+        let Request::Hello(hello) = link.receive(&mut || true)?.0 else {
+            return Err(out_of_turn());
+        };
         self.check(&hello)?;
         let pool = self.tenant.pool()?;
         link.send(&Response::Welcome(self.server.welcome), Vec::new());
@@ -87,7 +88,9 @@ impl Visit {
             return Ok(());
         }
         link.allow(STALL);
-        let Request::Open(opening) = link.receive(&mut || true)?.0 else { return Err(out_of_turn()) };
+        let Request::Open(opening) = link.receive(&mut || true)?.0 else {
+            return Err(out_of_turn());
+        };
         let Opening { open, limits, mounts, has_files } = opening;
         let limits = self::limits(limits)?;
         self.key.check(&limits)?;

@@ -6,9 +6,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use sandcell_protocol::{
-    self as protocol, FromCell, MAX_IMAGE_BYTES, MAX_IMAGES, Outbox, ToCell,
-};
+use sandcell_protocol::{self as protocol, FromCell, MAX_IMAGE_BYTES, MAX_IMAGES, Outbox, ToCell};
 use sandcell_store::RunStart;
 
 use super::calls::{CallId, Calls, Target};

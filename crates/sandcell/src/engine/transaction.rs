@@ -186,7 +186,12 @@ impl Engine {
     }
 
     /// Measures the cell a last time, and copies the run's files out.
-    fn collect(&self, mut run: super::Run, connection: &mut Connection, ledger: &Ledger) -> Pending {
+    fn collect(
+        &self,
+        mut run: super::Run,
+        connection: &mut Connection,
+        ledger: &Ledger,
+    ) -> Pending {
         let (limits, began, start) = (run.limits, run.began, run.start.take());
         let drafts = std::mem::take(&mut run.drafts);
         let mut outcome = verdict::judge(run, &mut *connection.cell);

@@ -210,7 +210,8 @@ impl Cell for RemoteCell {
     }
 
     fn begin(&mut self, deadline: Instant) {
-        (self.deadline, self.must_end, self.running, self.files) = (Some(deadline), None, true, None);
+        (self.deadline, self.must_end, self.running, self.files) =
+            (Some(deadline), None, true, None);
         self.say(&ToRelay::Begin(deadline.saturating_duration_since(Instant::now())));
         if self.link.ending().is_some() {
             self.link.bell().ring();
@@ -269,7 +270,10 @@ impl Cell for RemoteCell {
 
     fn survey(&mut self, _vanished: bool) -> (Status, Option<Exit>) {
         let (status, exit) = self.await_survey().unwrap_or_else(|error| {
-            (Status { dead: true, ..Status::default() }, Some(Exit::Disconnected(error.to_string())))
+            (
+                Status { dead: true, ..Status::default() },
+                Some(Exit::Disconnected(error.to_string())),
+            )
         });
         self.dead |= status.dead;
         (Status { dead: self.dead, ..status }, exit)

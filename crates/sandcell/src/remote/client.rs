@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
-use std::sync::{Arc, OnceLock};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
@@ -98,7 +98,8 @@ struct Links {
 impl Client {
     pub(crate) fn start(servers: Servers, hello: Hello, patience: Patience<'_>) -> Result<Self> {
         let dialer = Dialer::new(servers, hello)?;
-        let client = Self { dialer, welcome: OnceLock::new(), hashes: Hashes::default(), opening: 0.into() };
+        let client =
+            Self { dialer, welcome: OnceLock::new(), hashes: Hashes::default(), opening: 0.into() };
         if matches!(client.dialer.servers, Servers::At(..)) {
             client.welcome(patience).inspect_err(|_| client.close())?;
         }
@@ -111,7 +112,8 @@ impl Client {
         }
         let bell = Arc::new(Poller::new().step("make a poller")?);
         let welcome = self.dialer.persist(patience, |server, patience| {
-            let mut link = self.dialer.dial(server, POOL_PATH, &bell, &Limits::default(), patience)?;
+            let mut link =
+                self.dialer.dial(server, POOL_PATH, &bell, &Limits::default(), patience)?;
             match response(&mut link, patience)? {
                 Response::Welcome(welcome) => Ok(welcome),
                 _ => Err(out_of_turn(&mut link)),
@@ -217,7 +219,9 @@ impl Source for Client {
     ) -> Result<Option<Box<dyn Cell>>> {
         let Some(patience) = patience else { return Ok(None) };
         self.opening.fetch_add(1, Relaxed);
-        let link = self.dialer.persist(patience, |server, patience| self.attempt(server, &wanted, patience));
+        let link = self
+            .dialer
+            .persist(patience, |server, patience| self.attempt(server, &wanted, patience));
         self.opening.fetch_sub(1, Relaxed);
         Ok(Some(Box::new(RemoteCell::new(link?, spool.clone(), *wanted.policy.limits()))))
     }
@@ -237,8 +241,18 @@ impl Dialer {
             // A look-up of the server's name may hang.
             runtime.shutdown_background();
         };
-        std::thread::Builder::new().name("sandcell-net".into()).spawn(serve).step("start a thread")?;
-        Ok(Self { servers, tls: OnceLock::new(), hello, runtime: handle, stop, links: Arc::default() })
+        std::thread::Builder::new()
+            .name("sandcell-net".into())
+            .spawn(serve)
+            .step("start a thread")?;
+        Ok(Self {
+            servers,
+            tls: OnceLock::new(),
+            hello,
+            runtime: handle,
+            stop,
+            links: Arc::default(),
+        })
     }
 
     /// Makes attempts for as long as another may do better.
@@ -261,7 +275,8 @@ impl Dialer {
                 Err(failed) => failed,
             };
             self.check_open()?;
-            let words = |what, why: &str| format!("the server at {name} {what}: {}", text::clip(why, 5000));
+            let words =
+                |what, why: &str| format!("the server at {name} {what}: {}", text::clip(why, 5000));
             let pause = match failed {
                 Setback::Own(error) => return Err(error),
                 Setback::Unreachable(why) => {

@@ -56,7 +56,11 @@ impl std::fmt::Display for Address {
 
 impl Address {
     /// `tls` is filled in if it is needed, as reading the trusted roots is slow.
-    pub(super) fn parse(url: &str, api_key: Option<&str>, tls: &OnceLock<Arc<ClientConfig>>) -> Result<Self> {
+    pub(super) fn parse(
+        url: &str,
+        api_key: Option<&str>,
+        tls: &OnceLock<Arc<ClientConfig>>,
+    ) -> Result<Self> {
         let wrong = |why: &str| Error::Usage(format!("the server's URL {why}"));
         // It is not quoted, since it may be the key, given in the wrong place.
         let url = (Url::parse(url.trim()).ok())
@@ -118,21 +122,22 @@ impl Address {
             }),
         }
     }
-
 }
 
-    fn refused<T>(response: &Response<T>) -> Setback {
-        let (status, own) = (response.status(), header(response, REFUSAL_HEADER));
-        let why = own.map_or(format!("it answered {status}"), String::from);
-        let hint = header(response, RETRY_AFTER.as_str()).and_then(|it| it.parse::<u32>().ok());
-        match (status.as_u16(), hint) {
-            (429 | 503, Some(seconds)) => Setback::Refused(Refusal::Busy(why, Duration::from_secs(seconds.into()))),
-            // A load balancer says this until it has found a server that works.
-            (502..=504, _) => Setback::Unreachable(why),
-            _ if own.is_some() => Setback::refused(why),
-            _ => Setback::refused(format!("{why}, so it is not a sandcell server")),
+fn refused<T>(response: &Response<T>) -> Setback {
+    let (status, own) = (response.status(), header(response, REFUSAL_HEADER));
+    let why = own.map_or(format!("it answered {status}"), String::from);
+    let hint = header(response, RETRY_AFTER.as_str()).and_then(|it| it.parse::<u32>().ok());
+    match (status.as_u16(), hint) {
+        (429 | 503, Some(seconds)) => {
+            Setback::Refused(Refusal::Busy(why, Duration::from_secs(seconds.into())))
         }
+        // A load balancer says this until it has found a server that works.
+        (502..=504, _) => Setback::Unreachable(why),
+        _ if own.is_some() => Setback::refused(why),
+        _ => Setback::refused(format!("{why}, so it is not a sandcell server")),
     }
+}
 
 fn header<'a, T>(response: &'a Response<T>, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()

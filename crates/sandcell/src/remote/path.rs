@@ -31,7 +31,8 @@ impl InnerPath {
             return None;
         }
         #[cfg(unix)]
-        let path = <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(self.0.clone());
+        let path =
+            <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(self.0.clone());
         #[cfg(windows)]
         let path = (names().map(|name| windows::escape(&String::from_utf8_lossy(name))))
             .collect::<Vec<_>>()

@@ -154,15 +154,18 @@ impl<'a> Relay<'a> {
                 }
                 // These four may have crossed the end of the run.
                 (ToRelay::Interrupt, _) => {
-                    client.run.must_interrupt = !std::mem::replace(&mut client.run.interrupted, true);
+                    client.run.must_interrupt =
+                        !std::mem::replace(&mut client.run.interrupted, true);
                 }
                 (ToRelay::Pause, _) => {
                     client.run.paused.get_or_insert(now);
                     client.run.clock_moved = true;
                 }
                 (ToRelay::Resume, _) => {
-                    let pause = client.run.paused.take().map_or(Duration::ZERO, |since| now - since);
-                    (client.run.deadline, client.run.clock_moved) = (client.run.deadline + pause, true);
+                    let pause =
+                        client.run.paused.take().map_or(Duration::ZERO, |since| now - since);
+                    (client.run.deadline, client.run.clock_moved) =
+                        (client.run.deadline + pause, true);
                 }
                 (ToRelay::Kill, _) => self.cell.kill(),
                 (ToRelay::Checkpoint { possible }, Some(_)) => {
@@ -317,7 +320,9 @@ impl Talk for Client<'_> {
     fn close(&mut self, status: Status) -> Outbox {
         self.run.timed_out |= status.timed_out;
         match (self.run.done.take(), &self.run.end) {
-            (Some((message, body)), _) => self.link.send(&FromRelay::Finished(message, status), body),
+            (Some((message, body)), _) => {
+                self.link.send(&FromRelay::Finished(message, status), body)
+            }
             (None, end) => self.say(&FromRelay::Ended(end.clone().unwrap_or(End::Died), status)),
         }
         Outbox::default()

@@ -72,7 +72,8 @@ impl Upload {
                 error.to_string()
             })
         });
-        let mounts = mounts.map_err(|error| if interrupted { Error::Interrupted } else { error })?;
+        let mounts =
+            mounts.map_err(|error| if interrupted { Error::Interrupted } else { error })?;
         Ok(mounts.into_iter().map(|(name, it)| Self { name: name.into(), ..it }).collect())
     }
 
@@ -101,7 +102,9 @@ impl Upload {
             match read(path, stamp, send) {
                 // Another attempt lists the mount again.
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
-                    return Err(link.cut(&format!("a file in mount {:?} keeps changing", self.name)));
+                    return Err(
+                        link.cut(&format!("a file in mount {:?} keeps changing", self.name))
+                    );
                 }
                 sent => sent?,
             }
@@ -137,7 +140,8 @@ impl Walk<'_> {
         }
         if is_folder {
             let names = fs::read_dir(path).map_err(named)?.map(|entry| Ok(entry?.file_name()));
-            let mut names = names.take(MAX_ENTRIES).collect::<io::Result<Vec<_>>>().map_err(named)?;
+            let mut names =
+                names.take(MAX_ENTRIES).collect::<io::Result<Vec<_>>>().map_err(named)?;
             names.sort();
             names.iter().try_for_each(|name| self.visit(&path.join(name), &inner.join(name)))?;
         }
@@ -234,7 +238,8 @@ impl Stamp {
             (metadata.ino(), Duration::new(seconds, metadata.ctime_nsec() as u32))
         };
         #[cfg(windows)]
-        let (inode, changed) = (std::os::windows::fs::MetadataExt::creation_time(metadata), modified);
+        let (inode, changed) =
+            (std::os::windows::fs::MetadataExt::creation_time(metadata), modified);
         Self { inode, size: metadata.len(), modified, changed }
     }
 }

@@ -144,7 +144,9 @@ pub(super) enum ToRelay {
     Pause,
     Resume,
     Kill,
-    Checkpoint { possible: bool },
+    Checkpoint {
+        possible: bool,
+    },
     RollBack,
     Undo,
 }
@@ -155,7 +157,9 @@ pub(super) enum FromRelay {
     /// A frame of the cell's, with its body.
     Cell(FromCell),
     /// The body is what was printed.
-    Output { stderr: bool },
+    Output {
+        stderr: bool,
+    },
     /// The cell has read this many more bytes.
     Taken(usize),
     TimedOut,
