@@ -16,6 +16,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
     [
         "README.md",
         "docs/code-tool.md",
+        "docs/documents.md",
         "docs/sessions.md",
         "docs/tracing.md",
         "docs/transactions.md",

@@ -6,7 +6,7 @@ import pkgutil
 import pytest
 
 import sandcell
-from sandcell import mcp, monty, openapi
+from sandcell import documents, mcp, monty, openapi
 
 EXPORTS = {
     sandcell: """
@@ -19,6 +19,7 @@ EXPORTS = {
     """,
     mcp: "MCPTools",
     openapi: "OpenAPITools",
+    documents: "Document",
     monty: """
         AsyncMonty AsyncMontySession CollectStreams CollectString Frame Monty
         MontyConfigurationError MontyConversionError MontyCrashedError MontyError MontyRuntimeError
