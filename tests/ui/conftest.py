@@ -13,7 +13,7 @@ import sandcell
 from .served import Served
 
 TOOLS = """
-import pathlib, sys, threading
+import pathlib, sys, threading, time
 
 LEDGER = pathlib.Path(__file__).with_name("ledger.txt")
 
@@ -24,6 +24,8 @@ def refund(order: str, cents: int, note: str = ""):
         sys.exit(3)
     with LEDGER.open("a") as ledger:
         print(order, file=ledger)
+    if order == "slow":
+        time.sleep(60)
     return {"refunded": cents, "thread": threading.current_thread().name}
 """
 
@@ -58,6 +60,7 @@ def shop(tmp_path_factory, any_pool):
         yield SimpleNamespace(
             ui=ui,
             path=path,
+            tools=tools,
             store=store,
             run=run,
             stage=stage,

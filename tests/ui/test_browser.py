@@ -123,6 +123,26 @@ def test_a_thousand_overlapping_calls_fit_the_screen_and_the_failure_is_found(sh
     assert page.locator(".ruler").inner_text() == ticks
 
 
+def test_calls_too_close_to_draw_can_be_reached_and_zoomed_in_on(shop, page):
+    def echo(n):
+        return n
+
+    run = aside(shop.run, "for n in range(3000): echo(n)", [echo]).id
+    page.goto(f"{shop.ui.address}#/run/{run}?bar=call-{run}-1500")
+    expect(page.locator(".inspector")).to_contain_text("echo(1500)")
+    assert page.locator(".bar.call").count() < 2500
+    page.locator(".bar[aria-current]").press("ArrowRight")
+    expect(page.locator(".inspector")).to_contain_text("echo(1501)")
+    box = page.locator(".bar[aria-current]").bounding_box()
+    page.mouse.move(box["x"], box["y"] + 5)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 10, box["y"] + 5)
+    page.mouse.up()
+    expect(page).to_have_url(re.compile("zoom="))
+    page.goto(f"{shop.ui.address}#/run/../about")
+    expect(page.get_by_text("names no view")).to_be_visible()
+
+
 def test_two_tasks_are_compared_on_one_axis_by_keyboard(tour, page):
     page.goto(f"{tour[0].address}#/?q=who+missed")
     expect(page.locator(".entry")).to_have_count(2)
@@ -171,6 +191,11 @@ def test_a_redline_is_read_and_approved_with_no_tools(tour, page):
         page.get_by_role("button", name="Approve").click()
         expect(page.get_by_text("Approved and applied.")).to_be_visible()
     assert tracked()
+
+    # The command that the tour printed has the refund's tool.
+    page.goto(f"{tour[0].address}#/review")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator(".decision")).to_contain_text("'cents': 12900")
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(shop, page):

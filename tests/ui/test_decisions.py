@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from .served import Served
@@ -42,6 +43,17 @@ def test_a_tool_that_raises_or_exits_does_not_stop_the_server(shop):
     assert (failed["status"], failed["error"]) == ("failed", "ValueError: the bank said no")
     assert decide(shop.ui, f"approve/{shop.stage('exits')}")["status"] == "unknown"
     assert decide(shop.ui, f"approve/{shop.stage('after')}")["status"] == "applied"
+
+
+def test_stopping_in_the_middle_of_a_tool_is_recorded_and_reported(shop):
+    id = shop.stage("slow")
+    with ThreadPoolExecutor(1) as thread, Served(shop.path, "--tools", shop.tools) as ui:
+        thread.submit(ui.post, f"approve/{id}")
+        while not shop.refunds("slow"):
+            time.sleep(0.02)
+        assert ui.get(f"proposal/{id}")["status"] == "running"
+        assert f"stopped while applying the proposal {id}" in ui.stop()
+    assert shop.status(id) == "unknown"
 
 
 def test_without_its_tool_a_proposal_can_only_be_rejected(shop):

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -104,3 +105,16 @@ def test_a_long_search_comes_in_parts_and_equal_times_lose_nothing(recorded, tmp
         assert sorted(found(ui)) == sorted(ids.values())
         sandcell.Store(tmp_path / "copy.db").prune(keep=10)
         assert found(ui, q="ärger") == [] and ui.get("tools") == {"tools": []}
+
+
+def test_the_runs_of_a_version_1_store_are_found_and_shown(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as db:
+        db.executescript((Path(__file__).parent.parent / "data" / "store-1.sql").read_text())
+        id, code, tool, proposal = db.execute(
+            "SELECT runs.id, code, tool, proposals.id FROM runs JOIN proposals ON run = runs.id"
+        ).fetchone()
+    with Served(tmp_path / "old.db") as ui:
+        assert id in found(ui, q=code, tool=tool)
+        assert proposal in [it["id"] for it in ui.get(f"timeline/run/{id}")["proposals"]]
+        shown = ui.get(f"proposal/{proposal}")
+        assert (shown["code"], shown["rule"]) == (code, None) and shown["arguments"]

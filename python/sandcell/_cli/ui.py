@@ -35,7 +35,10 @@ def main(options: argparse.Namespace, console: Console) -> int:
         desk, views = Desk(store, tools, by), Views(store)
         with Server(Routes(views, desk), options.port) as server, suppress(KeyboardInterrupt):
             threading.Thread(target=server.serve_forever, daemon=True).start()
-            console.note(f"showing {views.path} at this address, which lets its holder approve")
-            console.stdout.line(server.address)
-            desk.work()
+            try:
+                console.note(f"showing {views.path}; whoever has this address can approve")
+                console.stdout.line(server.address)
+                desk.work()
+            finally:
+                server.shutdown()
     return 0

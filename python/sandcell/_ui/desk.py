@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, NoReturn
 
-from sandcell import Proposal, Store
+from sandcell import Error, Proposal, Store
 from sandcell._proposals import _person, stored
 
 
@@ -37,7 +37,8 @@ class Desk:
             try:
                 done.set_result(self._apply(id))
             except KeyboardInterrupt:
-                raise
+                advice = "`sandcell review` lists it if its outcome is unknown"
+                raise Error(f"stopped while applying the proposal {id}; {advice}") from None
             except Exception as error:
                 done.set_exception(error)
             except BaseException:

@@ -41,7 +41,7 @@ def of(name: str, content: bytes | None) -> dict[str, Any]:
         return binary_tables.preview(suffix, content)
 
     text, notes = _decode(content)
-    if "\0" in text:
+    if "\0" in text and suffix not in _READERS:
         return {"note": "There is no preview for this kind of file."}
     try:
         if suffix in _READERS and (table := _READERS[suffix](text)):

@@ -8,8 +8,9 @@ from sandcell._records import _payload
 from sandcell._tools import unpack_arguments
 
 _WIDTH = 64
-# Each level writes its items again to see whether they fit, so deeper ones stay on one line.
-_DEPTH = 6
+# Each level writes its items again to see whether they fit, so what is deep or long stays on
+# one line.
+_DEPTH, _LONGEST = 6, 500_000
 
 
 def recorded(encoded: bytes | None, size: int) -> dict[str, Any] | None:
@@ -34,7 +35,7 @@ def call(tool: str, encoded: bytes | None, size: int) -> dict[str, Any]:
 
 def pretty(value: Any, depth: int = 0) -> str:
     line = whole(value)
-    if len(line) <= _WIDTH - 2 * depth or depth >= _DEPTH:
+    if not _WIDTH - 2 * depth < len(line) <= _LONGEST or depth >= _DEPTH:
         return line
     if type(value) is dict:
         return _spread("{", ((f"{whole(key)}: ", it) for key, it in value.items()), "}", depth)

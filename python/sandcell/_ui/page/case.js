@@ -114,7 +114,9 @@ export async function caseFile(first, decided) {
     proposed(first),
     section(
       "Rule that applied",
-      rule ? h("p.rule", rule) : note("Not recorded. The policy below has every rule."),
+      rule
+        ? h("p.rule", h("code", tool), ": ", rule)
+        : note("Not recorded. The policy below has every rule."),
     ),
     reply && section("Reply that went with it", h("p.prose", reply)),
     decision,

@@ -133,7 +133,7 @@ export class Chart {
         h(
           "button.link.bad",
           { onclick: () => this.#nextFailure(lane.bars) },
-          `${number(failures)} failed`,
+          `${number(failures)} ${lane.kind === "wait" ? "refused or failed" : "failed"}`,
         ),
       tracks.isCrowded(lane) &&
         h(
@@ -142,7 +142,7 @@ export class Chart {
           expanded ? "Collapse" : "Show each",
         ),
     );
-    const bars = tracks.bars(lane, this.axis, this.#pixels, expanded);
+    const bars = tracks.bars(lane, this.axis, this.#pixels, expanded, this.selected);
     return h(".lane", label, h(expanded ? ".track.expanded" : ".track", { id }, bars));
   }
 
@@ -161,7 +161,9 @@ export class Chart {
     if (!bar) return;
     this.selected = bar;
     const { span } = this.axis;
-    if (!document.getElementById(bar.id)) this.#zoom(bar.start - span / 4, bar.start + span * 0.75);
+    const isInView = this.axis.place(bar.end) >= 0 && this.axis.place(bar.start) <= 1;
+    if (!isInView) this.#zoom(bar.start - span / 4, bar.start + span * 0.75);
+    else if (!document.getElementById(bar.id)) this.draw();
     this.#mark()?.focus();
     this.onSelect(bar);
   }

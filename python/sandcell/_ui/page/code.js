@@ -1,4 +1,4 @@
-// Programs, values and output. Lines wrap, and whatever is left out is counted.
+// Programs, values and output. Whatever is left out is counted.
 
 import { h } from "./dom.js";
 import { bytes, counted } from "./format.js";
@@ -50,10 +50,18 @@ export function program(code, { tool, line } = {}) {
 
 export const plain = (text) => h("pre.code", text);
 export const literal = (text) => h("pre.code", pieces(text).map(coloured));
-export const output = (text) => abridged(text, 40, plain);
+
+/** Wrapping would scramble a printed table, so what may be one scrolls instead. */
+function tabular(block) {
+  const lines = block.textContent.split("\n");
+  block.classList.toggle("grid", lines.length > 2 && lines.every((it) => it.length < 200));
+  return block;
+}
+
+export const output = (text) => abridged(text, 24, (part) => tabular(plain(part)));
 
 /** A recorded value: its `text`, or else the `size` of what was not kept. */
 export function value({ text, size }) {
-  if (text != null) return abridged(text, 24, literal);
+  if (text != null) return abridged(text, 24, (part) => tabular(literal(part)));
   return note(size ? `Not recorded (${bytes(size)}).` : "Not recorded.");
 }

@@ -25,7 +25,9 @@ const failedLine = (traceback) => Number(traceback?.match(/, line (\d+)/)?.[1]);
 async function ofRun(bar) {
   const run = await get(`run/${bar.record.id}`);
   const title = { run: "Run", check: "Type check", verify: "Verification" }[bar.kind];
-  const error = run.traceback || run.error || run.error_class;
+  const repeats = run.error && run.traceback?.includes(run.error);
+  const error =
+    [run.traceback, !repeats && run.error].filter(Boolean).join("\n") || run.error_class;
   const results = [
     error && section("Error", h(".failure", output(error))),
     run.stdout && section("Output", output(run.stdout)),
@@ -33,7 +35,7 @@ async function ofRun(bar) {
     run.value && section("Value", value(run.value)),
     run.reply && section("Reply", h("p.prose", run.reply)),
   ].filter(Boolean);
-  let silence = "It printed nothing and gave no value.";
+  let silence = !results.length && "It printed nothing and gave no value.";
   if (run.duration === null) silence = "Its end has not been recorded.";
   if (!run.payloads) silence = "The store was told to record no output or values.";
   return [
@@ -44,7 +46,7 @@ async function ofRun(bar) {
         run.inputs && section("Inputs", value(run.inputs)),
         folded("Policy", () => plain(run.policy)),
       ],
-      results.length ? results : section("Output", note(silence)),
+      [silence && section("Output", note(silence)), results],
     ),
     gallery(run),
   ];

@@ -110,6 +110,7 @@ export function layOut(data, prefix) {
   const calls = data.calls.map((it) =>
     bar("call", place(it), it, it.started, it.duration, it.outcome, it.tool, duration(it.duration)),
   );
+  const answer = ({ outcome }) => (["ok", "error"].includes(outcome) ? "approved" : outcome);
   const waits = data.calls
     .filter((it) => it.approval_started != null)
     .map((it) =>
@@ -119,7 +120,7 @@ export function layOut(data, prefix) {
         it,
         it.approval_started,
         it.approval_duration,
-        it.outcome,
+        answer(it),
         `asked: ${it.tool}`,
       ),
     );

@@ -15,16 +15,14 @@ import { toggleTheme } from "./theme.js";
 import { timelineView } from "./timeline.js";
 
 const PULSE_MS = 1000;
-const VIEWS = new Map([
-  ["", historyView],
-  ["task", timelineView],
-  ["run", timelineView],
-  ["compare", timelineView],
-  ["file", fileView],
-  ["figure", fileView],
-  ["review", reviewView],
-  ["audit", auditView],
-]);
+const VIEWS = [
+  [/^$/, historyView],
+  [/^(task|run)\/\w+$/, timelineView],
+  [/^compare(\/(task|run)\/\w+){2}$/, timelineView],
+  [/^(file|figure)\/\w+\/\d+$/, fileView],
+  [/^review(\/\w+)?$/, reviewView],
+  [/^audit$/, auditView],
+];
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
@@ -32,8 +30,9 @@ let [view, visits, seen] = [{}, 0, null];
 
 async function open(route) {
   try {
-    if (!VIEWS.has(route.name)) throw new Error("This address names no view.");
-    return await VIEWS.get(route.name)(route);
+    const [, make] = VIEWS.find(([pattern]) => pattern.test(route.path)) ?? [];
+    if (!make) throw new Error("This address names no view.");
+    return await make(route);
   } catch (error) {
     const back = h("a.button", { href: "#/" }, "See all runs");
     return { title: "Not shown", node: empty("This cannot be shown", h("p", error.message), back) };

@@ -4,14 +4,14 @@ import { withQuery } from "./api.js";
 
 export function current() {
   const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
-  const [name, ...parts] = path.split("/").map(encodeURIComponent);
-  return { name, parts, query: Object.fromEntries(new URLSearchParams(query)) };
+  const [name, ...parts] = path.split("/");
+  return { path, name, parts, query: Object.fromEntries(new URLSearchParams(query)) };
 }
 
 export const link = (path, fields) => withQuery(`#/${path}`, fields);
 
 /** Keeps the address in step with the view, without a new entry in the history. */
 export function remember(fields) {
-  const { name, parts, query } = current();
-  history.replaceState(null, "", link([name, ...parts].join("/"), { ...query, ...fields }));
+  const { path, query } = current();
+  history.replaceState(null, "", link(path, { ...query, ...fields }));
 }

@@ -7,6 +7,8 @@ const ROW = 24;
 // A crowded lane's rows get thinner, until its bars merge into the shape of the whole.
 const [MAX_ROOMY, MIN_CROWDED, MAX_CROWDED] = [3, 56, 150];
 const [MIN_LABELLED, LETTER] = [18, 6.6];
+// In a lane with more bars, one that would cover the same pixels as another is not drawn.
+const MANY = 2000;
 const MAX_MILESTONE_ROWS = 4;
 
 const percent = (place) => `${place * 100}%`;
@@ -25,23 +27,29 @@ export function ruler(axis, pixels) {
   return axis.ticks(pixels).map(tick);
 }
 
-export function bars(lane, axis, pixels, expanded) {
+export function bars(lane, axis, pixels, expanded, selected) {
   const pitch = pitchOf(lane, expanded);
   const height = Math.max(1, pitch - (pitch >= 12 ? 3 : pitch >= 2 ? 1 : 0));
   // Going backwards, each bar knows where the next in its row begins, and so what room its label has.
-  const [edges, drawn] = [[], []];
+  const [edges, drawn, covered] = [[], [], new Set()];
   for (const bar of lane.bars.toReversed()) {
     const [from, to] = [axis.place(bar.start), axis.place(bar.end)];
     if (to < 0 || from > 1) continue;
     const [left, right] = [Math.max(from, 0), Math.min(to, 1)];
     const [inside, beside] = [(right - left) * pixels, ((edges[bar.row] ?? 1) - right) * pixels];
     edges[bar.row] = left;
-    const isOutside = inside < bar.label.length * LETTER + 12 && beside > inside;
+    if (lane.bars.length > MANY && !bar.failed && bar !== selected) {
+      const spot = [bar.row * pitch, left * pixels, right * pixels].map(Math.round).join();
+      if (covered.has(spot)) continue;
+      covered.add(spot);
+    }
+    const wanted = bar.label.length * LETTER;
+    const isOutside = inside < wanted + 12 && beside > inside;
     const room = isOutside ? beside - 14 : inside - 12;
     const style = { maxWidth: `${room}px` };
     const label =
       pitch >= MIN_LABELLED &&
-      room > 30 &&
+      room > Math.min(wanted, 56) &&
       h(isOutside ? "span.outside" : "span", { style }, bar.label);
     const attributes = {
       id: bar.id,
