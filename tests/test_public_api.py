@@ -11,14 +11,19 @@ from sandcell import documents, mcp, monty, openapi
 EXPORTS = {
     sandcell: """
         AsyncCodeTool AsyncPool AsyncSession Budget Call CellLost CodeTool Error File Image
-        IsolationError LimitExceeded
-        Limits Opaque PendingCall Policy PolicyError Pool Proposal Rejected Result Rule RunError
-        ScriptError Secret ServerError Session Store StoreError Task TemplateError TypeCheckError
-        UsageError
-        proposal_id run
+        IsolationError LimitExceeded Limits Opaque PendingCall Policy PolicyError Pool Proposal
+        Rejected Result Rule RunError ScriptError Secret ServerError Session Store StoreError Task
+        TemplateError TypeCheckError UsageError proposal_id run
     """,
+    documents: "Document",
+    fastmcp: "CodeMode SandboxProvider",
+    langchain: "CodeModeMiddleware",
     mcp: "MCPTools",
+    openai_agents: "CodeAgent",
     openapi: "OpenAPITools",
+    pydantic_ai: "CodeMode",
+    ray: "AsyncRayPool RayPool",
+    smolagents: "CodeAgent",
     documents: "Document",
     monty: """
         AsyncMonty AsyncMontySession CollectStreams CollectString Frame Monty
@@ -51,16 +56,8 @@ def test_the_exports_are_these(module):
 
 def test_the_public_modules_are_these():
     names = [it.name for it in pkgutil.iter_modules(sandcell.__path__)]
-    assert [name for name in names if not name.startswith("_")] == [
-        "fastmcp",
-        "langchain",
-        "mcp",
-        "monty",
-        "openai_agents",
-        "openapi",
-        "pydantic_ai",
-        "smolagents",
-    ]
+    public = {f"sandcell.{name}" for name in names if not name.startswith("_")}
+    assert public == {module.__name__ for module in EXPORTS} - {"sandcell"}
 
 
 def test_every_exception_derives_from_error():
@@ -82,3 +79,8 @@ def test_twins_have_the_same_methods_and_arguments(blocking, twin):
 def test_run_takes_the_arguments_of_a_session_and_of_its_run():
     both = arguments(sandcell.Pool.session) | arguments(sandcell.Session.run)
     assert arguments(sandcell.run) == both
+
+
+def test_the_code_tool_and_map_take_every_argument_of_a_session():
+    session = arguments(sandcell.Pool.session).keys()
+    assert session <= arguments(sandcell.CodeTool).keys() & arguments(sandcell.Pool.map).keys()
