@@ -69,7 +69,7 @@ def blocks(rng, revised, most, depth=0):
         elif roll < 0.2:
             found.append(b.control(paragraph(rng, revised), paragraph(rng, revised)))
         elif roll < 0.25 and depth == 0:
-            found.append(b.paragraph(words(rng), properties="<w:sectPr/>"))
+            found.append(b.paragraph(plain_runs(rng), properties="<w:sectPr/>"))
         else:
             found += [paragraph(rng, revised, may_join=True), paragraph(rng, revised)]
     return "".join([*found, paragraph(rng, revised)])

@@ -60,6 +60,21 @@ def test_a_slip_is_caught_before_anything_runs(tool, slip):
     assert (type(result.error), result.stdout, result.reply) == (sandcell.TypeCheckError, "", None)
 
 
+def test_sound_scripts_pass_the_check(tool):
+    code = """
+import re
+for match in contract.find(re.compile(r"\\((\\d+)\\)")):
+    contract.replace(match, f"({int(match.groups[0]) * 2})")
+first = next(it for it in contract.paragraphs if it.number == "1")
+contract.insert_before(contract.section(2), "New", like=first)
+contract.comment(contract.outline()[-1], first.text.upper())
+[cell.text for table in contract.tables for row in table.rows for cell in row]
+[it.paragraph.id for it in contract.comments if it.paragraph]
+"""
+    result = tool.call(code)
+    assert result.error is None and "([-30-]{+60+})" in result.proposals[0].diff
+
+
 def test_the_context_has_an_outline_that_stays_short(any_pool, saved, tool):
     assert 'has 9 paragraphs.\n  "1 Term"' in tool.context
     assert '\n    "7.2 Pay within thirty (30) days"' in tool.context

@@ -49,12 +49,11 @@ CLAUSES = docx(
 
 
 def test_several_matches_are_listed_with_their_clauses(failure):
-    assert """'thirty (30) days' occurs 2 times in doc:
+    listing = """'thirty (30) days' occurs 2 times in doc:
   [1.1, p2] '… Customer shall pay each invoice within thirty (30) days of receipt.'
   [2.1, p4] 'Either party may terminate on thirty (30) days of notice.'
-Quote more of the text, search within one doc.section(...), or use find() to get them all.""" in failure(
-        CLAUSES, "doc.find_one('thirty (30) days')"
-    )
+Quote more of the text, search within one doc.section(...), or use find() to get them all."""
+    assert listing in failure(CLAUSES, "doc.find_one('thirty (30) days')")
 
 
 def test_with_no_match_the_nearest_passage_comes_first(failure):

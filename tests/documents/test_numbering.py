@@ -68,7 +68,8 @@ def test_formats(numbers, kind, start, shown):
 
 def test_a_style_may_bring_the_list_and_a_paragraph_may_refuse_it(numbers):
     styles = (
-        '<w:style w:styleId="Clause"><w:pPr><w:numPr><w:numId w:val="1"/></w:numPr></w:pPr></w:style>'
+        '<w:style w:styleId="Clause"><w:pPr><w:numPr><w:numId w:val="1"/></w:numPr></w:pPr>'
+        "</w:style>"
         '<w:style w:styleId="Sub"><w:basedOn w:val="Clause"/></w:style>'
     )
     levels = level(0, "decimal", "%1"), level(1, "decimal", "%1.%2", '<w:pStyle w:val="Sub"/>')

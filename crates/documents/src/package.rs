@@ -18,7 +18,7 @@ pub const MAX_FILE_BYTES: usize = 128 << 20;
 /// Of the parts that are read, together and unpacked. Pictures and the like are never unpacked.
 const MAX_XML_BYTES: u64 = 128 << 20;
 const MAX_PARTS: usize = 10_000;
-/// Three times as fast as the default, for a file that is larger by about a quarter.
+/// Much faster than the default, for a file that is larger by about a third.
 const COMPRESSION: i64 = 2;
 
 pub(crate) const CONTENT_TYPES: &str = "[Content_Types].xml";

@@ -16,8 +16,8 @@ use crate::{Paragraph, Refusal, Snapshot, Story};
 const MAX_EDITS: usize = 10_000;
 /// Of the targets and the new text together.
 const MAX_TEXT_BYTES: usize = 8 << 20;
-/// In comparisons of words: a few tenths of a second.
-const DIFF_EFFORT: usize = 200_000_000;
+/// In comparisons of words: about a tenth of a second.
+const DIFF_EFFORT: usize = 50_000_000;
 
 /// What an edit does to its target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -273,8 +273,10 @@ fn target(edit: &Edit, Paragraph { text, .. }: &Paragraph) -> Result<Range<usize
         None => (*text == edit.expected).then_some(0),
         Some(_) if edit.expected.is_empty() => return Err("the target is empty".into()),
         Some(start) => {
-            let at = text.char_indices().nth(start).map(|(at, _)| at);
-            at.filter(|at| text[*at..].starts_with(&edit.expected))
+            // Unlike `char_indices`, this skips many characters at a time.
+            let mut rest = text.chars();
+            start.checked_sub(1).and_then(|last| rest.nth(last));
+            rest.as_str().starts_with(&edit.expected).then(|| text.len() - rest.as_str().len())
         }
     };
     let start = start.ok_or("that is not the text there")?;

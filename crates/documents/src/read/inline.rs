@@ -17,6 +17,8 @@ pub(super) struct Draft<'a> {
     pub has_original: bool,
     /// The parent and the properties of the latest run with text.
     format: (Id, &'a str),
+    /// The enclosures that are in no other so far.
+    outermost: Vec<usize>,
 }
 
 /// A field that has begun and not ended.
@@ -208,7 +210,12 @@ impl<'a> Draft<'a> {
     fn enclose(&mut self, kind: Enclosing, start: usize, first: Id, last: Id) {
         let range = start..self.paragraph.text.len();
         if !range.is_empty() {
-            self.layout.enclosures.push(Enclosure { kind, range, nodes: first..=last });
+            let all = &mut self.layout.enclosures;
+            while let Some(inner) = self.outermost.pop_if(|it| all[*it].range.end > start) {
+                all[inner].parent = Some(all.len());
+            }
+            self.outermost.push(all.len());
+            all.push(Enclosure { kind, range, nodes: first..=last, parent: None });
         }
     }
 

@@ -29,6 +29,8 @@ pub(crate) struct Enclosure {
     pub range: Range<usize>,
     /// An element that holds it, twice, or the field characters that begin and end it.
     pub nodes: RangeInclusive<Id>,
+    /// The index of the one around it.
+    pub parent: Option<usize>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -52,7 +54,9 @@ impl Layout {
     /// What encloses `piece`, outermost first.
     pub(crate) fn around(&self, piece: &Piece) -> impl Iterator<Item = &Enclosure> {
         let at = piece.range.start;
-        let first = self.enclosures.partition_point(|it| it.range.end <= at);
-        self.enclosures[first..].iter().rev().filter(move |it| it.range.contains(&at))
+        // Whatever has `at` is the first to end after it, or lies around that one.
+        let first = self.enclosures.get(self.enclosures.partition_point(|it| it.range.end <= at));
+        let chain = std::iter::successors(first, |it| self.enclosures.get(it.parent?));
+        chain.filter(|it| it.range.contains(&at)).collect::<Vec<_>>().into_iter().rev()
     }
 }

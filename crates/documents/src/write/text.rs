@@ -63,8 +63,7 @@ impl<'a> Text<'a> {
             .find(|it| it.kind != Enclosing::Control && edge(it) == offset);
         let point = left.map_or(at(piece, offset), if hunk.leads { before } else { after });
         let is_link = self.layout.around(piece).any(|it| it.kind == Enclosing::Link);
-        let format =
-            if left.is_some() && is_link { self.usual_format() } else { self.format(piece) };
+        let format = left.filter(|_| is_link).map_or(self.format(piece), |it| self.format_by(it));
 
         // A note's reference belongs to the sentence that it follows.
         let ends_sentence = !hunk.leads && self.text[..offset].ends_with(['.', ',', ';', ':']);
@@ -94,6 +93,13 @@ impl<'a> Text<'a> {
 
     fn format(self, piece: &Piece) -> Option<Node<'a>> {
         self.tree.node(piece.node).parent().properties("rPr")
+    }
+
+    /// That of the plain text on either side.
+    fn format_by(self, Enclosure { range, .. }: &Enclosure) -> Option<Node<'a>> {
+        let wider = self.layout.pieces_in(&(range.start.saturating_sub(1)..range.end + 1));
+        let sides = [wider.first(), wider.last()];
+        self.format(sides.into_iter().flatten().find(|piece| self.is_free(piece))?)
     }
 
     /// That of most of its plain text, or with none, that of its mark.
