@@ -1,6 +1,6 @@
 """The pool for asyncio."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Self
 
 from sandcell._async_session import AsyncSession
@@ -8,9 +8,10 @@ from sandcell._errors import UsageError
 from sandcell._options import Documents, Options, Rollback
 from sandcell._policy import Budget, Policy
 from sandcell._recipe import Isolation, Recipe, StrPath
+from sandcell._result import Result
 from sandcell._threads import in_thread
 from sandcell._tools import Tools, ToolStyle
-from sandcell._verify import Approver
+from sandcell._verify import Approver, Verify
 
 if TYPE_CHECKING:
     from sandcell._store import Store
@@ -55,6 +56,32 @@ class AsyncPool:
             tools, policy, tool_style, type_check, rollback, approver, budget, documents
         )
         return AsyncSession(options, self._recipe)
+
+    async def map(
+        self,
+        code: str,
+        inputs: Iterable[Mapping[str, object]],
+        *,
+        tools: Tools | None = None,
+        policy: Policy | None = None,
+        tool_style: ToolStyle = "mirror",
+        type_check: bool = False,
+        rollback: Rollback = None,
+        approver: Approver | None = None,
+        budget: Budget | None = None,
+        documents: "Documents | None" = None,
+        verify: Verify | None = None,
+        concurrency: int | None = None,
+        progress: bool | None = None,
+    ) -> list[Result]:
+        """As `Pool.map`. Cancelling it stops the batch."""
+        from sandcell._batch import Batch
+
+        options = Options(
+            tools, policy, tool_style, type_check, rollback, approver, budget, documents
+        )
+        batch = Batch(self._recipe, options, code, inputs, verify, concurrency, progress)
+        return await batch.run(awaited=True)
 
     async def close(self) -> None:
         """Kill every cell, and wait until nothing is left."""

@@ -49,6 +49,7 @@ def install_codec(
     lower_final: Callable[[object], object],
     lift: Callable[[str, object], object],
 ) -> None: ...
+def check_value(value: object, limit: int) -> None: ...
 
 @final
 class Encoded:
@@ -162,6 +163,8 @@ class Call:
 
 @final
 class Outcome:
+    @staticmethod
+    def without_cell(why: str) -> Outcome: ...
     def disconnected(self) -> bool: ...  # CellLost, because the connection to a server broke
     def value(self) -> Any: ...
     # The kind, the message, the traceback, and the exception's class or the limit's name.

@@ -10,6 +10,7 @@ from sandcell._policy import Budget, Policy
 from sandcell._recipe import Isolation, Recipe, StrPath
 from sandcell._result import Result
 from sandcell._session import OnOutput, Session
+from sandcell._threads import wait_for
 from sandcell._tools import Tools, ToolStyle
 from sandcell._verify import Approver, Verify
 
@@ -78,6 +79,37 @@ class Pool:
             tools, policy, tool_style, type_check, rollback, approver, budget, documents
         )
         return Session(options, self._recipe)
+
+    def map(
+        self,
+        code: str,
+        inputs: Iterable[Mapping[str, object]],
+        *,
+        tools: Tools | None = None,
+        policy: Policy | None = None,
+        tool_style: ToolStyle = "mirror",
+        type_check: bool = False,
+        rollback: Rollback = None,
+        approver: Approver | None = None,
+        budget: Budget | None = None,
+        documents: "Documents | None" = None,
+        verify: Verify | None = None,
+        concurrency: int | None = None,
+        progress: bool | None = None,
+    ) -> list[Result]:
+        """Run a script once for each dict of variables in `inputs`, each time in a fresh cell.
+
+        The results are in order, and a failure stays in its item's `error`. The items share the
+        arguments of `session`, and one budget. `concurrency` bounds how many run at once.
+        `progress` shows a bar, which by default appears only on a terminal or in a notebook.
+        """
+        from sandcell._batch import Batch
+
+        options = Options(
+            tools, policy, tool_style, type_check, rollback, approver, budget, documents
+        )
+        batch = Batch(self._recipe, options, code, inputs, verify, concurrency, progress)
+        return wait_for(batch.run(awaited=False))
 
     def close(self) -> None:
         """Kill every cell, and wait until nothing is left."""

@@ -45,6 +45,9 @@ def _server(url: str | None, api_key: str | None) -> tuple[str, str | None]:
 
 
 class Recipe:
+    # How often `map` tries an item whose connection broke before it had made any call.
+    attempts = 1
+
     def __init__(
         self,
         preload: Iterable[str] | None,
@@ -94,6 +97,9 @@ class Recipe:
             return _native.Pool.remote(self.url, self._api_key, self.preload, self._isolation)
         arguments = self.preload + ["--single-use"] * self._single_use
         return _native.Pool(self._python, PACKAGE, arguments, self._isolation, self._single_use)
+
+    def cpus(self) -> int:
+        return os.cpu_count() or 1
 
     def close(self) -> None:
         with self._lock:

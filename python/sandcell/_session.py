@@ -58,11 +58,7 @@ class BaseSession:
         if not isinstance(code, str):
             raise UsageError(f"the script must be text, not {type(code).__name__}")
         if inputs is not None:
-            if not isinstance(inputs, Mapping):
-                raise UsageError("inputs must be a dict of values by variable name")
-            for name in inputs:
-                if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
-                    raise UsageError(f"the input {name!r} needs a name that a variable can have")
+            check_inputs(inputs)
         specs, check = [tool.spec for tool in own], None
         if (task := current_task.get()) is not None and self._options.recorded:
             task._join(self._recipe.store)
@@ -78,6 +74,14 @@ class BaseSession:
             raise UsageError(f"the script is not valid Unicode: {error}") from None
         except (TypeError, ValueError) as error:
             raise UsageError(f"the inputs cannot reach the script: {error}") from None
+
+
+def check_inputs(inputs: object) -> None:
+    if not isinstance(inputs, Mapping):
+        raise UsageError("inputs must be a dict of values by variable name")
+    for name in inputs:
+        if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
+            raise UsageError(f"the input {name!r} needs a name that a variable can have")
 
 
 def conclude(result: Result, cause: Exception | None, raise_on_error: bool) -> Result:

@@ -37,6 +37,12 @@ fn hooks(py: Python<'_>) -> PyResult<&Hooks> {
     HOOKS.get(py).ok_or_else(|| PyRuntimeError::new_err("the codec is not installed"))
 }
 
+/// Raises what sending `value` to a cell would.
+#[pyfunction]
+pub(crate) fn check_value(value: &Bound<'_, PyAny>, limit: u64) -> PyResult<()> {
+    Ok(encode(value, limit).map(drop)?)
+}
+
 /// A script's last value, ready to be sent.
 #[pyclass]
 pub(crate) struct Encoded(pub Vec<u8>);

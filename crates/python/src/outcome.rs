@@ -16,6 +16,11 @@ pub(crate) struct Outcome(pub sandcell::Outcome);
 
 #[pymethods]
 impl Outcome {
+    #[staticmethod]
+    fn without_cell(why: String) -> Self {
+        Self(sandcell::Outcome::without_cell(why))
+    }
+
     fn value<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let bytes = self.0.encoded_value();
         (!bytes.is_empty()).then(|| codec::decode(py, bytes)).transpose()

@@ -59,6 +59,13 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Of a run that never began, because no server gave it a cell.
+    #[doc(hidden)]
+    pub fn without_cell(why: String) -> Self {
+        let failure = Some(Failure::plain(FailureKind::CellLost, why));
+        Self { failure, state: State::Lost, disconnected: true, ..Self::default() }
+    }
+
     /// Makes it a failure, which has nothing to release.
     pub(crate) fn fail(&mut self, failure: Failure) {
         (self.failure, self.reply, self.value) = (Some(failure), None, Vec::new());

@@ -1,0 +1,88 @@
+"""One script over many inputs, with a fresh cell for each. Both kinds of pool run this."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+
+from tqdm.auto import tqdm
+
+from sandcell import _native
+from sandcell._async_session import AsyncSession
+from sandcell._errors import ServerError, UsageError
+from sandcell._options import Options
+from sandcell._policy import Budget
+from sandcell._recipe import Recipe
+from sandcell._result import Result
+from sandcell._session import check_inputs
+from sandcell._threads import in_thread
+from sandcell._verify import Verify
+
+Inputs = Mapping[str, object]
+
+
+class Batch:
+    def __init__(
+        self,
+        recipe: Recipe,
+        options: Options,
+        code: str,
+        inputs: Iterable[Inputs],
+        verify: Verify | None,
+        concurrency: int | None,
+        progress: bool | None,
+    ) -> None:
+        if not (concurrency is None or (type(concurrency) is int and concurrency > 0)):
+            raise UsageError(f"concurrency must be a whole number above 0, not {concurrency!r}")
+        if isinstance(inputs, Mapping | str) or not isinstance(inputs, Iterable):
+            raise UsageError("inputs must be a list with a dict of variables for each item")
+        self._items = list(inputs)
+        # Before any runs, since a mistake found later would cost the results so far.
+        for index, item in enumerate(self._items):
+            try:
+                check_inputs(item)
+                _native.check_value(dict(item), options.policy.limits.value)
+            except (UsageError, TypeError, ValueError) as error:
+                raise UsageError(f"item {index} of inputs: {error}") from None
+        options.budget = options.budget or Budget()
+        self._recipe, self._options, self._code, self._verify = recipe, options, code, verify
+        self._concurrency, self._progress = concurrency, progress
+
+    async def run(self, *, awaited: bool) -> list[Result]:
+        """`awaited` is whether the results' proposals are to be decided with `await`."""
+        await in_thread(self._recipe.start)
+        results: dict[int, Result] = {}
+        waiting, failed = enumerate(self._items), 0
+        hidden = None if self._progress is None else not self._progress
+
+        async def work() -> None:
+            nonlocal failed
+            for index, item in waiting:
+                result = results[index] = await self._run_item(item)
+                result._awaited = awaited
+                if result.error is not None:
+                    failed += 1
+                    bar.set_postfix(failed=failed, refresh=False)
+                bar.update()
+
+        width = self._concurrency or max(8, 2 * await in_thread(self._recipe.cpus))
+        with tqdm(total=len(self._items), unit="run", disable=hidden) as bar:
+            workers = [asyncio.create_task(work()) for _ in range(min(width, len(self._items)))]
+            try:
+                await asyncio.gather(*workers)
+            finally:
+                for worker in workers:
+                    worker.cancel()
+                await asyncio.gather(*workers, return_exceptions=True)
+        return [results[index] for index in range(len(results))]
+
+    async def _run_item(self, item: Inputs) -> Result:
+        for _ in range(self._recipe.attempts):
+            try:
+                async with AsyncSession(self._options, self._recipe) as session:
+                    result = await session.run(
+                        self._code, inputs=item, verify=self._verify, raise_on_error=False
+                    )
+            except ServerError as error:
+                result = Result(_native.Outcome.without_cell(str(error)), [], True)
+            if not result._outcome.disconnected() or result.calls:
+                break
+        return result

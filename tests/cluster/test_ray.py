@@ -1,0 +1,28 @@
+"""Runs `on_two_nodes.py` where Ray, which looks around its network, finds only loopback."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+UNSHARE = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+ISOLATED = [*UNSHARE, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+@pytest.mark.timeout(900)
+def test_a_cluster_of_two_nodes(tmp_path):
+    if subprocess.run([*ISOLATED, "true"]).returncode and not os.environ.get("CI"):
+        pytest.skip("needs a network namespace of its own, and the ip command")
+    # Without this file, Ray asks the clouds' metadata services where it is running.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    settings = {
+        "HOME": str(tmp_path),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+    tests = Path(__file__).with_name("on_two_nodes.py")
+    command = [*ISOLATED, sys.executable, "-m", "pytest", "-q", "--tb=short", tests]
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
