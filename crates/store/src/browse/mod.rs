@@ -41,7 +41,7 @@ impl Store {
 
 fn all(db: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<Vec<Record>> {
     let mut query = db.prepare_cached(sql)?;
-    let names: Vec<Arc<str>> = query.column_names().into_iter().map(Arc::from).collect();
+    let names: Vec<Arc<str>> = query.column_names().map(Arc::from).collect();
     let records = query.query_map(values, |row| {
         let named = names.iter().enumerate();
         named.map(|(at, name)| Ok((Arc::clone(name), field(row.get_ref(at)?)))).collect()
