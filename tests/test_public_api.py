@@ -6,7 +6,18 @@ import pkgutil
 import pytest
 
 import sandcell
-from sandcell import documents, mcp, monty, openapi
+from sandcell import (
+    documents,
+    fastmcp,
+    langchain,
+    mcp,
+    monty,
+    openai_agents,
+    openapi,
+    pydantic_ai,
+    ray,
+    smolagents,
+)
 
 EXPORTS = {
     sandcell: """
@@ -24,7 +35,6 @@ EXPORTS = {
     pydantic_ai: "CodeMode",
     ray: "AsyncRayPool RayPool",
     smolagents: "CodeAgent",
-    documents: "Document",
     monty: """
         AsyncMonty AsyncMontySession CollectStreams CollectString Frame Monty
         MontyConfigurationError MontyConversionError MontyCrashedError MontyError MontyRuntimeError
