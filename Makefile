@@ -17,6 +17,7 @@ build: $(VENV)/installed
 
 demo: build
 	$(BIN)/python examples/flights/main.py
+	$(BIN)/python examples/tour/main.py
 
 test: build
 	PATH="$(BIN):$$PATH" cargo test --locked --workspace --exclude sandcell-python
