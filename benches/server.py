@@ -28,11 +28,11 @@ ROWS = [{"group": n % 10, "cents": n} for n in range(100)]
 ANSWER = sum(row["cents"] for row in ROWS if row["group"] == 3)
 # The server's options, the script, and runs a second.
 TRIALS = {
-    "bare": ([], "sum(row['cents'] for row in await rows() if row['group'] == 3)", 200),
+    "bare": ([], "sum(row['cents'] for row in await rows() if row['group'] == 3)", 100),
     "pandas": (
         ["--preload=pandas"],
         "import pandas\nint(pandas.DataFrame(await rows()).groupby('group').cents.sum()[3])",
-        50,
+        25,
     ),
 }
 
@@ -79,12 +79,14 @@ def cpu_seconds(pids):
 
 async def with_cpu(server, work):
     """Its result, how long it took, and each role's CPU seconds meanwhile."""
-    pids = roles(server)
-    before = {role: cpu_seconds(pids[role]) for role in pids}
+    # The client's clock is read last and first, so as to leave out the work of reading the others.
+    before = {role: cpu_seconds(pids) for role, pids in roles(server).items()}
     start = time.perf_counter()
     result = await work
     seconds = time.perf_counter() - start
-    return result, seconds, {role: cpu_seconds(pids[role]) - before[role] for role in pids}
+    own = time.process_time()
+    after = {role: cpu_seconds(pids) for role, pids in roles(server).items()} | {"client": own}
+    return result, seconds, {role: after[role] - before[role] for role in after}
 
 
 async def each(items, work):
@@ -125,7 +127,7 @@ def memory_in_use():
 
 async def measure(pool, server, script, rate, options):
     async def open_one(_):
-        session = await stack.enter_async_context(pool.session(tools=[rows]))
+        session = await stack.enter_async_context(pool.session(**settings))
         await session.run("1 + 1")
         return session
 
@@ -133,13 +135,12 @@ async def measure(pool, server, script, rate, options):
         if (value := (await session.run(script)).value) != ANSWER:
             raise AssertionError(f"the script gave {value!r}, not {ANSWER}")
 
+    settings = {"tools": [rows], "rollback": "crash" if options.rollback else None}
     async with contextlib.AsyncExitStack() as stack:
         stages, machine = {"no session": census(server)}, memory_in_use()
-        start = time.perf_counter()
-        sessions = await each(range(options.sessions), open_one)
-        opening = time.perf_counter() - start
+        sessions, opening, to_open = await with_cpu(server, each(range(options.sessions), open_one))
         stages["after 1 + 1"] = census(server)
-        await each(sessions, run)
+        _, _, first = await with_cpu(server, each(sessions, run))
         stages["after the script"], machine = census(server), memory_in_use() - machine
         _, rested, at_rest = await with_cpu(server, asyncio.sleep(REST_SECONDS))
         times, seconds, loaded = await with_cpu(server, load(sessions, run, rate, options.seconds))
@@ -150,8 +151,10 @@ async def measure(pool, server, script, rate, options):
             if "MiB" in what or stage != "after 1 + 1":
                 row(f"{what}: {stage}", [found[role][what] for role in at_rest])
     row("cores busy at rest", [cpu / rested for cpu in at_rest.values()], 3)
+    for title, used in {"to open a session": to_open, "for its first script": first}.items():
+        row(f"CPU {title}, ms", [cpu / options.sessions * 1000 for cpu in used.values()], 2)
     beyond = [loaded[role] - at_rest[role] / rested * seconds for role in at_rest]
-    row("CPU for a run, beyond that, ms", [cpu / len(times) * 1000 for cpu in beyond], 2)
+    row("CPU for a later run, beyond rest, ms", [cpu / len(times) * 1000 for cpu in beyond], 2)
     print(f"  the whole machine's memory in use, the kernel's included, grew by {machine:.0f} MiB")
     print(f"  opened in {opening:.1f} s, {AT_ONCE} at a time")
     median, p99 = statistics.median(times), statistics.quantiles(times, n=100)[98]
@@ -179,6 +182,7 @@ def main():
     parser.add_argument("--trial", choices=TRIALS, help="default: both")
     parser.add_argument("--isolation", choices=["namespaces", "landlock"], default="landlock")
     parser.add_argument("--sessions", type=int, default=1000)
+    parser.add_argument("--rollback", action="store_true", help="as a CodeTool's sessions have")
     parser.add_argument("--rate", type=float, help="runs a second; default: the trial's own")
     parser.add_argument("--seconds", type=float, default=20, help="how long the load lasts")
     options = parser.parse_args()

@@ -24,7 +24,8 @@ ARG PACKAGES=""
 RUN --mount=type=bind,from=wheel,source=/wheels,target=/wheels \
     python3 -m venv /opt/sandcell \
     && /opt/sandcell/bin/pip install --no-cache-dir /wheels/sandcell-*linux*_"$(uname -m)".whl ${PACKAGES} \
-    && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp sandcell
+    && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp sandcell \
+    && install --directory --owner sandcell --group sandcell /etc/sandcell
 # The official image has no bytecode for the standard library, and a read-only root can gain none.
 RUN python3 -c "import compileall, os; compileall.compile_dir(os.path.dirname(os.__file__), quiet=2)"
 ENV PATH=/opt/sandcell/bin:${PATH} SANDCELL_KEYS=/etc/sandcell/keys.json

@@ -106,11 +106,13 @@ async def test_an_async_session_does_not_wait_for_a_tool_once_its_cell_is_lost(s
 
 def test_an_idle_cell_is_freed_when_its_client_falls_silent(scene):
     with scene.server.pool() as pool, pool.session() as session:
-        session.run(NAMED)
+        session.run(f"{NAMED}; kept = 1")
         scene.strike("drop_both_ways")
+        # Each end notices by itself, so the link stays down until the client has too.
+        assert eventually(lambda: pool._native.usage() == (0, 0, 0))
         scene.check_and_repair()
-        with pool.session() as later:
-            assert later.run("1 + 1").value == 2
+        result = session.run("'kept' in globals()")
+        assert (result.value, result.state) == (False, "lost")
 
 
 async def test_a_run_outlasts_a_short_gap_and_calls_its_tool_once(scene):

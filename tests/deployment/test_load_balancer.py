@@ -136,9 +136,11 @@ def test_a_killed_server_loses_only_its_own_sessions_and_is_used_again_when_back
     held, family = one.metric("sessions_total"), descendants(one.process.pid)
     assert 0 < held < 4
 
-    results = run_together(
-        sessions, payments, then=lambda: (one.process.kill(), one.process.wait())
-    )
+    def kill():
+        one.process.kill()
+        one.process.wait()
+
+    results = run_together(sessions, payments, then=kill)
     lost = [result for result in results if result.error]
     assert [type(result.error) for result in lost] == [sandcell.CellLost] * int(held)
     assert eventually(lambda: not family.keys() & living())
