@@ -134,7 +134,7 @@ def test_a_foreign_origin_or_host_is_refused(url):
 
 
 def test_a_key_is_needed_once_it_is_set(any_pool):
-    with listening("--no-store", env={"SANDCELL_API_KEY": KEY}) as url:
+    with listening("--no-store", env={"SANDCELL_MCP_KEY": KEY}) as url:
         for wrong in ("Bearer", f"Bearer {KEY}x", f"Basic {KEY}", b"Bearer \xe9"):
             assert status(url, Authorization=wrong) == 401
         assert status(url) == 401
@@ -153,7 +153,7 @@ def test_a_key_is_needed_once_it_is_set(any_pool):
 @pytest.mark.parametrize(
     ("listen", "key", "message"),
     [
-        ("0.0.0.0:0", "", "needs a key: set SANDCELL_API_KEY"),
+        ("0.0.0.0:0", "", "needs a key: set SANDCELL_MCP_KEY"),
         ("[::]:0", " ", "needs a key"),
         ("127.0.0.1:0", "short", "16 characters or more"),
         ("localhost", "", "takes HOST:PORT"),
@@ -161,7 +161,7 @@ def test_a_key_is_needed_once_it_is_set(any_pool):
     ],
 )
 def test_a_wrong_address_is_refused_before_anything_listens(monkeypatch, listen, key, message):
-    monkeypatch.setattr(os, "environ", {"SANDCELL_API_KEY": key})
+    monkeypatch.setattr(os, "environ", {"SANDCELL_MCP_KEY": key})
     monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it would listen"))
     with pytest.raises(sandcell.UsageError, match=message):
         Http(listen, 60, console=None)

@@ -23,7 +23,7 @@ from sandcell._cli._mcp.clients import SESSION_HEADER
 from sandcell._cli._mcp.run import Context
 from sandcell._cli._mcp.server import CodeServer
 
-_KEY = "SANDCELL_API_KEY"
+_KEY = "SANDCELL_MCP_KEY"
 _SHORTEST_KEY = 16
 _PATH, _STATELESS_PATH = "/mcp", "/mcp/stateless"
 
