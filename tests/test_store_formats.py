@@ -1,5 +1,6 @@
 """Bytes that are in users' stores. A failure here calls for a migration, not a new sample."""
 
+import re
 import sqlite3
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from uuid import UUID
+from zipfile import ZipFile
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -16,7 +18,8 @@ import pytest
 
 from sandcell import Opaque, Store, _native
 
-VERSION_1 = Path(__file__).with_name("data") / "store-1.sql"
+SAMPLES = Path(__file__).with_name("data")
+VERSIONS = [1, 2]
 
 GOLDEN = [
     (None, b"\x00"),
@@ -73,9 +76,14 @@ def refund(order: str, amount: Decimal, notify: bool = True):
 
 
 @pytest.fixture
-def path(tmp_path):
+def version():
+    return 1
+
+
+@pytest.fixture
+def path(tmp_path, version):
     with closing(sqlite3.connect(tmp_path / "runs.db")) as connection:
-        connection.executescript(VERSION_1.read_text())
+        connection.executescript((SAMPLES / f"store-{version}.sql").read_text("utf-8"))
     return tmp_path / "runs.db"
 
 
@@ -85,12 +93,57 @@ def test_a_store_of_version_1_opens_and_its_proposal_can_be_approved(path):
     run = store.run(summary.id)
     assert (run.inputs, run.value, run.files[0].read_bytes()) == ({"order": "A-1"}, 42, b"abc")
     assert run.calls[0].args == ("A-1", "9.50")
+    assert (run.task, run.check, run.calls[0].approval, store.tasks()) == (None, None, None, [])
     (proposal,) = store.proposals(status="pending")
     applied = store.approve(proposal.id, by="finance", tools=[refund])
     assert applied.value == ("A-1", Decimal("9.50"), True)
     assert [entry.action for entry in store.audit()] == ["staged", "approved", "applied"]
 
 
+@pytest.mark.parametrize("version", [2])
+def test_a_store_of_version_2_keeps_its_task_and_its_timeline(path):
+    store = Store(path)
+    (task,) = store.tasks()
+    assert (task.name, task.status) == ("Settle A-1", "finished")
+    calls = [(it.model, it.input_tokens, it.output_tokens, it.error) for it in task.model_calls]
+    assert calls == [("large", None, None, "TimeoutError: no answer"), ("large", 1200, 80, None)]
+    (summary,) = store.runs(task=task.id)
+    marks = [(it.name, it.run) for it in task.milestones]
+    assert marks == [("staged", summary.id), ("answered", summary.id), ("sent", None)]
+    run = store.run(summary.id)
+    assert (run.value, run.reply, run.files[0].read_bytes()) == (42, "Done.", b"abc")
+    assert run.images[0].read_bytes().startswith(b"\x89PNG")
+    (asked,) = (it for it in run.calls if it.approval)
+    assert (asked.tool, asked.result) == ("note", "noted")
+    assert run.check.duration < asked.approval.start < run.verification.start
+
+
+@pytest.mark.parametrize("version", [2])
+def test_the_proposals_of_a_store_of_version_2_can_be_approved(path, monkeypatch):
+    store = Store(path)
+    # The sample's document is in /proc/self/cwd.
+    monkeypatch.chdir(path.parent)
+    Path("terms.docx").write_bytes(store.run(store.runs()[0].id).inputs["original"])
+    pending = {it.tool: it for it in store.proposals(status="pending")}
+    assert "[-ten-]{+six+}" in pending["documents.edit"].diff
+
+    assert store.approve(pending["documents.edit"].id, by="legal").status == "applied"
+    with ZipFile("terms.docx") as saved:
+        body, comments = (saved.read(f"word/{it}.xml") for it in ("document", "comments"))
+    assert re.search(b"<w:del .*>ten<.*<w:ins .*>six<.*<w:ins .*>Fees are fixed.<", body)
+    assert re.search(b"<w:del .*>No refunds.<", body) and b"As agreed." in comments
+    applied = store.approve(pending["refund"].id, by="finance", tools=[refund])
+    assert applied.value == ("A-1", Decimal("9.50"), True)
+    assert [it.action for it in store.audit()][-4:] == ["approved", "applied"] * 2
+
+
+def test_the_current_version_has_a_sample(tmp_path):
+    Store(tmp_path / "new.db")
+    with closing(sqlite3.connect(tmp_path / "new.db")) as connection:
+        assert connection.execute("PRAGMA user_version").fetchone() == (VERSIONS[-1],)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
 def test_a_migrated_store_has_the_schema_of_a_new_one(path):
     def schema(path):
         Store(path)
@@ -100,7 +153,8 @@ def test_a_migrated_store_has_the_schema_of_a_new_one(path):
     assert schema(path) == schema(path.with_name("new.db"))
 
 
-def test_migrating_changes_nothing_that_version_1_wrote(path):
+@pytest.mark.parametrize("version", VERSIONS)
+def test_migrating_changes_nothing_that_was_written(path):
     def rows(columns):
         with closing(sqlite3.connect(path)) as connection:
             select = "SELECT {1} FROM {0}".format
@@ -112,11 +166,8 @@ def test_migrating_changes_nothing_that_version_1_wrote(path):
             " WHERE t.type = 'table' GROUP BY t.name"
         ).fetchall()
     before = rows(columns)
-    store = Store(path)
-    run = store.run(store.runs()[0].id)
-    assert (run.task, run.check, run.calls[0].approval, store.tasks()) == (None, None, None, [])
-    del store, run
-    assert len(before) == 5 and all(before) and rows(columns) == before
+    Store(path).runs()
+    assert before and all(before) and rows(columns) == before
 
 
 def test_processes_that_open_a_store_of_version_1_together_each_get_it_whole(path):
