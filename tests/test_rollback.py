@@ -246,3 +246,15 @@ def test_an_open_file_is_read_on_from_where_it_was(opened, end):
     for _ in range(2):
         assert attempt(session, f"file.read(); {end}").state == "rolled_back"
     assert session.run("sum(1 for _ in file)").value == 40000
+
+
+def test_a_checkpoint_that_came_too_late_is_not_held_against_the_next_script(pool):
+    stall_forks = """
+import ctypes
+libc = ctypes.CDLL(None)
+libc["__register_atfork"](None, None, libc.pause, None)
+"""
+    with pool.session(rollback="crash") as session:
+        session.run(stall_forks)
+        for _ in range(2):
+            assert session.run("import time; time.sleep(0.1); 1").value == 1

@@ -93,6 +93,10 @@ impl Guard {
             // Whatever the fork became, it is one process too many.
             state.forked = true;
             self.kill_others(state);
+            // It stays a zombie until the next checkpoint, through no fault of a script's.
+            let group = self.cell.group();
+            let members = group.members().unwrap_or_default();
+            state.retired = members.into_iter().find(|pid| *pid != group.leader());
         }
         self.rest(state);
         self.changed.notify_all();
