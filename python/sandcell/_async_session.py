@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -178,14 +178,23 @@ class _Listener:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._waiter: asyncio.Future[_native._Event] | None = None
 
-    def next(self) -> "asyncio.Future[_native._Event]":
+    def next(self) -> "Awaitable[_native._Event]":
         loop = asyncio.get_running_loop()
         if loop is not self._loop:
             self._stop()
-            loop.add_reader(self.engine.fileno(), self._readable)
+            try:
+                loop.add_reader(self.engine.fileno(), self._readable)
+            except NotImplementedError:
+                return self._next_by_thread()
             self._loop = loop
         self._waiter = loop.create_future()
         return self._waiter
+
+    async def _next_by_thread(self) -> "_native._Event":
+        """For a loop that watches no descriptors, as the default one of Windows."""
+        while (event := self.engine.poll()) is None:
+            await in_thread(self.engine.wait)
+        return event
 
     def _readable(self) -> None:
         if self._waiter is None or self._waiter.done():

@@ -1,10 +1,10 @@
 """The blocking pool, and `run` for a single script."""
 
-import os
 import threading
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Self
 
+from sandcell._forks import after_fork
 from sandcell._options import Documents, Options, Rollback
 from sandcell._policy import Budget, Policy
 from sandcell._recipe import Isolation, Recipe, StrPath
@@ -124,10 +124,7 @@ class Pool:
 
 _shared: Pool | None = None
 _shared_lock = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        after_in_child=lambda: globals().update(_shared=None, _shared_lock=threading.Lock())
-    )
+after_fork(lambda: globals().update(_shared=None, _shared_lock=threading.Lock()))
 
 
 def run(

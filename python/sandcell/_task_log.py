@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from sandcell import _native
 from sandcell._errors import StoreError
+from sandcell._forks import after_fork
 
 # How long the end of a task waits for a store that another process has locked.
 _PATIENCE = 5
@@ -22,7 +23,7 @@ def _start_afresh() -> None:
 
 _writer: ThreadPoolExecutor
 _start_afresh()
-os.register_at_fork(after_in_child=_start_afresh)
+after_fork(_start_afresh)
 
 
 class TaskLog:

@@ -1,10 +1,11 @@
 """The host's own threads. All are daemons: a tool that never returns must not block the exit."""
 
-import os
 import queue
 import threading
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from sandcell._forks import after_fork
 
 if TYPE_CHECKING:
     import asyncio
@@ -24,7 +25,7 @@ class _Threads:
 
 _threads = _Threads()
 _this_thread = threading.local()
-os.register_at_fork(after_in_child=lambda: globals().update(_threads=_Threads()))
+after_fork(lambda: globals().update(_threads=_Threads()))
 
 
 def submit(job: Callable[[], object]) -> None:

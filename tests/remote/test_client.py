@@ -169,3 +169,23 @@ def test_a_located_pool_holds_each_ticket_until_its_connection_ends(server, key)
     pool.close()
     with pytest.raises(ZeroDivisionError):
         _native.Pool.located(lambda: 1 / 0, [], "auto").isolation()
+
+
+def test_an_async_session_works_on_a_loop_that_watches_no_descriptors(server, key):
+    class Proactor(asyncio.SelectorEventLoop):
+        def add_reader(self, *_):
+            raise NotImplementedError
+
+    async def double(n):
+        await asyncio.sleep(0.01)
+        return 2 * n
+
+    async def main():
+        async with sandcell.AsyncPool(url=server.url, api_key=key) as pool:
+            session = pool.session(tools=[double])
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(session.run("import time; time.sleep(50)"), 0.5)
+            return (await session.run("await double(21)")).value
+
+    with asyncio.Runner(loop_factory=Proactor) as runner:
+        assert runner.run(main()) == 42

@@ -13,6 +13,8 @@ from servers import SERVE, serving
 import sandcell
 from sandcell import Limits, Policy, _server
 
+from .reading import is_denied
+
 
 def serve(*arguments):
     return subprocess.run(
@@ -111,8 +113,7 @@ def test_each_key_has_its_own_template(server, new_key):
 
 
 def test_a_cell_cannot_read_the_key_file(home, remote):
-    with pytest.raises(sandcell.ScriptError, match="PermissionError"):
-        remote.session().run("open(path)", inputs={"path": str(home.keys)})
+    assert is_denied(remote.session(), home.keys)
 
 
 @pytest.mark.parametrize("secret", ["keys", "cache", "tls"])

@@ -11,6 +11,7 @@ from servers import serving
 import sandcell
 from sandcell import Policy
 
+from .reading import is_denied
 from .wire import sha256
 
 MIB = 1 << 20
@@ -93,10 +94,10 @@ def test_a_key_can_neither_read_nor_detect_anothers_files(server, new_key, remot
     with remote.session(policy=Policy(mounts={"data": tmp_path})) as owner:
         path = owner.run("import os; os.readlink('data')").value
         assert os.listdir(path) == ["file"]
+        assert not is_denied(owner, f"{path}/file")
         with server.pool(api_key=new_key()) as other:
-            for code in f"open('{path}/file')", f"import os; os.listdir('{path}/../..')":
-                with pytest.raises(sandcell.ScriptError, match="PermissionError"):
-                    run(other, tmp_path, code)
+            session = other.session(policy=Policy(mounts={"data": tmp_path}))
+            assert is_denied(session, f"{path}/file") and is_denied(session, f"{path}/../..")
     assert sent() == 2000
 
 

@@ -124,6 +124,10 @@ impl Engine {
         }
     }
 
+    fn wait(&self, py: Python<'_>) {
+        py.detach(|| self.0.wait(Duration::from_secs(1)));
+    }
+
     fn interrupt(&self) {
         self.0.interrupt();
     }

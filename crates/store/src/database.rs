@@ -1,8 +1,6 @@
 //! The connection, and its transactions.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -12,9 +10,9 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use crate::error::{Error, Fault};
 use crate::fork::{self, Slot, lock};
-use crate::locks::{Locks, create_private_folder, sibling};
-use crate::pin::Pin;
+use crate::locks::{Locks, sibling};
 use crate::schema;
+use crate::system::{Pin, create_private_folder, open_private_file};
 
 /// How long to wait for another process's transaction.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -162,7 +160,7 @@ fn create(path: &Path) -> io::Result<PathBuf> {
     let _alone = lock(&CREATING);
     if !path.try_exists()? {
         path.parent().map(create_private_folder).transpose()?;
-        File::options().append(true).create(true).mode(0o600).open(path)?;
+        open_private_file(path)?;
     }
     if !path.is_file() {
         return Err(io::Error::other("it is not a file; name one such as runs.db"));

@@ -4,9 +4,8 @@
 //! connection there could write to a log that the parent has deleted. So a fork waits for the
 //! stores to be idle and closes their files, and each side reopens them when it needs to.
 
-use std::cell::RefCell;
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
-use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{RwLock, RwLockReadGuard};
 
 use rusqlite::Connection;
 
@@ -17,19 +16,10 @@ pub(crate) type Slot = Mutex<Option<Connection>>;
 static GATE: RwLock<()> = RwLock::new(());
 static SLOTS: Mutex<Vec<Weak<Slot>>> = Mutex::new(Vec::new());
 
-thread_local! {
-    static FORKING: RefCell<Option<RwLockWriteGuard<'static, ()>>> = const { RefCell::new(None) };
-}
-
 /// Makes forks wait. A thread must not hold two of these.
 pub(crate) fn postpone() -> RwLockReadGuard<'static, ()> {
-    static HANDLERS: Once = Once::new();
-    #[expect(unsafe_code, reason = "nothing safe hears of every fork")]
-    // SAFETY: the handlers take no arguments and do not unwind, and the one that runs in the child
-    // only releases a lock that its own thread took.
-    HANDLERS.call_once(|| unsafe {
-        libc::pthread_atfork(Some(before), Some(after), Some(after));
-    });
+    #[cfg(unix)]
+    handlers::install();
     GATE.read().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -44,14 +34,36 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-extern "C" fn before() {
-    let gate = GATE.write().unwrap_or_else(PoisonError::into_inner);
-    for slot in lock(&SLOTS).iter().filter_map(Weak::upgrade) {
-        lock(&slot).take();
-    }
-    _ = FORKING.try_with(|held| held.replace(Some(gate)));
-}
+#[cfg(unix)]
+mod handlers {
+    use std::cell::RefCell;
+    use std::sync::{Once, PoisonError, RwLockWriteGuard, Weak};
 
-extern "C" fn after() {
-    _ = FORKING.try_with(RefCell::take);
+    use super::{GATE, SLOTS, lock};
+
+    thread_local! {
+        static FORKING: RefCell<Option<RwLockWriteGuard<'static, ()>>> = const { RefCell::new(None) };
+    }
+
+    pub(super) fn install() {
+        static HANDLERS: Once = Once::new();
+        #[expect(unsafe_code, reason = "nothing safe hears of every fork")]
+        // SAFETY: the handlers take no arguments and do not unwind, and the one that runs in the child
+        // only releases a lock that its own thread took.
+        HANDLERS.call_once(|| unsafe {
+            libc::pthread_atfork(Some(before), Some(after), Some(after));
+        });
+    }
+
+    extern "C" fn before() {
+        let gate = GATE.write().unwrap_or_else(PoisonError::into_inner);
+        for slot in lock(&SLOTS).iter().filter_map(Weak::upgrade) {
+            lock(&slot).take();
+        }
+        _ = FORKING.try_with(|held| held.replace(Some(gate)));
+    }
+
+    extern "C" fn after() {
+        _ = FORKING.try_with(RefCell::take);
+    }
 }

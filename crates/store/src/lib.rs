@@ -10,6 +10,7 @@ mod error;
 mod fork;
 mod locks;
 mod payload;
+#[cfg(target_os = "linux")]
 mod pin;
 mod proposals;
 mod record;
@@ -17,6 +18,7 @@ mod recording;
 mod rejections;
 mod runs;
 mod schema;
+mod system;
 mod tasks;
 mod upkeep;
 

@@ -3,13 +3,13 @@
 //! dead.
 
 use std::collections::HashMap;
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use crate::fork::lock;
+use crate::system::{create_private_folder, open_private_file};
 
 const SET_UP: &str = "set-up";
 
@@ -68,7 +68,7 @@ impl Locks {
     fn locked(&self, name: &str) -> io::Result<Option<File>> {
         let Some(folder) = &self.folder else { return Ok(None) };
         create_private_folder(folder)?;
-        let file = File::options().append(true).create(true).mode(0o600).open(folder.join(name))?;
+        let file = open_private_file(&folder.join(name))?;
         loop {
             match file.lock() {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -85,10 +85,6 @@ fn is_locked(path: &Path) -> io::Result<bool> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
         Err(error) | Ok(Err(TryLockError::Error(error))) => Err(error),
     }
-}
-
-pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 pub(crate) fn sibling(path: &Path, suffix: &str) -> PathBuf {

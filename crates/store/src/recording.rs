@@ -1,6 +1,5 @@
 //! Writing runs.
 
-use std::os::unix::ffi::OsStrExt;
 use std::time::SystemTime;
 
 use rusqlite::{Connection, OptionalExtension, params};
@@ -84,7 +83,7 @@ impl Store {
                 self.put_call(db, seq, call, &mut room)?;
             }
             for (path, size, (hash, content)) in files {
-                let path = path.as_os_str().as_bytes();
+                let path = path.as_os_str().as_encoded_bytes();
                 db.prepare_cached("INSERT INTO files VALUES (?, ?, ?, ?, ?)")?.execute(params![
                     seq,
                     path,

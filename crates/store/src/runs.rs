@@ -1,7 +1,5 @@
 //! Reading runs. Times are microseconds since 1970, and durations are microseconds.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -197,7 +195,8 @@ impl Store {
                 "SELECT content FROM files
                  WHERE run = (SELECT seq FROM runs WHERE id = ?) AND path = ?",
             )?;
-            let content = query.query_row(params![run, path.as_os_str().as_bytes()], |r| r.get(0));
+            let content =
+                query.query_row(params![run, path.as_os_str().as_encoded_bytes()], |r| r.get(0));
             Ok(content.optional()?.flatten())
         })
     }
@@ -290,7 +289,7 @@ fn files(db: &Connection, run: i64) -> rusqlite::Result<Vec<File>> {
     )?;
     let files = query.query_map([run], |row| {
         let (path, size, sha256, kept) = row.try_into()?;
-        Ok(File { path: OsString::from_vec(path).into(), size, sha256, kept })
+        Ok(File { path: crate::system::path_of(path), size, sha256, kept })
     })?;
     files.collect()
 }

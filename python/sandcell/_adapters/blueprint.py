@@ -1,6 +1,5 @@
 """An adapter's arguments, checked once. Each run of an agent makes its own code tool from them."""
 
-import os
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeAlias, TypedDict, TypeVar
@@ -8,6 +7,7 @@ from typing import Any, TypeAlias, TypedDict, TypeVar
 from sandcell._async_pool import AsyncPool
 from sandcell._codetool import BaseCodeTool, OnResult
 from sandcell._errors import UsageError
+from sandcell._forks import after_fork
 from sandcell._options import Documents, Rollback
 from sandcell._policy import Budget, Policy
 from sandcell._pool import Pool
@@ -37,7 +37,7 @@ class CodeOptions(TypedDict, total=False):
 
 # An `AsyncPool`, since that starts only when it is first used.
 _default_pool = cache(AsyncPool)
-os.register_at_fork(after_in_child=_default_pool.cache_clear)
+after_fork(_default_pool.cache_clear)
 
 
 class Blueprint:

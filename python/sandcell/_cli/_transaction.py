@@ -3,6 +3,7 @@
 import argparse
 import os
 import shlex
+import sys
 import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
@@ -87,19 +88,29 @@ class Prompt:
         return self._ask if os.isatty(0) and os.isatty(2) else None
 
     def _ask(self, call: Any) -> bool:
-        import termios
-
         from sandcell._cli._display import arguments, inert
         from sandcell._exposed import exposed
 
         with self.screen:
             # What was typed before the question is no answer to it.
-            termios.tcflush(0, termios.TCIFLUSH)
+            _discard_typing()
             self._console.note(f"the script asks to call {inert(call.tool)}")
             self._console.stderr.line(arguments(exposed(call.arguments)))
             self._console.stderr.write("Allow it? [y/N] ")
             # Not `input`, whose lock would stop Python from exiting while a thread waits here.
             return os.read(0, 4096).strip().lower() in (b"y", b"yes")
+
+
+def _discard_typing() -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        import termios
+
+        termios.tcflush(0, termios.TCIFLUSH)
 
 
 def list_consequences(result: Result, console: Console) -> None:

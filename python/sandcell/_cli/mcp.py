@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import contextlib
 import math
 import signal
 from functools import partial
@@ -78,7 +79,9 @@ async def _serve(transport: "Stdio | Http", offer: "Offer", options: argparse.Na
 
     stop, clients = asyncio.Event(), Clients(offer, options.max_sessions)
     for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        # Windows's loop has no handlers, and there Ctrl-C cancels this task.
+        with contextlib.suppress(NotImplementedError):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with offer.pool:
         # A session's mounts and credentials are checked when it opens.
         async with offer.code_tool(None):

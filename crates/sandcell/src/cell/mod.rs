@@ -60,7 +60,8 @@ pub(crate) trait Cell: std::fmt::Debug + Send {
     fn survey(&mut self, vanished: bool) -> (Status, Option<Exit>);
 
     /// Copies what the surveyed run, which began at `began`, changed in `out/`. It waits. Fails
-    /// with `QuotaExceeded` if the files are past the limit.
+    /// with `QuotaExceeded` if the files are past the limit, and with `ConnectionAborted` if the
+    /// cell is lost with them.
     fn collect(&mut self, ledger: &Ledger, began: SystemTime) -> io::Result<Changes>;
 
     /// Replaces the checkpoint. The cell makes the new one while the caller goes on, if that is

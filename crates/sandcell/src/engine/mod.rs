@@ -320,6 +320,12 @@ impl Engine {
         self.poll()
     }
 
+    /// Waits until [`poll`](Self::poll) may have something, for a driver that cannot watch the
+    /// descriptor. It takes nothing, so any thread may call it.
+    pub fn wait(&self, timeout: Duration) {
+        self.0.poller.wait(timeout);
+    }
+
     /// The next event, after at most one round of reading. Never waits.
     pub fn poll(&self) -> Option<Event> {
         let state = &mut *self.0.state.lock();

@@ -5,7 +5,7 @@
 //!                                                       └─ roll back, undo out/, record
 //! ```
 
-use std::io::ErrorKind::QuotaExceeded;
+use std::io::ErrorKind::{ConnectionAborted, QuotaExceeded};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -215,6 +215,9 @@ impl Engine {
                 }
                 Err(error) if error.kind() == QuotaExceeded => {
                     outcome.fail(verdict::exceeded(Limit::Disk, &limits, None));
+                }
+                Err(error) if error.kind() == ConnectionAborted => {
+                    outcome.fail(verdict::disconnected(&error.to_string()));
                 }
                 Err(error) => {
                     outcome.fail(verdict::cancelled());

@@ -18,6 +18,11 @@ pub(super) fn cancelled() -> Failure {
     Failure::plain(FailureKind::Cancelled, "The run was cancelled.".into())
 }
 
+pub(super) fn disconnected(why: &str) -> Failure {
+    let message = format!("The connection to the server was lost during the run ({why}).");
+    Failure::plain(FailureKind::CellLost, message)
+}
+
 pub(super) fn conclude(run: Run, exit: Option<Exit>) -> Outcome {
     let disconnected = matches!(exit, Some(Exit::Disconnected(_)));
     let failure = failure(&run, exit);
@@ -86,9 +91,7 @@ fn failure(run: &Run, exit: Option<Exit>) -> Option<Failure> {
         _ if matches!(exit, Some(Exit::FileTooLarge)) => Limit::Disk,
         _ => {
             let message = match exit {
-                Some(Exit::Disconnected(why)) => {
-                    format!("The connection to the server was lost during the run ({why}).")
-                }
+                Some(Exit::Disconnected(why)) => return Some(disconnected(&why)),
                 Some(Exit::Other(how)) => {
                     format!("The cell ended during the run ({}).", text::clip(&how, 200))
                 }

@@ -75,6 +75,10 @@ impl RemoteCell {
         self.link.violation(protocol::Error::Malformed)
     }
 
+    fn refuse_files(&mut self, error: &io::Error) -> io::Error {
+        self.link.cut(&format!("the run's files could not be taken: {error}"))
+    }
+
     /// Takes one frame of a run. Returns whether there was one.
     fn hear(&mut self, run: &mut dyn Talk) -> io::Result<bool> {
         let Some((message, body)) = self.link.take()? else { return Ok(false) };
@@ -157,7 +161,7 @@ impl RemoteCell {
                 _ if self.running && self.link.received() < most => {}
                 (FromRelay::Parcel(parcel), body) if !self.running => {
                     if let Err(error) = files.take(parcel, &body) {
-                        return Err(self.link.cut(&format!("its files were refused: {error}")));
+                        return Err(self.refuse_files(&error));
                     }
                 }
                 (FromRelay::Survey(status, exit, shortfall), _) if !self.running => {
@@ -280,7 +284,8 @@ impl Cell for RemoteCell {
     }
 
     fn collect(&mut self, ledger: &Ledger, _began: SystemTime) -> io::Result<Changes> {
-        self.files.take().ok_or(ErrorKind::NotFound)??.apply_to(ledger)
+        let changes = self.files.take().ok_or(ErrorKind::NotFound)??.apply_to(ledger);
+        changes.map_err(|error| self.refuse_files(&error))
     }
 
     fn checkpoint(&mut self, possible: bool) {
