@@ -17,8 +17,9 @@ _servers = contextlib.ExitStack()
 
 
 @functools.cache
-def shared_server():
-    return _servers.enter_context(serving())
+def shared_url():
+    # A build that is only a client cannot start a server of its own.
+    return os.environ.get("TEST_SERVER_URL") or _servers.enter_context(serving()).url
 
 
 def is_remote(item):
@@ -43,7 +44,7 @@ def pytest_runtest_setup(item):
     for name in ("SANDCELL_URL", "SANDCELL_API_KEY", "SANDCELL_KEYS"):
         os.environ.pop(name, None)
     if is_remote(item):
-        os.environ["SANDCELL_URL"] = shared_server().url
+        os.environ["SANDCELL_URL"] = shared_url()
 
 
 def start_pool(isolation, **options):

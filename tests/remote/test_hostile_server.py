@@ -27,7 +27,8 @@ def pool_of(play, opening=lambda peer: peer.send(wire.READY)):
             opening(peer)
             order = peer.until(wire.FEED)[1][9:]
             play(peer, order[: next(i for i, byte in enumerate(order) if byte < 128) + 1])
-            peer.until(None)
+            while peer.until(wire.UNDO):
+                peer.send(wire.DONE)
 
     def introduce(_socket, _request, response):
         response.headers.update(wire.VERSION)

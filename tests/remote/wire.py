@@ -59,10 +59,11 @@ class Peer:
 # What a client says.
 HELLO, OPEN, DATA = b"\0\0\0", b"\1", b"\2"
 BEGIN, FEED, PAUSE, CHECKPOINT = b"\2", b"\3", b"\5", b"\10\1"
+UNDO = b"\12"
 # What a server says.
 WELCOME, DESCRIBE, MISSING, READY, REFUSED = b"\0\0\0\1", b"\1", b"\2", b"\4", b"\5"
 CELL, OUTPUT, TIMED_OUT, FINISHED, PARCEL = b"\0", b"\1\0", b"\3", b"\4", b"\6"
-SURVEY = b"\7" + CALM + b"\0\0"
+SURVEY, DONE = b"\7" + CALM + b"\0\0", b"\11\1"
 
 
 @contextlib.contextmanager

@@ -49,7 +49,8 @@ impl Visit {
         let socket =
             WebSocketStream::from_raw_socket(stream, Role::Server, Some(socket_config())).await;
         let (log, permits) = (self.server.log, Arc::new(std::mem::take(&mut self.permits)));
-        let started = Link::new(socket, MAX_HEAD, CHUNK).and_then(|(link, carry)| {
+        let max_head = if self.purpose == Purpose::Session { MAX_HEAD } else { CHUNK };
+        let started = Link::new(socket, max_head, CHUNK).and_then(|(link, carry)| {
             let permits = permits.clone();
             let attend = move || {
                 self.attend(link);

@@ -14,8 +14,8 @@ use crate::pool::Owner;
 /// Extents start on a block, since only whole blocks can be given back.
 const BLOCK: u64 = 4096;
 const CHUNK: usize = 256 << 10;
-/// Where space cannot be given back, a file this full is left to end with its last extent.
-const FULL: u64 = if cfg!(target_os = "linux") { u64::MAX } else { 64 << 20 };
+/// A file this long is left to end with its last extent. Only Linux frees a part of one.
+const FULL: u64 = if cfg!(target_os = "linux") { 1 << 40 } else { 64 << 20 };
 
 /// The file, and where its next extent starts.
 #[derive(Debug, Default)]
