@@ -92,6 +92,7 @@ impl Owner {
 /// The options of a [`Pool`].
 #[derive(Debug, Clone, Default)]
 #[must_use]
+#[cfg_attr(not(local), expect(dead_code, reason = "some options are a local pool's"))]
 pub struct PoolBuilder {
     python: Option<PathBuf>,
     package: Option<PathBuf>,
