@@ -1,5 +1,7 @@
 """From a run's plan to the file: one proposal, all or nothing, and never over a change."""
 
+import errno
+import importlib
 import os
 import subprocess
 import sys
@@ -9,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import sandcell
+from sandcell._documents import locking, saving
 from sandcell.documents import Document
 
 from . import building as b
@@ -33,12 +36,9 @@ def test_nothing_is_written_until_approval(pool, saved):
     assert os.listdir(path.parent) == [path.name]
 
 
-async def test_an_async_session_stages_and_applies_too(saved):
+async def test_an_async_session_stages_and_applies_too(async_pool, saved):
     path = saved(TERMS)
-    async with (
-        sandcell.AsyncPool() as pool,
-        pool.session(documents={"doc": Document(path)}) as session,
-    ):
+    async with async_pool.session(documents={"doc": Document(path)}) as session:
         (proposal,) = (await session.run(SIX)).proposals
     assert (await proposal.approve(by="reviewer")).status == "applied"
     assert first_line(path) == "Pay in six days"
@@ -149,8 +149,50 @@ def test_if_one_document_cannot_be_saved_the_others_are_put_back(opened, saved, 
     assert [it.read_bytes() for it in one.parent.iterdir()] == [TERMS, TERMS]
 
 
+@pytest.mark.parametrize("fault", [errno.EACCES, errno.ENOSPC])
+def test_a_file_in_use_or_a_full_disk_leaves_the_proposal_pending(
+    opened, saved, monkeypatch, fault
+):
+    one, two = saved(TERMS), saved(TERMS)
+    (proposal,) = opened(one=one, two=two).run(BOTH).proposals
+
+    def refusing(path, mode, **options):
+        is_refused = path == str(two) if fault == errno.EACCES else mode == "xb"
+        if is_refused:
+            raise OSError(fault, os.strerror(fault))
+        return open(path, mode, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(saving, "open", refusing, raising=False)
+        with pytest.raises(sandcell.UsageError, match=f"{os.strerror(fault)}.*still pending"):
+            proposal.approve(by="reviewer")
+    assert [it.read_bytes() for it in one.parent.iterdir()] == [TERMS, TERMS]
+    assert proposal.approve(by="reviewer").status == "applied"
+
+
+@pytest.fixture(params=["posix", "windows"])
+def system(request, monkeypatch):
+    """Takes away what Windows lacks. `filelock` goes on using this system's means."""
+    if request.param == "windows":
+        importlib.import_module("filelock")
+        monkeypatch.setattr(locking, "_CAN_LOCK_A_FOLDER", False)
+        monkeypatch.setitem(sys.modules, "fcntl", None)
+        monkeypatch.delattr(os, "chown")
+        monkeypatch.delattr(os, "chmod")
+
+
+def test_a_folder_that_stays_locked_leaves_the_proposal_pending(opened, saved, monkeypatch, system):
+    path = saved(TERMS)
+    (proposal,) = opened(doc=path).run(SIX).proposals
+    monkeypatch.setattr(locking, "_PATIENCE", 0.1)
+    with locking.locked({str(path.parent)}), ThreadPoolExecutor(1) as other:
+        error = other.submit(proposal.approve, by="reviewer").exception()
+    assert "keeps it locked; the proposal is still pending" in str(error)
+    assert proposal.approve(by="reviewer").status == "applied"
+
+
 def test_of_proposals_approved_at_once_one_applies_and_the_rest_are_stale(
-    opened, saved, monkeypatch
+    opened, saved, monkeypatch, system
 ):
     path, replace = saved(TERMS), os.replace
     session = opened(doc=path)

@@ -34,6 +34,26 @@ def test_only_the_words_that_differ_are_marked(edit, old, new, marks):
     assert marked(edit(docx(old), f"doc.replace({old!r}, {new!r})")) == marks
 
 
+@pytest.mark.parametrize(
+    ("target", "new", "marks"),
+    [
+        ('"Fees": Buyer\'s ten days', '"Costs": Buyer\'s ten days', ["-Fees", "+Costs"]),
+        ("Buyer's ten days", "Buyer's six days", ["-ten", "+six"]),
+        ("ten days", "ten days", ["-\xa0", "+ "]),
+        ("ten\xa0days", "six days", ["-ten\xa0", "+six "]),
+    ],
+)
+def test_typing_plain_quotes_and_spaces_does_not_change_the_documents_own(edit, target, new, marks):
+    content = docx("“Fees”:  Buyer\u2019s ten\xa0days")
+    assert marked(edit(content, f"doc.replace({target!r}, {new!r})")) == marks
+
+
+def test_a_section_of_one_paragraph_can_be_replaced(edit, failure):
+    content = docx(item("Payment"), item("By wire", 1))
+    assert marked(edit(content, "doc.replace(doc.section('1.1'), 'By card')")) == ["-wire", "+card"]
+    assert "has 2 paragraphs" in failure(content, "doc.replace(doc.section('1'), 'None')")
+
+
 def test_formatting_is_kept_and_new_words_take_that_of_the_old(edit):
     content = docx(paragraph("Fee: ", run("due", BOLD), " now"))
     assert bold(edit(content, "doc.replace('Fee', 'Price')")) == "due"

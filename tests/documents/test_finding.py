@@ -75,3 +75,16 @@ def test_a_match_never_spans_paragraphs(failure):
 
 def test_a_long_list_of_matches_is_cut_short(failure):
     assert "and 970 more" in failure(docx(*["fee"] * 1000), "doc.find_one('fee')")
+
+
+@pytest.mark.parametrize("pattern", ["[\u2010-\u2015]", "[\u2013\u2011x]", "[-\u2011\u2013]"])
+def test_hyphens_in_a_patterns_class_make_no_new_range(read, pattern):
+    code = f"[it.text for it in doc.find({pattern!r}, regex=True)]"
+    assert read(docx("Days 10\u201320"), code) == ["\u2013"]
+
+
+def test_what_is_found_is_plain_data_as_a_scripts_value(read):
+    match, outline = read(docx(item("Pay now")), "doc.find_one('now'), doc.outline()")
+    found_in = {"id": "p1", "text": "Pay now", "style": "Normal", "number": "1", "clause": "1"}
+    assert match == {"text": "now", "paragraph": found_in, "start": 4, "end": 7, "groups": ()}
+    assert outline == [{"number": "1", "heading": "Pay now", "level": 1}]

@@ -1,5 +1,6 @@
 //! Finds text however its quotes and spaces were typed.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use memchr::memmem;
@@ -54,7 +55,12 @@ fn searched(text: &str) -> impl Iterator<Item = (usize, char)> {
     })
 }
 
-fn searched_text(text: &str) -> String {
+fn searched_text(text: &str) -> Cow<'_, str> {
+    // Unlike `all`, a fold looks at many bytes at a time.
+    let is_printable = text.bytes().fold(true, |all, it| all & matches!(it, b' '..=b'~'));
+    if is_printable && !text.contains("  ") {
+        return text.into();
+    }
     searched(text).map(|(_, character)| character).collect()
 }
 
@@ -65,7 +71,7 @@ impl Snapshot {
             let mut corpus = Corpus { text: String::with_capacity(size), starts: Vec::new() };
             for paragraph in &self.paragraphs {
                 corpus.starts.push(corpus.text.len());
-                searched(&paragraph.text).for_each(|(_, it)| corpus.text.push(it));
+                corpus.text.push_str(&searched_text(&paragraph.text));
                 corpus.text.push(BOUNDARY);
             }
             corpus.starts.push(corpus.text.len());
@@ -83,7 +89,7 @@ impl Snapshot {
             return Vec::new();
         }
         let paragraph_at = |at: usize| starts.partition_point(|start| *start <= at) - 1;
-        let hits = memmem::find_iter(&text.as_bytes()[first..last], &wanted);
+        let hits = memmem::find_iter(&text.as_bytes()[first..last], wanted.as_bytes());
         let hits: Vec<_> = hits.map(|at| (paragraph_at(first + at), first + at)).collect();
         let in_paragraph = |hits: &[(usize, usize)]| {
             let paragraph = hits[0].0;

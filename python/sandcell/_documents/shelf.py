@@ -68,10 +68,8 @@ class Shelf:
         name, document = plan["name"], self._documents[plan["name"]]
         if not isinstance(plan["sha256"], str) or plan["sha256"] != reading.sha256:
             raise EditRefused(f"{name} changed while the script ran; run it again")
-        changes, destination = (
-            redline(name, reading, plan["edits"])[1],
-            document._source.destination,
-        )
+        _, changes = redline(name, reading, plan["edits"])
+        destination = document._source.destination
         try:
             replaces = reading.sha256 if destination == reading.path else digest(read(destination))
         except Unreadable as why:

@@ -9,6 +9,7 @@ from typing import Any
 from ... import _native
 from .. import tools
 from .parts import Cell, Comment, Match, Paragraph, Part, Section, Table, text_of
+from .typography import in_kind
 from .view import View
 
 _Edit = dict[str, Any]
@@ -102,11 +103,15 @@ class Document(Part):
         """The only match. With none or several, the LookupError shows the candidates."""
         return self._view().find_one(pattern, regex, self._view().whole)
 
-    def replace(self, target: Match | Paragraph | str, text: str) -> None:
+    def replace(self, target: Match | Paragraph | Section | str, text: str) -> None:
         """Only the words that differ are marked."""
-        if isinstance(target, Section):
-            raise TypeError("replace takes a match or a paragraph; replace a section's one by one")
-        (old,), more = self._targets(target), ""
+        (old, *rest), more = self._targets(target), ""
+        if rest:
+            raise ValueError(
+                f"that section has {len(rest) + 1} paragraphs; replace them one by one"
+            )
+        if isinstance(old, Match) and old._is_loose:
+            text = in_kind(old.text, _text(text))
         if isinstance(old, Paragraph) and "\n" not in old.text:
             text, _, more = _text(text).replace("\r\n", "\n").partition("\n")
         edits = [] if text == old.text else [_edit("replace", old, text)]
@@ -122,7 +127,8 @@ class Document(Part):
             if self._holds_table(target, range(target._range.stop - 1, target._range.stop)):
                 raise ValueError("that section ends in a table; insert before the next section")
             # Its last paragraph may be a subclause, and the new one is to be its equal.
-            like = like or (None if target._is_heading else target.paragraphs[0])
+            if target._range.start not in self._view().headings:
+                like = like or target.paragraphs[0]
         self._add([_edit("insert_after", last, text, self._model(like))])
 
     def insert_before(

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 if TYPE_CHECKING:
     from .view import View
 
 
 class Part:
+    """A part's fields are what a model or the host gets for it, so none of them is private."""
+
     _checked: ClassVar[bool] = True
 
 
@@ -18,8 +20,25 @@ def brief(text: str, most: int = 80) -> str:
     return repr(text if len(text) <= most else f"{text[:most]}…")
 
 
+class Stretch(Part):
+    """Paragraphs in a row."""
+
+    _view: Any
+    _range: range
+
+    def _at(self, view: View, span: range) -> Self:
+        vars(self).update(_view=view, _range=span)
+        return self
+
+    def find(self, pattern: str | re.Pattern[str], *, regex: bool = False) -> list[Match]:
+        return _view(self).find(pattern, regex, self._range)
+
+    def find_one(self, pattern: str | re.Pattern[str], *, regex: bool = False) -> Match:
+        return _view(self).find_one(pattern, regex, self._range)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Paragraph(Part):
+class Paragraph(Stretch):
     id: str
     text: str
     style: str
@@ -27,14 +46,6 @@ class Paragraph(Part):
     """In full, such as "7.2(a)", or empty. An automatic number is not part of the text."""
     clause: str
     """The number or heading of the section that it is in, or such as "footnote 2"."""
-    _view: Any
-    _index: int
-
-    def find(self, pattern: str | re.Pattern[str], *, regex: bool = False) -> list[Match]:
-        return _view(self).find(pattern, regex, range(self._index, self._index + 1))
-
-    def find_one(self, pattern: str | re.Pattern[str], *, regex: bool = False) -> Match:
-        return _view(self).find_one(pattern, regex, range(self._index, self._index + 1))
 
     def __str__(self) -> str:
         typed = self.text.lstrip().partition(" ")[0].partition("\t")[0].rstrip(".")
@@ -49,14 +60,20 @@ class Paragraph(Part):
 class Match(Part):
     """A passage of one paragraph."""
 
+    text: str = field(init=False)
     paragraph: Paragraph
     start: int
     end: int
     groups: tuple[str | None, ...] = field(default=(), compare=False)
+    _is_loose = False
+    """Whether the script quoted it with other kinds of quote or space."""
 
-    @property
-    def text(self) -> str:
-        return self.paragraph.text[self.start : self.end]
+    def __post_init__(self) -> None:
+        vars(self)["text"] = self.paragraph.text[self.start : self.end]
+
+    def _quoted_as(self, text: str) -> Self:
+        vars(self)["_is_loose"] = text != self.text
+        return self
 
     @property
     def clause(self) -> str:
@@ -76,22 +93,13 @@ class Match(Part):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Section(Part):
+class Section(Stretch):
     """A heading or a numbered clause, with all that is under it."""
 
+    number: str
+    heading: str
+    """The text of its first paragraph."""
     level: int
-    _view: Any
-    _range: range
-    _is_heading: bool
-
-    @property
-    def number(self) -> str:
-        return _view(self).paragraph(self._range.start).number
-
-    @property
-    def heading(self) -> str:
-        """The text of its first paragraph."""
-        return _view(self).paragraph(self._range.start).text
 
     @property
     def paragraphs(self) -> list[Paragraph]:
@@ -100,12 +108,6 @@ class Section(Part):
     @property
     def text(self) -> str:
         return text_of(self.paragraphs)
-
-    def find(self, pattern: str | re.Pattern[str], *, regex: bool = False) -> list[Match]:
-        return _view(self).find(pattern, regex, self._range)
-
-    def find_one(self, pattern: str | re.Pattern[str], *, regex: bool = False) -> Match:
-        return _view(self).find_one(pattern, regex, self._range)
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.paragraphs))
@@ -148,7 +150,7 @@ def text_of(paragraphs: list[Paragraph]) -> str:
     return "\n".join(it.text for it in paragraphs)
 
 
-def _view(part: Paragraph | Section) -> View:
+def _view(part: Stretch) -> View:
     # Their annotations cannot name it, since the type check resolves them at run time.
     view: View = part._view
     return view

@@ -12,6 +12,8 @@ from .parts import Match, Paragraph, Section, brief
 _MOST_LISTED = 30
 _NEAREST = 3
 _KIND = re.compile(r"^(?:clause|section|article|paragraph|§+) ?")
+# Not what is escaped, nor what may be the end of a range.
+_FOLDABLE = re.compile(r"(?s)\\.|(?<!-)([^\0-\x7f])(?!-)")
 
 _fold = _native.Snapshot.fold
 
@@ -25,7 +27,8 @@ class View:
 
     def paragraph(self, index: int) -> Paragraph:
         if index not in self._paragraphs:
-            self._paragraphs[index] = Paragraph(*self.snapshot.paragraph(index), self, index)
+            paragraph = Paragraph(*self.snapshot.paragraph(index))
+            self._paragraphs[index] = paragraph._at(self, range(index, index + 1))
         return self._paragraphs[index]
 
     def paragraphs(self, indexes: Iterable[int]) -> list[Paragraph]:
@@ -33,8 +36,15 @@ class View:
 
     @cached_property
     def sections(self) -> list[Section]:
-        found = self.snapshot.sections()
-        return [Section(level, self, range(*span), heading) for *span, level, heading in found]
+        sections = []
+        for start, end, level, _ in self.snapshot.sections():
+            first = self.paragraph(start)
+            sections.append(Section(first.number, first.text, level)._at(self, range(start, end)))
+        return sections
+
+    @cached_property
+    def headings(self) -> set[int]:
+        return {start for start, _, _, is_heading in self.snapshot.sections() if is_heading}
 
     def find(self, pattern: object, regex: bool, within: range) -> list[Match]:
         if not isinstance(pattern, str | re.Pattern):
@@ -42,9 +52,10 @@ class View:
         if not pattern:
             raise ValueError("the text to find is empty")
         if isinstance(pattern, str) and not regex:
-            return self._matches(self.snapshot.find(pattern, within.start, within.stop))
+            found = self._matches(self.snapshot.find(pattern, within.start, within.stop))
+            return [it._quoted_as(pattern) for it in found]
         given = re.compile(pattern)
-        folded = re.compile(_fold(given.pattern), given.flags)
+        folded = re.compile(_FOLDABLE.sub(_fold_literal, given.pattern), given.flags)
         return [it for each in self.paragraphs(within) for it in _search(each, given, folded)]
 
     def _matches(self, found: list[tuple[int, int, int]]) -> list[Match]:
@@ -116,6 +127,10 @@ def _plain(name: str) -> str:
     """Without what varies in how people cite a section."""
     name = " ".join(_fold(name).casefold().split()).rstrip(".:")
     return re.sub(r"(?<=[\d)])\.? ?(?=\(\w{1,4}\))|(?<=\d)\.(?= )", "", name)
+
+
+def _fold_literal(found: re.Match[str]) -> str:
+    return re.escape(_fold(found[1])) if found[1] else found[0]
 
 
 def _search(
