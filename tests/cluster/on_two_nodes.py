@@ -6,6 +6,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from sandcell.ray import AsyncRayPool, RayPool
 NODE = {"num_cpus": 1, "object_store_memory": 80 << 20, "node_ip_address": "127.0.0.1"}
 # Two of these fill a node.
 HALF = {"CPU": 0.5}
+ON_WORKER = HALF | {"worker": 1}
 
 
 @pytest.fixture(scope="module")
@@ -72,44 +74,37 @@ def test_sessions_fill_both_nodes_while_tools_run_in_the_driver(worker, tmp_path
     wait_until(lambda: not reserved())
 
 
-def test_only_items_that_had_called_no_tool_run_again_when_their_node_dies(cluster, worker):
+def test_an_item_whose_node_dies_runs_again_only_if_it_called_no_tool(cluster, worker, tmp_path):
     calls, killed = Counter(), threading.Event()
 
     def charge(n):
         calls[n] += 1
         killed.wait(60)
 
-    def kill():
-        wait_until(lambda: reserved()[worker.node_id] == 2 and len(calls) == 1)
-        # The other item says nothing as it waits, so only time shows that it has begun.
-        time.sleep(2)
+    code = "import time\ncharge(n) if n == 0 else time.sleep(8 if n == 1 else 0)\nn"
+    items, store = [{"n": n} for n in range(5)], sandcell.Store(tmp_path / "runs.db")
+    with ThreadPoolExecutor() as threads, RayPool(resources=ON_WORKER, store=store) as pool:
+        batch = threads.submit(pool.map, code, items, tools=[charge], concurrency=2)
+        wait_until(lambda: reserved()[worker.node_id] == 2 and calls)
+        # The other item says nothing as it sleeps, so only time shows that it has begun.
+        time.sleep(3)
         cluster.remove_node(worker, allow_graceful=False)
-        killed.set()
         cluster.add_node(**NODE, resources={"worker": 10})
-
-    code = "import time\ncharge(n) if n == 0 else time.sleep(5 if n == 1 else 0)\nn"
-    with RayPool(resources=HALF | {"worker": 1}) as pool:
-        killer = threading.Thread(target=kill)
-        killer.start()
-        results = pool.map(code, [{"n": n} for n in range(5)], tools=[charge], concurrency=2)
-        killer.join()
+        results = batch.result()
+        killed.set()
+    assert len(store.runs()) == len(items) + 1
     assert isinstance(results[0].error, sandcell.CellLost)
     assert ([it.tool for it in results[0].calls], calls) == (["charge"], {0: 1})
     assert [it.value for it in results[1:]] == [1, 2, 3, 4]
 
 
-def test_a_batch_goes_on_with_the_node_that_is_left(cluster, worker, tmp_path):
-    store, killing = sandcell.Store(tmp_path / "runs.db"), threading.Lock()
-
-    def verify(result):
-        if result.value == 4 and killing.acquire(blocking=False):
-            cluster.remove_node(worker, allow_graceful=False)
-
-    code = "import time\ntime.sleep(0.5 + n % 4)\nn"
-    with RayPool(resources=HALF, store=store) as pool:
-        results = pool.map(code, [{"n": n} for n in range(10)], verify=verify, concurrency=4)
-    assert [it.value for it in results] == list(range(10))
-    assert len(store.runs()) > 10
+def test_a_batch_goes_on_with_the_node_that_is_left(cluster, worker):
+    code, items = "import time\ntime.sleep(4 if n < 4 else 0)\nn", [{"n": n} for n in range(10)]
+    with ThreadPoolExecutor() as threads, RayPool(resources=HALF) as pool:
+        batch = threads.submit(pool.map, code, items, concurrency=4)
+        wait_until(lambda: reserved()[worker.node_id] == 2)
+        cluster.remove_node(worker, allow_graceful=False)
+        assert [it.value for it in batch.result()] == list(range(10))
 
 
 def test_a_script_that_crashes_its_own_cell_is_not_run_again(cluster, tmp_path):

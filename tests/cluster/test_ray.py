@@ -23,6 +23,6 @@ def test_a_cluster_of_two_nodes(tmp_path):
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
     tests = Path(__file__).with_name("on_two_nodes.py")
-    command = [*ISOLATED, sys.executable, "-m", "pytest", "-q", "--tb=short", tests]
+    command = [*ISOLATED, sys.executable, "-m", "pytest", "-qx", "--tb=short", tests]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

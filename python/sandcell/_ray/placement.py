@@ -46,54 +46,46 @@ class Placement:
         self._bundle, self._server, self._secret = bundle, server, secrets.token_urlsafe(32)
         self._lock, self._closed = threading.Lock(), False
         self._posts: dict[str, _Post] = {}
+        self._reserved: dict[PlacementGroup, _Post | None] = {}
         # A ticket may be dropped on any thread, an event loop's too, where Ray must not be awaited.
-        self._freed: queue.SimpleQueue[tuple[PlacementGroup, _Post | None] | None]
-        self._freed = queue.SimpleQueue()
+        self._freed: queue.SimpleQueue[PlacementGroup | None] = queue.SimpleQueue()
         self._tidier: threading.Thread | None = None
 
     def locate(self) -> tuple[str, str, object]:
         """A server's URL and key, and the ticket that holds the session's reservation."""
         give_up = time.monotonic() + PATIENCE
         while True:
-            group, post, ticket = placement_group([self._bundle]), None, _Ticket()
+            self._check(give_up)
+            group, url = self._reserve(), None
             try:
-                while not group.wait(0.5):
-                    self._check(give_up)
-                if node := placement_group_table(group)["bundles_to_node_id"].get(0):
-                    post = self._join(node)
-                    if url := self._url(node, post, give_up):
-                        return url, self._secret, ticket
-                self._check(give_up)
+                url = self._await_server(group, give_up)
             finally:
-                weakref.finalize(ticket, self._freed.put, (group, post)).atexit = False
-                self._start_tidying()
-                del ticket
+                if url is None:
+                    self._release(group)
+            if url is not None:
+                ticket = _Ticket()
+                weakref.finalize(ticket, self._freed.put, group)
+                return url, self._secret, ticket
 
-    def _check(self, give_up: float) -> None:
-        if self._closed:
-            raise UsageError("the pool is closed")
-        if time.monotonic() > give_up:
-            raise ServerError(
-                f"Ray found no node with {self._bundle} free in {PATIENCE:g} s; close some "
-                "sessions, add nodes, or pass smaller resources="
-            )
-
-    def _join(self, node: str) -> _Post:
+    def _reserve(self) -> PlacementGroup:
+        group = placement_group([self._bundle])
         with self._lock:
-            if node not in self._posts:
-                pinned = NodeAffinitySchedulingStrategy(node, soft=False)
-                kind: Any = ray.remote(num_cpus=0, scheduling_strategy=pinned)(Node)
-                self._posts[node] = _Post(kind.remote(self._secret, *self._server))
-            self._posts[node].sessions += 1
-            return self._posts[node]
+            self._reserved[group] = None
+            if self._tidier is None:
+                self._tidier = threading.Thread(target=self._tidy, name="sandcell-ray", daemon=True)
+                self._tidier.start()
+        return group
 
-    def _url(self, node: str, post: _Post, give_up: float) -> str | None:
-        """Asked for every session, as the answer also shows that the server is alive."""
+    def _await_server(self, group: PlacementGroup, give_up: float) -> str | None:
+        """`None` if the node that Ray chose has died."""
+        self._wait(group.ready(), give_up)
+        node = placement_group_table(group)["bundles_to_node_id"].get(0)
+        if not node:
+            return None
+        post = self._join(node, group)
         try:
-            answer = post.actor.url.remote()
-            while not ray.wait([answer], timeout=0.5)[0]:
-                self._check(give_up)
-            return str(ray.get(answer))
+            # Asked for every session, as the answer also shows that the server is alive.
+            return str(ray.get(self._wait(post.actor.url.remote(), give_up)))
         except RayTaskError as error:
             if isinstance(error.cause, Error):
                 raise type(error.cause)(f"on the Ray node {node[:8]}: {error.cause}") from None
@@ -109,50 +101,66 @@ class Placement:
                     del self._posts[node]
             return None
 
-    def _start_tidying(self) -> None:
+    def _wait(self, answer: Any, give_up: float) -> Any:
+        while not ray.wait([answer], timeout=0.5)[0]:
+            self._check(give_up)
+        self._check(give_up)
+        return answer
+
+    def _check(self, give_up: float) -> None:
+        if self._closed:
+            raise UsageError("the pool is closed")
+        if time.monotonic() > give_up:
+            raise ServerError(
+                f"Ray found no node with {self._bundle} free in {PATIENCE:g} s; close some "
+                "sessions, add nodes, or pass smaller resources="
+            )
+
+    def _join(self, node: str, group: PlacementGroup) -> _Post:
         with self._lock:
-            if self._tidier is None:
-                self._tidier = threading.Thread(target=self._tidy, name="sandcell-ray", daemon=True)
-                self._tidier.start()
+            if node not in self._posts:
+                pinned = NodeAffinitySchedulingStrategy(node, soft=False)
+                kind: Any = ray.remote(num_cpus=0, scheduling_strategy=pinned)(Node)
+                self._posts[node] = _Post(kind.remote(self._secret, *self._server))
+            post = self._reserved[group] = self._posts[node]
+            post.sessions += 1
+            return post
 
     def _tidy(self) -> None:
         while True:
             with suppress(queue.Empty):
-                if (freed := self._freed.get(timeout=LINGER / 4)) is None:
-                    return self._retire(everything=True)
-                self._release(*freed)
-            self._retire(everything=False)
+                if (group := self._freed.get(timeout=LINGER / 4)) is None:
+                    return
+                self._release(group)
+            self._retire(time.monotonic() - LINGER)
 
-    def _release(self, group: PlacementGroup, post: _Post | None) -> None:
+    def _release(self, group: PlacementGroup) -> None:
+        with self._lock:
+            if post := self._reserved.pop(group, None):
+                post.sessions, post.idle_since = post.sessions - 1, time.monotonic()
         # After `ray.shutdown`, any call would start a new cluster.
         if ray.is_initialized():
             with suppress(RayError, OSError):
                 remove_placement_group(group)
-        if post is not None:
-            with self._lock:
-                post.sessions, post.idle_since = post.sessions - 1, time.monotonic()
 
-    def _retire(self, *, everything: bool) -> None:
-        long_ago = time.monotonic() - LINGER
+    def _retire(self, idle_since: float) -> None:
         with self._lock:
             idle = [
-                self._posts.pop(node)
+                self._posts.pop(node).actor
                 for node, post in list(self._posts.items())
-                if everything or (post.sessions == 0 and post.idle_since < long_ago)
+                if post.sessions == 0 and post.idle_since <= idle_since
             ]
         if idle and ray.is_initialized():
             with suppress(RayError, OSError):
-                ray.wait(
-                    [it.actor.close.remote() for it in idle], num_returns=len(idle), timeout=10
-                )
-                for post in idle:
-                    ray.kill(post.actor)
-
-    def refuse(self) -> None:
-        """End the waits of sessions that have no node yet."""
-        self._closed = True
+                ray.wait([it.close.remote() for it in idle], num_returns=len(idle), timeout=10)
+                for actor in idle:
+                    ray.kill(actor)
 
     def close(self) -> None:
+        self._closed = True
         if self._tidier is not None:
             self._freed.put(None)
             self._tidier.join()
+        for group in list(self._reserved):
+            self._release(group)
+        self._retire(time.monotonic())

@@ -42,13 +42,19 @@ class RayRecipe(Recipe):
     def _launch(self) -> _native.Pool:
         pool = _native.Pool.located(self._placement.locate, self.preload, self._isolation)
         # So that a preload which the nodes lack fails here, and not in every session.
-        pool.isolation()
+        try:
+            pool.isolation()
+        except BaseException:
+            self._placement.close()
+            raise
         return pool
 
     def cpus(self) -> int:
         return min(int(ray.cluster_resources().get("CPU", 0)), _MOST_CPUS)
 
     def close(self) -> None:
-        self._placement.refuse()
-        super().close()
+        if self.started is not None:
+            super().close()
+        # This ends the wait of a pool that is still starting.
         self._placement.close()
+        super().close()
