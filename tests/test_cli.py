@@ -357,6 +357,7 @@ def test_policy_show_prints_the_review():
     assert "api.example.com" in review
 
 
+@pytest.mark.local
 def test_doctor_reports_each_mode_that_works_and_the_choice_of_auto(isolation):
     status, out, err = shell("sandcell doctor")
     assert (status, err) == (0, "")

@@ -4,9 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SOAK = Path(__file__).parent.parent / "benches" / "soak.py"
 
 
+@pytest.mark.local
 def test_sessions_that_fail_in_every_way_leak_nothing(isolation):
     command = [sys.executable, SOAK, "--sessions", "200", "--isolation", isolation]
     soak = subprocess.run(command, capture_output=True, text=True)

@@ -23,15 +23,19 @@ def serve(*arguments):
 
 
 def test_a_key_is_created_listed_and_revoked_under_a_running_server(server, home):
-    made = serve("keys", "create", "ann", "--keys", home.keys, "--sessions=3", "--limit=disk=2GiB")
+    made = serve(
+        "keys", "create", "finance", "--keys", home.keys, "--sessions=3", "--limit=disk=2GiB"
+    )
     key = made.stdout.strip()
     assert key[-16:] not in home.keys.read_text()
     assert serve("--keys", home.keys, "keys", "list").stdout == (
-        "ann: sessions 3, seconds 600 s, memory 4 GiB, disk 2 GiB, value 256 MiB, threads 256, "
-        "processes 16\n"
+        "finance: sessions 3, seconds 600 s, memory 4 GiB, disk 2 GiB, value 256 MiB, "
+        "threads 256, processes 16\n"
     )
     with server.pool(api_key=key) as pool:
-        tools = {"revoke": lambda: serve("keys", "revoke", "ann", "--keys", home.keys).returncode}
+        tools = {
+            "revoke": lambda: serve("keys", "revoke", "finance", "--keys", home.keys).returncode
+        }
         with pytest.raises(sandcell.CellLost, match="the API key was revoked"):
             pool.session(tools=tools).run("import time; revoke(); time.sleep(50)")
         with pytest.raises(sandcell.ServerError, match="wrong, or has been revoked"):
@@ -52,16 +56,16 @@ def test_a_missing_or_wrong_key_is_refused(server, home, key):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["create", "ann"], "has a key named"),
+        (["create", "finance"], "has a key named"),
         (["create", "a b"], "a key's name must be"),
-        (["create", "bob", "--limit=calls=1"], 'no ceiling named "calls"'),
-        (["create", "bob", "--limit=memory=lots"], "memory must be a size"),
-        (["revoke", "bob"], 'no key named "bob"'),
+        (["create", "legal", "--limit=calls=1"], 'no ceiling named "calls"'),
+        (["create", "legal", "--limit=memory=lots"], "memory must be a size"),
+        (["revoke", "legal"], 'no key named "legal"'),
     ],
 )
 def test_a_wrong_edit_changes_nothing(tmp_path, arguments, message):
     keys = tmp_path / "new/keys.json"
-    sandcell._native.KeyFile(str(keys)).create("ann", 1, [])
+    sandcell._native.KeyFile(str(keys)).create("finance", 1, [])
     before = keys.read_text()
     done = serve("keys", *arguments, "--keys", keys)
     assert (done.returncode, done.stdout, keys.read_text()) == (2, "", before)
