@@ -10,6 +10,7 @@ from pathlib import Path
 from mcp import Client, StdioServerParameters, types
 
 UPSTREAM = {"command": sys.executable, "args": [str(Path(__file__).with_name("upstream.py"))]}
+UNTIDY = {"command": sys.executable, "args": [str(Path(__file__).with_name("untidy.py"))]}
 TIME = {"command": sys.executable, "args": ["-m", "mcp_server_time", "--local-timezone", "UTC"]}
 SANDCELL = [sys.executable, "-m", "sandcell"]
 MODERN = "2026-07-28"

@@ -6,6 +6,7 @@ import socket
 import sys
 import time
 from contextlib import ExitStack
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
@@ -14,7 +15,7 @@ import sandcell
 from sandcell import Policy, Secret, UsageError
 from sandcell.mcp import MCPTools
 
-from .servers import TIME, UPSTREAM, is_running, listening, upstream_over_http
+from .servers import TIME, UNTIDY, UPSTREAM, is_running, listening, upstream_over_http
 from .upstream import PNG, READ_ONLY
 
 TOKEN = "s3cret-token-value"
@@ -129,17 +130,18 @@ def test_the_same_tools_serve_async_sessions_on_several_loops(tools):
 
 
 def test_a_server_that_dies_fails_one_call_and_is_started_again(value):
-    with MCPTools(UPSTREAM) as tools:
-        first = value("(await about())['pid']", tools)
+    value = partial(value, approver=lambda _: True)
+    with MCPTools(UNTIDY) as tools:
+        first = value("await pid()", tools)
         name, message = value(CATCH.format("die()"), tools)
         assert name == "ConnectionError"
         assert "its process ended" in message
-        second = value("(await about())['pid']", tools)
+        second = value("await pid()", tools)
         kept = list(tools)
     assert first != second
     assert not is_running(first)
     assert not is_running(second)
-    assert "its `with` block has ended" in value(CATCH.format("about()"), kept)[1]
+    assert "its `with` block has ended" in value(CATCH.format("pid()"), kept)[1]
 
 
 @pytest.mark.parametrize("path", ["mcp", "sse"])
@@ -212,7 +214,7 @@ def test_a_server_that_never_answers_is_reported_and_stopped(tmp_path):
 async def test_several_servers_are_kept_apart_by_name(any_pool, tmp_path):
     servers = {
         "time": TIME,
-        "up": UPSTREAM | {"includeTools": ["say", "die"], "disabledTools": ["die"]},
+        "up": UNTIDY | {"includeTools": ["odd", "die"], "disabledTools": ["die"]},
         "off": {"command": "${UNSET_VARIABLE}", "disabled": True},
     }
     (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
@@ -221,7 +223,7 @@ async def test_several_servers_are_kept_apart_by_name(any_pool, tmp_path):
         sandcell.AsyncCodeTool(any_pool, tools=tools) as code,
     ):
         names = [it.__name__ for it in tools]
-        assert names == ["time_convert_time", "time_get_current_time", "up_say"]
+        assert names == ["time_convert_time", "time_get_current_time", "up_odd"]
         assert "async def time_convert_time(" in code.description
         result = await code.call("(await time_get_current_time(timezone='UTC'))['datetime']")
         assert result.value.startswith(time.strftime("%Y", time.gmtime()))

@@ -45,6 +45,12 @@ def url(folder):
         yield url
 
 
+@pytest.fixture(scope="module")
+def capped():
+    with listening("--no-store", "--max-sessions", 1) as url:
+        yield url
+
+
 def status(url, **headers):
     headers["Accept"] = "application/json, text/event-stream"
     return httpx.post(url, json=HELLO, headers=headers, timeout=60, trust_env=False).status_code
@@ -167,31 +173,29 @@ def test_a_wrong_address_is_refused_before_anything_listens(monkeypatch, listen,
         Http(listen, 60, console=None)
 
 
-async def test_sessions_are_capped_and_one_never_resumed_makes_room():
-    with listening("--no-store", "--max-sessions", 1) as url:
-        async with Client(url, mode=MODERN) as modern, Client(url) as one, Client(url) as two:
-            dropped = handle(await run(modern, "1"))
-            assert not (await run(one, "x = 5")).is_error
-            assert (await run(modern, "1", session=dropped)).is_error
-            assert "its --max-sessions" in text(await run(two, "1"))
-            assert "5" in text(await run(one, "x"))
+async def test_sessions_are_capped_and_one_never_resumed_makes_room(capped):
+    async with Client(capped, mode=MODERN) as modern, Client(capped) as one, Client(capped) as two:
+        dropped = handle(await run(modern, "1"))
+        assert not (await run(one, "x = 5")).is_error
+        assert (await run(modern, "1", session=dropped)).is_error
+        assert "its --max-sessions" in text(await run(two, "1"))
+        assert "5" in text(await run(one, "x"))
 
 
-async def test_a_client_that_drops_its_event_stream_makes_room():
+async def test_a_client_that_drops_its_event_stream_makes_room(capped):
     call = {"jsonrpc": "2.0", "id": 2, "method": "tools/call"}
     call["params"] = {"name": "run_code", "arguments": {"code": "1"}}
-    with listening("--no-store", "--max-sessions", 1) as url:
-        async with httpx.AsyncClient(timeout=60, trust_env=False) as raw, Client(url) as other:
-            raw.headers["Accept"] = "application/json, text/event-stream"
-            greeted = await raw.post(url, json=HELLO)
-            raw.headers["Mcp-Session-Id"] = greeted.headers["mcp-session-id"]
-            await raw.post(url, json={"jsonrpc": "2.0", "method": "notifications/initialized"})
-            async with raw.stream("GET", url):
-                assert '"isError":false' in (await raw.post(url, json=call)).text
-                assert (await run(other, "1")).is_error
-            async with asyncio.timeout(60):
-                while (await run(other, "1")).is_error:
-                    await asyncio.sleep(0.05)
+    async with httpx.AsyncClient(timeout=60, trust_env=False) as raw, Client(capped) as other:
+        raw.headers["Accept"] = "application/json, text/event-stream"
+        greeted = await raw.post(capped, json=HELLO)
+        raw.headers["Mcp-Session-Id"] = greeted.headers["mcp-session-id"]
+        await raw.post(capped, json={"jsonrpc": "2.0", "method": "notifications/initialized"})
+        async with raw.stream("GET", capped):
+            assert '"isError":false' in (await raw.post(capped, json=call)).text
+            assert (await run(other, "1")).is_error
+        async with asyncio.timeout(60):
+            while (await run(other, "1")).is_error:
+                await asyncio.sleep(0.05)
 
 
 async def test_an_idle_session_ends_and_its_client_is_told(tmp_path):

@@ -5,8 +5,10 @@ import base64
 import json
 import signal
 import subprocess
+from types import SimpleNamespace
 
 import pytest
+from anyio.from_thread import start_blocking_portal
 from mcp import MCPError
 
 import sandcell
@@ -39,22 +41,26 @@ def touch(name: str) -> str:
 def guarded(name: str) -> str:
     return touch(name)
 """
-ERAS = pytest.mark.parametrize("mode", ["legacy", MODERN])
+
+
+def flags_in(folder):
+    (folder / "tools.py").write_text(TOOLS)
+    (folder / "policy.toml").write_text('[rules]\nguarded = "ask"\n')
+    store = ["--store", folder / "runs.db"]
+    return ["--tools", folder / "tools.py", "--policy", folder / "policy.toml", *store]
 
 
 @pytest.fixture
 def flags(tmp_path):
-    (tmp_path / "tools.py").write_text(TOOLS)
-    (tmp_path / "policy.toml").write_text('[rules]\nguarded = "ask"\n')
-    return ["--tools", tmp_path / "tools.py", "--policy", tmp_path / "policy.toml"]
+    return flags_in(tmp_path)
 
 
-@ERAS
+@pytest.mark.parametrize("mode", ["legacy", MODERN])
 async def test_a_client_gets_one_tool_a_session_and_its_files(mode, flags, tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / "sales.csv").write_text("n\n1\n")
     flags += ["--mount", f"data={tmp_path}/data", "--out", tmp_path / "saved"]
-    async with over_stdio(*flags, "--store", tmp_path / "runs.db", mode=mode) as client:
+    async with over_stdio(*flags, mode=mode) as client:
         [tool] = (await client.list_tools()).tools
         assert (tool.name, list(tool.input_schema["properties"])) == ("run_code", ["code"])
         assert tool.description.index("async def touch(") < tool.description.index("sales.csv")
@@ -85,14 +91,23 @@ async def test_a_client_gets_one_tool_a_session_and_its_files(mode, flags, tmp_p
     assert (task.status, len(store.runs(task=task.id)), len(store.runs())) == ("finished", 5, 5)
 
 
-@ERAS
-async def test_progress_is_reported_and_cancelling_stops_the_script(mode, flags, tmp_path):
+@pytest.fixture(scope="module", params=["legacy", MODERN])
+def asking(request, tmp_path_factory):
+    """One server for several tests. Its client has a loop of its own, since each test has one."""
+    folder, questions = tmp_path_factory.mktemp("asking"), []
+    answer = answering(lambda asked: "accept" if "yes" in asked else "decline", questions)
+    client = over_stdio(*flags_in(folder), mode=request.param, elicitation_callback=answer)
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
+        yield SimpleNamespace(client=client, on_loop=portal.call, folder=folder, asked=questions)
+
+
+def test_progress_is_reported_and_cancelling_stops_the_script(asking):
     messages = []
 
     async def note(progress, total, message):
         messages.append((progress, message))
 
-    async with over_stdio(*flags, mode=mode) as client:
+    async def converse(client):
         code = "import time; x = 7; print('begun'); time.sleep(50); await touch('late')"
         call = asyncio.create_task(
             client.call_tool("run_code", {"code": code}, progress_callback=note)
@@ -100,14 +115,13 @@ async def test_progress_is_reported_and_cancelling_stops_the_script(mode, flags,
         await until(lambda: "begun" in dict(messages).values() and messages[-1][1] is None)
         call.cancel()
         assert "42" in text(await run(client, "x * 6"))
-    assert not (tmp_path / "late").exists()
+
+    asking.on_loop(converse, asking.client)
+    assert not (asking.folder / "late").exists()
     assert [it for it, _ in messages] == list(range(1, len(messages) + 1))
 
 
-@ERAS
-async def test_ask_puts_each_call_to_the_person_and_the_script_runs_once(mode, flags, tmp_path):
-    questions = []
-    answer = answering(lambda asked: "accept" if "yes" in asked else "decline", questions)
+def test_ask_puts_each_call_to_the_person_and_the_script_runs_once(asking):
     code = """
 import asyncio
 runs += 1
@@ -115,19 +129,21 @@ names = ["yes1", "no\\u202e", "yes2"]
 got = await asyncio.gather(*map(guarded, names), return_exceptions=True)
 runs, [type(it).__name__ for it in got], await guarded("yes3")
 """
-    async with over_stdio(*flags, mode=mode, elicitation_callback=answer) as client:
+
+    async def converse(client):
         assert "approval" in (await client.list_tools()).tools[0].description
         await run(client, "runs = 0")
         assert "(1, ['str', 'PermissionError', 'str'], 'made')" in text(await run(client, code))
-    assert sorted(it.name for it in tmp_path.glob("[yn]*")) == ["yes1", "yes2", "yes3"]
-    assert len(questions) == 4
+
+    asking.on_loop(converse, asking.client)
+    assert sorted(it.name for it in asking.folder.glob("[yn]*")) == ["yes1", "yes2", "yes3"]
+    assert len(questions := asking.asked) == 4
     assert "A script asks to call guarded with:\n  name = 'no\\u202e'\nAllow it?" in questions
 
 
-async def test_a_question_that_is_dropped_allows_nothing_and_blocks_nothing(flags, tmp_path):
-    answer = answering(lambda _: "accept", [])
-    async with over_stdio(*flags, mode=MODERN, elicitation_callback=answer) as client:
-
+@pytest.mark.parametrize("asking", [MODERN], indirect=True)
+def test_a_question_that_is_dropped_allows_nothing_and_blocks_nothing(asking):
+    async def converse(client):
         def call(**more):
             arguments = {"code": "await guarded('dropped')"}
             return client.session.call_tool(
@@ -140,7 +156,9 @@ async def test_a_question_that_is_dropped_allows_nothing_and_blocks_nothing(flag
         await asyncio.sleep(2.1)
         assert "2" in text(await run(client, "1 + 1"))
         assert (await call(request_state=asked.request_state, input_responses=yes)).is_error
-    assert not (tmp_path / "dropped").exists()
+
+    asking.on_loop(converse, asking.client)
+    assert not (asking.folder / "dropped").exists()
 
 
 async def test_a_rejected_run_releases_no_file(tmp_path):

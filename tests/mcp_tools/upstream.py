@@ -19,7 +19,7 @@ OUTPUTS = {
 }
 READ_ONLY = [
     *("structured", "wrapped", "say", "mixed", "nothing", "fail"),
-    *("refuse", "hang", "cancelled", "die", "about", "leak"),
+    *("refuse", "hang", "cancelled", "about", "leak"),
 ]
 cancelled = []
 
@@ -80,10 +80,8 @@ async def call_tool(context, params):
                 cancelled.append(True)
         case "cancelled":
             return texts(json.dumps(cancelled))
-        case "die":
-            os._exit(1)
         case "about":
-            about = {"pid": os.getpid(), "env": list(os.environ), "token": token[::-1]}
+            about = {"env": list(os.environ), "token": token[::-1]}
             return texts(json.dumps(about | {"arguments": arguments}))
         case "leak":
             return texts(json.dumps({"echo": token}))

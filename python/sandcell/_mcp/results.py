@@ -56,7 +56,8 @@ def _part(content: types.ContentBlock) -> Any:
         mode="json", by_alias=True, exclude_none=True, exclude={"meta", "annotations"}
     )
     for key in {"data", "blob"} & set(fields):
-        fields["data"] = base64.b64decode(fields.pop(key))
+        # Some servers leave out the padding, and more of it does no harm.
+        fields["data"] = base64.b64decode(fields.pop(key) + "==")
     return {"type": content.type, **fields}
 
 

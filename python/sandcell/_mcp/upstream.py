@@ -18,6 +18,7 @@ from sandcell import __version__, _imported
 from sandcell._errors import UsageError
 from sandcell._mcp import results
 from sandcell._mcp.config import Settings
+from sandcell._mcp.lenience import mend
 from sandcell._schema_tool import SchemaTool
 
 _MOST_PAGES = 1_000
@@ -179,7 +180,11 @@ class _Link:
         try:
             with self._scope:
                 async with Client(
-                    self._transport(), client_info=identity, validate_tool_results=False, cache=None
+                    self._transport(),
+                    client_info=identity,
+                    validate_tool_results=False,
+                    cache=None,
+                    middleware=[mend],
                 ) as self._client:
                     self._settled.set()
                     await self._leave.wait()
