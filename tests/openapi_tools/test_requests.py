@@ -184,3 +184,12 @@ def test_only_get_and_head_run_without_approval(load, api, any_pool, method):
         [call] = session.run("await op()", raise_on_error=False).calls
     expected = ("ok", 1) if method in ("get", "head") else ("refused", 0)
     assert (call.outcome, len(api.seen)) == expected
+
+
+def test_an_optional_body_is_left_out_or_has_what_it_requires(load, attempt, api):
+    schema = {"properties": {"name": TEXT, "tag": TEXT}, "required": ["name"]}
+    body = {"content": {"application/json": {"schema": schema}}}
+    tools = load(one("/things", "post", requestBody=body))
+    assert "also needs: name" in attempt(tools, "op(tag='a')")
+    attempt(tools, "op(), await op(name='b')")
+    assert [it.body for it in api.seen] == [b"", b'{"name":"b"}']

@@ -61,6 +61,8 @@ class Operation:
     encodings: dict[str, Any] = field(default_factory=dict)
     files: set[str] = field(default_factory=set)
     needs_body: bool = False
+    body_needs: list[str] = field(default_factory=list)
+    """The fields that a body must have, if one is sent."""
     accept: str = "*/*"
     output_schema: Any = None
 
@@ -200,6 +202,7 @@ def _read_body(document: Document, operation: Operation, reserved: Reserved) -> 
             if essence(media) == MULTIPART and (upload := _upload(document, inner)):
                 operation.files.add(name)
                 inner = upload
+            operation.body_needs += [name] * (name in required)
             needed = operation.needs_body and name in required
             operation.add(Parameter(name, "field", inner, needed))
 
