@@ -262,7 +262,10 @@ def heading(*names: str) -> None:
 async def with_scripted_turns(jobs: dict[str, Job], pool: sandcell.AsyncPool, name: str) -> None:
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_pretrained(name).compile()
+    try:
+        tokenizer = Tokenizer.from_pretrained(name).compile()
+    except OSError as error:
+        sys.exit(f"Cannot download the tokenizer {name} from Hugging Face: {error}")
 
     def count(text: str) -> int:
         return len(tokenizer.encode(text, add_special_tokens=False).ids)

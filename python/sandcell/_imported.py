@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import importlib.util
+import json
 import math
 import os
 from collections.abc import Coroutine
@@ -66,3 +67,14 @@ def read_text(path: str | os.PathLike[str]) -> str:
 def is_path(source: str) -> bool:
     """Whether it can be a file's name. An error may quote that, but not a pasted document."""
     return not ("\n" in source or "://" in source or source.lstrip().startswith("{"))
+
+
+def parsed(text: str) -> Any:
+    """A result of which only the text is left."""
+    # "1.10" and "null" are likelier to be words than JSON.
+    if not text.lstrip().startswith(("{", "[")):
+        return text
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

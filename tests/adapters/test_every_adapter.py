@@ -123,9 +123,9 @@ async def test_runs_at_the_same_time_have_their_own_variables(driver, any_pool):
         return both.wait()
 
     agent = driver(any_pool, [meet])
-    scripts = [f"user = {name!r}\nawait meet()\nuser.upper()" for name in ("ann", "bob")]
-    ann, bob = await asyncio.gather(*map(agent.run, scripts))
-    assert "ANN" in ann.texts[0] and "BOB" in bob.texts[0]
+    scripts = [f"user = {name!r}\nawait meet()\nuser.upper()" for name in ("legal", "sales")]
+    legal, sales = await asyncio.gather(*map(agent.run, scripts))
+    assert "LEGAL" in legal.texts[0] and "SALES" in sales.texts[0]
 
 
 @every
@@ -207,7 +207,7 @@ async def test_a_staged_call_runs_when_it_is_approved_after_the_run(driver, any_
     await driver(any_pool, [refund], policy=policy, on_result=results.append).run(REFUND)
     (proposal,) = results[0].proposals
     assert (proposal.arguments, refunds) == ({"order": "A-1", "cents": 500}, [])
-    await settled(await asyncio.to_thread(proposal.approve, by="ann"))
+    await settled(await asyncio.to_thread(proposal.approve, by="finance"))
     assert (proposal.status, proposal.value, refunds) == ("applied", "refunded", [("A-1", 500)])
 
 
@@ -216,7 +216,7 @@ async def test_a_reviewer_applies_a_stored_proposal_with_the_plain_function(driv
     (pool, store), (refund, refunds) = stored, refunding()
     await driver(pool, [refund], policy=Policy(rules={"refund": "stage"})).run(REFUND)
     (proposal,) = store.proposals(status="pending")
-    assert store.approve(proposal.id, by="ann", tools=[refund]).status == "applied"
+    assert store.approve(proposal.id, by="finance", tools=[refund]).status == "applied"
     assert refunds == [("A-1", 500)]
 
 
@@ -286,6 +286,12 @@ async def test_an_accepted_reply_ends_the_turn_without_another_model_call(driver
 
 
 @replying
+async def test_a_reply_that_the_host_did_not_ask_for_ends_nothing(driver, any_pool):
+    seen = await driver(any_pool).run(("run_code", {"code": "1", "reply": "Unasked."}))
+    assert seen.answer == "done" and "was not sent" in seen.texts[0]
+
+
+@replying
 async def test_malformed_arguments_go_back_to_the_model(driver, any_pool):
     seen = await driver(any_pool).run(("run_code", {"script": "1"}), "40 + 2")
     assert "code" in seen.texts[0] and "42" in seen.texts[1]
@@ -298,7 +304,7 @@ async def test_a_run_is_recorded_as_a_task_with_its_model_calls_and_milestones(d
     await driver(pool, [refund], policy=Policy(rules={"refund": "stage"})).run(REFUND)
     (task,) = (store.task(it.id) for it in store.tasks() if it.id not in before)
     for proposal in store.proposals(status="pending"):
-        store.reject(proposal.id, by="ann")
+        store.reject(proposal.id, by="finance")
     assert task.status == "finished"
     assert [(it.input_tokens, it.output_tokens) for it in task.model_calls] == [TOKENS] * 2
     assert [it.name for it in task.milestones] == ["staged", "answered"]

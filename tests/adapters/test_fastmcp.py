@@ -5,6 +5,7 @@ import pytest
 from fastmcp.exceptions import ToolError
 from fastmcp.experimental.transforms import code_mode
 from fastmcp.server.middleware import Middleware
+from fastmcp.utilities.types import Image
 
 import sandcell
 from sandcell.fastmcp import SandboxProvider
@@ -44,6 +45,17 @@ async def test_each_script_starts_afresh_and_the_model_is_told_so(any_pool):
     seen = await FastMCP(any_pool).run("x = 1", '"x" in dir()')
     assert "False" in seen.texts[1]
     assert "afresh" in seen.instructions and "persist" not in seen.tools["run_code"]
+
+
+async def test_results_without_a_schema_arrive_as_data_and_images_as_bytes(any_pool):
+    def rows():
+        return [{"n": 41}]
+
+    def logo():
+        return Image(data=b"PNG", format="png")
+
+    script = '(await rows())[0]["n"] + 1, (await logo())["data"]'
+    assert "(42, b'PNG')" in (await FastMCP(any_pool, [rows, logo]).run(script)).texts[0]
 
 
 async def execute(provider, script):

@@ -1,5 +1,7 @@
 """What LangChain and its middleware do for a tool, they still do when a script calls it."""
 
+from typing import Annotated
+
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
@@ -43,8 +45,8 @@ async def test_a_tool_gets_the_runtime(driver, any_pool):
         return runtime.config["configurable"]["user"]
 
     agent = driver(any_pool, [whoami])
-    seen = await agent.run("(await whoami()).upper()", config={"configurable": {"user": "ann"}})
-    assert "ANN" in seen.texts[0]
+    seen = await agent.run("(await whoami()).upper()", config={"configurable": {"user": "legal"}})
+    assert "LEGAL" in seen.texts[0]
 
 
 @pytest.mark.parametrize("mode", ["batched", "per_call"])
@@ -131,3 +133,28 @@ def test_middleware_that_could_not_guard_the_tools_is_refused(any_pool):
     create_agent(model, middleware=[code])
     with pytest.raises(sandcell.UsageError, match="make one for each"):
         create_agent(model, middleware=[Withholding(), code])
+
+
+def test_it_is_refused_inside_another_middleware_where_it_cannot_see_the_guards(any_pool):
+    model, code = GenericFakeChatModel(messages=iter(["done"])), CodeModeMiddleware(any_pool)
+
+    class Early(AgentMiddleware):
+        tools = code.tools
+
+        def wrap_model_call(self, request, handler):
+            return code.wrap_model_call(request, handler)
+
+    class Late(Early):
+        tools = property(lambda _: code.tools)
+
+    for outer in (Early(), Late()):
+        with pytest.raises(sandcell.UsageError, match="must itself be in the list"):
+            create_agent(model, middleware=[outer]).invoke({"messages": "Hello."})
+
+
+async def test_a_results_annotation_may_carry_any_metadata(any_pool):
+    def price() -> Annotated[int, {"unit": "cents"}]:
+        """The price."""
+        return 41
+
+    assert "42" in (await LangChain(any_pool, [price]).run("await price() + 1")).texts[0]

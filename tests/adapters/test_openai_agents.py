@@ -19,6 +19,7 @@ from agents import (
 from agents.mcp import MCPServerStdio
 from agents.testing import ScriptedModel, assistant_message, function_call
 from agents.tool_context import ToolContext
+from pydantic import BaseModel
 
 from sandcell import Policy
 
@@ -50,8 +51,8 @@ async def test_a_tool_gets_its_context_and_the_agents_hooks_see_it(any_pool):
         return f"{context.context} {context.tool_name}"
 
     agent = OpenAIAgents(any_pool, [whoami], hooks=Hooks())
-    seen = await agent.run("await whoami()", context="ann")
-    assert "ann whoami" in seen.texts[0] and started == ["run_code", "whoami"]
+    seen = await agent.run("await whoami()", context="legal")
+    assert "legal whoami" in seen.texts[0] and started == ["run_code", "whoami"]
 
 
 async def test_a_tool_that_needs_approval_pauses_the_run_and_never_runs_in_a_script(any_pool):
@@ -187,3 +188,22 @@ async def test_a_streamed_run_works_after_a_handoff(any_pool):
         pass
     assert "42" in agent.agent.model.last_call.input[-1]["output"]
     assert agent.agent._runs == {}
+
+
+async def test_a_described_models_defaults_may_be_left_out(any_pool):
+    class Address(BaseModel):
+        city: str
+        country: str = "NO"
+
+    def ship(to: Address) -> str:
+        """Send a parcel.
+
+        Args:
+            to: Where it goes.
+        """
+        return f"{to.city}, {to.country}"
+
+    scripts = 'await ship({"city": "Oslo"})', 'await ship({"city": "Oslo", "contry": "SE"})'
+    seen = await OpenAIAgents(any_pool, [ship]).run(*scripts)
+    assert "Oslo, NO" in seen.texts[0] and "Oslo, NO" not in seen.texts[1]
+    assert "Where it goes." in seen.tools["run_code"]

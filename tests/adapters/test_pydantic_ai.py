@@ -41,8 +41,8 @@ async def test_a_tool_gets_its_run_context_and_converted_arguments(any_pool):
         return ToolReturn(f"{ctx.deps} {ctx.tool_name} {item.count + extra}")
 
     agent = PydanticAI(any_pool, [stock], {"deps_type": str})
-    seen = await agent.run('(await stock({"count": "2"}, 3)).upper()', deps="ann")
-    assert "ANN STOCK 5" in seen.texts[0]
+    seen = await agent.run('(await stock({"count": "2"}, 3)).upper()', deps="legal")
+    assert "LEGAL STOCK 5" in seen.texts[0]
 
 
 async def test_a_tools_own_validator_and_prepare_function_apply(any_pool):

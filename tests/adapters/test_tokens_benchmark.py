@@ -4,6 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import huggingface_hub
+import pytest
+
 from .provider import INPUT_TOKENS, provider
 
 BENCHMARK = Path(__file__).parents[2] / "benches" / "tokens.py"
@@ -18,8 +21,20 @@ def table(*arguments, environment=None):
     return {(job.strip(), way.strip()): [it.strip() for it in rest] for job, way, *rest in rows}
 
 
-def test_code_takes_at_least_24_times_fewer_input_tokens_on_the_fan_out_job():
-    rows = table()
+@pytest.fixture
+def tokenizer():
+    """Offline, the download itself would retry for half a minute."""
+    name, file = "openai-community/gpt2", "tokenizer.json"
+    if not isinstance(huggingface_hub.try_to_load_from_cache(name, file), str):
+        try:
+            huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, file), timeout=5)
+        except Exception as error:
+            pytest.skip(f"the tokenizer cannot be downloaded: {error}")
+    return name
+
+
+def test_code_takes_at_least_24_times_fewer_input_tokens_on_the_fan_out_job(tokenizer):
+    rows = table("--tokenizer", tokenizer)
     assert len(rows) == 5
     calls, _, fewer, *_ = rows["fan-out", "code"]
     assert calls == rows["fan-out", "plain"][0] and float(fewer.removesuffix("x")) >= 24

@@ -14,7 +14,7 @@ from fastmcp.server.transforms.catalog import CatalogTransform
 from fastmcp.tools import Tool, ToolResult
 from fastmcp.tools.base import InputRequiredToolResult
 from fastmcp.utilities.versions import VersionSpec
-from mcp.types import ImageContent, TextContent
+from mcp.types import CallToolResult, ImageContent, TextContent
 from pydantic_core import PydanticSerializationError, to_json
 
 from sandcell._adapters.blueprint import AnyPool, Blueprint, CodeOptions
@@ -22,6 +22,7 @@ from sandcell._adapters.foreign import Foreign
 from sandcell._adapters.run import Run, encoded
 from sandcell._codetool import AsyncCodeTool
 from sandcell._errors import UsageError
+from sandcell._mcp import results
 from sandcell._result import Result
 
 _WRAPPED = "x-fastmcp-wrap-result"
@@ -117,13 +118,10 @@ class _Run(Run):
             _in_script.reset(token)
         if isinstance(result, InputRequiredToolResult):
             raise PermissionError(f"{name} needs the user's input, which a script cannot give")
-        text = "\n".join(it.text for it in result.content if isinstance(it, TextContent))
+        sent = CallToolResult(content=result.content, structured_content=result.structured_content)
         if result.is_error:
-            raise ToolError(text)
-        if result.structured_content is None:
-            return text if result.content else None
-        wrapped = (self.tools[name].output_schema or {}).get(_WRAPPED)
-        return result.structured_content["result"] if wrapped else result.structured_content
+            raise ToolError(results.complaint(sent))
+        return results.value(sent, bool((self.tools[name].output_schema or {}).get(_WRAPPED)))
 
 
 def _foreign(tool: Tool) -> Foreign:

@@ -1,7 +1,6 @@
 """A framework's tool, as one that scripts can call."""
 
 import inspect
-import json
 import typing
 from collections.abc import Callable
 from contextlib import suppress
@@ -34,14 +33,6 @@ def return_type(function: Callable[..., Any] | None) -> Any:
         holder = SimpleNamespace(__annotations__=annotations)
         return typing.get_type_hints(holder, _globals(function), include_extras=True)["it"]
     return Any
-
-
-def parsed(text: str) -> object:
-    """For a result of which the framework has kept only the text."""
-    if text.startswith(("{", "[")):
-        with suppress(ValueError):
-            return json.loads(text)
-    return text
 
 
 def script_tool(

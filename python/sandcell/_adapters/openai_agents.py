@@ -45,10 +45,11 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from sandcell._adapters.blueprint import AnyPool, Blueprint, take_options
-from sandcell._adapters.foreign import Foreign, parsed, return_type
+from sandcell._adapters.foreign import Foreign, return_type
 from sandcell._adapters.run import Run, encoded
 from sandcell._adapters.script import Script
 from sandcell._errors import UsageError
+from sandcell._imported import parsed
 
 _SCRIPT = TypeAdapter(Script)
 
@@ -299,11 +300,15 @@ def _foreign(tool: FunctionTool) -> Foreign:
 def _with_optionals(strict: dict[str, Any], function: Callable[..., Any]) -> dict[str, Any]:
     """Strict mode requires every property, but Python code leaves out those that have defaults."""
     loose = function_schema(function, use_docstring_info=False, strict_json_schema=False)
-    schema, source = copy.deepcopy(strict), loose.params_json_schema
-    schema["required"] = source.get("required", [])
-    for name, definition in source.get("$defs", {}).items():
-        if "required" in schema["$defs"][name]:
-            schema["$defs"][name]["required"] = definition.get("required", [])
+    schema = loose.params_json_schema
+    for it in (schema, *schema.get("$defs", {}).values()):
+        if "properties" in it:
+            it.setdefault("additionalProperties", False)
+    # The tool knows how its docstring was to be read.
+    schema["properties"] = {
+        name: schema["properties"][name] | {key: it[key] for key in it.keys() & {"description"}}
+        for name, it in strict["properties"].items()
+    }
     return schema
 
 

@@ -139,7 +139,7 @@ class Run:
 
     def call(self, code: str, reply: str | None = None, may_reply: bool = False) -> Outcome:
         with self.scope():
-            result = self.code.call(code, reply=reply if may_reply else None)
+            result = self.code.call(code, reply=self._sendable(reply, may_reply))
         return self._outcome(result, reply)
 
     async def call_async(
@@ -147,8 +147,12 @@ class Run:
     ) -> Outcome:
         """A reply may end the turn only if the model has no other call's result to wait for."""
         with self.scope():
-            result = await self.code.call(code, reply=reply if may_reply else None)
+            result = await self.code.call(code, reply=self._sendable(reply, may_reply))
         return self._outcome(result, reply)
+
+    def _sendable(self, reply: str | None, may_reply: bool) -> str | None:
+        # A model may send one although the schema has none.
+        return reply if may_reply and self.blueprint.options.get("replies") else None
 
     def _outcome(self, result: Result, drafted: str | None) -> Outcome:
         self.reply = result.reply

@@ -6,6 +6,8 @@ from typing import Any
 
 from mcp import types
 
+from sandcell._imported import parsed
+
 _MOST_CHARS = 4_000
 
 
@@ -50,7 +52,7 @@ def shortened(message: str) -> str:
 
 def _part(content: types.ContentBlock) -> Any:
     if isinstance(content, types.TextContent):
-        return _parsed(content.text)
+        return parsed(content.text)
     inner = content.resource if isinstance(content, types.EmbeddedResource) else content
     fields = inner.model_dump(
         mode="json", by_alias=True, exclude_none=True, exclude={"meta", "annotations"}
@@ -59,13 +61,3 @@ def _part(content: types.ContentBlock) -> Any:
         # Some servers leave out the padding, and more of it does no harm.
         fields["data"] = base64.b64decode(fields.pop(key) + "==")
     return {"type": content.type, **fields}
-
-
-def _parsed(text: str) -> Any:
-    # "1.10" and "null" are likelier to be words than JSON.
-    if not text.lstrip().startswith(("{", "[")):
-        return text
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text

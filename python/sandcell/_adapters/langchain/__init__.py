@@ -1,13 +1,12 @@
 """A middleware that carries the code tool, and hides the agent's own tools behind it."""
 
-import inspect
 import sys
 import threading
+import traceback
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
 from typing import Annotated, Any, NotRequired, Unpack
 
-from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ExtendedModelResponse, PrivateStateAttr
 from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
@@ -22,6 +21,10 @@ from sandcell._adapters.run import Outcome, encoded
 from sandcell._errors import UsageError
 
 _Answer = ToolMessage | Command[Any]
+_NOT_LISTED = (
+    "CodeModeMiddleware must itself be in the list of create_agent(middleware=[...]); "
+    "if it is, this LangChain is too new for sandcell, so upgrade sandcell"
+)
 
 
 class _State(AgentState[Any]):
@@ -60,14 +63,11 @@ class CodeModeMiddleware(AgentMiddleware[_State, Any, Any]):
         return StructuredTool(name=name, description=description, args_schema=schema)
 
     def _meet_the_others(self) -> None:
-        """A script's calls must pass the other middleware, and nothing tells one of the rest. But
-        `create_agent` reads `tools`, and has the list as its argument."""
-        frame: Any = sys._getframe()
-        while frame is not None and frame.f_code is not inspect.unwrap(create_agent).__code__:
-            frame = frame.f_back
-        if frame is None:
+        """A script's calls must pass the other middleware, so none runs until those are known."""
+        if (every := _being_assembled()) is None:
             return
-        every = list(frame.f_locals["middleware"])
+        if self not in every:
+            raise UsageError(_NOT_LISTED)
         for later in every[every.index(self) + 1 :]:
             if overrides(later, "wrap_model_call") or overrides(later, "wrap_tool_call"):
                 raise UsageError(
@@ -88,7 +88,7 @@ class CodeModeMiddleware(AgentMiddleware[_State, Any, Any]):
         except (AttributeError, KeyError) as error:
             raise UsageError("this LangGraph is too new for sandcell; upgrade sandcell") from error
         if self._others is None:
-            raise UsageError("pass CodeModeMiddleware to create_agent(middleware=[...])")
+            raise UsageError(_NOT_LISTED)
         with self._lock:
             if (key := id(stack)) in self._runs:
                 return self._runs[key]
@@ -178,6 +178,16 @@ class CodeModeMiddleware(AgentMiddleware[_State, Any, Any]):
         else:
             return None
         return ToolMessage(why, tool_call_id=call["id"], name=call["name"], status="error")
+
+
+def _being_assembled() -> list[Any] | None:
+    """LangChain tells no middleware of the rest. But `create_agent` reads `tools`, and has the list
+    as its argument. It is found by name, since tracing libraries put their own in its place."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if (package, frame.f_code.co_name) == ("langchain", "create_agent"):
+            return list(frame.f_locals.get("middleware", ()))
+    return None
 
 
 def _left(request: ToolCallRequest) -> list[BaseTool]:

@@ -19,9 +19,10 @@ from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
 from sandcell._adapters.blueprint import Blueprint
-from sandcell._adapters.foreign import Foreign, parsed, return_type
+from sandcell._adapters.foreign import Foreign, return_type
 from sandcell._adapters.run import Run
 from sandcell._codetool import CodeTool
+from sandcell._imported import parsed
 from sandcell._threads import in_thread
 
 
@@ -68,8 +69,7 @@ class GraphRun(Run):
     ) -> tuple[str, str | None, bool]:
         self._outer, self._execute, self._runtime = request, handler, get_runtime()
         arguments = request.tool_call["args"]
-        may_reply = self.may_reply and bool(self.blueprint.options.get("replies"))
-        return arguments["code"], arguments.get("reply"), may_reply
+        return arguments["code"], arguments.get("reply"), self.may_reply
 
     def invoker(self) -> Callable[[str, dict[str, Any]], Any]:
         return self._invoke
@@ -173,7 +173,7 @@ def _wrapped(wrapper: Callable[..., Any], inner: Callable[..., Any]) -> Callable
 
 
 def _is_command(annotation: Any) -> bool:
-    if {annotation, typing.get_origin(annotation)} & {Command, ToolMessage}:
+    if (typing.get_origin(annotation) or annotation) in (Command, ToolMessage):
         return True
     return any(_is_command(it) for it in typing.get_args(annotation) if callable(it))
 
