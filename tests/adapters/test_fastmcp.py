@@ -45,6 +45,9 @@ async def test_each_script_starts_afresh_and_the_model_is_told_so(any_pool):
     seen = await FastMCP(any_pool).run("x = 1", '"x" in dir()')
     assert "False" in seen.texts[1]
     assert "afresh" in seen.instructions and "persist" not in seen.tools["run_code"]
+    with sandcell.CodeTool(any_pool) as usual:
+        [dropped] = set(usual.description.splitlines()) - set(seen.tools["run_code"].splitlines())
+    assert "variables" in dropped.lower()
 
 
 async def test_results_without_a_schema_arrive_as_data_and_images_as_bytes(any_pool):
