@@ -7,10 +7,13 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
+# Most of any value, and far quicker to tell than what follows.
+_SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
+
 
 def exposed(value: Any) -> Any:
     """Unlike `model_dump`, this heeds neither `exclude=True` nor a serializer."""
-    if isinstance(value, Enum):
+    if type(value) in _SCALARS or isinstance(value, Enum):
         return value
     if isinstance(value, getattr(sys.modules.get("pydantic.main"), "BaseModel", ())):
         return exposed(_content(value))
