@@ -15,7 +15,8 @@ from sandcell._verify import Approver, PendingCall, awaited, is_awaitable, truth
 if TYPE_CHECKING:
     import asyncio
     from concurrent.futures import Future
-    from inspect import BoundArguments
+
+    from sandcell._parameters import Bound
 
 _PLAIN = (str, bytes, int, float, bool, type(None))
 
@@ -58,15 +59,13 @@ class Dispatcher:
             except RuntimeError as error:
                 call.refuse("RuntimeError", f"the host could not start the tool: {error}")
 
-    def _invoke_guarded(
-        self, tool: Tool, call: _native.Call, bound: "BoundArguments", ask: bool
-    ) -> Any:
+    def _invoke_guarded(self, tool: Tool, call: _native.Call, bound: "Bound", ask: bool) -> Any:
         """This waits for a person and for the disk, so it never runs on an event loop."""
         if not call.proceed(self._ask(tool, call, bound) if ask else None):
             raise _Refused
         return tool.function(*bound.args, **bound.kwargs)
 
-    def _ask(self, tool: Tool, call: _native.Call, bound: "BoundArguments") -> bool:
+    def _ask(self, tool: Tool, call: _native.Call, bound: "Bound") -> bool:
         """Anything but a clear yes is a no."""
         import asyncio
         import concurrent.futures
@@ -162,7 +161,7 @@ async def _serve_async(call: _native.Call, begin: Callable[[], Awaitable[object]
         _fail(call, error)
 
 
-def _bind(tool: Tool, call: _native.Call) -> "BoundArguments":
+def _bind(tool: Tool, call: _native.Call) -> "Bound":
     try:
         return tool.parameters.bind(*unpack_arguments(call.arguments()))
     except (TypeError, ValueError) as error:
@@ -176,7 +175,7 @@ def _invoke(tool: Tool, call: _native.Call) -> Any:
     return tool.function(*bound.args, **bound.kwargs)
 
 
-def _authorize(tool: Tool, call: _native.Call) -> tuple["BoundArguments", bool]:
+def _authorize(tool: Tool, call: _native.Call) -> tuple["Bound", bool]:
     """The arguments of a call that may go on, and whether a person must be asked first."""
     from sandcell._exposed import exposed
 

@@ -9,7 +9,7 @@ from typing import Any
 from sandcell._text import show, storable
 
 _SEQUENCES = (list, tuple, set, frozenset)
-_BRACKETS = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
+_BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
 # A summary is for choosing the next step, and is paid for at every later turn.
 _MOST_CHARS = 2_500
 _SAMPLE_CHARS = 300
@@ -191,8 +191,7 @@ def _brief(value: Any, room: int) -> str:
         part = _brief(inner, share if type(inner) in _BRACKETS else max(share, 60))
         parts.append(f"{_brief(item, 60)}: {part}" if type(value) is dict else part)
         room -= len(parts[-1]) + 2
-    opening, closing = _BRACKETS[type(value)]
-    return f"{opening}{', '.join(parts)}{closing}"
+    return ", ".join(parts).join(_BRACKETS[type(value)])
 
 
 def _ends(value: object, room: int) -> str:
