@@ -51,6 +51,6 @@ def test_a_local_pool_tells_how_to_reach_a_server(client):
 def test_sessions_work_through_a_server(client, tmp_path):
     files = [f"tests/test_{name}.py" for name in ("tools", "files", "cancel")]
     with serving() as server:
-        options = "-q", "-k=remote", "-p=no:cacheprovider", f"--basetemp={tmp_path}"
+        options = "-q", "-k", "remote", "-p", "no:cacheprovider", f"--basetemp={tmp_path}"
         done = client("-m", "pytest", *options, *files, TEST_SERVER_URL=server.url)
     assert done.returncode == 0, done.stdout
