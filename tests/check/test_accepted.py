@@ -48,9 +48,18 @@ def works(result):
         "def swap():\n    global rows\n    rows = [{'statuz': 1}]\nswap()\nrows[0]['statuz']",
         "rows[0]['owner'] = {'nane': 1}\nrows[0]['owner']['nane']",
         "[row['statuz'] for row in rows if 'statuz' in row]",
-        "[row['statuz'] for row in rows if row.get('statuz')]",
+        "[row['state'] for row in rows if row.get('state')]",
+        "rows[0].get('priority', 0), rows[0].get('node')",
+        "key = 'state'\nif key in rows[0]: rows[0]['state']",
+        "rows[0].get('Status') or rows[0].get('status')",
+        "rows[0]['statuz'] = 1\nrows[0].get('statuz')",
+        "def f(kind, it): return it['id'] if kind in ('a', 'b') else it[0]['id']\nf('c', rows)",
+        "def f(it): return it['n'] if len(it) == 1 else it['id']\nf(rows[0]), f({'n': 1})",
+        "import itertools\nfor _, group in itertools.groupby(rows, key=len):\n"
+        "    for row in group: row['statuz'] = 1\nrows[0]['statuz']",
+        "exec('rows[0].update(statuz=1)')\nrows[0]['statuz']",
         "try:\n    rows[0]['statuz']\nexcept LookupError:\n    pass",
-        "def f(): return rows[0]['statuz']\ntry:\n    f()\nexcept Exception:\n    pass",
+        "def f(): return rows[0]['state']\ntry:\n    f()\nexcept Exception:\n    pass",
         "from contextlib import suppress\nwith suppress(KeyError):\n    rows[0]['statuz']",
         "lazy = (row['statuz'] for row in rows)\ntry:\n    list(lazy)\nexcept KeyError:\n    pass",
         "def is_dict(it): return type(it) is dict\nif is_dict(rows): rows['items']",
@@ -97,6 +106,7 @@ def test_data_that_no_schema_closes_may_be_read_freely(run, script):
         "try:\n    import not_a_package\nexcept ImportError:\n    pass\nelse:\n    missing",
         "try:\n    import json\nexcept ImportError:\n    import not_a_package",
         "errors = (KeyError, NameError)\ntry:\n    missing\nexcept errors:\n    pass",
+        "try:\n    display(1)\nexcept Exception:\n    pass",
         "if False:\n    missing",
         "DEBUG = False\nif DEBUG:\n    missing",
         "DEBUG = 0 ⏎ DEBUG and missing",
@@ -160,6 +170,11 @@ def test_a_name_that_will_exist_or_is_never_reached_may_be_used(run, script):
         "try:\n    stats('seven')\nexcept TypeError:\n    pass",
         "call = ticket('seven')\ntry:\n    await call\nexcept TypeError:\n    pass",
         "import asyncio\nawait asyncio.gather(ticket('seven'), return_exceptions=True)",
+        "try:\n    stats()\nexcept TypeError:\n    pass",
+        "globals().update(stats=int)\nstats()",
+        "code = 'stats = int' ⏎ exec(code)\nstats()",
+        "exec('def stats(): return 1')\nstats()",
+        "days = 'x'\nexec('days = 1')\nstats(days)",
         "def stats(): return 1\nstats()",
         "stats = lambda: 1 ⏎ stats()",
         "def f(ticket): return ticket['id']\nf({'id': 1})",
@@ -198,3 +213,10 @@ def test_arguments_that_the_host_would_take_may_be_passed(run, script):
 )
 def test_a_coroutine_may_be_awaited_later_or_by_other_means(run, script):
     works(run(f"import asyncio\n{script}"))
+
+
+def test_a_call_that_is_kept_and_not_awaited_is_noted(run):
+    result = run("sent = ticket(1)\nprint('done')")
+    works(result)
+    assert result.stderr == "Line 1: `ticket(...)` is not awaited. Write `await ticket(...)`.\n"
+    assert run("call = ticket(1)\nawait call, await sent").stderr == ""

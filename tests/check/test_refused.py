@@ -81,6 +81,7 @@ def test_arguments_that_cannot_fit_are_refused(run, script, advice):
         "for key in ticket(1): pass",
         "a, b = ticket(1)",
         "len(ticket(1))",
+        "from collections import Counter\nCounter(ticket(1))",
         "print(ticket(1))",
         "print({'it': ticket(1)})",
         "ticket(1) == {}",
@@ -135,6 +136,7 @@ def test_await_must_be_where_it_belongs_and_nowhere_else(run, script, advice):
         "rows.sort(key=lambda row: row['staus'])",
         "max(rows, key=lambda row: row['id'])['staus']",
         "import operator\nsorted(rows, key=operator.itemgetter('id'))[0]['staus']",
+        "from operator import itemgetter\nrows.sort(key=itemgetter('staus'))",
         "min(rows, key=lambda row: row['staus'])",
         "list(map(lambda row: row['staus'], rows))",
         "next(row for row in rows)['staus']",
@@ -151,6 +153,11 @@ def test_await_must_be_where_it_belongs_and_nowhere_else(run, script, advice):
         "def each():\n    yield from rows\n[row['staus'] for row in each()]",
         "for row in rows: row['n'] = 1\nprint(rows, len(rows))\nrows[0]['staus']",
         "if (row := rows[0])['staus']: pass",
+        "[row['staus'] for row in rows if isinstance(row, dict)]",
+        "if not isinstance(rows, list): raise ValueError\nrows[0]['staus']",
+        "import heapq\nheapq.nlargest(1, rows, key=lambda row: row['staus'])",
+        "import itertools\nitertools.groupby(rows, key=lambda row: row['staus'])",
+        "import csv, io\ncsv.DictWriter(io.StringIO(), []).writerows(rows)\nrows[0]['staus']",
     ],
 )
 @pytest.mark.parametrize("start", [ROWS, f"{ROWS} ⏎ "], ids=["from a tool", "live"])
@@ -188,12 +195,40 @@ def test_a_misspelt_key_is_followed_through_asyncio_and_nested_results(run, scri
         ("((await ticket(1))['owner'] or {})['mail']", "Did you mean 'email'?"),
         ("t = await ticket(1)\nt.status", "Write `t['status']`."),
         (ROWS + "rows['id']", "Loop over it"),
+        (ROWS + "rows.get('items')", "Loop over it"),
+        (ROWS + "[row.get('staus', 'open') for row in rows]", "Did you mean 'status'?"),
+        ("(await ticket(1))[0]", "is a dict. Its keys are 'id',"),
         ("repository(1)['fullName']", "Did you mean 'full_name'?"),
         ("def show(x): return str(x) ⏎ show((await ticket(1))['staus'])", "'status'?"),
     ],
 )
 def test_a_result_is_read_as_its_schema_says(run, script, advice):
     assert advice in refusal(run(script))
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        "try:\n    {}\nexcept Exception as error:\n    print(error)",
+        "import tempfile\nwith tempfile.TemporaryDirectory():\n    {}",
+        "import asyncio\nasync def f(): {}\nawait asyncio.gather(f(), return_exceptions=True)",
+    ],
+)
+def test_catching_everything_hides_no_slip(run, around):
+    for slip, advice in {
+        "await fetch_all()": "`fetch_all` is not defined",
+        "stat(1)": "Did you mean the tool `stats`?",
+        "await ticket(number=1)": "has no parameter `number`",
+        "ticket(1)['id']": "Write `await ticket(...)`",
+        "(await ticket(1))['staus']": "Did you mean 'status'?",
+    }.items():
+        assert advice in refusal(run(around.format(slip)))
+
+
+@pytest.mark.parametrize("start", ["eval('1')", "list(globals())", "exec('a = 1')"])
+def test_a_tools_call_is_checked_in_a_script_that_makes_names_as_it_runs(run, start):
+    for slip in ("stats()", "stats('seven')", "ticket(1)['id']", "ticket(1)"):
+        assert "Line 2" in refusal(run(f"{start}\n{slip}"))
 
 
 def test_inputs_are_checked_like_variables_and_not_kept_after_a_refusal(run):

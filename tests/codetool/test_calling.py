@@ -34,6 +34,9 @@ def test_a_mistake_is_refused_before_any_tool_runs(pool):
     [
         ("```python\nx = 2\nx + 1\n```", 3),
         ("\n```\n'```'\n```\n", "```"),
+        ("```Python\n1 + 1```", 2),
+        ("\n  x = 1\n  x + 1", 2),
+        ("len('''\n \n''')", 3),
         ("len('\ud83d')", 1),
     ],
 )

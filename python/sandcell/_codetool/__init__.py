@@ -1,6 +1,7 @@
 """The one tool that an agent gets."""
 
 import re
+import textwrap
 import threading
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 OnResult: TypeAlias = Callable[[Result], object]
 
 _FEWEST_CHARS = 200
-_FENCED = re.compile(r"\s*```(?:python3?|py)?[ \t]*\r?\n(.*)\n[ \t]*```\s*", re.DOTALL)
+_FENCED = re.compile(r"\s*```(?:python3?|py)?[ \t]*\r?\n(.*)```\s*", re.DOTALL | re.IGNORECASE)
+_INDENTED = re.compile(r"\s*?^[ \t]++[^\s#]", re.MULTILINE)
 
 
 class BaseCodeTool:
@@ -124,6 +126,7 @@ class BaseCodeTool:
             # A model's JSON may hold half of a surrogate pair, or a Markdown block.
             code = storable(code)
             code = fenced[1] if (fenced := _FENCED.fullmatch(code)) else code
+            code = textwrap.dedent(code) if _INDENTED.match(code) else code
         if isinstance(reply, str):
             reply = storable(reply) if reply.strip() else None
 

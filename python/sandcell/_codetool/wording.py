@@ -75,9 +75,7 @@ def context(options: Options, catalogue: Catalogue) -> str:
     lines = [_mount(name, path) for name, path in sorted(policy.mounts.items())]
     if policy.network:
         hosts = _some(sorted(policy.network))
-        lines.append(
-            f"`await fetch(url, method=, headers=, json=)` and urllib reach: {hosts}."
-        )
+        lines.append(f"`await fetch(url, method=, headers=, json=)` and urllib reach: {hosts}.")
     else:
         lines.append("Scripts have no network.")
     lines += _rules(options, catalogue)

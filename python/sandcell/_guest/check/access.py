@@ -1,7 +1,7 @@
 """Taking values apart: indexing, attributes, iteration and `await`."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import CoroutineType
 
 from ..spelling import guess, nearest, slip_of
@@ -51,7 +51,10 @@ class Access(Walk):
             text += ", in parentheses before `[` or `.`"
         if pending[0].kind == "task":
             text = "This is a task, not its result. Put `await` before it"
-        self.findings.add(node, error, f"{text}.").unless_awaited = [] if error else pending
+        mistake = self.findings.add(node, error, f"{text}.", slip=True)
+        mistake.unless_awaited = [] if error else pending
+        if name in self.contracts and (error or isinstance(node, ast.Expr)):
+            mistake.callee = name
         return True
 
     def shown(self, node: ast.AST, value: Value, depth: int = 3) -> None:
@@ -113,6 +116,11 @@ class Access(Walk):
         constant = constant_of(key)
         if isinstance(node.slice, ast.Constant) and type(constant) is str:
             self._check_key(node, value, constant)
+        elif isinstance(node.slice, ast.Constant) and type(constant) is int:
+            closed = _closed(value)
+            if closed and not any(it.written for it in closed):
+                keys = f"Its keys are {listing(closed[0].fields)}."
+                self.findings.add(node, KeyError, f"`{_quote(node.value)}` is a dict. {keys}")
         results = []
         for shape in value:
             if isinstance(shape, Record):
@@ -144,9 +152,20 @@ class Access(Walk):
             return
         keys = {name: None for it in records for name in (*it.fields, *it.written)}
         if all(self._lacks(it, key, keys) for it in records):
-            known = f"Its keys are {listing(keys)}." if keys else "It is empty."
-            text = f"`{_quote(node.value)}` has no key {key!r}.{guess(key, keys)} {known}"
-            self.findings.add(node, KeyError, text)
+            slip = bool(_closed(value) and slip_of(key, keys))
+            self.findings.add(node, KeyError, _no_key(node.value, key, keys), slip)
+
+    def check_get(self, node: ast.Call, value: Value) -> None:
+        """A misspelt key raises nothing here, and the script's answer would be wrong."""
+        match node:
+            case ast.Call(ast.Attribute(owner, "get"), [ast.Constant(str(key)), *_]):
+                keys = {name: None for it in _closed(value) for name in (*it.fields, *it.written)}
+                meant = None if key in keys or VARIES in keys else slip_of(key, keys)
+                # A script may try each of two spellings, or hope for `data` where there is `date`.
+                if not meant or meant in self.survey.tested_keys:
+                    return
+                if len(key) != len(meant) or sorted(key.lower()) == sorted(meant.lower()):
+                    self.findings.add(node, None, _no_key(owner, key, keys))
 
     def _lacks(self, record: Record, key: str, known: Iterable[object]) -> bool:
         if record.released or key in record.fields or {key, VARIES} & record.written.keys():
@@ -203,10 +222,27 @@ class Access(Walk):
                     fix = f" Its keys are {listing(first.fields)}."
                 text = f"`{subject}` is a dict, so it has no attribute `{name}`.{fix}"
                 self.findings.add(node, AttributeError, text)
+        elif name in ("get", "items", "keys", "values") and isinstance(first, Items):
+            if all(getattr(it, "kind", "") == "list" for it in shapes):
+                text = f"`{_quote(node.value)}` is a list, so it has no `{name}`. Loop over it."
+                self.findings.add(node, AttributeError, text)
         elif isinstance(first, Instance) and all(_lacks_member(it, name) for it in shapes):
             public = sorted(it for it in classes.members_of(first.cls) if it[0] != "_")
             text = f"{first.cls.__name__} has no attribute `{name}`.{guess(name, public, '`{}`')}"
             self.findings.add(node, AttributeError, f"{text} It has {', '.join(public)}.")
+
+
+def _closed(value: Value) -> list[Record]:
+    """Its shapes, if each is a dict of which a tool's schema lists every key."""
+    shapes = [it for it in value if getattr(it, "kind", "") not in ("None", "exception")]
+    records = [it for it in shapes if isinstance(it, Record) and it.source]
+    closed = [it for it in records if not (it.other or it.released)]
+    return closed if len(closed) == len(shapes) else []
+
+
+def _no_key(owner: ast.expr, key: str, keys: Collection[object]) -> str:
+    known = f"Its keys are {listing(keys)}." if keys else "It is empty."
+    return f"`{_quote(owner)}` has no key {key!r}.{guess(key, keys)} {known}"
 
 
 def _lacks_member(shape: Shape, name: str) -> bool:

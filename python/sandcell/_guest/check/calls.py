@@ -4,7 +4,7 @@ import ast
 
 from .access import Access
 from .arguments import Arguments, Fitting, bind
-from .findings import Errors
+from .findings import Errors, Mistake, UnfitError
 from .schemas import shapes_of, signature
 from .shapes import (
     ANY,
@@ -33,6 +33,7 @@ class Calls(Access):
         super().restart()
         self.blocking: dict[ast.AST, str] = {}
         self._running: list[ast.AST] = []
+        self._found_in: dict[ast.AST, list[list[Mistake]]] = {}
 
     def library(self, node: ast.AST, name: str, given: Arguments) -> Value:
         raise NotImplementedError
@@ -85,13 +86,16 @@ class Calls(Access):
         name = contract["alias"]
         bound, faults = bind(contract["parameters"], given)
         faults = [f"`{name}` {fault}" for fault in faults]
+        misbound = bool(faults)
         for parameter, value in bound:
             self.shown(node, value)
             if reason := Fitting(self.heap, contract).argument(parameter, value):
                 faults.append(f"In `{name}`, {reason}")
         if faults:
             text = "\n  ".join([*faults[:3], f"Its signature is {signature(contract)}"])
-            self.findings.add(node, TypeError, text)
+            mistake = self.findings.add(node, TypeError if misbound else UnfitError, text, misbound)
+            if _is_spelt_out(node, name, misbound):
+                mistake.callee = name
         return shapes_of(self.heap, contract, contract["returns"])
 
     def _function(self, node: ast.AST, function: Function, given: Arguments) -> Value:
@@ -116,12 +120,23 @@ class Calls(Access):
             elif not self.block(definition.body):
                 scope.returned = self.heap.join(scope.returned, NONE)
         self._running.pop()
+        if self.thorough and self.has_branched:
+            self._keep_common(definition, self.findings.all[start:])
         if scope.yielded is not None:
             self.heap.release(scope.returned)
             return self.generator((node, "generator"), scope.yielded, start)
         if isinstance(definition, ast.AsyncFunctionDef):
             return self.pending(node, "coroutine", name, scope.returned, start)
         return scope.returned
+
+    def _keep_common(self, definition: ast.AST, found: list[Mistake]) -> None:
+        """A line that suits one call of a function may be in a branch that the others skip."""
+        entries = self._found_in.setdefault(definition, [])
+        entries.append(found)
+        common = set.intersection(*({it.node for it in entry} for entry in entries))
+        for entry in entries:
+            for mistake in entry:
+                mistake.excused |= mistake.node not in common
 
     def _receive(
         self,
@@ -168,6 +183,16 @@ class Calls(Access):
             self.findings.add(node, TypeError, text)
             return value
         return self.settle(node, value, caught)
+
+
+def _is_spelt_out(node: ast.AST, name: str, misbound: bool) -> bool:
+    """Whether the fault is in the call's own text, whatever the variables hold."""
+    if not (isinstance(node, ast.Call) and getattr(node.func, "id", "") == name):
+        return False
+    if misbound:
+        return all(it.arg for it in node.keywords)
+    values = [*node.args, *(it.value for it in node.keywords)]
+    return all(isinstance(it, ast.Constant) for it in values)
 
 
 def _parameters(function: Function) -> list[Schema]:

@@ -113,12 +113,13 @@ class Expressions(Library):
         if constant is not VARIES:
             return not constant, bool(constant)
         # A test that we cannot work out may be what keeps a constant from where it does not fit.
-        for node in ast.walk(test):
-            if (
-                isinstance(node, ast.Name)
-                and constant_of(self.find(node.id, self.scope) or ()) is not VARIES
-            ):
-                self.bind(node.id, OTHER)
+        names = [it.id for it in ast.walk(test) if isinstance(it, ast.Name)]
+        fixed = [it for it in names if constant_of(self.find(it, self.scope) or ()) is not VARIES]
+        if self.scope.deferred and names and names == fixed:
+            # A function that goes by one argument to tell what another is.
+            return True, True
+        for name in fixed:
+            self.bind(name, OTHER)
         return False, False
 
     def _choice(self, node: ast.IfExp) -> Value:
@@ -160,6 +161,7 @@ class Expressions(Library):
             probes |= PROBE[0] in right
             if isinstance(operator, ast.In | ast.NotIn):
                 self.unawaited(node, right)
+                self.survey.tested_keys.add(constant_of(left))
             elif type(operator) in _ORDERINGS:
                 self.unawaited(node, left, None)
                 self.unawaited(node, right, None)
@@ -204,7 +206,9 @@ class Expressions(Library):
         return self.attribute(node, self.value(node.value))
 
     def _await(self, node: ast.Await) -> Value:
-        return self.wait_for(node.value, self.value(node.value))
+        inner = node.value
+        value = self._invoke(inner, True) if isinstance(inner, ast.Call) else self.value(inner)
+        return self.wait_for(inner, value)
 
     def _walrus(self, node: ast.NamedExpr) -> Value:
         value, scope = self.value(node.value), self.scope
@@ -222,14 +226,15 @@ class Expressions(Library):
         self.scope.yielded = self.heap.join(self.scope.yielded or (), item)
         return ANY
 
-    def _invoke(self, node: ast.Call) -> Value:
+    def _invoke(self, node: ast.Call, awaited: bool = False) -> Value:
         target = node.func
         if not isinstance(target, ast.Attribute):
             is_name = isinstance(target, ast.Name)
-            callee = self.read(target, called=True) if is_name else self.value(target)  # type: ignore[arg-type]
+            callee = self.read(target, True, awaited) if is_name else self.value(target)  # type: ignore[arg-type]
             return self.call(node, callee, self._arguments(node))
         owner, given = self.value(target.value), self._arguments(node)
         self.check_attribute(target, owner)
+        self.check_get(node, owner)
         shapes = [it for it in owner if not _is(it, "None")]
         with self.findings.shielded(muted=len(shapes) > 1):
             return self.heap.union([self.method(node, it, target.attr, given) for it in shapes])

@@ -10,13 +10,22 @@ from .shapes import Pending
 _MAX_SHOWN = 5
 _MAX_LINE = 160
 Errors = tuple[type[BaseException], ...]
+_CATCH_ALLS = (Exception, BaseException)
+
+
+class UnfitError(TypeError):
+    """What a tool raises for an argument's value."""
 
 
 class Mistake:
-    def __init__(self, node: ast.AST, error: type[Exception] | None, text: str) -> None:
+    def __init__(self, node: ast.AST, error: type[Exception] | None, text: str, slip: bool) -> None:
         self.line: int = getattr(node, "lineno", 1)
-        self.error, self.text = error, text
-        self.excused = False
+        self.node, self.error, self.text = node, error, text
+        self.slip = slip
+        """Nobody writes it on purpose, so only a handler that names its error excuses it."""
+        self.callee = ""
+        """If given, it is a mistake for as long as this name keeps its meaning."""
+        self.excused = self.only_noted = False
         self.unless_awaited: list[Pending] = []
 
 
@@ -27,9 +36,11 @@ class Findings:
         self.muted = False
         """In code that may never be meant to run here."""
 
-    def add(self, node: ast.AST, error: type[Exception] | None, text: str) -> Mistake:
+    def add(
+        self, node: ast.AST, error: type[Exception] | None, text: str, slip: bool = False
+    ) -> Mistake:
         """`error` is what the mistake would raise, if anything."""
-        mistake = Mistake(node, error, text)
+        mistake = Mistake(node, error, text, slip)
         if not self.muted:
             self.all.append(mistake)
             self.excuse([mistake], self.caught)
@@ -37,7 +48,8 @@ class Findings:
 
     def excuse(self, mistakes: list[Mistake], caught: Errors) -> None:
         for mistake in mistakes if caught else ():
-            mistake.excused |= mistake.error is not None and issubclass(mistake.error, caught)
+            errors = tuple(it for it in caught if not (mistake.slip and it in _CATCH_ALLS))
+            mistake.excused |= mistake.error is not None and issubclass(mistake.error, errors)
 
     @contextmanager
     def shielded(self, *, muted: bool = False, caught: Errors = ()) -> Iterator[None]:
@@ -52,6 +64,11 @@ class Findings:
             for it in self.all
             if not it.excused and not any(pending.awaited for pending in it.unless_awaited)
         ]
+
+
+def note(mistakes: list[Mistake]) -> str:
+    lines = dict.fromkeys(f"Line {it.line}: {it.text}\n" for it in mistakes)
+    return "".join(list(lines)[:_MAX_SHOWN])
 
 
 def word(mistakes: list[Mistake], source: str) -> str:

@@ -4,6 +4,7 @@ import ast
 
 from .arguments import Arguments
 from .calls import Calls
+from .findings import UnfitError
 from .shapes import (
     ANY,
     ATOMS,
@@ -32,6 +33,9 @@ _SHOWING |= {"pprint.pprint": NONE, "json.dump": NONE}
 _HARMLESS = {"id", "open"}
 _HARMLESS |= {"asyncio.Semaphore", "asyncio.Lock", "asyncio.timeout", "pandas.DataFrame"}
 _HARMLESS |= {"pandas.json_normalize", "pandas.DataFrame.from_records", "polars.DataFrame"}
+_WRITERS = ("csv.writer", "csv.DictWriter")
+_SHOWING |= {f"{it}.{method}": OTHER for it in _WRITERS for method in ("writerow", "writerows")}
+_WANTING_DATA = ("pandas.DataFrame", "polars.DataFrame", "statistics.", "collections.Counter")
 _PROBES = {"isinstance", "issubclass", "type", "hasattr", "callable", "dir", "inspect.isawaitable"}
 _PROBES |= {"inspect.iscoroutine", "inspect.iscoroutinefunction", "asyncio.iscoroutine"}
 _PROBES |= {"asyncio.iscoroutinefunction", "asyncio.isfuture"}
@@ -51,6 +55,12 @@ class Library(Calls):
             isinstance(it, Atom) for value in values for it in value
         ):
             return (heap.once(name, Named, name),)
+        if name in _WRITERS:
+            return (heap.once(name, Named, name),)
+        if name.startswith(_WANTING_DATA) and values:
+            self.unawaited(node, values[0])
+        if name == "isinstance" and len(values) == 2 and _is_instance(*values):
+            return heap.constant(True)
         if name in _PROBES and len(values) <= 2:
             # Looking for errors among the results of `gather` shields nothing.
             against = [getattr(it, "name", "") for value in values[1:] for it in value]
@@ -101,16 +111,32 @@ class Library(Calls):
                 item = heap.union([self.each(node, it) for it in values])
             case "itertools.chain.from_iterable":
                 item = self.each(node, self.each(node, values[0]))
+            case "heapq.nlargest" | "heapq.nsmallest" if len(values) == 2:
+                item = self.each(node, values[1])
+                self._apply_key(node, given, item)
+                return heap.items((node, name), "list", item)
+            case "itertools.groupby" if len(values) == 1:
+                rows = self.each(node, values[0])
+                keys = heap.join(self._apply_key(node, given, rows), ANY)
+                heap.release(keys)
+                group = heap.items((node, "group"), "iterator", rows)
+                item = heap.row((node, "pair"), "tuple", [keys, group])
             case "itertools.islice":
                 item = self.each(node, values[0])
             case _:
                 return None
         return self.generator((node, name), item, start)
 
-    def _apply_key(self, node: ast.AST, given: Arguments, item: Value) -> None:
+    def _apply_key(self, node: ast.AST, given: Arguments, item: Value) -> Value:
         key = given.named.get("key", NONE)
         if key != NONE and not all(getattr(it, "name", "") == _GETTER for it in key):
-            self.call(node, key, Arguments(item))
+            return self.call(node, key, Arguments(item))
+        for keyword in getattr(node, "keywords", ()):
+            match keyword:
+                case ast.keyword("key", ast.Call(_, [ast.Constant(str(name)) as constant])):
+                    read = ast.copy_location(ast.Subscript(ast.Name("row"), constant), constant)
+                    return self.index(read, item, self.heap.constant(name))
+        return item
 
     def _dict(self, node: ast.AST, name: str, given: Arguments) -> Value:
         record, sources = self.heap.once((node, name), Record, {}), given.positional
@@ -163,10 +189,13 @@ class Library(Calls):
     def _gather(self, node: ast.Call, given: Arguments) -> Value:
         lenient = constant_of(given.named.get("return_exceptions", NONE))
         # It hands back what a call raises, but a slip in the script's own code is still one.
-        caught = (TypeError,) if lenient else ()
+        caught = (UnfitError,) if lenient else ()
         errors = ATOMS["exception"] if lenient else ()
         for value in given.positional:
-            if len(value) == 1 and isinstance(value[0], Items) and self.heap.item(value[0]):
+            if len(value) != 1 or not isinstance(value[0], Items):
+                continue
+            # What `search_tools` gives is a list of dicts that can be awaited.
+            if not all(isinstance(it, Record) for it in self.heap.item(value[0])):
                 self.findings.add(node, TypeError, "Unpack the calls: `asyncio.gather(*calls)`.")
                 return self.lose(given)
         nodes = zip(node.args, given.positional, strict=False)
@@ -252,3 +281,10 @@ class Library(Calls):
                 return None
         heap.disorder(shape)
         return heap.item(shape) if name == "pop" else NONE
+
+
+def _is_instance(value: Value, cls: Value) -> bool:
+    """Sure to be, unless it is None or an error, for which the other branch is not checked."""
+    kinds = {"dict" if isinstance(it, Record) else getattr(it, "kind", "") for it in value}
+    names = {getattr(it, "name", None) for it in cls}
+    return names in ({"dict"}, {"list"}) and kinds - {"None", "exception"} == names

@@ -6,13 +6,14 @@ changes any more, and only what the last one finds is a mistake.
 
 import ast
 import json
+import sys
 import time
 import warnings
 from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
-from .findings import word
+from .findings import note, word
 from .statements import Statements
 
 _SECONDS = 1.0
@@ -36,6 +37,11 @@ def examine(contracts: str, source: str, variables: Mapping[str, Any]) -> str | 
     with closing(Statements(*given, thorough=True)) as walk:
         for _ in range(_MAX_PASSES):
             mistakes = walk.run()
-            if not walk.heap.changed:
-                return word(mistakes, source) if mistakes else ""
+            if walk.heap.changed:
+                continue
+            if certain := [it for it in mistakes if not it.only_noted]:
+                return word(certain, source)
+            if mistakes:
+                sys.stderr.write(note(mistakes))
+            return ""
     return None

@@ -24,7 +24,9 @@ class Statements(Expressions):
         self.restart()
         self.block(self.tree.body)
         mistakes = self.findings.standing()
-        return [] if self.survey.dynamic else mistakes
+        if self.survey.dynamic and self.thorough:
+            return [it for it in mistakes if it.callee and not self.survey.may_rebind(it.callee)]
+        return mistakes
 
     def block(self, statements: list[ast.stmt]) -> bool:
         muted, left = self.findings.muted, False
@@ -62,7 +64,11 @@ class Statements(Expressions):
 
     def _assign(self, node: ast.Assign | ast.AnnAssign) -> None:
         if node.value:
-            value = self.value(node.value)
+            value, start = self.value(node.value), len(self.findings.all)
+            # A later script may await it. If none does, nothing else tells that it never ran.
+            self.shown(node, value)
+            for mistake in self.findings.all[start:]:
+                mistake.only_noted = True
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 self.assign(target, value)
 
@@ -178,7 +184,11 @@ class Statements(Expressions):
             group = [it for it in manager if getattr(it, "name", "") == "asyncio.TaskGroup"]
             if not group and not all(isinstance(it, Atom) for it in manager):
                 # Like `suppress`, it may swallow anything.
-                caught = _ALL
+                caught += _ALL
+                with self.findings.shielded(muted=True):
+                    for argument in getattr(item.context_expr, "args", ()):
+                        if isinstance(argument, ast.Name):
+                            caught += self._errors(self.value(argument))
                 self.heap.release(manager)
             if item.optional_vars:
                 self.assign(item.optional_vars, tuple(group) or ANY)
@@ -242,7 +252,7 @@ class Statements(Expressions):
                 for name in listed if type(listed) in (list, tuple) else [*vars(loaded)]:  # type: ignore[union-attr]
                     self.bind(name, ANY)
             else:
-                self.survey.dynamic = True
+                self.survey.dynamic = self.survey.runs_unseen_code = True
 
     def _bind_named(self, name: str, dotted: str) -> None:
         self.bind(name, (self.heap.once(dotted, Named, dotted),))

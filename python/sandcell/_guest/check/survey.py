@@ -18,12 +18,14 @@ _PROBES |= {"TYPE_CHECKING", "os.name", "environ", "getenv", "find_spec", "getat
 class Survey:
     def __init__(self, tree: ast.AST | None) -> None:
         self.dynamic = self.installs = self.looks_up_names = False
+        self.runs_unseen_code = False
         self.shared: set[str] = set()
         """Names that a function may rebind from afar."""
         self.tested_keys: set[object] = set()
         self.set_attributes: set[str] = set()
         self._texts: list[str] = []
         self._switches: set[str] = set()
+        self._keywords: set[str] = set()
         self._harmless: set[ast.AST] = set()
         for node in ast.walk(tree) if tree else ():
             self._note(node)
@@ -42,6 +44,10 @@ class Survey:
                 self.shared.update(names)
             case ast.Constant(str(text)):
                 self._texts.append(text)
+            case ast.keyword(str(name)):
+                self._keywords.add(name)
+            case ast.Call(ast.Name("exec"), [code, *_]) if not isinstance(code, ast.Constant):
+                self.runs_unseen_code = True
             case ast.Call(ast.Name("vars"), []):
                 self.dynamic = True
             case ast.Call(ast.Attribute(_, "get"), [ast.Constant(key), *_]):
@@ -63,6 +69,11 @@ class Survey:
         for word in words:
             self.dynamic |= word in _DYNAMIC
             self.installs |= word in _INSTALLING
+
+    def may_rebind(self, name: str) -> bool:
+        """Whether a `dynamic` script may give the name another meaning."""
+        spelt = name in self._keywords or name in self.set_attributes
+        return self.runs_unseen_code or spelt or any(name in text for text in self._texts)
 
     def may_supply(self, module: str) -> bool:
         written = any(".py" in text or module in text for text in self._texts)

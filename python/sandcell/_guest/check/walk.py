@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ..spelling import advise_on_name
+from ..spelling import advise_on_name, is_tool, nearest
 from .findings import Findings
 from .live import Live
 from .shapes import ANY, Function, Heap, Schema, Value
@@ -71,7 +71,7 @@ class Walk:
         if time.monotonic() > self._deadline:
             raise TimeoutError
 
-    def read(self, node: ast.Name, called: bool = False) -> Value:
+    def read(self, node: ast.Name, called: bool = False, awaited: bool = False) -> Value:
         name = node.id
         value = self.find(name, self.scope)
         if name in self.survey.shared or name in self._exposed:
@@ -79,8 +79,10 @@ class Walk:
             if name in self.survey.shared:
                 return ANY
         if value is None and not name.startswith("__") and not self.survey.looks_up_names:
-            advice = self._advise(name, called)
-            self.findings.add(node, NameError, f"`{name}` is not defined. {advice}".strip())
+            text = f"`{name}` is not defined. {self._advise(name, called)}".strip()
+            tools = (key for key, it in self._variables.items() if is_tool(it))
+            slip = awaited or (called and nearest(name, tools, 0.85) is not None)
+            self.findings.add(node, NameError, text, slip)
         return ANY if value is None else value
 
     def find(self, name: str, scope: Scope | None) -> Value | None:
