@@ -12,12 +12,15 @@ CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 ROOT = Path(__file__).parents[2]
 
 
-def python(*arguments, **variables):
+def environment(**variables):
     """With none of this machine's own settings, which could send spans elsewhere."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("OTEL_", "LOGFIRE_", "TRACE"))}
-    environment = kept | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"} | variables
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, input="")
+    return kept | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"} | variables
+
+
+def python(*arguments, **variables):
+    command, env = [sys.executable, *map(str, arguments)], environment(**variables)
+    return subprocess.run(command, env=env, capture_output=True, text=True, input="")
 
 
 @contextmanager

@@ -1,13 +1,15 @@
 """Whole hosts, each with its own set-up of OpenTelemetry, or none."""
 
 import json
+import time
 
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
     ExportMetricsServiceRequest,
 )
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from servers import serving
 
-from .hosts import ROOT, listening, python
+from .hosts import ROOT, environment, listening, python
 
 # The tools' latency gives way to a barrier, so the calls overlap however busy the machine is.
 FANOUT = f"""
@@ -35,6 +37,18 @@ def spans_in(received):
     return [
         (it.resource, span) for it in groups for scope in it.scope_spans for span in scope.spans
     ]
+
+
+def metrics_in(received):
+    """The points of each metric, as last sent."""
+    bodies = [body for path, _, body in received if path == "/v1/metrics"]
+    return {
+        it.name: getattr(it, it.WhichOneof("data")).data_points
+        for body in bodies
+        for group in ExportMetricsServiceRequest.FromString(body).resource_metrics
+        for scope in group.scope_metrics
+        for it in scope.metrics
+    }
 
 
 def check_fan_out(spans):
@@ -170,9 +184,31 @@ def test_the_command_exports_by_the_standard_variables_before_it_exits():
         "service.name"
     ] == "nightly"
     assert {headers["x-team"] for _, headers, _ in received} == {"data"}
-    (body,) = (body for path, _, body in received if path == "/v1/metrics")
-    (scope,) = ExportMetricsServiceRequest.FromString(body).resource_metrics[0].scope_metrics
-    assert {"sandcell.run.duration", "sandcell.pool.cells"} <= {it.name for it in scope.metrics}
+    assert {"sandcell.run.duration", "sandcell.pool.cells"} <= metrics_in(received).keys()
+
+
+def test_a_server_exports_its_cells_as_it_goes_and_its_last_runs_as_it_stops():
+    def used():
+        points = metrics_in(received).get("sandcell.pool.cells", ())
+        return sum(it.as_int for it in points if it.attributes[0].value.string_value == "used")
+
+    with listening() as (address, received):
+        env = environment(
+            OTEL_EXPORTER_OTLP_ENDPOINT=f"http://{address}", OTEL_METRIC_EXPORT_INTERVAL="100"
+        )
+        with serving(env=env) as server, server.pool() as pool, pool.session() as session:
+            session.run("1")
+            give_up = time.monotonic() + 60
+            while used() != 1:
+                assert time.monotonic() < give_up
+                time.sleep(0.05)
+            began = time.time_ns()
+            session.run("import time; time.sleep(0.05)")
+            ended = time.time_ns()
+    _, (_, last) = spans_in(received)
+    assert last.name == "sandcell.server.run"
+    assert began < last.start_time_unix_nano < last.end_time_unix_nano - 50e6 < ended
+    assert [it.count for it in metrics_in(received)["sandcell.server.run.duration"]] == [2]
 
 
 def test_the_console_exporter_stays_out_of_the_commands_data():

@@ -1,7 +1,7 @@
 //! A server, and its file of keys.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use pyo3::prelude::*;
 use sandcell_server::{Access, Config};
@@ -57,6 +57,18 @@ impl Server {
 
     fn sessions(&self) -> usize {
         self.0.sessions()
+    }
+
+    fn usage(&self, py: Python<'_>) -> (usize, usize, usize) {
+        py.detach(|| self.0.usage())
+    }
+
+    fn take_ended(&self) -> Vec<(u64, String, u128, u128)> {
+        let plain = |it: sandcell_server::Ended| {
+            let end = it.at.duration_since(UNIX_EPOCH).unwrap_or_default();
+            (it.session, it.key, end.saturating_sub(it.time).as_nanos(), end.as_nanos())
+        };
+        self.0.take_ended().into_iter().map(plain).collect()
     }
 
     fn drain(&self) {

@@ -34,6 +34,7 @@ use tokio::sync::Semaphore;
 use cache::Cache;
 pub use keys::{Key, KeyFile};
 use log::Log;
+pub use metrics::Ended;
 use metrics::Metrics;
 use tenants::Tenants;
 
@@ -166,6 +167,17 @@ impl Server {
         self.shared.sessions()
     }
 
+    /// How many cells are spare, how many are in use, and how many clients wait for one.
+    pub fn usage(&self) -> (usize, usize, usize) {
+        let each = self.shared.tenants.pools().into_iter().map(|pool| pool.usage());
+        each.fold((0, 0, self.shared.queued()), |a, b| (a.0 + b.0, a.1 + b.1, a.2 + b.2))
+    }
+
+    /// The runs that have ended since the last call.
+    pub fn take_ended(&self) -> Vec<Ended> {
+        std::mem::take(&mut self.shared.metrics.ended.lock())
+    }
+
     /// Takes no more sessions, and fails its health check. Those that are open go on.
     pub fn drain(&self) {
         if !self.shared.draining.swap(true, Ordering::SeqCst) {
@@ -198,6 +210,10 @@ impl Drop for Server {
 impl Shared {
     fn sessions(&self) -> usize {
         self.capacity - self.room.available_permits()
+    }
+
+    fn queued(&self) -> usize {
+        routes::MAX_QUEUED - self.queue.available_permits()
     }
 }
 

@@ -113,7 +113,7 @@ impl Visit {
         metrics.opened.fetch_add(1, Relaxed);
         log.info("session_opened", json!({ "session": id, "key": key, "peer": self.peer.address }));
         let why = relay.serve(*idle, |time| {
-            metrics.ran(time);
+            metrics.ran(id, key, time);
             runs += 1;
         });
         let (seconds, why) = (began.elapsed().as_millis() as f64 / 1000.0, why.to_string());

@@ -122,8 +122,8 @@ impl Tenants {
         ids
     }
 
-    pub(crate) fn templates(&self) -> usize {
-        self.state.lock().tenants.values().filter(|it| it.inner.lock().pool.is_some()).count()
+    pub(crate) fn pools(&self) -> Vec<Pool> {
+        self.state.lock().tenants.values().filter_map(|it| it.inner.lock().pool.clone()).collect()
     }
 
     pub(crate) fn close(&self) {

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from sandcell import UsageError, _native, _server
 from sandcell._cli._console import Console
+from sandcell._telemetry import trace_server
 
 _Number = TypeVar("_Number", int, float)
 _YEAR = 365 * 24 * 3600
@@ -125,16 +126,20 @@ def _serve(options: argparse.Namespace, console: Console) -> None:
             log=True,
         )
     )
+    report = trace_server(server)
     try:
         console.stdout.line(server.url())
         while not signals:
             time.sleep(0.1)
+            report()
         server.drain()
         give_up = time.monotonic() + options.drain_seconds
         while server.sessions() and len(signals) == 1 and time.monotonic() < give_up:
             time.sleep(0.05)
+            report()
     finally:
         server.close()
+        report()
 
 
 def _key_file(options: argparse.Namespace) -> "_native.KeyFile":

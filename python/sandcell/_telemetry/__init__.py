@@ -97,3 +97,12 @@ def trace_activity(operation: str, name: str, attributes: Mapping[str, str]) -> 
     from sandcell._telemetry.activities import begin
 
     return begin(operation, name, attributes)
+
+
+def trace_server(server: "_native.Server") -> Callable[[], None]:
+    """Measures its pools. The result reports the runs that have ended since it was last called."""
+    if not is_set_up():
+        return lambda: None
+    from sandcell._telemetry.servers import watch
+
+    return watch(server)

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from typing import Any
 
 from sandcell import __version__
@@ -68,8 +67,6 @@ def _set_up(stack: ExitStack, traces: list[str], metrics: list[str]) -> None:
         meters = MeterProvider(readers, resource, shutdown_on_exit=False)
         stack.callback(meters.shutdown)
         set_meter_provider(meters)
-    # A server runs no script of its own, and its pool is measured all the same.
-    import_module("sandcell._telemetry.signals")
 
 
 def _exporter(signal: str, name: str) -> Any:

@@ -13,9 +13,11 @@ from sandcell._text import explain
 # Runs take from a tenth of a millisecond to minutes, and the default buckets suit neither end.
 _SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300]
 
+servers: "list[_native.Server]" = []
+
 
 def _usage() -> list[int]:
-    each = [pool.usage() for pool in list(_recipe._open_pools)]
+    each = [pool.usage() for pool in list(_recipe._open_pools)] + [it.usage() for it in servers]
     return [sum(counts) for counts in zip((0, 0, 0), *each, strict=True)]
 
 
@@ -32,12 +34,19 @@ def _waiting(_: CallbackOptions) -> Iterator[Observation]:
 # Whichever provider the host has yet to set, the API's stand-in passes these on to it.
 tracer = trace.get_tracer("sandcell", _native.VERSION)
 _meter = metrics.get_meter("sandcell", _native.VERSION)
-_duration = ("sandcell.run.duration", "s", "How long runs took")
-try:
-    run_duration = _meter.create_histogram(*_duration, explicit_bucket_boundaries_advisory=_SECONDS)
-except TypeError:
-    # The version is the host's choice, and those before 1.30 take no advice.
-    run_duration = _meter.create_histogram(*_duration)
+
+
+def histogram(name: str, about: str) -> metrics.Histogram:
+    try:
+        return _meter.create_histogram(
+            name, "s", about, explicit_bucket_boundaries_advisory=_SECONDS
+        )
+    except TypeError:
+        # The version is the host's choice, and those before 1.30 take no advice.
+        return _meter.create_histogram(name, "s", about)
+
+
+run_duration = histogram("sandcell.run.duration", "How long runs took")
 active_runs = _meter.create_up_down_counter("sandcell.run.active", "{run}", "Runs under way")
 limits_hit = _meter.create_counter(
     "sandcell.limit.hits", "{run}", "Runs that were stopped at a limit"
