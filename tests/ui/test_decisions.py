@@ -88,3 +88,25 @@ def test_the_queue_and_the_trail_are_paged_without_loss(shop):
         shop.store.reject(id, by="test")
     assert [it["id"] for it in everything("queue", list="decided")][:230] == staged[::-1]
     assert len(everything("audit")) == len(shop.store.audit())
+
+
+def test_a_signal_that_another_thread_takes_stops_the_command(shop, tmp_path):
+    (tmp_path / "tools.py").write_text(
+        """
+import signal, sys, threading, time
+
+def _signal_this_thread():
+    main = threading.main_thread().ident
+    while sys._current_frames()[main].f_code.co_name != "work":
+        time.sleep(0.01)
+    signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+
+def ping():
+    pass
+
+threading.Thread(target=_signal_this_thread, daemon=True).start()
+"""
+    )
+    with Served(shop.path, "--tools", tmp_path / "tools.py") as ui:
+        assert ui.process.wait(60) == 0
+        ui.stop()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, NoReturn
 
 from sandcell import Error, Proposal, Store
@@ -33,7 +33,11 @@ class Desk:
     def work(self) -> NoReturn:
         """Carry out approvals until interrupted."""
         while True:
-            id, done = self._approvals.get()
+            try:
+                # A signal that comes just before the wait, or to another thread, does not end it.
+                id, done = self._approvals.get(timeout=0.2)
+            except Empty:
+                continue
             try:
                 done.set_result(self._apply(id))
             except KeyboardInterrupt:
