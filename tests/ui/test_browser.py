@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
+from telemetry.hosts import listening
 
 import sandcell
 
@@ -141,6 +142,23 @@ def test_calls_too_close_to_draw_can_be_reached_and_zoomed_in_on(shop, page):
     expect(page).to_have_url(re.compile("zoom="))
     page.goto(f"{shop.ui.address}#/run/../about")
     expect(page.get_by_text("names no view")).to_be_visible()
+
+
+def test_a_request_reads_as_http_and_overlapping_model_calls_count_once(shop, page):
+    def agent(address):
+        code = f"await fetch('http://{address}/missing', method='POST', data='é')"
+        with sandcell.Task("Look it up") as task, task.model_call("outer"), task.model_call("in"):
+            shop.run(code, policy=sandcell.Policy(network=[f"POST {address}"]))
+        return task
+
+    with listening() as (address, _):
+        task = aside(agent, address)
+    page.goto(f"{shop.ui.address}#/task/{task.id}")
+    page.locator(".bar.call").click()
+    expect(page.locator(".inspector")).to_contain_text(f"POST http://{address}/missing")
+    expect(page.locator(".inspector")).to_contain_text(re.compile(r"\né.*404 Not Found", re.S))
+    outer = page.locator(".bar.model[title^=outer]").get_attribute("title").rpartition(", ")[2]
+    expect(page.locator(".subject")).to_contain_text(f"Waiting for the model{outer}")
 
 
 def test_two_tasks_are_compared_on_one_axis_by_keyboard(tour, page):

@@ -41,7 +41,8 @@ def _read(suffix: str, content: bytes) -> dict[str, Any]:
 
 
 def _table(title: Any, rows: Any, row_count: Any, column_count: Any) -> tables.Table:
-    table = tables.table(rows, title)
+    # A file that took over its reader could have sent anything, and the page must get text.
+    table = tables.table(([*map(str, row)] for row in rows), str(title))
     if row_count is None or row_count > tables.MAX_ROWS:
         table["row_count"] = row_count and int(row_count)
     return table | {"column_count": int(column_count)}

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from sandcell import Store, StoreError, _native
 from sandcell._proposals import stored
 from sandcell._records import _payload
-from sandcell._ui import previews, values
+from sandcell._ui import exchanges, previews, values
 
 Record: TypeAlias = dict[str, Any]
 
@@ -41,9 +41,12 @@ class Views:
 
     def call(self, run: str, position: int) -> Record:
         it = self._queries.call_at(run, position)
+        sent, got = (it["arguments"], it["arguments_size"]), (it["result"], it["result_size"])
+        request = it["is_request"] and exchanges.request(*sent)
+        response = it["is_request"] and exchanges.response(*got)
         return it | {
-            "arguments": values.call(it["tool"], it["arguments"], it["arguments_size"]),
-            "result": values.recorded(it["result"], it["result_size"]),
+            "arguments": request or values.call(it["tool"], *sent),
+            "result": response or values.recorded(*got),
         }
 
     def preview(self, kind: str, run: str, position: int) -> Record:

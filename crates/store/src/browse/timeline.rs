@@ -52,7 +52,8 @@ impl Store {
 
     /// One call, with its run's code.
     pub fn call_at(&self, run: &str, position: i64) -> Result<Record, Error> {
-        let sql = "SELECT tool, calls.error, arguments, arguments_size, result, result_size, code
+        let sql = "SELECT tool, calls.error, arguments, arguments_size, result, result_size, code,
+                       is_request
                    FROM runs JOIN calls ON run = seq WHERE id = ? AND position = ?";
         self.part("call", sql, run, position)
     }

@@ -61,7 +61,7 @@ function tabular(block) {
 export const output = (text) => abridged(text, 24, (part) => tabular(plain(part)));
 
 /** A recorded value: its `text`, or else the `size` of what was not kept. */
-export function value({ text, size }) {
-  if (text != null) return abridged(text, 24, (part) => tabular(literal(part)));
+export function value({ text, prose, size }) {
+  if (text != null) return abridged(text, 24, (part) => tabular((prose ? plain : literal)(part)));
   return note(size ? `Not recorded (${bytes(size)}).` : "Not recorded.");
 }

@@ -63,9 +63,9 @@ async function ofCall(bar) {
   return [
     head([bar.kind === "wait" && "Approval of ", h("code", tool)], bar, more),
     columns(section("Program", program(call.code, { tool })), [
-      section("Arguments", value(call.arguments)),
+      section(call.is_request ? "Request" : "Arguments", value(call.arguments)),
       call.error && section("Error", h(".failure", output(call.error))),
-      call.result && section("Result", value(call.result)),
+      call.result && section(call.is_request ? "Response" : "Result", value(call.result)),
     ]),
   ];
 }

@@ -12,6 +12,16 @@ import { link, remember } from "./route.js";
 const LETTERS = ["A", "B"];
 const [GLIMPSE, HEADROOM] = [220, 110];
 
+/** The time in which any of `calls`, earliest first, was under way. */
+function covered(calls) {
+  let [total, reached] = [0, 0];
+  for (const { started, duration: took } of calls) {
+    total += Math.max(started + took - Math.max(started, reached), 0);
+    reached = Math.max(reached, started + took);
+  }
+  return total;
+}
+
 async function load(kind, id, prefix) {
   const data = await get(`timeline/${kind}/${id}`);
   const [owner] = data.tasks;
@@ -21,10 +31,7 @@ async function load(kind, id, prefix) {
   const measures = {
     Time: [laid.length, duration],
     "Model calls": [task?.model_calls, number],
-    "Waiting for the model": [
-      data.model_calls.reduce((sum, call) => sum + call.duration, 0),
-      duration,
-    ],
+    "Waiting for the model": [covered(data.model_calls), duration],
     "Tokens in": [task?.input_tokens, number],
     "Tokens out": [task?.output_tokens, number],
     Runs: [task?.run_count, number],
