@@ -58,7 +58,7 @@ def test_a_task_holds_its_runs_model_calls_and_milestones(store, recording):
     with Task("refund A-1") as task:
         with task.model_call("large") as call:
             time.sleep(0.01)
-            call.input_tokens, call.output_tokens = 1200, np.int64(80)
+            call.input_tokens, call.output_tokens = 1200.0, np.int64(80)
         result = recording.run("refund(5)", reply="Done.")
         assert Task.current() is task
         task.milestone("sent")

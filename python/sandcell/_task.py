@@ -232,6 +232,8 @@ def _label(what: str, name: object) -> str:
 
 def _count(tokens: Any) -> int | None:
     """A provider's odd answer is no reason to fail the agent."""
+    if isinstance(tokens, float) and tokens.is_integer():
+        tokens = int(tokens)
     with suppress(TypeError):
         if 0 <= (count := operator.index(tokens)) < 2**48:
             return count
