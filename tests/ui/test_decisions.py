@@ -108,5 +108,5 @@ threading.Thread(target=_signal_this_thread, daemon=True).start()
 """
     )
     with Served(shop.path, "--tools", tmp_path / "tools.py") as ui:
-        assert ui.process.wait(60) == 0
+        assert ui.process.wait(30) == 0
         ui.stop()
