@@ -18,7 +18,8 @@ impl fmt::Display for Policy {
         let mut rules: Vec<_> =
             self.rules().iter().map(|(key, rule)| (key.clone(), describe(rule))).collect();
         if !self.rules().contains_key("*") {
-            rules.push(("any other tool".to_owned(), "allow".to_owned()));
+            let default = "allow; ask if it is imported and not read-only";
+            rules.push(("any other tool".to_owned(), default.to_owned()));
         }
         let limits = Limit::ALL.map(|limit| (limit.name().to_owned(), self.limits().show(limit)));
 

@@ -57,7 +57,7 @@ Credentials (added by the host, over HTTPS or loopback)
 Tools (an exact name wins, then the strictest glob)
   delete_*        deny
   refund          stage; usd at most 150.5 per call; usd at most 1000 in all; calls at most 9
-  any other tool  allow
+  any other tool  allow; ask if it is imported and not read-only
 
 Limits
   seconds      0.5 s
