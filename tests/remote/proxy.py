@@ -11,6 +11,7 @@ class Proxy:
     def __init__(self, port):
         self.port, self.delay, self.silent = port, 0.0, False
         """`delay` is added in each direction."""
+        self.on_connect = self.on_chunk = lambda: None
         self.passed = []
         """Each chunk as it was delivered: whether it went to the server, and its bytes."""
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -22,6 +23,7 @@ class Proxy:
         with contextlib.suppress(OSError):
             while True:
                 near = self._listener.accept()[0]
+                self.on_connect()
                 far = socket.create_connection(("127.0.0.1", self.port))
                 self._sockets += [near, far]
                 for source, sink in (near, far), (far, near):
@@ -33,6 +35,7 @@ class Proxy:
     def _read(self, source, chunks):
         with contextlib.suppress(OSError):
             while chunk := source.recv(1 << 16):
+                self.on_chunk()
                 chunks.put((time.monotonic() + self.delay, chunk))
         chunks.put((0, b""))
 

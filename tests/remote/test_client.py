@@ -7,6 +7,7 @@ import re
 import socket
 import subprocess
 import sys
+import threading
 import time
 import weakref
 from pathlib import Path
@@ -172,6 +173,25 @@ def test_a_located_pool_holds_each_ticket_until_its_connection_ends(server, key)
     pool.close()
     with pytest.raises(ZeroDivisionError):
         _native.Pool.located(lambda: 1 / 0, [], "auto").isolation()
+
+
+def test_an_item_of_a_map_waits_for_the_room_that_other_items_hold(server, key, remote):
+    count, holding, refused = itertools.count(), threading.Event(), threading.Event()
+
+    def locate():
+        if next(count) == 1:
+            holding.wait(60)
+            refused.set()
+            raise sandcell.ServerError("full")
+        return server.url, key, None
+
+    def hold():
+        holding.set()
+        return refused.wait(60)
+
+    remote._recipe.started.close()
+    remote._recipe.started = _native.Pool.located(locate, [], "auto")
+    assert [it.value for it in remote.map("hold()", [{}, {}], tools=[hold])] == [True, True]
 
 
 def test_an_async_session_works_on_a_loop_that_watches_no_descriptors(server, key):

@@ -11,6 +11,7 @@ from servers import serving
 import sandcell
 from sandcell import Policy
 
+from .proxy import Proxy
 from .reading import is_denied
 from .wire import sha256
 
@@ -68,6 +69,14 @@ def test_a_change_that_keeps_the_size_and_the_time_is_noticed(remote, tmp_path):
         os.utime(file, (5, 5))
         assert eventually(lambda: os.stat(file).st_ctime < time.time() - 2.1)
         assert run(remote, file, "open('data').read()") == text
+
+
+def test_a_file_that_is_deleted_before_it_is_sent_is_left_out(server, key, tmp_path):
+    fill(tmp_path, stays=1, goes=2)
+    with Proxy(server.port) as proxy, sandcell.Pool(url=proxy.url, api_key=key) as pool:
+        # A client lists its mounts before it connects.
+        proxy.on_connect = lambda: (tmp_path / "goes").unlink(missing_ok=True)
+        assert run(pool, tmp_path) == {"stays": 1}
 
 
 def test_a_tree_arrives_as_it_is_but_for_what_leads_out(remote, tmp_path):
@@ -131,6 +140,12 @@ def test_the_cache_keeps_to_its_size_and_to_what_is_in_use(tmp_path):
     ):
         with pytest.raises(sandcell.PolicyError, match=r'"data" takes \d+ bytes.*--cache-size'):
             run(pool, fill(tmp_path / "huge", file=11 * MIB))
+
+        # The server keeps paths in memory, so long ones count.
+        (deep := tmp_path.joinpath("deep", *["d" * 200] * 10)).mkdir(parents=True)
+        fill(deep, **{f"empty{n}": 0 for n in range(100)})
+        with pytest.raises(sandcell.PolicyError, match="--cache-size"):
+            run(pool, tmp_path / "deep", "1")
 
         first, second = (pool.session(policy=Policy(mounts={"data": it})) for it in (a, b))
         third = threads.submit(run, pool, c)

@@ -145,6 +145,13 @@ def test_nothing_reaches_a_cell_before_a_run_has_begun(ready):
     assert ready.receive()[0] in (wire.OUTPUT, wire.TIMED_OUT)
 
 
+def test_a_small_message_cannot_be_a_long_list(server, key):
+    with wire.client(server, key, documents=100_000) as peer:
+        assert peer.receive()[0] == wire.READY
+    with wire.client(server, key, documents=100_001) as peer, pytest.raises(ConnectionClosed):
+        peer.receive()
+
+
 ROOT = wire.folder(b"mount")
 
 

@@ -67,19 +67,20 @@ SURVEY, DONE = b"\7" + CALM + b"\0\0", b"\11\1"
 
 
 @contextlib.contextmanager
-def client(server, key, manifest=None, name="data", **limits):
+def client(server, key, manifest=None, name="data", documents=0, **limits):
     """One that has asked for a session, with one mount if there is a manifest."""
     url = server.url.replace("http", "ws") + "/session"
     headers = {**VERSION, "Authorization": f"Bearer {key}"}
     with connect(url, additional_headers=headers, proxy=None, ping_interval=1) as socket:
         peer = Peer(socket)
         peer.send(HELLO)
+        assert peer.receive()[0][0] == WELCOME[0]
         named = [sized(k.encode()) + struct.pack("<d", v) for k, v in limits.items()]
         mounts = []
         if manifest is not None:
             mounts = [sized(name.encode()) + sha256(manifest) + number(len(manifest))]
-        peer.send(OPEN + bytes(6) + listed(named) + listed(mounts) + b"\0")
-        assert peer.receive()[0][0] == WELCOME[0]
+        wants = b"\0\0" + listed([sized(b"")] * documents)
+        peer.send(OPEN + wants + listed(named) + listed(mounts) + b"\0")
         yield peer
 
 

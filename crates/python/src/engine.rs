@@ -137,7 +137,7 @@ impl Engine {
     }
 
     fn examine(&self, py: Python<'_>) -> PyResult<Outcome> {
-        py.detach(|| self.0.examine()).map(Outcome).map_err(raise)
+        patiently(py, |patience| self.0.examine(patience)).map(Outcome)
     }
 
     fn finish_quickly(&self, reply: Option<String>) -> Option<Outcome> {
@@ -151,7 +151,7 @@ impl Engine {
         objection: Option<String>,
     ) -> PyResult<Outcome> {
         let verdict = objection.map_or(Verdict::Accept(reply), Verdict::Reject);
-        py.detach(|| self.0.finish(verdict)).map(Outcome).map_err(raise)
+        patiently(py, |patience| self.0.finish(verdict, patience)).map(Outcome)
     }
 
     fn close(&self, py: Python<'_>) {

@@ -99,7 +99,7 @@ impl Session {
                 Some(Event::Cancel(_)) | None => {}
                 Some(Event::Ended) => {
                     self.running = false;
-                    return self.engine.finish(Verdict::Accept(None));
+                    return self.engine.finish(Verdict::Accept(None), &mut || true);
                 }
             }
         }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use sandcell::remote::wire::{CHUNK, Hello, Opening, Refusal, Request, Response};
+use sandcell::remote::wire::{CHUNK, Hello, Refusal, Request, Response};
 use sandcell::remote::{Link, Relay, socket_config};
 use sandcell::{Error, Limits, Policy, Result};
 use serde_json::json;
@@ -92,22 +92,21 @@ impl Visit {
         let Request::Open(opening) = link.receive(&mut || true)?.0 else {
             return Err(out_of_turn());
         };
-        let Opening { open, limits, mounts, has_files } = opening;
-        let limits = self::limits(limits)?;
+        let limits = self::limits(opening.limits.iter().map(|(name, value)| (name, value)))?;
         self.key.check(&limits)?;
-        if mounts.len() > MAX_MOUNTS {
+        if opening.mounts.len() > MAX_MOUNTS {
             return Err(Refusal::Policy(format!("a session may have at most {MAX_MOUNTS} mounts")));
         }
         let Shared { cache, metrics, log, idle, .. } = &*self.server;
         // The cache keeps each tree for as long as it is held here.
         let (mut policy, mut trees) = (Policy::builder().limits(limits), Vec::new());
-        for (index, offer) in mounts.into_iter().enumerate() {
-            let tree = cache.obtain(&self.key.id, index, &offer, link, &metrics.uploaded)?;
-            policy = policy.mount(offer.0, tree.path());
+        for (index, offer) in opening.mounts.iter().enumerate() {
+            let tree = cache.obtain(&self.key.id, index, offer, link, &metrics.uploaded)?;
+            policy = policy.mount(offer.0.clone(), tree.path());
             trees.push(tree);
             link.allow(STALL);
         }
-        let relay = Relay::open(&pool, &policy.build()?, open, has_files, link)?;
+        let relay = Relay::open(&pool, &policy.build()?, opening, link)?;
 
         let (id, key, began, mut runs) = (self.peer.id, &self.key.name, Instant::now(), 0);
         metrics.opened.fetch_add(1, Relaxed);

@@ -16,7 +16,7 @@ use super::{Cell, End, Exit, MAX_HEAD, Status, Talk, max_body};
 use crate::error::Step;
 use crate::files::{Changes, Emptiness, Ledger, Spool};
 use crate::poller::Poller;
-use crate::pool::{Guard, Lease, Wanted};
+use crate::pool::{Guard, Lease, Patience, Wanted};
 use crate::{Result, Stream};
 
 /// A cell cannot enlarge its pipes, which hold 16 pages: this much, where pages are largest.
@@ -231,7 +231,7 @@ impl Cell for LocalCell {
         self.emptiness.holds(self.lease.guard.cell.work())
     }
 
-    fn survey(&mut self, vanished: bool) -> (Status, Option<Exit>) {
+    fn survey(&mut self, vanished: bool, _: Patience<'_>) -> (Status, Option<Exit>) {
         let guard = self.guard();
         if !guard.status().dead {
             guard.sample(true);

@@ -19,6 +19,7 @@ use sandcell_protocol::{self as protocol, Fault, FromCell, MAX_IMAGE_BYTES, Outb
 use serde::{Deserialize, Serialize};
 
 use crate::files::{Changes, Ledger};
+use crate::pool::Patience;
 use crate::{Error, Limit, Limits, Policy, Result, Stream};
 #[cfg(local)]
 pub(crate) use {local::LocalCell, mounts::resolve as resolve_mounts};
@@ -56,8 +57,8 @@ pub(crate) trait Cell: std::fmt::Debug + Send {
     fn out_is_empty(&mut self) -> bool;
 
     /// Measures it a last time after a run, and waits for that. If it `vanished` during the run,
-    /// also finds out how.
-    fn survey(&mut self, vanished: bool) -> (Status, Option<Exit>);
+    /// also finds out how. A remote cell is lost if `patience` ends before its files have come.
+    fn survey(&mut self, vanished: bool, patience: Patience<'_>) -> (Status, Option<Exit>);
 
     /// Copies what the surveyed run, which began at `began`, changed in `out/`. It waits. Fails
     /// with `QuotaExceeded` if the files are past the limit, and with `ConnectionAborted` if the

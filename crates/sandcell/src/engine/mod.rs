@@ -251,8 +251,11 @@ impl Engine {
                     ..Open::default()
                 };
                 let wanted = Wanted { policy, open, ledger: &mut ledger, poller: poller.clone() };
-                let cell = MutexGuard::unlocked(&mut state, || pool.open(wanted, patience))?;
-                let Some(cell) = cell else { return Ok(false) };
+                let mut patience = patience.map(|it| move || it() && !self.0.state.lock().closed);
+                let patience = patience.as_mut().map(|it| it as Patience<'_>);
+                let cell = MutexGuard::unlocked(&mut state, || pool.open(wanted, patience));
+                state.check_idle()?;
+                let Some(cell) = cell? else { return Ok(false) };
                 Connection::new(cell)
             }
         };

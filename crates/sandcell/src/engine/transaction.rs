@@ -7,7 +7,7 @@
 
 use std::io::ErrorKind::{ConnectionAborted, QuotaExceeded};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use sandcell_store::{RunStart, Store};
 
@@ -17,7 +17,11 @@ use super::{Engine, Event, Rollback, record, verdict};
 use crate::cell::Talk;
 use crate::error::Step;
 use crate::files::Ledger;
+use crate::pool::Patience;
 use crate::{Error, Failure, FailureKind, Interval, Limit, Outcome, Result, State, text};
+
+/// How long a server has to wind up a cancelled run before its cell is given up.
+const WINDING_UP: Duration = Duration::from_secs(3);
 
 /// A run that has ended, of which nothing is released yet.
 #[derive(Debug)]
@@ -55,10 +59,11 @@ struct Workbench {
 
 impl Engine {
     /// What the run that has ended would release, for the host to verify. The files are copies
-    /// that the cell cannot reach.
-    pub fn examine(&self) -> Result<Outcome> {
+    /// that the cell cannot reach. If `patience` ends while they are on their way,
+    /// the run is cancelled.
+    pub fn examine(&self, patience: Patience<'_>) -> Result<Outcome> {
         let _turn = self.0.ending.lock();
-        let Workbench { connection, ledger, mut pending } = self.take_out()?;
+        let Workbench { connection, ledger, mut pending } = self.take_out(patience)?;
         if pending.outcome.failure.is_none() {
             pending.examined = pending.began.elapsed().ok();
         }
@@ -88,9 +93,9 @@ impl Engine {
     }
 
     /// Releases or discards the run that has ended, and gets the session ready for the next.
-    pub fn finish(&self, verdict: Verdict) -> Result<Outcome> {
+    pub fn finish(&self, verdict: Verdict, patience: Patience<'_>) -> Result<Outcome> {
         let _turn = self.0.ending.lock();
-        let Workbench { mut connection, mut ledger, pending } = self.take_out()?;
+        let Workbench { mut connection, mut ledger, pending } = self.take_out(patience)?;
         let Pending { mut outcome, ledger: accepted, drafts, start, began, examined, mut trouble } =
             pending;
         outcome.verification =
@@ -151,7 +156,7 @@ impl Engine {
     pub fn abandon(&self) -> Option<Outcome> {
         self.interrupt();
         while !matches!(self.next(Duration::from_millis(100)), Some(Event::Ended)) {}
-        let outcome = self.finish(Verdict::Cancel);
+        let outcome = self.finish(Verdict::Cancel, &mut || true);
         let mut state = self.0.state.lock();
         state.lost |= state.told_of_loss;
         outcome.ok()
@@ -171,7 +176,7 @@ impl Engine {
         }
     }
 
-    fn take_out(&self) -> Result<Workbench> {
+    fn take_out(&self, patience: Patience<'_>) -> Result<Workbench> {
         let mut state = self.0.state.lock();
         let (run, pending) = (state.run.take(), state.pending.take());
         let closed = || Error::Usage("the session was closed during the run".into());
@@ -179,8 +184,18 @@ impl Engine {
             state.connection.take_if(|_| run.is_some() || pending.is_some()).ok_or_else(closed)?;
         let ledger = std::mem::take(&mut state.ledger);
         drop(state);
+        let mut unwanted = None;
+        let mut patience = || {
+            if unwanted.is_none() {
+                let interrupted = !patience();
+                let mut state = self.0.state.lock();
+                state.cancelled |= interrupted;
+                unwanted = (state.cancelled || state.closed).then(Instant::now);
+            }
+            unwanted.is_none_or(|since| since.elapsed() < WINDING_UP)
+        };
         let pending = pending
-            .or_else(|| Some(self.collect(run?, &mut connection, &ledger)))
+            .or_else(|| Some(self.collect(run?, &mut connection, &ledger, &mut patience)))
             .ok_or_else(closed)?;
         Ok(Workbench { connection, ledger, pending })
     }
@@ -191,10 +206,11 @@ impl Engine {
         mut run: super::Run,
         connection: &mut Connection,
         ledger: &Ledger,
+        patience: Patience<'_>,
     ) -> Pending {
         let (limits, began, start) = (run.limits, run.began, run.start.take());
         let drafts = std::mem::take(&mut run.drafts);
-        let mut outcome = verdict::judge(run, &mut *connection.cell);
+        let mut outcome = verdict::judge(run, &mut *connection.cell, patience);
         outcome.id = start.as_ref().map(|start| start.id.clone());
         let mut pending = Pending {
             outcome,

@@ -5,11 +5,13 @@ use sandcell_protocol::{self as protocol, Cause, Fault, MAX_FILES, MAX_NESTING};
 use super::output::Capture;
 use super::run::{Run, Stop};
 use crate::cell::{Cell, End, Exit};
+use crate::pool::Patience;
 use crate::{Failure, FailureKind, Limit, Limits, Outcome, State, text};
 
 /// Measures the cell a last time, and gives the outcome without its files.
-pub(super) fn judge(mut run: Run, cell: &mut dyn Cell) -> Outcome {
-    let (status, exit) = cell.survey(matches!(run.end, Some(End::Died)) && run.stop.is_none());
+pub(super) fn judge(mut run: Run, cell: &mut dyn Cell, patience: Patience<'_>) -> Outcome {
+    let vanished = matches!(run.end, Some(End::Died)) && run.stop.is_none();
+    let (status, exit) = cell.survey(vanished, patience);
     (run.status.dead, run.status.breach) = (status.dead, status.breach);
     conclude(run, exit)
 }

@@ -45,6 +45,6 @@ impl Ledger {
 
 /// What a path counts against the disk limit. The host keeps each in memory, and deep folders make
 /// them long.
-pub(super) fn weight_of_path(path: &Path) -> u64 {
+pub(crate) fn weight_of_path(path: &Path) -> u64 {
     (path.as_os_str().len() as u64).saturating_sub(255) * 64
 }

@@ -11,7 +11,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use ledger::{Changes, Ledger};
+pub(crate) use ledger::{Changes, Ledger, weight_of_path};
 #[cfg(local)]
 pub(crate) use out::Emptiness;
 pub(crate) use parcel::{Delivery, Parcel};

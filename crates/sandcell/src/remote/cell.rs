@@ -10,6 +10,7 @@ use super::Link;
 use super::wire::{CHUNK, FromRelay, Shortfall, ToRelay, WINDOW};
 use crate::cell::{Cell, End, Exit, Status, Talk};
 use crate::files::{Changes, Delivery, Ledger, Spool};
+use crate::pool::Patience;
 use crate::{Limits, Stream, text};
 
 /// How long the server has to end a run that must end. It has a clock of its own for that.
@@ -137,10 +138,15 @@ impl RemoteCell {
     }
 
     /// Waits for the next message that is not mere news.
-    fn wait(&mut self) -> io::Result<(FromRelay, Vec<u8>)> {
+    fn wait(&mut self, patience: Patience<'_>) -> io::Result<(FromRelay, Vec<u8>)> {
         // News earns time as any bytes do, so it must have an end.
         for _ in 0..WINDOW / CHUNK + 2 {
-            let (message, body) = self.link.receive(&mut || true)?;
+            let (message, body) = match self.link.receive(patience) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {
+                    return Err(self.link.cut("the client stopped waiting"));
+                }
+                frame => frame?,
+            };
             if let Some(message) = self.note(message) {
                 return Ok((message, body));
             }
@@ -148,12 +154,12 @@ impl RemoteCell {
         Err(self.out_of_turn())
     }
 
-    fn await_survey(&mut self) -> io::Result<(Status, Option<Exit>)> {
+    fn await_survey(&mut self, patience: Patience<'_>) -> io::Result<(Status, Option<Exit>)> {
         let mut files = Delivery::new(self.spool.clone(), self.limits.disk);
         let most = self.link.received() + IN_TRANSIT + self.limits.value;
         self.link.allow(ALLOWANCE);
         loop {
-            match self.wait()? {
+            match self.wait(patience)? {
                 (FromRelay::Ended(..) | FromRelay::Finished(..), _) if self.running => {
                     self.running = false;
                 }
@@ -181,7 +187,8 @@ impl RemoteCell {
     fn ask(&mut self, message: &ToRelay) -> bool {
         self.say(message);
         self.link.allow(ALLOWANCE);
-        match self.wait() {
+        let until = Instant::now() + ALLOWANCE;
+        match self.wait(&mut || Instant::now() < until) {
             Ok((FromRelay::Done(done), _)) => return done,
             Ok(_) => drop(self.out_of_turn()),
             Err(_) => {}
@@ -272,8 +279,8 @@ impl Cell for RemoteCell {
         false
     }
 
-    fn survey(&mut self, _vanished: bool) -> (Status, Option<Exit>) {
-        let (status, exit) = self.await_survey().unwrap_or_else(|error| {
+    fn survey(&mut self, _vanished: bool, patience: Patience<'_>) -> (Status, Option<Exit>) {
+        let (status, exit) = self.await_survey(patience).unwrap_or_else(|error| {
             (
                 Status { dead: true, ..Status::default() },
                 Some(Exit::Disconnected(error.to_string())),

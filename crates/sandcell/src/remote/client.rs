@@ -133,7 +133,9 @@ impl Client {
         let mounts = Upload::survey(wanted.policy, &self.hashes, patience).map_err(Setback::Own)?;
         let mut link = self.dialer.dial(server, SESSION_PATH, &wanted.poller, limits, patience)?;
         let opening = Opening {
-            open: wanted.open.clone(),
+            tools: wanted.open.tools.clone(),
+            network: wanted.open.network,
+            documents: wanted.open.documents.clone(),
             limits: Limit::ALL.map(|it| (it.name().into(), limits.get(it))).into(),
             mounts: mounts.iter().map(Upload::offer).collect(),
             has_files: !wanted.ledger.is_empty(),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 use sandcell_protocol::{self as protocol, Inbox, Outbox};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -36,6 +36,8 @@ const BACKLOG: usize = 1 << 20;
 const MESSAGE_WEIGHT: usize = 256;
 /// In bytes a second. A transfer that is slower uses up the time that a wait is allowed.
 const SLOWEST: f64 = 8192.0;
+/// How often a caller is asked whether it still wants to wait.
+const POLL: Duration = Duration::from_millis(100);
 
 /// The limits of a WebSocket that carries a [`Link`].
 pub fn socket_config() -> WebSocketConfig {
@@ -51,6 +53,7 @@ pub struct Link {
     /// How long a wait may go without progress, and when the present one must end.
     allowance: Duration,
     give_up: Instant,
+    asked: Instant,
     received: u64,
     owner: Owner,
 }
@@ -107,6 +110,7 @@ impl Link {
             inbox: Inbox::new(max_head, max_body),
             allowance: Duration::ZERO,
             give_up: Instant::now(),
+            asked: Instant::now(),
             received: 0,
             owner: Owner::current(),
         }
@@ -209,7 +213,8 @@ impl Link {
     /// Starts the clock for the waits that follow: together they may fall behind a slow transfer
     /// by `allowance`.
     pub fn allow(&mut self, allowance: Duration) {
-        (self.allowance, self.give_up) = (allowance, Instant::now() + allowance);
+        let now = Instant::now();
+        (self.allowance, self.give_up, self.asked) = (allowance, now + allowance, now);
     }
 
     fn credit(&mut self, bytes: usize) {
@@ -223,6 +228,7 @@ impl Link {
         patience: Patience<'_>,
     ) -> io::Result<(Head, Vec<u8>)> {
         loop {
+            self.heed(patience)?;
             if let Some(frame) = self.take()? {
                 return Ok(frame);
             }
@@ -249,17 +255,25 @@ impl Link {
     /// Until the link is `ready`, or has ended.
     fn wait(&mut self, patience: Patience<'_>, ready: fn(&Queues) -> bool) -> io::Result<()> {
         let shared = self.shared.clone();
-        let mut queues = shared.queues.lock();
-        while !ready(&queues) && queues.ended.is_none() {
+        loop {
+            self.heed(patience)?;
+            let mut queues = shared.queues.lock();
+            if ready(&queues) || queues.ended.is_some() {
+                return Ok(());
+            }
             if Instant::now() > self.give_up {
                 drop(queues);
                 return Err(self.cut("the other end took too long"));
             }
-            if shared.changed.wait_for(&mut queues, Duration::from_millis(100)).timed_out()
-                && !MutexGuard::unlocked(&mut queues, &mut *patience)
-            {
-                return Err(ErrorKind::Interrupted.into());
-            }
+            shared.changed.wait_for(&mut queues, POLL);
+        }
+    }
+
+    /// By the clock, since a transfer that goes well is long though none of its waits is.
+    fn heed(&mut self, patience: Patience<'_>) -> io::Result<()> {
+        if self.asked.elapsed() >= POLL {
+            self.asked = Instant::now();
+            patience().then_some(()).ok_or(ErrorKind::Interrupted)?;
         }
         Ok(())
     }

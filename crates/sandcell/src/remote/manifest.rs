@@ -7,6 +7,7 @@ use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
 use super::wire::{Hash, InnerPath};
+use crate::files::weight_of_path;
 
 /// The most files, folders and links in one mount.
 pub const MAX_ENTRIES: usize = 250_000;
@@ -20,6 +21,14 @@ pub struct Entry<P = InnerPath> {
     pub path: P,
     /// What it is.
     pub kind: Kind<P>,
+}
+
+impl Entry<PathBuf> {
+    /// What it counts for in a cache besides its bytes: a block, and the memory of long paths.
+    pub fn overhead(&self) -> u64 {
+        let target = if let Kind::Link(target) = &self.kind { weight_of_path(target) } else { 0 };
+        4096 + weight_of_path(&self.path) + target
+    }
 }
 
 /// The name of a mount's own folder or file.

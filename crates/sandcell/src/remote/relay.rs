@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use sandcell_protocol::{self as protocol, FromCell, Open, Outbox};
 
 use super::Link;
-use super::wire::{CHUNK, FromRelay, Response, Shortfall, ToRelay, WINDOW};
+use super::wire::{CHUNK, FromRelay, Opening, Response, Shortfall, ToRelay, WINDOW};
 use crate::cell::{Cell, End, Status, Talk};
 use crate::error::Step;
 use crate::files::{Delivery, Ledger};
@@ -63,8 +63,7 @@ impl<'a> Relay<'a> {
     pub fn open(
         pool: &Pool,
         policy: &Policy,
-        open: Open,
-        has_files: bool,
+        Opening { tools, network, documents, has_files, .. }: Opening,
         link: &'a mut Link,
     ) -> Result<Self> {
         let mut ledger = Ledger::default();
@@ -72,6 +71,7 @@ impl<'a> Relay<'a> {
             let delivery = Delivery::new(pool.spool().clone(), policy.limits().disk);
             ledger = receive_files(delivery, link).step("take the session's files")?;
         }
+        let open = Open { tools, network, documents, ..Open::default() };
         let wanted = Wanted { policy, open, ledger: &mut ledger, poller: link.bell().clone() };
         let cell = pool.open(wanted, Some(&mut || link.ending().is_none()))?.ok_or_else(closed)?;
         link.send(&Response::Ready, Vec::new());
@@ -200,7 +200,8 @@ impl<'a> Relay<'a> {
     fn report(&mut self) -> io::Result<()> {
         let Client { link, run, .. } = &mut self.client;
         let stopped = run.interrupted || run.timed_out;
-        let (status, exit) = self.cell.survey(matches!(run.end, Some(End::Died)) && !stopped);
+        let vanished = matches!(run.end, Some(End::Died)) && !stopped;
+        let (status, exit) = self.cell.survey(vanished, &mut || true);
         let mut shortfall = None;
         if let (Some(End::Done(Ok(_))), Some(began)) = (&run.end, self.began)
             && !(stopped || status.dead)

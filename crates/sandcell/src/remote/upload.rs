@@ -101,7 +101,9 @@ impl Upload {
             let send = |chunk: &[u8]| link.stream(&Request::Data, chunk.into(), patience);
             match read(path, stamp, send) {
                 // Another attempt lists the mount again.
-                Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::NotFound) =>
+                {
                     return Err(
                         link.cut(&format!("a file in mount {:?} keeps changing", self.name))
                     );
@@ -139,7 +141,10 @@ impl Walk<'_> {
             )));
         }
         if is_folder {
-            let names = fs::read_dir(path).map_err(named)?.map(|entry| Ok(entry?.file_name()));
+            let names = match fs::read_dir(path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+                entries => entries.map_err(named)?.map(|entry| Ok(entry?.file_name())),
+            };
             let mut names =
                 names.take(MAX_ENTRIES).collect::<io::Result<Vec<_>>>().map_err(named)?;
             names.sort();

@@ -10,10 +10,11 @@
 //! ```
 //! A run counts as accepted unless `Undo` follows it.
 
+use std::marker::PhantomData;
 use std::time::Duration;
 
-use sandcell_protocol::{FromCell, Isolation, Open};
-use serde::{Deserialize, Serialize};
+use sandcell_protocol::{FromCell, Isolation, Signature};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 pub use super::path::InnerPath;
 use crate::Error;
@@ -36,6 +37,9 @@ pub const CHUNK: usize = 64 << 10;
 /// How many bytes a client may have sent that its cell has not read.
 pub(super) const WINDOW: usize = 4 << 20;
 
+/// The most items in any list that a client sends.
+const MAX_ITEMS: usize = 100_000;
+
 /// A SHA-256 hash.
 pub type Hash = [u8; 32];
 
@@ -43,6 +47,7 @@ pub type Hash = [u8; 32];
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Hello {
     /// Modules that must be preloaded.
+    #[serde(deserialize_with = "bounded")]
     pub preload: Vec<String>,
     /// The mode that it insists on.
     pub isolation: Option<Isolation>,
@@ -60,14 +65,44 @@ pub struct Welcome {
 /// What a session needs of its cell.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Opening {
-    /// The server fills in its mounts and limits.
-    pub open: Open,
+    /// Its tools.
+    #[serde(deserialize_with = "bounded")]
+    pub tools: Vec<Signature>,
+    /// Whether its policy allows any host.
+    pub network: bool,
+    /// The variables that stand for documents.
+    #[serde(deserialize_with = "bounded")]
+    pub documents: Vec<String>,
     /// Each limit's name and value.
+    #[serde(deserialize_with = "bounded")]
     pub limits: Vec<(String, f64)>,
     /// Each mount's name, and the hash and length of its manifest.
+    #[serde(deserialize_with = "bounded")]
     pub mounts: Vec<(String, Hash, u64)>,
     /// Whether `out/` is to be furnished.
     pub has_files: bool,
+}
+
+/// An empty string takes one byte of a message and 24 of memory, so a message's size is no bound.
+fn bounded<'a, D: Deserializer<'a>, T: Deserialize<'a>>(from: D) -> Result<Vec<T>, D::Error> {
+    struct Items<T>(PhantomData<T>);
+    impl<'a, T: Deserialize<'a>> de::Visitor<'a> for Items<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            write!(f, "at most {MAX_ITEMS} items")
+        }
+
+        fn visit_seq<A: de::SeqAccess<'a>>(self, mut items: A) -> Result<Vec<T>, A::Error> {
+            let items = std::iter::from_fn(|| items.next_element().transpose());
+            let items: Vec<T> = items.take(MAX_ITEMS + 1).collect::<Result<_, _>>()?;
+            if items.len() > MAX_ITEMS {
+                return Err(de::Error::invalid_length(items.len(), &self));
+            }
+            Ok(items)
+        }
+    }
+    from.deserialize_seq(Items(PhantomData))
 }
 
 /// What a client says until its session is ready.

@@ -23,9 +23,6 @@ use crate::routes::RETRY;
 use crate::session::out_of_turn;
 use tree::{Known, Tree};
 
-/// What a file, folder or link counts for besides its bytes.
-const OVERHEAD: u64 = 4096;
-
 #[derive(Debug)]
 pub(crate) struct Cache {
     folder: Scratch,
@@ -229,8 +226,10 @@ fn describe(
 /// What the entries add to the disk, where some are known.
 fn weigh<'a>(entries: impl Iterator<Item = (&'a Entry<PathBuf>, &'a Option<Known>)>) -> u64 {
     let size = |(entry, known): (&Entry<PathBuf>, &Option<Known>)| match entry.kind {
-        Kind::File(content) if !known.as_ref().is_some_and(Known::is_alike) => content.size,
-        _ => 0,
+        Kind::File(content) if !known.as_ref().is_some_and(Known::is_alike) => {
+            content.size.saturating_add(entry.overhead())
+        }
+        _ => entry.overhead(),
     };
-    entries.map(size).fold(0, |sum, size| sum.saturating_add(size).saturating_add(OVERHEAD))
+    entries.map(size).fold(0, u64::saturating_add)
 }
