@@ -1,7 +1,8 @@
 """One script over many inputs, with a fresh cell for each. Both kinds of pool run this."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
 
 from tqdm.auto import tqdm
 
@@ -45,6 +46,8 @@ class Batch:
         options.budget = options.budget or Budget()
         self._recipe, self._options, self._code, self._verify = recipe, options, code, verify
         self._concurrency, self._progress = concurrency, progress
+        # How many items have a cell, and what is set when the next of them lets go of it.
+        self._holders, self._freed = 0, asyncio.Event()
 
     async def run(self, *, awaited: bool) -> list[Result]:
         """`awaited` is whether the results' proposals are to be decided with `await`."""
@@ -77,7 +80,7 @@ class Batch:
     async def _run_item(self, item: Inputs) -> Result:
         for _ in range(self._recipe.attempts):
             try:
-                async with AsyncSession(self._options, self._recipe) as session:
+                async with self._session() as session:
                     result = await session.run(
                         self._code, inputs=item, verify=self._verify, raise_on_error=False
                     )
@@ -86,3 +89,27 @@ class Batch:
             if not result._outcome.disconnected() or result.calls:
                 break
         return result
+
+    @asynccontextmanager
+    async def _session(self) -> AsyncIterator[AsyncSession]:
+        """A batch may fill its server by itself, so an item that is refused waits for another."""
+        session = AsyncSession(self._options, self._recipe)
+        try:
+            while True:
+                freed = self._freed
+                try:
+                    await session._prepare()
+                    break
+                except ServerError:
+                    if not (self._holders or freed.is_set()):
+                        raise
+                    await freed.wait()
+            self._holders += 1
+            try:
+                yield session
+            finally:
+                self._holders -= 1
+                self._freed.set()
+                self._freed = asyncio.Event()
+        finally:
+            await session.close()
