@@ -39,6 +39,18 @@ def test_a_broken_connection_loses_the_cell_and_repeats_no_call(server, key, how
     assert len(cells) == 1
 
 
+def test_a_cut_during_verification_keeps_the_files_and_tells_of_the_variables(server, key):
+    def cut(_result):
+        proxy.cut()
+        assert eventually(lambda: pool._native.usage()[1] == 0)
+
+    with Proxy(server.port) as proxy, sandcell.Pool(url=proxy.url, api_key=key) as pool:
+        session = pool.session()
+        result = session.run("open('out/a', 'w').write('kept')", verify=cut)
+        assert result.state == "lost" and "variables are lost" in result.text
+        assert session.run("open('out/a').read()").value == "kept"
+
+
 def test_a_cells_own_death_is_no_disconnection(remote):
     result = remote.session().run("import os; os._exit(3)", raise_on_error=False)
     assert "exit status: 3" in str(result.error)

@@ -115,6 +115,7 @@ impl Engine {
         // this run, and must not pass for what came after.
         if outcome.failure.is_none() && connection.cell.is_dead() {
             outcome.state = State::Lost;
+            outcome.notes.push("The cell ended after the script, so variables are lost.".into());
         }
         let failed = outcome.failure.is_some();
         let mut alive = if failed {
