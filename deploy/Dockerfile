@@ -19,7 +19,8 @@ COPY dist/ /wheels/
 FROM ${WHEEL} AS wheel
 
 FROM ${PYTHON_IMAGE}
-# What scripts may import besides the standard library, such as "pandas matplotlib".
+# What scripts may import besides the standard library, such as "pandas matplotlib". To export by
+# the OTEL_* variables, add opentelemetry-sdk and opentelemetry-exporter-otlp-proto-http.
 ARG PACKAGES=""
 RUN --mount=type=bind,from=wheel,source=/wheels,target=/wheels \
     python3 -m venv /opt/sandcell \
