@@ -249,7 +249,7 @@ impl Drop for Lease {
             }
             stock.discarded.push(self.streams.clone());
             stock.lent -= 1;
-        stock.released.push(self.guard.cell.id());
+            stock.released.push(self.guard.cell.id());
             self.supply.nudge(stock, false);
         }
     }
