@@ -105,6 +105,7 @@ def test_a_batch_goes_on_with_the_node_that_is_left(cluster, worker):
         wait_until(lambda: reserved()[worker.node_id] == 2)
         cluster.remove_node(worker, allow_graceful=False)
         assert [it.value for it in batch.result()] == list(range(10))
+        wait_until(lambda: not reserved())
 
 
 def test_a_script_that_crashes_its_own_cell_is_not_run_again(cluster, tmp_path):

@@ -63,9 +63,13 @@ class Placement:
                 if url is None:
                     self._release(group)
             if url is not None:
-                ticket = _Ticket()
-                weakref.finalize(ticket, self._freed.put, group)
-                return url, self._secret, ticket
+                return url, self._secret, self._ticket(group)
+
+    def _ticket(self, group: PlacementGroup) -> _Ticket:
+        """Not a variable of `locate`, whose frame a dead node's exception can keep alive."""
+        ticket = _Ticket()
+        weakref.finalize(ticket, self._freed.put, group)
+        return ticket
 
     def _reserve(self) -> PlacementGroup:
         group = placement_group([self._bundle])
