@@ -51,7 +51,7 @@ def test_random_tables_come_back_as_written():
     ("text", "header", "rows"),
     [
         ("a;b\n1,5;2,5\n3,5;4,5", ["a", "b"], [["1,5", "2,5"], ["3,5", "4,5"]]),
-        ("name\nLee; Ann\nBo", ["name"], [["Lee; Ann"], ["Bo"]]),
+        ("name\nnut; bolt\npin", ["name"], [["nut; bolt"], ["pin"]]),
         ("a,b\nx\0,1", ["a", "b"], [["x\0", "1"]]),
         (",total\nx,1", ["", "total"], [["x", "1"]]),
         ("a,b\n1\n1,2,3", ["a", "b", ""], [["1", "", ""], ["1", "2", "3"]]),
