@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-from sandcell._text import show, storable
+from sandcell._text import quantity, show, storable
 
 _SEQUENCES = (list, tuple, set, frozenset)
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
@@ -84,23 +84,19 @@ def _kinds(values: Iterable[object]) -> str:
     return " | ".join(kind for kind, _ in counts.most_common(4))
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _shape(value: Any) -> str:
     kind = _kind(value)
     if hasattr(value, "columns"):
-        return f"a {kind} of {_count(len(value), 'row')} and {_count(value.shape[1], 'column')}"
+        return f"a {kind} of {quantity(len(value), 'row')} and {quantity(value.shape[1], 'column')}"
     if _is_bulk(value):
         return f"{'an' if kind == 'ndarray' else 'a'} {kind} of shape {value.shape} ({value.dtype})"
     if isinstance(value, dict):
-        return f"a dict with {_count(len(value), 'key')}"
+        return f"a dict with {quantity(len(value), 'key')}"
     if isinstance(value, _SEQUENCES):
-        return f"a {kind} of {_count(len(value), 'item')} ({_kinds(value)})"
+        return f"a {kind} of {quantity(len(value), 'item')} ({_kinds(value)})"
     if isinstance(value, str):
-        return f"a str of {_count(len(value), 'character')}"
-    return _count(len(value), "byte") if isinstance(value, bytes) else f"one {kind}"
+        return f"a str of {quantity(len(value), 'character')}"
+    return quantity(len(value), "byte") if isinstance(value, bytes) else f"one {kind}"
 
 
 def _details(value: Any) -> Iterator[str]:

@@ -27,3 +27,7 @@ def inert(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(it if it.isprintable() else ascii(it)[1:-1] for it in text)
+
+
+def quantity(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

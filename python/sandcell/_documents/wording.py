@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 from sandcell import _native
+from sandcell._text import quantity
 
 DESCRIPTION = """\
 Word documents are globals of the type Document, named in the context. Nothing here is awaited.
@@ -59,7 +60,7 @@ def outline(name: str, snapshot: _native.Snapshot, documents: int) -> str:
         "table": len(snapshot.tables()),
         "comment": len(snapshot.comments()),
     }
-    has = [f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items() if count]
+    has = [quantity(count, noun) for noun, count in counts.items() if count]
     has += [f"{kind}s" for kind in ("header", "footer", "footnote", "endnote") if kind in stories]
     lines = [f"The Word document `{name}` has {', '.join(has) or 'no text'}."]
     lines += ["  " * level + _entry(snapshot, start) for start, level in shown]

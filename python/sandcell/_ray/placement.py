@@ -28,12 +28,11 @@ PATIENCE = 300.0
 LINGER = 60.0
 
 
-@dataclass
+@dataclass(eq=False)
 class _Post:
-    """A node's server, and how it is being used."""
+    """A node's server, and when a session last left it."""
 
     actor: Any
-    sessions: int = 0
     idle_since: float = 0
 
 
@@ -127,7 +126,6 @@ class Placement:
                 kind: Any = ray.remote(num_cpus=0, scheduling_strategy=pinned)(Node)
                 self._posts[node] = _Post(kind.remote(self._secret, *self._server))
             post = self._reserved[group] = self._posts[node]
-            post.sessions += 1
             return post
 
     def _tidy(self) -> None:
@@ -141,7 +139,7 @@ class Placement:
     def _release(self, group: PlacementGroup) -> None:
         with self._lock:
             if post := self._reserved.pop(group, None):
-                post.sessions, post.idle_since = post.sessions - 1, time.monotonic()
+                post.idle_since = time.monotonic()
         # After `ray.shutdown`, any call would start a new cluster.
         if ray.is_initialized():
             with suppress(RayError, OSError):
@@ -149,10 +147,11 @@ class Placement:
 
     def _retire(self, idle_since: float) -> None:
         with self._lock:
+            in_use = set(self._reserved.values())
             idle = [
                 self._posts.pop(node).actor
                 for node, post in list(self._posts.items())
-                if post.sessions == 0 and post.idle_since <= idle_since
+                if post not in in_use and post.idle_since <= idle_since
             ]
         if idle and ray.is_initialized():
             with suppress(RayError, OSError):
