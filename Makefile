@@ -32,7 +32,7 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 
 bench: build
-	$(BIN)/python benches/speed.py
+	$(BIN)/python benches/speed
 
 soak: build
 	$(BIN)/python benches/soak.py

@@ -1,0 +1,225 @@
+"""Whole jobs, most of them from examples/, beside what a user would otherwise run them in."""
+
+import asyncio
+import io
+import os
+import pickle
+import runpy
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pydantic_monty as monty
+import sandlock
+from contest import MONTY_LIMITS, Row, expect, race, summary, take_turns, timed
+
+import sandcell
+
+HERE = Path(__file__).parent
+EXAMPLES = HERE.parent.parent / "examples"
+# Monty runs `map`, but its checker has to be told of it.
+FANOUT_STUBS = """
+from typing import Any
+def map(function: Any, items: Any) -> list[Any]: ...
+async def list_customers() -> list[str]: ...
+async def request_counts(customer: str) -> list[dict[str, Any]]: ...
+async def list_tickets(customer: str) -> list[dict[str, Any]]: ...
+"""
+RECONCILE_WITH_PANDAS = """
+import pandas as pd
+
+refunds, reasons, ledger = (
+    pd.read_csv(f"data/{name}.csv") for name in ("refunds", "reasons", "ledger")
+)
+chargeable = reasons.reason_code[reasons.chargeable == "yes"]
+due = refunds[refunds.reason_code.isin(chargeable)].groupby("seller_id").amount.sum()
+ledger["difference"] = (ledger.charged - ledger.seller_id.map(due).fillna(0)).round(2)
+wrong = ledger[ledger.difference != 0]
+wrong.to_csv("out/discrepancies.csv", index=False)
+print(f"Sellers that disagree: {len(wrong)}.")
+"""
+CPU_LOOP = "total = 0\nfor n in range(1_000_000):\n    total += n * n % 7\nprint(total)"
+# A thread pool would cost a peer time that these jobs do not win back.
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "MPLBACKEND": "agg"}
+
+
+def example(name):
+    sys.path.append(str(EXAMPLES / name))
+    return runpy.run_path(str(EXAMPLES / name / "main.py"))
+
+
+@contextmanager
+def working_folder(data):
+    """Laid out as a cell's is."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "data").symlink_to(data)
+        Path(folder, "out").mkdir()
+        yield folder
+
+
+@contextmanager
+def warm_python(folder=None):
+    """Gives a function that sends plain CPython a script or a frame, and returns its answer."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    command = [sys.executable, HERE / "unconfined.py"]
+    with subprocess.Popen(command, cwd=folder, env=os.environ | ONE_THREAD, **pipes) as child:
+
+        def ask(job):
+            pickle.dump(job, child.stdin, pickle.HIGHEST_PROTOCOL)
+            child.stdin.flush()
+            return pickle.load(child.stdout)
+
+        yield ask
+
+
+async def fan_out(isolation, rounds):
+    job = example("fanout")
+    scripts, tools = job["SCRIPTS"], {tool.__name__: tool for tool in job["TOOLS"]}
+
+    async def spaced(steps):
+        seconds = 0.0
+        for step in steps:
+            await asyncio.sleep(0.2)
+            start = time.perf_counter()
+            printed = await step()
+            seconds += time.perf_counter() - start
+        expect(printed, "Open tickets: T-101 (C07), T-104 (C23), T-105 (C23)\n")
+        return seconds
+
+    async def ours():
+        async def call(script):
+            return (await tool.call(script)).stdout
+
+        async with sandcell.AsyncCodeTool(pool, tools=tools) as tool:
+            return await spaced(lambda it=it: call(it) for it in scripts)
+
+    async def theirs():
+        async def feed(script):
+            printed = io.StringIO()
+            write = lambda _, text: printed.write(text)  # noqa: E731
+            await session.feed_run(script, external_lookup=tools, print_callback=write)
+            return printed.getvalue()
+
+        options = {"type_check": True, "type_check_stubs": FANOUT_STUBS, "limits": MONTY_LIMITS}
+        async with workers.checkout(**options) as session:
+            return await spaced(lambda it=it: feed(it) for it in scripts)
+
+    async def tools_alone():
+        await asyncio.gather(*map(job["request_counts"], await job["list_customers"]()))
+        await asyncio.gather(*map(job["list_tickets"], job["OUTAGES"]))
+
+    async with sandcell.AsyncPool(isolation=isolation) as pool, monty.AsyncMonty() as workers:
+        name, base = "the fan-out through CodeTool, beyond its tools", timed(tools_alone, None)
+        return [
+            await race(name, "Monty, checking", 0.5, ours, theirs, max(rounds // 2, 1), base=base)
+        ]
+
+
+async def reconciliation(isolation, rounds):
+    job = example("reconciliation")
+    with tempfile.TemporaryDirectory() as data, working_folder(data) as folder:
+        job["write_exports"](Path(data))
+        places = isolation, max(rounds // 2, 1), data, folder
+        return [
+            await reconcile(
+                "the reconciliation, with pandas", 1 / 25, RECONCILE_WITH_PANDAS, *places
+            ),
+            await reconcile("the same, standard library only", None, job["SCRIPT"], *places),
+        ]
+
+
+async def reconcile(name, target, script, isolation, rounds, data, folder):
+    policy, command = sandcell.Policy(mounts={"data": data}), [sys.executable, "-c", script]
+    readable = [
+        "/usr",
+        "/lib",
+        "/lib64",
+        "/etc",
+        "/proc",
+        "/dev",
+        sys.prefix,
+        sys.base_prefix,
+        data,
+    ]
+
+    def ours():
+        with pool.session(policy=policy) as session:
+            return session.run(script).stdout
+
+    def fresh():
+        environment = os.environ | ONE_THREAD
+        return subprocess.check_output(command, cwd=folder, env=environment, text=True)
+
+    def locked():
+        box = sandlock.Sandbox(
+            fs_readable=readable, fs_writable=[folder], cwd=folder, env=ONE_THREAD
+        )
+        return box.run(command).stdout.decode()
+
+    peers = {"a subprocess": fresh}
+    if sandlock.landlock_abi_version() >= sandlock.min_landlock_abi():
+        peers["sandlock"] = locked
+    with sandcell.Pool(isolation=isolation, preload=["pandas"] * ("pandas" in script)) as pool:
+        sides = [
+            timed(lambda side=side: side()[:26], "Sellers that disagree: 23.", pause=0.05)
+            for side in (ours, *peers.values())
+        ]
+        first, *others = map(summary, await take_turns(sides, rounds, seconds=0.3))
+    fastest, peer = min(zip(others, peers, strict=True))
+    return Row(name, peer, target, first, fastest)
+
+
+async def beside_cpython(name, script, rounds, session, folder=None):
+    with warm_python(folder) as ask:
+        printed = ask(script)
+        sides = (
+            timed(lambda: session.run(script).stdout, printed),
+            timed(lambda: ask(script), printed),
+        )
+        return [await race(name, "CPython", 1.05, *sides, rounds)]
+
+
+async def cpu_loop(isolation, rounds):
+    with sandcell.Pool(isolation=isolation) as pool, pool.session() as session:
+        return await beside_cpython("a CPU-bound loop", CPU_LOOP, rounds, session)
+
+
+async def flights(isolation, rounds):
+    job = example("flights")
+    data = job["data_folder"]()
+    with (
+        sandcell.Pool(isolation=isolation, preload=job["PRELOAD"]) as pool,
+        pool.session(policy=sandcell.Policy(mounts={"data": data})) as session,
+        working_folder(data) as folder,
+    ):
+        name = "the flights example, run again"
+        return await beside_cpython(name, job["SCRIPT"], rounds, session, folder)
+
+
+def make_frame(count):
+    numbers = np.arange(count)
+    return pd.DataFrame(
+        {
+            "id": numbers,
+            "amount": numbers / 7,
+            "at": numbers.astype("datetime64[s]"),
+            "seller": pd.Series(numbers % 2000).map("S{:04}".format),
+        }
+    )
+
+
+async def million_rows(isolation, rounds):
+    frame = make_frame(1_000_000)
+    with (
+        sandcell.Pool(isolation=isolation, preload=["pandas"]) as pool,
+        pool.session(tools={"load": lambda: frame}) as session,
+        warm_python() as ask,
+    ):
+        sides = lambda: session.run("len(load())").value, lambda: ask(frame)
+        sides = [timed(side, len(frame)) for side in sides]
+        return [await race("a DataFrame of a million rows", "pickle, a pipe", 2.0, *sides, rounds)]
