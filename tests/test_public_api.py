@@ -64,6 +64,11 @@ def test_the_exports_are_these(module):
     assert all(getattr(module, name).__doc__ for name in set(module.__all__) - {"PrintCallback"})
 
 
+@pytest.mark.parametrize("module", list(EXPORTS)[1:], ids=lambda module: module.__name__)
+def test_a_module_shows_nothing_but_its_exports(module):
+    assert members(module) == module.__all__
+
+
 def test_the_public_modules_are_these():
     names = [it.name for it in pkgutil.iter_modules(sandcell.__path__)]
     public = {f"sandcell.{name}" for name in names if not name.startswith("_")}

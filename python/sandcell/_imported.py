@@ -2,7 +2,6 @@
 
 import asyncio
 import codecs
-import importlib.util
 import json
 import math
 import os
@@ -18,12 +17,6 @@ _T = TypeVar("_T")
 # No session runs its tools on this level, so none can stall the connections.
 _LEVEL = -1
 _MOST_BYTES = 128 << 20
-
-
-def require(extra: str, *modules: str) -> None:
-    for module in modules:
-        if importlib.util.find_spec(module) is None:
-            raise UsageError(f"this needs the package {module}: pip install 'sandcell[{extra}]'")
 
 
 def loop() -> asyncio.AbstractEventLoop:

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sandcell import _native
-from sandcell._errors import UsageError
 from sandcell._parameters import is_async, refuse
 from sandcell._schemas import Definitions, Schema
 from sandcell._schemas.values import as_json
@@ -134,13 +133,11 @@ class SchemaParameters:
 
     @cached_property
     def _validator(self) -> "Validator":
-        try:
+        from sandcell import _extras
+
+        # Every extra that has such tools installs jsonschema, and this one little else.
+        with _extras.needed("openapi"):
             from sandcell._schemas.validation import Validator
-        except ImportError as error:
-            raise UsageError(
-                "checking an imported tool's arguments needs jsonschema; "
-                "pip install 'sandcell[openapi]' or 'sandcell[mcp]'"
-            ) from error
         return Validator(self.schema | {"$defs": self.definitions.reachable(self.schema)})
 
     def name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """Code execution for FastMCP: `FastMCP(..., transforms=[CodeMode()])`."""
 
-from sandcell._adapters import extra
+from sandcell import _extras
 
-with extra("fastmcp"):
+with _extras.needed("fastmcp"):
     from sandcell._adapters.fastmcp import CodeMode, SandboxProvider
 
 __all__ = ["CodeMode", "SandboxProvider"]

@@ -1,8 +1,8 @@
 """Code execution for LangChain: `create_agent(..., middleware=[CodeModeMiddleware()])`."""
 
-from sandcell._adapters import extra
+from sandcell import _extras
 
-with extra("langchain"):
+with _extras.needed("langchain"):
     from sandcell._adapters.langchain import CodeModeMiddleware
 
 __all__ = ["CodeModeMiddleware"]

@@ -1,8 +1,8 @@
 """Code execution for the OpenAI Agents SDK: `CodeAgent` in place of `Agent`."""
 
-from sandcell._adapters import extra
+from sandcell import _extras
 
-with extra("openai-agents"):
+with _extras.needed("openai-agents"):
     from sandcell._adapters.openai_agents import CodeAgent
 
 __all__ = ["CodeAgent"]

@@ -1,8 +1,8 @@
 """Code execution for Pydantic AI: `Agent(..., capabilities=[CodeMode()])`."""
 
-from sandcell._adapters import extra
+from sandcell import _extras
 
-with extra("pydantic-ai"):
+with _extras.needed("pydantic-ai"):
     from sandcell._adapters.pydantic_ai import CodeMode
 
 __all__ = ["CodeMode"]

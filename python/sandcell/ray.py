@@ -1,54 +1,8 @@
 """Pools whose sessions Ray places on the nodes of a cluster. Tools still run in the driver."""
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from sandcell import _extras
 
-from sandcell._async_pool import AsyncPool
-from sandcell._pool import Pool
-from sandcell._recipe import Isolation, StrPath
-
-try:
-    from sandcell._ray.recipe import RayRecipe
-except ModuleNotFoundError as error:
-    error.add_note("Install it with: pip install 'sandcell[ray]'")
-    raise
-
-if TYPE_CHECKING:
-    from sandcell._store import Store
+with _extras.needed("ray"):
+    from sandcell._ray.pools import AsyncRayPool, RayPool
 
 __all__ = ["AsyncRayPool", "RayPool"]
-
-
-class RayPool(Pool):
-    """A `Pool` over the Ray cluster that `ray.init` has joined. Each node needs sandcell.
-
-    `resources` is what one session reserves, in Ray's terms; the default is `{"CPU": 0.1}`.
-    `python` is a path on the nodes; the default is the interpreter of Ray's workers.
-    """
-
-    def __init__(
-        self,
-        *,
-        preload: Iterable[str] | None = (),
-        python: StrPath | None = None,
-        isolation: Isolation = "auto",
-        store: "Store | StrPath | None" = None,
-        resources: Mapping[str, float] | None = None,
-    ) -> None:
-        self._recipe = RayRecipe(preload, python, isolation, store, resources)
-        self._native = self._recipe.start()
-
-
-class AsyncRayPool(AsyncPool):
-    """`RayPool` for asyncio."""
-
-    def __init__(
-        self,
-        *,
-        preload: Iterable[str] | None = (),
-        python: StrPath | None = None,
-        isolation: Isolation = "auto",
-        store: "Store | StrPath | None" = None,
-        resources: Mapping[str, float] | None = None,
-    ) -> None:
-        self._recipe = RayRecipe(preload, python, isolation, store, resources)

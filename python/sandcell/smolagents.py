@@ -1,8 +1,8 @@
 """Code execution for smolagents: this `CodeAgent` in place of theirs."""
 
-from sandcell._adapters import extra
+from sandcell import _extras
 
-with extra("smolagents"):
+with _extras.needed("smolagents"):
     from sandcell._adapters.smolagents import CodeAgent
 
 __all__ = ["CodeAgent"]

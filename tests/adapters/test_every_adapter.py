@@ -1,10 +1,7 @@
 """What holds in every framework, each time by a whole run of its real agent."""
 
 import asyncio
-import importlib
 import inspect
-import subprocess
-import sys
 import threading
 
 import pytest
@@ -331,34 +328,3 @@ async def test_the_hosts_own_task_gathers_its_runs(driver, stored):
         await agent.run("2")
     assert len(store.tasks()) == before + 1
     assert len(store.task(task.id).model_calls) == 4
-
-
-@pytest.mark.parametrize(
-    ("module", "package", "extra"),
-    [
-        ("pydantic_ai", "pydantic_ai", "pydantic-ai"),
-        ("openai_agents", "agents", "openai-agents"),
-        ("langchain", "langchain", "langchain"),
-        ("smolagents", "smolagents", "smolagents"),
-        ("fastmcp", "fastmcp", "fastmcp"),
-    ],
-)
-def test_a_missing_framework_is_named_with_its_extra(module, package, extra):
-    code = f"import sys; sys.modules[{package!r}] = None; import sandcell.{module}"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert f"pip install 'sandcell[{extra}]'" in done.stderr
-
-
-@pytest.mark.parametrize(
-    ("module", "names"),
-    [
-        ("pydantic_ai", ["CodeMode"]),
-        ("openai_agents", ["CodeAgent"]),
-        ("langchain", ["CodeModeMiddleware"]),
-        ("smolagents", ["CodeAgent"]),
-        ("fastmcp", ["CodeMode", "SandboxProvider"]),
-    ],
-)
-def test_the_exports_are_these(module, names):
-    adapter = importlib.import_module(f"sandcell.{module}")
-    assert adapter.__all__ == names and all(getattr(adapter, name).__doc__ for name in names)

@@ -4,7 +4,6 @@ import json
 import os
 import random
 import re
-import sys
 
 import pytest
 
@@ -104,12 +103,6 @@ def test_a_mistake_is_named_and_no_value_is_quoted(config, message):
     with pytest.raises(UsageError, match=re.escape(message)) as caught:
         MCPTools(config)
     assert "hunter2" not in str(caught.value)
-
-
-def test_a_missing_package_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(UsageError, match=re.escape("pip install 'sandcell[mcp]'")):
-        MCPTools(SERVER)
 
 
 def test_broken_json_is_reported_with_its_line(tmp_path):

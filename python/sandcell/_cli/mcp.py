@@ -8,7 +8,7 @@ import signal
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sandcell import AsyncPool, UsageError, _imported
+from sandcell import AsyncPool, UsageError, _extras
 from sandcell._cli import _setting, _transaction
 from sandcell._cli._console import Console
 from sandcell._cli._out import OutFolder
@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace, console: Console) -> int:
     console.reserve_stdout()
-    _imported.require("mcp", "mcp")
+    _extras.require("mcp", "mcp")
     if options.max_sessions < 1 or not 0 < options.idle < math.inf:
         raise UsageError("--max-sessions and --idle take numbers above 0")
     from sandcell._cli._mcp.client import Offer

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from sandcell._documents import wording
+from sandcell._documents.document import Document
 from sandcell._documents.plans import EditRefused, Plan, redline
 from sandcell._documents.source import Reading, Unreadable, digest, read
 from sandcell._errors import UsageError
 from sandcell._parameters import Parameters
 from sandcell._tools import Tool
-from sandcell.documents import Document
 
 _PLAN_KEYS = {"name", "sha256", "edits"}
 

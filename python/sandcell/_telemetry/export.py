@@ -9,8 +9,6 @@ from typing import Any
 from sandcell import __version__
 from sandcell._telemetry import is_set_up
 
-_MISSING = "nothing is exported, since OpenTelemetry is missing: pip install 'sandcell[otel]'"
-
 
 @contextmanager
 def exporting(note: Callable[[str], None]) -> Iterator[None]:
@@ -18,10 +16,11 @@ def exporting(note: Callable[[str], None]) -> Iterator[None]:
     with ExitStack() as stack:
         traces, metrics = _exporters("TRACES"), _exporters("METRICS")
         if (traces or metrics) and _setting("SDK_DISABLED") != "true":
+            from sandcell import _extras
+
             try:
-                _set_up(stack, traces, metrics)
-            except ImportError:
-                note(_MISSING)
+                with _extras.needed("otel"):
+                    _set_up(stack, traces, metrics)
             except Exception as error:
                 note(f"cannot export to OpenTelemetry: {error}")
         yield
@@ -81,6 +80,6 @@ def _exporter(signal: str, name: str) -> Any:
         # Standard output carries the command's data, or a protocol.
         return entry.load()(out=sys.stderr) if name == "console" else entry.load()()
     if name == "otlp_proto_http":
-        raise ImportError(name)
+        raise ImportError("the OTLP exporter is not installed")
     package = f"opentelemetry-exporter-{name.replace('_', '-')}"
     raise ValueError(f"there is no exporter {name!r}; check the name, or pip install {package}")
