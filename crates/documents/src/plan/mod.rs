@@ -3,7 +3,7 @@
 mod diff;
 mod redline;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -56,7 +56,8 @@ pub struct Edit {
 pub struct Plan {
     pub(crate) snapshot: Arc<Snapshot>,
     steps: Vec<Step>,
-    claims: BTreeSet<Claim>,
+    /// Each with the first step that made it. Insertions at one point share theirs.
+    claims: BTreeMap<Claim, usize>,
     /// The edits and the bytes so far.
     used: (usize, usize),
     effort: usize,
@@ -119,8 +120,11 @@ impl Plan {
     pub fn add(&mut self, edits: &[Edit]) -> Result<(), Refusal> {
         let (count, used, effort) = (self.steps.len(), self.used, self.effort);
         edits.iter().try_for_each(|edit| self.add_one(edit)).inspect_err(|_| {
-            self.steps.truncate(count);
-            self.claims = self.steps.iter().filter_map(|step| step.claim).collect();
+            for claim in self.steps.drain(count..).filter_map(|step| step.claim) {
+                if self.claims.get(&claim).is_some_and(|first| *first >= count) {
+                    self.claims.remove(&claim);
+                }
+            }
             (self.used, self.effort) = (used, effort);
         })
     }
@@ -146,7 +150,9 @@ impl Plan {
             let target = clip(&edit.expected, 60);
             Refusal(format!("cannot {verb} {target:?} ({}): {why}", paragraph.place()))
         })?;
-        self.claims.extend(step.claim);
+        if let Some(claim) = step.claim {
+            self.claims.entry(claim).or_insert(self.steps.len());
+        }
         self.steps.push(step);
         Ok(())
     }
@@ -224,7 +230,7 @@ impl Plan {
 
     fn is_taken(&self, (paragraph, start, end): Claim) -> bool {
         let nearest = self.claims.range((paragraph, 0, 0)..(paragraph, end, 0)).next_back();
-        nearest.is_some_and(|other| start < other.2)
+        nearest.is_some_and(|(other, _)| start < other.2)
     }
 
     fn hunks(&mut self, paragraph: &Paragraph, target: Range<usize>, text: &str) -> Vec<Hunk> {
@@ -327,4 +333,32 @@ fn check_guards(paragraph: &Paragraph, changed: &Range<usize>) -> Result<(), Str
             clip(&paragraph.text[range.clone()], 60)
         )),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_batch_gives_up_its_own_claims_and_no_others() {
+        let paragraph = Paragraph { id: "p1".into(), text: "abcd".into(), ..Paragraph::default() };
+        let mut snapshot = Snapshot::default();
+        snapshot.paragraphs.push(paragraph);
+        let mut plan = Plan::new(Arc::new(snapshot));
+        let edit = |action, start, expected: &str| Edit {
+            action,
+            paragraph: "p1".into(),
+            start: Some(start),
+            expected: expected.into(),
+            text: "x".into(),
+            like: None,
+        };
+        let (insert, delete) = (edit(Action::InsertAfter, 0, "a"), edit(Action::Delete, 2, "cd"));
+        assert!(plan.add(std::slice::from_ref(&insert)).is_ok());
+        assert!(plan.add(&[insert, delete.clone(), delete.clone()]).is_err());
+
+        assert!(plan.add(&[delete]).is_ok());
+        let around_the_insertion = plan.add(&[edit(Action::Delete, 0, "ab")]);
+        assert!(around_the_insertion.is_err_and(|refusal| refusal.0.contains("overlaps")));
+    }
 }
