@@ -1,13 +1,15 @@
 //! What a script may do with each tool.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 use std::str::FromStr;
 
 use wildmatch::WildMatch;
 
+use super::Checked;
 use super::amount::Amount;
-use super::{Checked, spelling};
+use super::spelling::{self, Word};
 use crate::{Error, Result};
 
 /// What happens when a script calls a tool. A stricter mode compares as greater.
@@ -188,12 +190,15 @@ impl Rules {
         known: impl Fn(&str) -> bool,
     ) -> Checked<()> {
         let names = || tools.iter().map(|(name, _)| *name);
-        for key in
-            self.table.keys().filter(|key| !known(key) && !names().any(|name| matches(key, name)))
-        {
-            // A tool with a rule of its own was not forgotten, however close its name is.
-            let mut without_rule = names().filter(|name| !self.table.contains_key(*name));
-            if let Some(name) = without_rule.find(|name| nearly_matches(key, name)) {
+        let exact: HashSet<_> = names().collect();
+        let is_used = |key: &str| {
+            known(key) || exact.contains(key) || is_glob(key) && names().any(|it| matches(key, it))
+        };
+        // A tool with a rule of its own was not forgotten, however close its name is.
+        let without_rule = names().filter(|name| !self.table.contains_key(*name));
+        let without_rule = LazyCell::new(|| without_rule.map(with_starts).collect::<Vec<_>>());
+        for key in self.table.keys().filter(|key| !is_used(key)) {
+            if let Some(name) = nearly_matched(key, &without_rule) {
                 return Err(format!(
                     "rule {key:?} matches no tool; did you mean {name:?}? \
                      If not, give {name:?} a rule of its own"
@@ -234,22 +239,38 @@ pub(super) fn look_up(table: &Table, tool: &str) -> Option<Rule> {
     matching.map(|(_, rule)| rule.clone()).reduce(Rule::and)
 }
 
+fn first_wildcard(key: &str) -> Option<usize> {
+    memchr::memchr2(b'*', b'?', key.as_bytes())
+}
+
 fn is_glob(key: &str) -> bool {
-    key.contains(['*', '?'])
+    first_wildcard(key).is_some()
 }
 
 fn matches(key: &str, tool: &str) -> bool {
-    if is_glob(key) { WildMatch::new(key).matches(tool) } else { key == tool }
+    match first_wildcard(key) {
+        Some(at) => tool.starts_with(&key[..at]) && WildMatch::new(key).matches(tool),
+        None => key == tool,
+    }
 }
 
-fn nearly_matches(key: &str, tool: &str) -> bool {
-    match key.strip_suffix('*') {
-        Some(stem) if !is_glob(stem) => {
-            (tool.match_indices(['_', '-']).map(|(end, _)| &tool[..end]))
-                .chain([tool])
-                .any(|start| spelling::is_near_miss(stem, start))
-        }
-        _ if is_glob(key) => WildMatch::new_case_insensitive(key).matches(tool),
-        _ => spelling::is_near_miss(key, tool),
-    }
+/// A tool's name, and that up to the end of each of its words.
+fn with_starts(tool: &str) -> (&str, Vec<Word>) {
+    let ends = tool.match_indices(['_', '-']).map(|(end, _)| end).chain([tool.len()]);
+    (tool, ends.map(|end| Word::new(&tool[..end])).collect())
+}
+
+/// The first of `tools` that `key` would match, but for a slip of the hand.
+fn nearly_matched<'a>(key: &str, tools: &[(&'a str, Vec<Word>)]) -> Option<&'a str> {
+    let stem = key.strip_suffix('*');
+    let (word, mut tools) = (Word::new(stem.unwrap_or(key)), tools.iter());
+    let found = if is_glob(stem.unwrap_or(key)) {
+        let glob = WildMatch::new_case_insensitive(key);
+        tools.find(|(name, _)| glob.matches(name))
+    } else if stem.is_some() {
+        tools.find(|(_, starts)| starts.iter().any(|start| word.is_near(start)))
+    } else {
+        tools.find(|(_, starts)| starts.last().is_some_and(|whole| word.is_near(whole)))
+    };
+    found.map(|(name, _)| *name)
 }

@@ -17,16 +17,31 @@ pub(super) fn suggest(word: &str, known: &[&str]) -> String {
     }
 }
 
-/// Whether `word` looks like a slip of the hand for `name`. Short names get less leeway, because
-/// they differ by little even when they are unrelated.
-pub(super) fn is_near_miss(word: &str, name: &str) -> bool {
-    let (word, name) = (fold(word), fold(name));
-    let leeway = match word.len().max(name.len()) {
-        0..=4 => 0,
-        5..=11 => 1,
-        _ => 2,
-    };
-    strsim::osa_distance(&word, &name) <= leeway
+/// A name, ready to be compared with many others.
+pub(super) struct Word {
+    folded: String,
+    /// A bit for each character that it has. One slip changes at most two.
+    characters: u128,
+}
+
+impl Word {
+    pub(super) fn new(name: &str) -> Self {
+        let folded = fold(name);
+        let characters = folded.chars().fold(0, |all, it| all | 1 << (u32::from(it) % 128));
+        Self { folded, characters }
+    }
+
+    /// Whether this looks like a slip of the hand for `other`. Short names get less leeway, because
+    /// they differ by little even when they are unrelated.
+    pub(super) fn is_near(&self, other: &Self) -> bool {
+        let leeway = match self.folded.len().max(other.folded.len()) {
+            0..=4 => 0,
+            5..=11 => 1,
+            _ => 2,
+        };
+        (self.characters ^ other.characters).count_ones() as usize <= 2 * leeway
+            && strsim::osa_distance(&self.folded, &other.folded) <= leeway
+    }
 }
 
 fn fold(word: &str) -> String {

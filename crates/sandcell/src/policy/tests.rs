@@ -386,6 +386,16 @@ proptest! {
     })]
 
     #[test]
+    fn any_two_slips_in_a_long_name_are_noticed(
+        name in "[a-z0-9]{12,16}",
+        slips in prop::collection::vec((0..12_usize, "[a-zé]?"), 0..=2),
+    ) {
+        let mut letters: Vec<_> = name.chars().map(String::from).collect();
+        slips.into_iter().for_each(|(at, other)| letters[at] = other);
+        prop_assert!(spelling::Word::new(&letters.concat()).is_near(&spelling::Word::new(&name)));
+    }
+
+    #[test]
     fn a_child_never_allows_more_requests(ours in any_entries(), theirs in any_entries()) {
         let parent = Policy::builder().network(theirs).build().unwrap();
         for child in ours.iter().filter_map(|entry| parent.narrow().network([entry]).build().ok()) {
