@@ -42,7 +42,10 @@ pub(crate) fn patiently<T: Send>(
     let mut signalled = Ok(());
     let result = py.detach(|| {
         wait(&mut || {
-            signalled = Python::attach(|py| py.check_signals());
+            // A handler's exception is raised once, and a caller may ask again.
+            if signalled.is_ok() {
+                signalled = Python::attach(|py| py.check_signals());
+            }
             signalled.is_ok()
         })
     });
