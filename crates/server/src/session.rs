@@ -69,7 +69,7 @@ impl Visit {
         link.allow(STALL);
         if let Err(refusal) = self.converse(&mut link) {
             let Self { server, key, peer, .. } = self;
-            let why = link.ending().unwrap_or_else(|| format!("{:.500}", format!("{refusal:?}")));
+            let why = link.ending().unwrap_or_else(|| format!("{:.500}", refusal.to_string()));
             let fields = json!({ "reason": "options", "key": key.name, "peer": peer.address, "message": why });
             server.metrics.refused("options");
             server.log.info("refused", fields);

@@ -1,69 +1,24 @@
-//! A pool whose cells are a server's. One thread serves all of its connections.
+//! A pool whose cells are a server's: what it says to get one.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
-use rustls::ClientConfig;
 use sandcell_protocol as protocol;
-use tokio::runtime::{self, Handle};
-use tokio::sync::Notify;
 
+use super::Link;
+use super::address::Setback;
 use super::cell::RemoteCell;
-use super::dial::{Address, Setback};
+use super::dialer::{Dialer, Server, Servers};
 use super::upload::{Hashes, Upload};
-use super::wire::{
-    Hello, Opening, POOL_PATH, Refusal, Request, Response, SESSION_PATH, ToRelay, Welcome,
-};
-use super::{Hangup, Link};
-use crate::cell::{self, Cell};
+use super::wire::{Hello, Opening, POOL_PATH, Request, Response, SESSION_PATH, ToRelay, Welcome};
+use crate::cell::Cell;
 use crate::error::Step;
 use crate::files::{Ledger, Spool};
 use crate::poller::Poller;
-use crate::pool::{Patience, Source, Wanted, closed};
-use crate::{Error, Isolation, Limit, Limits, Result, text};
-
-/// How long to go on following a busy server's hints.
-const BUSY_PATIENCE: Duration = Duration::from_secs(60);
-/// The pauses before further attempts to reach a server.
-const PAUSES: [Duration; 3] =
-    [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1500)];
-/// A server may have to start a template, which imports the preloads.
-const OPENING: Duration = Duration::from_secs(330);
-/// Enough for a cell's message, and for the index of every file in a mount.
-const MAX_HEAD: usize = 4 * cell::MAX_HEAD;
-const POLL: Duration = Duration::from_millis(50);
-
-/// A server for one connection.
-pub struct Place {
-    /// Its URL.
-    pub url: String,
-    /// The key that it takes.
-    pub api_key: Option<String>,
-    /// Dropped when the connection has ended.
-    pub ticket: Box<dyn Send>,
-}
-
-/// Where a pool's servers are.
-#[derive(Clone)]
-pub(crate) enum Servers {
-    /// A URL and a key.
-    At(String, Option<String>),
-    /// Asked for each connection, on a thread that may wait.
-    Located(Arc<dyn Fn() -> Result<Place> + Send + Sync>),
-}
-
-impl std::fmt::Debug for Servers {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Servers").finish_non_exhaustive()
-    }
-}
+use crate::pool::{Patience, Source, Wanted};
+use crate::{Error, Isolation, Limit, Limits, Result};
 
 #[derive(Debug)]
 pub(crate) struct Client {
@@ -74,33 +29,13 @@ pub(crate) struct Client {
     opening: AtomicUsize,
 }
 
-#[derive(Debug)]
-struct Dialer {
-    servers: Servers,
-    tls: OnceLock<Arc<ClientConfig>>,
-    hello: Hello,
-    runtime: Handle,
-    stop: Arc<Notify>,
-    links: Arc<(Mutex<Links>, Condvar)>,
-}
-
-/// An address, and the ticket that goes with it.
-type Server = (Address, Box<dyn Send>);
-
-/// The connections that are open.
-#[derive(Debug, Default)]
-struct Links {
-    open: HashMap<u64, Hangup>,
-    count: u64,
-    closed: bool,
-}
-
 impl Client {
     pub(crate) fn start(servers: Servers, hello: Hello, patience: Patience<'_>) -> Result<Self> {
+        let is_fixed = matches!(servers, Servers::At(..));
         let dialer = Dialer::new(servers, hello)?;
         let client =
             Self { dialer, welcome: OnceLock::new(), hashes: Hashes::default(), opening: 0.into() };
-        if matches!(client.dialer.servers, Servers::At(..)) {
+        if is_fixed {
             client.welcome(patience).inspect_err(|_| client.close())?;
         }
         Ok(client)
@@ -210,7 +145,7 @@ impl Source for Client {
     }
 
     fn usage(&self) -> (usize, usize, usize) {
-        (0, self.dialer.links.0.lock().open.len(), self.opening.load(Relaxed))
+        (0, self.dialer.open_links(), self.opening.load(Relaxed))
     }
 
     fn open(
@@ -230,141 +165,5 @@ impl Source for Client {
 
     fn close(&self) {
         self.dialer.close();
-    }
-}
-
-impl Dialer {
-    fn new(servers: Servers, hello: Hello) -> Result<Self> {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build();
-        let (runtime, stop) = (runtime.step("start a thread")?, Arc::new(Notify::new()));
-        let (handle, stopped) = (runtime.handle().clone(), stop.clone());
-        let serve = move || {
-            runtime.block_on(stopped.notified());
-            // A look-up of the server's name may hang.
-            runtime.shutdown_background();
-        };
-        std::thread::Builder::new()
-            .name("sandcell-net".into())
-            .spawn(serve)
-            .step("start a thread")?;
-        Ok(Self {
-            servers,
-            tls: OnceLock::new(),
-            hello,
-            runtime: handle,
-            stop,
-            links: Arc::default(),
-        })
-    }
-
-    /// Makes attempts for as long as another may do better.
-    fn persist<T>(
-        &self,
-        patience: Patience<'_>,
-        mut attempt: impl FnMut(Server, Patience<'_>) -> Result<T, Setback>,
-    ) -> Result<T> {
-        let (mut pauses, mut first_hint) = (PAUSES.into_iter(), None);
-        loop {
-            self.check_open()?;
-            let Place { url, api_key, ticket } = match self.servers.clone() {
-                Servers::At(url, api_key) => Place { url, api_key, ticket: Box::new(()) },
-                Servers::Located(locate) => locate()?,
-            };
-            let address = Address::parse(&url, api_key.as_deref(), &self.tls)?;
-            let name = address.to_string();
-            let failed = match attempt((address, ticket), patience) {
-                Ok(done) => return Ok(done),
-                Err(failed) => failed,
-            };
-            self.check_open()?;
-            let words =
-                |what, why: &str| format!("the server at {name} {what}: {}", text::clip(why, 5000));
-            let pause = match failed {
-                Setback::Own(error) => return Err(error),
-                Setback::Unreachable(why) => {
-                    pauses.next().ok_or_else(|| Error::Server(words("cannot be reached", &why)))?
-                }
-                Setback::Refused(Refusal::Busy(why, hint)) => {
-                    let waited = first_hint.get_or_insert_with(Instant::now).elapsed();
-                    if hint > BUSY_PATIENCE.saturating_sub(waited) {
-                        return Err(Error::Server(words("is busy", &why)));
-                    }
-                    hint.max(PAUSES[0])
-                }
-                Setback::Refused(Refusal::Policy(why)) => {
-                    return Err(Error::Policy(words("cannot be used", &why)));
-                }
-                Setback::Refused(Refusal::Isolation(why)) => {
-                    return Err(Error::Isolation(words("cannot be used", &why)));
-                }
-                Setback::Refused(Refusal::Template(why)) => {
-                    return Err(Error::Template(words("cannot be used", &why)));
-                }
-                Setback::Refused(Refusal::Other(why)) => {
-                    return Err(Error::Server(words("cannot be used", &why)));
-                }
-            };
-            // Clients that were refused together should not come back together.
-            let jitter = 1.0 + (RandomState::new().hash_one(()) % 256) as f64 / 512.0;
-            let until = Instant::now() + pause.mul_f64(jitter);
-            while Instant::now() < until && self.check_open().is_ok() {
-                std::thread::sleep(POLL);
-                patience().then_some(()).ok_or(Error::Interrupted)?;
-            }
-        }
-    }
-
-    fn check_open(&self) -> Result<()> {
-        if self.links.0.lock().closed { Err(closed()) } else { Ok(()) }
-    }
-
-    /// A link on which `Hello` has been said.
-    fn dial(
-        &self,
-        (address, ticket): Server,
-        path: &'static str,
-        bell: &Arc<Poller>,
-        limits: &Limits,
-        patience: Patience<'_>,
-    ) -> Result<Link, Setback> {
-        let (tell, told) = mpsc::channel();
-        let dialing = self.runtime.spawn(async move { drop(tell.send(address.dial(path).await)) });
-        let socket = loop {
-            match told.recv_timeout(POLL) {
-                Ok(socket) => break socket?,
-                Err(RecvTimeoutError::Timeout) if patience() => {}
-                Err(_) => {
-                    dialing.abort();
-                    return Err(Setback::Own(Error::Interrupted));
-                }
-            }
-        };
-        let mut link = Link::ringing(bell.clone(), MAX_HEAD, cell::max_body(limits));
-        let (mut links, all) = (self.links.0.lock(), self.links.clone());
-        if links.closed {
-            return Err(Setback::Own(closed()));
-        }
-        links.count += 1;
-        let (id, carry) = (links.count, link.carry(socket));
-        links.open.insert(id, link.hangup());
-        link.send(&Request::Hello(self.hello.clone()), Vec::new());
-        link.allow(OPENING);
-        self.runtime.spawn(async move {
-            carry.await;
-            all.0.lock().open.remove(&id);
-            all.1.notify_all();
-            tokio::task::spawn_blocking(move || drop(ticket));
-        });
-        Ok(link)
-    }
-
-    /// Waits until the server has been told, or that has been given up.
-    fn close(&self) {
-        let (links, changed) = &*self.links;
-        let mut links = links.lock();
-        links.closed = true;
-        links.open.values().for_each(|link| link.cut("the pool was closed"));
-        changed.wait_while_for(&mut links, |links| !links.open.is_empty(), Duration::from_secs(3));
-        self.stop.notify_one();
     }
 }

@@ -1,35 +1,25 @@
 //! Frames over a WebSocket, for a thread that is not the one which serves the socket.
-//!
-//! Each end sends a heartbeat when it has nothing to say, and takes silence for a cut. An end that
-//! is not taking its frames stops reading, so a peer cannot fill its memory.
+
+mod carrier;
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use parking_lot::{Condvar, Mutex};
 use sandcell_protocol::{self as protocol, Inbox, Outbox};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Notify;
-use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
-use tokio_tungstenite::tungstenite::protocol::{CloseFrame, WebSocketConfig};
-use tokio_tungstenite::tungstenite::{self, Bytes, Message};
+use tokio_tungstenite::tungstenite::Bytes;
 
-use super::wire::CHUNK;
 use crate::poller::Poller;
 use crate::pool::{Owner, Patience};
-use crate::text;
+pub use carrier::socket_config;
 
-const HEARTBEAT: Duration = Duration::from_millis(1500);
-const SILENCE: Duration = Duration::from_secs(6);
-/// How long the last words may take to leave.
-const FAREWELL: Duration = Duration::from_secs(2);
 /// What may wait in either direction before the sender is held up.
 const BACKLOG: usize = 1 << 20;
 /// What a message counts for at least, since it keeps part of a buffer alive.
@@ -38,12 +28,6 @@ const MESSAGE_WEIGHT: usize = 256;
 const SLOWEST: f64 = 8192.0;
 /// How often a caller is asked whether it still wants to wait.
 const POLL: Duration = Duration::from_millis(100);
-
-/// The limits of a WebSocket that carries a [`Link`].
-pub fn socket_config() -> WebSocketConfig {
-    let config = WebSocketConfig::default().read_buffer_size(16 << 10).write_buffer_size(0);
-    config.max_message_size(Some(CHUNK)).max_frame_size(Some(CHUNK))
-}
 
 /// One end of a connection. Dropping it closes the connection, once all has been sent.
 #[derive(Debug)]
@@ -179,7 +163,7 @@ impl Link {
     }
 
     /// The next frame, if it has come. An error means that no more will: `ConnectionAborted`.
-    pub fn take<Head: DeserializeOwned>(&mut self) -> io::Result<Option<(Head, Vec<u8>)>> {
+    pub(super) fn take<Head: DeserializeOwned>(&mut self) -> io::Result<Option<(Head, Vec<u8>)>> {
         loop {
             match self.inbox.take() {
                 Ok(None) => {}
@@ -206,7 +190,7 @@ impl Link {
     }
 
     /// Ends it because the peer has said something that it should not have.
-    pub fn violation(&mut self, error: protocol::Error) -> io::Error {
+    pub(super) fn violation(&mut self, error: protocol::Error) -> io::Error {
         self.cut(&format!("the protocol was broken: {error}"))
     }
 
@@ -237,7 +221,7 @@ impl Link {
     }
 
     /// Sends a frame of a long transfer, first waiting until the link is not congested.
-    pub fn stream(
+    pub(super) fn stream(
         &mut self,
         head: &impl Serialize,
         body: Vec<u8>,
@@ -309,108 +293,5 @@ impl Shared {
     fn announce(&self) {
         self.changed.notify_all();
         self.bell.ring();
-    }
-
-    async fn carry<S: AsyncRead + AsyncWrite + Unpin>(self: Arc<Self>, socket: WebSocketStream<S>) {
-        /// Also if the task is dropped.
-        struct Ending(Arc<Shared>);
-        impl Drop for Ending {
-            fn drop(&mut self) {
-                self.0.end("the connection was closed");
-            }
-        }
-        let _ending = Ending(self.clone());
-        let (sink, stream) = socket.split();
-        let writing = async {
-            // What the peer said before it went is still to be read, and may give the reason.
-            let _ = self.write(sink).await;
-            self.queues.lock().outgoing = Outbox::default();
-            std::future::pending().await
-        };
-        let farewell = async {
-            self.closed.notified().await;
-            tokio::time::sleep(FAREWELL).await;
-        };
-        tokio::select! {
-            why = self.read(stream) => self.end(&why),
-            () = writing => {}
-            () = farewell => {}
-        }
-    }
-
-    /// Returns why there is no more.
-    async fn read(
-        &self,
-        mut stream: impl Stream<Item = tungstenite::Result<Message>> + Unpin,
-    ) -> String {
-        let is_full = || {
-            let queues = self.queues.lock();
-            queues.weight > BACKLOG && queues.ended.is_none()
-        };
-        loop {
-            while is_full() {
-                self.has_room.notified().await;
-            }
-            match timeout(SILENCE, stream.next()).await {
-                Err(_) => return format!("nothing was heard for {} s", SILENCE.as_secs()),
-                Ok(Some(Ok(Message::Binary(message)))) => {
-                    let mut queues = self.queues.lock();
-                    if queues.ended.is_none() {
-                        queues.weight += message.len().max(MESSAGE_WEIGHT);
-                        queues.incoming.push_back(message);
-                    }
-                }
-                Ok(Some(Ok(Message::Ping(_) | Message::Pong(_)))) => {}
-                Ok(Some(Ok(Message::Close(Some(frame))))) if !frame.reason.is_empty() => {
-                    return text::clip(&frame.reason, 200);
-                }
-                Ok(Some(Ok(Message::Text(_)))) => return "a text message came".into(),
-                Ok(Some(Err(tungstenite::Error::Capacity(error)))) => return error.to_string(),
-                Ok(_) => return "the connection was closed".into(),
-            }
-            self.announce();
-        }
-    }
-
-    async fn write(
-        &self,
-        mut sink: impl Sink<Message, Error = tungstenite::Error> + Unpin,
-    ) -> tungstenite::Result<()> {
-        loop {
-            let (bytes, ended) = self.next_message();
-            if !bytes.is_empty() {
-                sink.send(Message::Binary(bytes.into())).await?;
-            } else if let Some(why) = ended {
-                let reason = why[..why.floor_char_boundary(120)].into();
-                let frame = CloseFrame { code: CloseCode::Normal, reason };
-                return sink.send(Message::Close(Some(frame))).await;
-            } else if timeout(HEARTBEAT, self.to_send.notified()).await.is_err() {
-                sink.send(Message::Pong(Bytes::new())).await?;
-            }
-        }
-    }
-
-    fn next_message(&self) -> (Vec<u8>, Option<String>) {
-        let mut queues = self.queues.lock();
-        let before = queues.outgoing.len();
-        let mut message = Filling(Vec::with_capacity(before.min(CHUNK)));
-        let _ = queues.outgoing.flush(&mut message);
-        if before > BACKLOG && queues.outgoing.len() <= BACKLOG {
-            self.announce();
-        }
-        (message.0, queues.ended.clone())
-    }
-}
-
-/// Takes bytes until it is one whole message.
-struct Filling(Vec<u8>);
-
-impl Write for Filling {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(&bytes[..bytes.len().min(CHUNK - self.0.len())])
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use super::wire::{Hash, InnerPath};
 use crate::files::weight_of_path;
 
 /// The most files, folders and links in one mount.
-pub const MAX_ENTRIES: usize = 250_000;
+pub(super) const MAX_ENTRIES: usize = 250_000;
 /// The most bytes in one manifest.
 pub const MAX_BYTES: u64 = 32 << 20;
 

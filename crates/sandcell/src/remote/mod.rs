@@ -8,9 +8,10 @@
 //! One connection carries one session's cell, and the cell ends with it. The engine, and so every
 //! rule, tool and secret, stays in the client. Neither end trusts the other.
 
+mod address;
 mod cell;
 mod client;
-mod dial;
+mod dialer;
 mod link;
 pub mod manifest;
 mod path;
@@ -20,8 +21,9 @@ mod upload;
 pub mod wire;
 
 pub use crate::http::crypto;
-pub use client::Place;
-pub(crate) use client::{Client, Servers};
+pub(crate) use client::Client;
+pub use dialer::Place;
+pub(crate) use dialer::Servers;
 pub use link::{Hangup, Link, socket_config};
 #[cfg(local)]
 pub use relay::Relay;

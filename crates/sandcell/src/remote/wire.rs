@@ -16,7 +16,7 @@ use std::time::Duration;
 use sandcell_protocol::{FromCell, Isolation, Signature};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-pub use super::path::InnerPath;
+pub(crate) use super::path::InnerPath;
 use crate::Error;
 use crate::cell::{End, Exit, Status};
 use crate::files::Parcel;
@@ -134,7 +134,8 @@ pub enum Response {
 }
 
 /// Why a server will not serve a pool or a session.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{0}")]
 pub enum Refusal {
     /// As [`Error::Policy`].
     Policy(String),

@@ -1,4 +1,4 @@
-//! Opens a WebSocket to a server.
+//! Where a server is, and opening a WebSocket to it.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
