@@ -2,7 +2,7 @@
 
 /// What is wrong with a file. Each message follows the file's name and a colon.
 #[derive(Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "the messages say it")]
+#[expect(missing_docs, reason = "the messages say it")]
 pub enum Unreadable {
     #[error("it is empty")]
     Empty,

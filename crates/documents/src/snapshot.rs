@@ -30,7 +30,7 @@ pub type Table = Vec<Vec<Range<usize>>>;
 
 /// A flow of text.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs, reason = "Word's own terms")]
+#[expect(missing_docs, reason = "Word's own terms")]
 pub enum Story {
     #[default]
     Body,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use sandcell::{Rule, Secret};
+use sandcell::{Limit, Rule, Secret};
 
 use crate::error::raise;
 
@@ -89,15 +89,12 @@ impl Policy {
 
     fn limits<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let (limits, fields) = (self.0.limits(), PyDict::new(py));
-        fields.set_item("seconds", limits.seconds)?;
-        fields.set_item("memory", limits.memory)?;
-        fields.set_item("disk", limits.disk)?;
-        fields.set_item("value", limits.value)?;
-        fields.set_item("output", limits.output)?;
-        fields.set_item("calls", limits.calls)?;
-        fields.set_item("concurrency", limits.concurrency)?;
-        fields.set_item("threads", limits.threads)?;
-        fields.set_item("processes", limits.processes)?;
+        for limit in Limit::ALL {
+            match limit {
+                Limit::Seconds => fields.set_item(limit.name(), limits.seconds),
+                _ => fields.set_item(limit.name(), limits.get(limit) as u64),
+            }?;
+        }
         Ok(fields)
     }
 

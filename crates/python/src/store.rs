@@ -12,9 +12,7 @@ use sandcell_store::{
 };
 
 use crate::codec;
-use crate::error::UsageError;
-
-pyo3::import_exception!(sandcell._errors, StoreError);
+use crate::error::{StoreError, UsageError};
 
 type Record<'py> = Bound<'py, PyDict>;
 /// A task's id, name, start, duration, status and class of error.

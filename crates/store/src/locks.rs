@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use crate::fork::lock;
+use crate::fork::{self, lock};
 use crate::system::{create_private_folder, open_private_file};
 
 const SET_UP: &str = "set-up";
@@ -40,7 +40,9 @@ impl Locks {
         Ok(())
     }
 
+    /// Call it outside any transaction.
     pub(crate) fn release(&self, owner: &str) {
+        let _postponed = fork::postpone();
         let held = lock(&self.held).remove(owner);
         // A forked child may share the lock, so closing the file is not enough.
         if let (Some(_file), Some(folder)) = (held, &self.folder) {

@@ -108,7 +108,7 @@ impl Store {
     /// Rejects it, if it is pending.
     pub fn reject(&self, id: &str, by: &str, reason: Option<&str>) -> Result<(), Error> {
         if self.dismiss(id, "rejected", by, reason)? {
-            crate::fork::lock(&self.rejected).insert(id.into());
+            fork::lock(&self.rejected).insert(id.into());
         }
         Ok(())
     }
@@ -147,7 +147,6 @@ impl Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         if self.process == std::process::id() {
-            let _postponed = fork::postpone();
             self.store.locks.release(&self.owner);
         }
     }

@@ -33,7 +33,6 @@ impl Store {
     /// Records a finished run and its proposals, all or nothing.
     pub fn record_run(&self, run: &RunStart, end: RunEnd<'_>) -> Result<(), Error> {
         let recorded = self.put_run(run, end);
-        let _postponed = crate::fork::postpone();
         self.locks.release(&run.id);
         recorded
     }

@@ -89,8 +89,6 @@ pub struct Call {
     pub error: Option<String>,
     pub arguments: Payload,
     pub result: Payload,
-    /// `None` if version 1 of the format recorded it.
-    pub is_request: Option<bool>,
     pub approval: Option<(i64, i64)>,
 }
 
@@ -258,27 +256,15 @@ fn summary(row: &Row<'_>) -> rusqlite::Result<Summary> {
 fn calls(db: &Connection, run: i64) -> rusqlite::Result<Vec<Call>> {
     let mut query = db.prepare_cached(
         "SELECT position, tool, start, duration, outcome, error,
-             arguments, arguments_size, result, result_size,
-             is_request, approval_start, approval_duration
+             arguments, arguments_size, result, result_size, approval_start, approval_duration
          FROM calls WHERE run = ? ORDER BY position",
     )?;
     let calls = query.query_map([run], |row| {
         let (index, tool, start, duration, outcome, error) = row.try_into()?;
         let arguments = Payload { bytes: row.get(6)?, size: row.get(7)? };
         let result = Payload { bytes: row.get(8)?, size: row.get(9)? };
-        let (is_request, approval) = (row.get(10)?, Option::zip(row.get(11)?, row.get(12)?));
-        Ok(Call {
-            index,
-            tool,
-            start,
-            duration,
-            outcome,
-            error,
-            arguments,
-            result,
-            is_request,
-            approval,
-        })
+        let approval = Option::zip(row.get(10)?, row.get(11)?);
+        Ok(Call { index, tool, start, duration, outcome, error, arguments, result, approval })
     })?;
     calls.collect()
 }

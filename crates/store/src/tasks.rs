@@ -103,7 +103,6 @@ impl Store {
             Ok(())
         });
         if owner.is_none() {
-            let _postponed = crate::fork::postpone();
             self.locks.release(&task.id);
         }
         recorded

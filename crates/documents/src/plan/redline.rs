@@ -9,7 +9,7 @@ const CONTEXT: usize = 120;
 
 /// What becomes of a stretch of text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[allow(missing_docs, reason = "plain words")]
+#[expect(missing_docs, reason = "plain words")]
 pub enum Marking {
     Same,
     Deleted,
