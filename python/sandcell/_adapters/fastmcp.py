@@ -107,10 +107,7 @@ class _Run(Run):
         super().__init__(blueprint)
         self._server, self.tools = server, tools
 
-    def invoker(self) -> Callable[[str, dict[str, Any]], Any]:
-        return self._invoke
-
-    async def _invoke(self, name: str, arguments: dict[str, Any]) -> object:
+    async def invoke(self, name: str, arguments: dict[str, Any]) -> object:
         token = _in_script.set(True)
         try:
             result = await self._server.call_tool(name, arguments)

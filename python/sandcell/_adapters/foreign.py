@@ -1,15 +1,13 @@
 """A framework's tool, as one that scripts can call."""
 
 import inspect
-import typing
 from collections.abc import Callable
 from contextlib import suppress
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from sandcell import _contracts, _fingerprint
 from sandcell._errors import UsageError
-from sandcell._parameters import Arguments, Parameters, _globals
+from sandcell._parameters import Arguments, Parameters, _resolved
 from sandcell._schema_tool import SchemaParameters, SchemaTool
 
 
@@ -29,9 +27,7 @@ def return_type(function: Callable[..., Any] | None) -> Any:
     # Alone, since a parameter's annotation may name what was imported only for type checkers.
     with suppress(Exception):
         assert function is not None
-        annotations = {"it": inspect.unwrap(function).__annotations__["return"]}
-        holder = SimpleNamespace(__annotations__=annotations)
-        return typing.get_type_hints(holder, _globals(function), include_extras=True)["it"]
+        return _resolved(inspect.unwrap(function).__annotations__["return"], function)
     return Any
 
 

@@ -1,7 +1,7 @@
 """One run of an agent: its own code tool, the framework's tools in it, and its task."""
 
 import base64
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -51,8 +51,8 @@ class Run:
         self._paused: set[str] = set()
         self._halt: BaseException | None = None
 
-    def invoker(self) -> Callable[[str, dict[str, Any]], Any]:
-        """What calls a tool of the framework's by name."""
+    def invoke(self, name: str, arguments: dict[str, Any]) -> Any:
+        """Call a tool of the framework's. It may be `async def`."""
         raise NotImplementedError
 
     def offer(self, tools: Iterable[Foreign]) -> None:
@@ -82,7 +82,7 @@ class Run:
         asks = foreign.needs_approval and self.blueprint.options.get("approver") is not None
         return script_tool(
             foreign,
-            partial(self.invoker(), foreign.name),
+            partial(self.invoke, foreign.name),
             vetted=not asks,
             governed=asks or self.blueprint.governs(foreign.name),
             validate=self.validate,

@@ -71,10 +71,7 @@ class GraphRun(Run):
         arguments = request.tool_call["args"]
         return arguments["code"], arguments.get("reply"), self.may_reply
 
-    def invoker(self) -> Callable[[str, dict[str, Any]], Any]:
-        return self._invoke
-
-    async def _invoke(self, name: str, arguments: dict[str, Any]) -> object:
+    async def invoke(self, name: str, arguments: dict[str, Any]) -> object:
         call = ToolCall(name=name, args=arguments, id=f"call_{uuid.uuid4().hex}", type="tool_call")
         guards = self._others
         if self.approved(name):
