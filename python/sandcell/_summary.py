@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from sandcell._text import quantity, show, storable
+from sandcell._values import Opaque
 
 _SEQUENCES = (list, tuple, set, frozenset)
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
@@ -40,6 +41,11 @@ def _is_bulk(value: object) -> bool:
     return hasattr(type(value), "shape")
 
 
+def _is_frame(value: object) -> bool:
+    # Of the type, since pandas offers every label as an attribute of the value.
+    return hasattr(type(value), "columns")
+
+
 def _may_fit(value: Any, room: int) -> bool:
     """Looks at no more of a huge value than it takes to rule it out."""
     waiting = [value]
@@ -70,13 +76,15 @@ def _whole(value: Any) -> str:
         return text
     if hasattr(value, "to_csv"):
         return storable(value.to_csv())
-    if hasattr(value, "columns"):
+    if _is_frame(value):
         return "\n".join(map(show, [tuple(value.columns), *value.rows()]))
     return show(value.tolist() if hasattr(value, "tolist") else value.to_list())
 
 
 def _kind(value: object) -> str:
-    return "None" if value is None else getattr(value, "type_name", type(value).__name__)
+    if isinstance(value, Opaque):
+        return value.type_name
+    return "None" if value is None else type(value).__name__
 
 
 def _kinds(values: Iterable[object]) -> str:
@@ -86,7 +94,7 @@ def _kinds(values: Iterable[object]) -> str:
 
 def _shape(value: Any) -> str:
     kind = _kind(value)
-    if hasattr(value, "columns"):
+    if _is_frame(value):
         return f"a {kind} of {quantity(len(value), 'row')} and {quantity(value.shape[1], 'column')}"
     if _is_bulk(value):
         return f"{'an' if kind == 'ndarray' else 'a'} {kind} of shape {value.shape} ({value.dtype})"
@@ -100,7 +108,7 @@ def _shape(value: Any) -> str:
 
 
 def _details(value: Any) -> Iterator[str]:
-    if hasattr(value, "columns"):
+    if _is_frame(value):
         columns = zip(value.columns, value.dtypes, strict=True)
         yield _listed(
             "Columns", (f"{_brief(it, 60)} ({kind})" for it, kind in columns), value.columns

@@ -1,5 +1,6 @@
 """What a model reads in place of a value that does not fit, and where it then finds the value."""
 
+import pandas
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -100,6 +101,14 @@ def test_output_and_a_value_share_the_budget(any_pool):
     assert len(text) <= 600
     assert "characters left out" in text
     assert f"a list of 1,680 items (dict). {HELD}\nKeys: 'id' (int)" in text
+
+
+def test_a_tables_labels_are_not_taken_for_its_attributes():
+    counts = pandas.Series(range(5000), index=["columns", *map(str, range(4999))])
+    assert "a Series of shape (5000,) (int64)" in fit(counts, 2000, lambda: True)
+    frame = pandas.DataFrame({"type_name": range(5000)})
+    assert "a DataFrame of 5,000 rows and 1 column" in fit(frame, 2000, lambda: True)
+    assert "a list of 2 items (DataFrame)" in fit([frame, frame], 2000, lambda: True)
 
 
 VALUES = st.recursive(
