@@ -85,6 +85,7 @@ def test_runs_are_listed_newest_first_and_filtered(path):
     assert ids(tool="echo", verdict="failed") == [third]
     assert ids(session=store.run(first).session) == [third, second, first]
     assert ids(since=store.run(second).started, before=store.run(fourth).started) == [third, second]
+    assert ids(since=datetime.min, before=datetime.max) == ids()
     assert store.proposals() == []
 
 

@@ -70,11 +70,13 @@ def _of_library(value: Any) -> object:
         case "pandas", "Series":
             index = value.index.tolist()
             return plain({"name": value.name, "index": index, "data": value.tolist()})
+        case "pandas", _ if hasattr(value, "tolist"):
+            return plain(value.tolist())
         case "polars", "DataFrame":
             return plain({"columns": value.columns, "data": value.rows()})
         case "polars", "Series":
             return plain({"name": value.name, "data": value.to_list()})
-        case "numpy", "ndarray":
+        case "numpy", "ndarray" | "MaskedArray":
             # `tolist` would turn nanoseconds into bare integers.
             return plain((value.astype(str) if value.dtype.kind in "mM" else value).tolist())
         case "pyarrow", _ if hasattr(value, "to_pylist"):

@@ -152,8 +152,8 @@ def summary(record: dict[str, Any]) -> RunSummary:
 def run(store: _native.Store, record: dict[str, Any]) -> RunRecord:
     source = store, record["id"]
     decoded = {
-        "inputs": _payload(*record["inputs"]) or {},
-        "value": _payload(*record["value"]),
+        "inputs": payload(*record["inputs"]) or {},
+        "value": payload(*record["value"]),
         "calls": tuple(map(_call, record["calls"])),
         "files": tuple(FileRecord(**it, _source=source) for it in record["files"]),
         "images": tuple(ImageRecord(**it, _source=source) for it in record["images"]),
@@ -201,7 +201,7 @@ def _kept(content: bytes | None, what: str) -> bytes:
 
 
 def _call(record: dict[str, Any]) -> CallRecord:
-    sent = _payload(*record.pop("arguments"))
+    sent = payload(*record.pop("arguments"))
     args: Any
     kwargs: Any
     try:
@@ -209,11 +209,11 @@ def _call(record: dict[str, Any]) -> CallRecord:
     except TypeError:
         args = kwargs = sent if type(sent) is Opaque else Opaque(NOT_RECORDED, "<not recorded>")
     timing = {"start": record["start"] / 1e6, "duration": record["duration"] / 1e6}
-    decoded = {"result": _payload(*record["result"]), "approval": _interval(record["approval"])}
+    decoded = {"result": payload(*record["result"]), "approval": _interval(record["approval"])}
     return CallRecord(**record | timing | decoded, args=args, kwargs=kwargs)
 
 
-def _payload(encoded: bytes | None, size: int) -> Any:
+def payload(encoded: bytes | None, size: int) -> Any:
     if encoded is None:
         return Opaque(NOT_RECORDED, f"<{size} bytes not recorded>") if size else None
     try:

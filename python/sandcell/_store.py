@@ -88,14 +88,13 @@ class Store:
     def approve(self, id: str, *, by: str, tools: Tools | None = None) -> Proposal:
         """Run the proposal's tool, found by name in `tools`, unless it is no longer pending.
         Edits to documents need no tools."""
-        record = self._native.proposal(_id(id))
-        proposal = stored(self._native, record, gather_tools(tools, "mirror"))
+        proposal = self._proposal(id, tools)
         proposal.approve(by=by)
         return proposal
 
     def reject(self, id: str, *, by: str, reason: str | None = None) -> Proposal:
         """Refuse the proposal for good, unless it is no longer pending."""
-        proposal = stored(self._native, self._native.proposal(_id(id)))
+        proposal = self._proposal(id)
         proposal.reject(by=by, reason=reason)
         return proposal
 
@@ -112,6 +111,9 @@ class Store:
         if before is None and keep is None:
             raise UsageError("say what to prune, with before=, keep= or both")
         return self._native.prune(_microseconds("before", before), _count("keep", keep) or 0)
+
+    def _proposal(self, id: str, tools: Tools | None = None) -> Proposal:
+        return stored(self._native, self._native.proposal(_id(id)), gather_tools(tools, "mirror"))
 
     def _whole_task_id(self, id: str) -> str:
         # A running task may be written a moment after its first run.
@@ -152,4 +154,5 @@ def _microseconds(name: str, moment: "datetime | None") -> int | None:
         return None
     if not isinstance(moment, datetime):
         raise UsageError(f"{name} must be a datetime, not {moment!r}")
-    return max(0, round(moment.timestamp() * 1e6))
+    # No run is older, and `timestamp` fails on `datetime.min`.
+    return 0 if moment.year < 1970 else max(0, round(moment.timestamp() * 1e6))

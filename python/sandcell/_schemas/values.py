@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import sys
 from datetime import datetime, time
 from decimal import Decimal
 from typing import Any
@@ -48,7 +49,10 @@ def _object(value: dict[Any, Any], schemas: list[Schema], definitions: Definitio
 def _plain(value: Any) -> Any:
     if hasattr(value, "to_dicts"):
         return value.to_dicts()
-    if hasattr(value, "notna"):
+    if hasattr(value, "isna"):
+        if value.ndim == 1:
+            # An index or an array, as `unique()` gives, has only some of these methods.
+            value = sys.modules["pandas"].Series(value.tolist(), dtype=object)
         value = value.astype(object).where(value.notna(), None)
         return value.to_dict("records") if value.ndim == 2 else value.tolist()
     if getattr(getattr(value, "dtype", None), "kind", "") == "M" and "ns" in str(value.dtype):

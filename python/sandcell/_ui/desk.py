@@ -5,8 +5,8 @@ from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from typing import Any, NoReturn
 
-from sandcell import Error, Proposal, Store
-from sandcell._proposals import _person, stored
+from sandcell import Error, Store
+from sandcell._proposals import _person
 
 
 class Desk:
@@ -25,7 +25,7 @@ class Desk:
 
     def reject(self, id: str, reason: str) -> bool:
         """Whether it was still pending."""
-        proposal = self._find(id)
+        proposal = self._store._proposal(id)
         if proposal.status != "pending":
             return False
         return bool(proposal.reject(by=self.by, reason=reason).status == "rejected")
@@ -50,11 +50,8 @@ class Desk:
                 done.set_result(True)
 
     def _apply(self, id: str) -> bool:
-        proposal = self._find(id)
+        proposal = self._store._proposal(id)
         if proposal.status != "pending":
             return False
         tools = {name: tool for name, tool in self._tools.items() if name == proposal.tool}
         return self._store.approve(proposal.id, by=self.by, tools=tools).status != "rejected"
-
-    def _find(self, id: str) -> Proposal:
-        return stored(self._store._native, self._store._native.proposal(id))

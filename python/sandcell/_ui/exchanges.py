@@ -5,18 +5,18 @@ Each gives `None` for what was not kept, or is not in the usual shape: a cell ca
 
 from typing import Any
 
-from sandcell._records import _payload
+from sandcell._records import payload
 
 
 def request(encoded: bytes | None, size: int) -> dict[str, Any] | None:
-    match _payload(encoded, size):
+    match payload(encoded, size):
         case [[], {"method": str(method), "url": str(url), "headers": headers, "body": body}]:
             return _message(f"{method} {url}", headers, body)
     return None
 
 
 def response(encoded: bytes | None, size: int) -> dict[str, Any] | None:
-    match _payload(encoded, size):
+    match payload(encoded, size):
         case [int(status), str(reason), str(url), headers, body]:
             return _message(f"{status} {reason} from {url}", headers, body)
     return None

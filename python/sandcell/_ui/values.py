@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sandcell._cli._display import whole
-from sandcell._records import _payload
+from sandcell._records import payload
 from sandcell._tools import unpack_arguments
 
 _WIDTH = 64
@@ -17,14 +17,14 @@ def recorded(encoded: bytes | None, size: int) -> dict[str, Any] | None:
     """Its `text`, or the `size` of one that was not kept. `None` if there was no value."""
     if encoded is None:
         return {"size": size} if size else None
-    value = _payload(encoded, size)
+    value = payload(encoded, size)
     return None if value is None else {"text": _table(value) or pretty(value)}
 
 
 def call(tool: str, encoded: bytes | None, size: int) -> dict[str, Any]:
     """As `recorded`, for a call's arguments."""
     try:
-        args, kwargs = unpack_arguments(_payload(encoded, size))
+        args, kwargs = unpack_arguments(payload(encoded, size))
     except TypeError:
         return recorded(encoded, size) or {"size": size}
     named = [(f"{key if key.isidentifier() else repr(key)}=", it) for key, it in kwargs.items()]
@@ -54,6 +54,9 @@ def _table(value: Any) -> str | None:
     if type(value).__module__.partition(".")[0] != "pandas":
         return None
     try:
+        if type(value).__name__ == "Series" and len(value):
+            # Its own `to_string` shortens long items.
+            return str(value.to_frame().to_string(header=False))
         return str(value.to_string())
     except Exception:
         # A frame can hold what pandas cannot print.

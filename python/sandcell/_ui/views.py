@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from sandcell import Store, StoreError, _native
 from sandcell._proposals import stored
-from sandcell._records import _payload
+from sandcell._records import payload
 from sandcell._ui import exchanges, previews, values
 
 Record: TypeAlias = dict[str, Any]
@@ -89,7 +89,7 @@ class Views:
         record = self._store.proposal(id)
         if (redline := stored(self._store, record)._redline()) is not None:
             return redline, []
-        given = _payload(record["arguments"], len(record["arguments"]))
+        given = payload(record["arguments"], len(record["arguments"]))
         named = given if isinstance(given, dict) else {"(unreadable)": given}
         return None, [_argument(name, value) for name, value in named.items()]
 
