@@ -67,6 +67,14 @@ def test_runs_are_recorded_privately_unless_told_otherwise(monkeypatch):
     assert document("runs", "prune", "--days", "1") == {"pruned": 0}
 
 
+def test_a_tilde_that_no_shell_expanded_means_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("SANDCELL_STORE", "~/runs.db")
+    id = document("run", "-c", "1")["id"]
+    cli("runs", "--export", "~/export")
+    assert id in Path("home/export/runs.jsonl").read_text()
+
+
 def test_an_unusable_data_folder_stops_only_a_run_that_could_have_consequences():
     Path("data").write_text("")
     done = cli("run", "-c", "1")

@@ -234,7 +234,8 @@ def test_the_command_stages_shows_and_applies_in_separate_processes(saved, tmp_p
 
     staged = command("run", "--document", f"doc={path.name}", "-c", SIX, cwd=tmp_path).stderr
     listed = command("review").stdout
-    assert all("  |   Pay in [-ten-]{+six+} days" in it for it in (staged, listed))
+    shown = command("runs", "show", sandcell.Store(store).runs()[0].id).stdout
+    assert all("  |   Pay in [-ten-]{+six+} days" in it for it in (staged, listed, shown))
     assert "applied" in command("review", "approve", listed.split()[0], "--by", "reviewer").stdout
     assert first_line(path) == "Pay in six days"
     assert [it.action for it in sandcell.Store(store).audit()][-2:] == ["approved", "applied"]

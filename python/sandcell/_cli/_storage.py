@@ -33,6 +33,6 @@ def default() -> str:
 def existing(options: argparse.Namespace) -> Store:
     """A mistyped name must not look like a store with nothing to review."""
     path = chosen(options)
-    if path is not None and not os.path.exists(path):
+    if path is not None and not os.path.exists(os.path.expanduser(path)):
         raise UsageError(f"there is no store at {path}; `sandcell run --store FILE` makes one")
     return Store(path or default())

@@ -6,7 +6,6 @@ import getpass
 from sandcell import Proposal, Store, UsageError, _records
 from sandcell._cli import _display, _export, _sources, _storage
 from sandcell._cli._console import Console
-from sandcell._proposals import stored
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,8 +33,8 @@ def main(options: argparse.Namespace, console: Console) -> int:
         _list(store, console, as_json)
         return 0
 
-    proposal = stored(store._native, store._native.proposal(_display.inert(options.id)))
-    by = options.by if hasattr(options, "by") else _login()
+    proposal = store._proposal(options.id)
+    by = options.by if hasattr(options, "by") else login()
     if proposal.status != "pending":
         console.note(f"{proposal.id} is already {proposal.status}, so nothing was done")
     elif options.action == "reject":
@@ -84,7 +83,7 @@ def _outcome(proposal: Proposal) -> str:
     return f"{proposal.id} {proposal.status}" + (f": {_display.inert(detail)}" if detail else "")
 
 
-def _login() -> str:
+def login() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):

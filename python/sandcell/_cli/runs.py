@@ -10,11 +10,10 @@ from sandcell import Proposal, Store, UsageError, _records
 from sandcell._cli import _export, _storage, _tasks
 from sandcell._cli._console import Console
 from sandcell._cli._display import (
-    arguments,
     block,
     brief,
-    counted,
     inert,
+    proposed,
     seconds,
     table,
     when,
@@ -22,6 +21,7 @@ from sandcell._cli._display import (
 )
 from sandcell._proposals import stored
 from sandcell._store import VERDICTS
+from sandcell._text import quantity
 
 _T = TypeVar("_T")
 _LISTED = 20
@@ -69,7 +69,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
     elif options.export is not None:
         runs = store.runs(verdict=options.verdict, limit=options.limit)
         everything = options.verdict is None and options.limit is None
-        count = _export.export(store, runs, Path(options.export), everything)
+        count = _export.export(store, runs, Path(options.export).expanduser(), everything)
         _report(console, as_json, "exported", count, f" to {options.export}")
     else:
         runs = store.runs(verdict=options.verdict, limit=limit)
@@ -93,7 +93,7 @@ def _report(console: Console, as_json: bool, verb: str, count: int, where: str =
     if as_json:
         console.stdout.line(_export.dumps({verb: count}))
     else:
-        console.note(f"{verb} {counted(count, 'run')}{where}")
+        console.note(f"{verb} {quantity(count, 'run')}{where}")
 
 
 def _prune(store: Store, days: int | None, keep: int | None) -> int:
@@ -164,7 +164,7 @@ def _sections(
             ["FILE", "BYTES", "SHA-256"], ((f.name, str(f.size), f.sha256) for f in run.files)
         )
     for it in proposals:
-        yield f"Proposal {it.id}  {inert(it.tool)}  {it.status}\n{arguments(it.arguments)}"
+        yield f"Proposal {it.id}  {inert(it.tool)}  {it.status}\n{proposed(it)}"
     if audit:
         rows = (
             (when(it.time), it.by, it.action, it.tool, it.proposal or f"call {it.call}", it.reason)

@@ -28,7 +28,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
     if not 0 <= options.port <= 65535:
         raise UsageError(f"--port must be from 0 to 65535, not {options.port}")
     store = _storage.existing(options)
-    by = review._login() if options.by is None else options.by
+    by = review.login() if options.by is None else options.by
     # So that the servers behind the tools are stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with _sources.loaded(options) as tools:
