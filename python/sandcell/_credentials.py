@@ -24,6 +24,10 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^{}:]*)(?::(-?)([^{}]*))?\}")
 
 
+def names_a_credential(name: str) -> bool:
+    return _CREDENTIAL.search(name) is not None
+
+
 def fits_header(name: str, value: str) -> bool:
     return bool(_HEADER_NAME.fullmatch(name)) and not _CONTROL.search(value)
 
@@ -65,7 +69,7 @@ class Credentials:
             return str(value).lower()
         if not isinstance(value, str):
             raise UsageError(f"{name} in {what} must be text or a Secret")
-        if _CREDENTIAL.search(name):
+        if names_a_credential(name):
             self.suspect(value)
         return value
 

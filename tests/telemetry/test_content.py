@@ -8,7 +8,7 @@ from opentelemetry.trace import SpanKind
 from pydantic import BaseModel, SecretStr
 
 from sandcell import Policy, Secret, Task
-from sandcell._telemetry import requests
+from sandcell._telemetry import content, requests
 
 from .hosts import CAPTURE, listening
 
@@ -97,6 +97,11 @@ except ValueError:
     assert "hunter2" not in captured.text()
     result = captured["execute_tool echo"].attributes["gen_ai.tool.call.result"]
     assert json.loads(result) == {"access_token": "REDACTED", "tokens": 3}
+
+
+@pytest.mark.parametrize("name", ["subscription-key", "GITHUB_PAT", "x-auth", "sig", "api key"])
+def test_what_counts_as_a_tools_credential_is_hidden_too(name):
+    assert json.loads(content.of_value({name: "hunter2"})) == {name: "REDACTED"}
 
 
 def test_what_is_attached_is_bounded_and_encodable(session, captured):

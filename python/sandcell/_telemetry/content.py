@@ -5,6 +5,7 @@ import os
 import re
 
 from sandcell import _native
+from sandcell._credentials import names_a_credential
 from sandcell._plain import plain
 from sandcell._text import storable
 
@@ -14,9 +15,9 @@ _MAX_LABEL = 128
 _MAX_BYTES = 64 << 10
 TOO_LARGE = '"<too large to attach>"'
 UNREADABLE = '"<cannot be read>"'
-_SECRET = re.compile(
-    r"(?i)(secret|token|passw(or)?d|pwd|signature|credentials?|authorization|cookie"
-    r"|(api|access|private|secret).?key(.?id)?|^(key|sig|auth))$"
+# A span loses little by hiding too much, so it hides more than a tool's result does.
+_ALSO_SECRET = re.compile(
+    r"(?i)(pwd|signature|credentials?|(api|access|private|secret).?key(.?id)?|^sig)$"
 )
 
 
@@ -26,7 +27,7 @@ def wanted() -> bool:
 
 
 def names_a_secret(name: str) -> bool:
-    return _SECRET.search(name[-32:]) is not None
+    return names_a_credential(end := name[-32:]) or _ALSO_SECRET.search(end) is not None
 
 
 def label(name: str) -> str:
