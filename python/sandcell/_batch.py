@@ -35,12 +35,12 @@ class Batch:
             raise UsageError(f"concurrency must be a whole number above 0, not {concurrency!r}")
         if isinstance(inputs, Mapping | str) or not isinstance(inputs, Iterable):
             raise UsageError("inputs must be a list with a dict of variables for each item")
-        self._items = list(inputs)
+        self._items, most = list(inputs), options.policy.limits.value
         # Before any runs, since a mistake found later would cost the results so far.
         for index, item in enumerate(self._items):
             try:
                 check_inputs(item)
-                _native.check_value(dict(item), options.policy.limits.value)
+                _native.check_value(dict(item), most)
             except (UsageError, TypeError, ValueError) as error:
                 raise UsageError(f"item {index} of inputs: {error}") from None
         options.budget = options.budget or Budget()

@@ -14,7 +14,7 @@ _LIKE_A_BRACKET = re.compile(r"(?<=\[)(?=-)|(?<=-)(?=\])|(?<=\{)(?=\+)|(?<=\+)(?
 
 def outline(plans: "list[Plan]") -> list[dict[str, Any]]:
     return [
-        {"name": it["name"], "path": it["save_as"], "note": _note(it)} | {"changes": it["redline"]}
+        {"name": it["name"], "path": it["save_as"], "note": _note(it), "changes": it["redline"]}
         for it in plans
     ]
 

@@ -19,6 +19,7 @@ from sandcell import (
 )
 from sandcell._monty import errors, output, refusals
 from sandcell._options import Options
+from sandcell._parameters import is_async
 
 _NO_TIME_LIMIT = 365 * 24 * 3600
 # Monty counts a script's objects. A cell's count also has the interpreter's own pages.
@@ -185,8 +186,8 @@ class Feeds:
 
     def _tool(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         """Monty passes arguments as they are, so the tool hides the function's annotations."""
-        is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-        if tool := self._tools.get((name, is_async)):
+        awaits = is_async(function)
+        if tool := self._tools.get((name, awaits)):
             return tool
 
         async def awaited(*args: object, **kwargs: object) -> object:
@@ -199,7 +200,7 @@ class Feeds:
             with _as_builtin():
                 return self._lookup[name](*args, **kwargs), False
 
-        return self._tools.setdefault((name, is_async), awaited if is_async else blocking)
+        return self._tools.setdefault((name, awaits), awaited if awaits else blocking)
 
 
 async def _settle(

@@ -4,11 +4,11 @@ import json
 import os
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote
 
 from sandcell._errors import UsageError
 from sandcell._imported import is_path, read_text
 from sandcell._openapi import yaml_data
+from sandcell._schemas import node_at, steps_of
 
 _MOST_HOPS = 50
 
@@ -66,13 +66,7 @@ class Document:
     def _at(self, reference: str) -> dict[str, Any]:
         if not reference.startswith("#/"):
             raise Unusable(f"{reference!r} is in another file; bundle the files into one")
-        node: Any = self.root
-        for step in unquote(reference).split("/")[1:]:
-            step = step.replace("~1", "/").replace("~0", "~")
-            if isinstance(node, list):
-                node = {str(index): it for index, it in enumerate(node)}
-            numeric = step.isdecimal() and len(step) < 10 and step not in table(node)
-            node = table(node).get(int(step) if numeric else step)  # type: ignore[arg-type]
+        node = node_at(self.root, steps_of(reference))
         if not isinstance(node, dict):
             raise Unusable(f"{reference!r} leads nowhere")
         return node

@@ -159,8 +159,12 @@ class Placement:
                 for actor in idle:
                     ray.kill(actor)
 
-    def close(self) -> None:
+    def stop_placing(self) -> None:
+        """Whoever waits for a node gives up. Sessions that have one keep it."""
         self._closed = True
+
+    def close(self) -> None:
+        self.stop_placing()
         if self._tidier is not None:
             self._freed.put(None)
             self._tidier.join()

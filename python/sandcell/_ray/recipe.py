@@ -53,8 +53,7 @@ class RayRecipe(Recipe):
         return min(int(ray.cluster_resources().get("CPU", 0)), _MOST_CPUS)
 
     def close(self) -> None:
-        if self.started is not None:
-            super().close()
-        # This ends the wait of a pool that is still starting.
-        self._placement.close()
+        # A pool that is still starting would hold this up until Ray had found it a node.
+        self._placement.stop_placing()
         super().close()
+        self._placement.close()

@@ -7,7 +7,7 @@ import json
 import math
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -139,21 +139,10 @@ class Definitions:
         if fragment and not fragment.startswith("/"):
             return self._labels.get(f"#{fragment}")
         start = self._labels.get(address) if address else ()
-        steps = (
-            it.replace("~1", "/").replace("~0", "~") for it in unquote(fragment).split("/")[1:]
-        )
-        return None if start is None else (*start, *steps)
+        return None if start is None else (*start, *steps_of(fragment))
 
     def _at(self, path: tuple[str, ...]) -> Any:
-        node: Any = self.root
-        for step in path:
-            if isinstance(node, list):
-                node = {str(index): it for index, it in enumerate(node)}
-            if not isinstance(node, dict):
-                return None
-            # YAML reads a status code as a number.
-            numeric = step not in node and step.isdecimal() and len(step) < 10
-            node = node.get(int(step) if numeric else step)
+        node = node_at(self.root, path)
         return node if isinstance(node, dict | bool) else None
 
     @cached_property
@@ -175,6 +164,23 @@ class Definitions:
                 elif key in ("$anchor", "$dynamicAnchor"):
                     labels.setdefault(f"#{value}", path)
         return labels
+
+
+def steps_of(pointer: str) -> list[str]:
+    """Of a JSON Pointer in a URL's fragment."""
+    return [it.replace("~1", "/").replace("~0", "~") for it in unquote(pointer).split("/")[1:]]
+
+
+def node_at(node: Any, steps: Iterable[str]) -> Any:
+    for step in steps:
+        if isinstance(node, list):
+            node = {str(index): it for index, it in enumerate(node)}
+        if not isinstance(node, dict):
+            return None
+        # YAML reads a status code as a number.
+        numeric = step not in node and step.isdecimal() and len(step) < 10
+        node = node.get(int(step) if numeric else step)
+    return node
 
 
 def _children(schema: Schema) -> Iterator[Schema]:

@@ -9,11 +9,9 @@ from collections import abc
 from types import FunctionType, NoneType, SimpleNamespace, UnionType
 from typing import Any
 
-from .schemas import KINDS
 from .shapes import Schema
 
-_TYPES = {str: "str", int: "int", float: "float", bool: "bool", NoneType: "None"}
-_JSON = {kind: name for name, kind in KINDS.items()}
+_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 _KINDS = ("positional", "either", "args", "keyword", "kwargs")
 # A metaclass could answer `cls.__mro__` and `vars(cls)` with code of its own.
 _mro, _members = (vars(type)[name].__get__ for name in ("__mro__", "__dict__"))
@@ -108,7 +106,7 @@ def _schema(annotation: Any) -> Schema:
         return {"x-class": origin or annotation}
     if origin is None and isinstance(annotation, type):
         if annotation in _TYPES:
-            return {"type": _JSON[_TYPES[annotation]]}
+            return {"type": _TYPES[annotation]}
         if is_checked(annotation):
             return {"x-class": annotation}
     return {}
