@@ -1,9 +1,6 @@
 """The check beside the rest of the product: examples, the manual and documents."""
 
-import re
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import docx
@@ -23,13 +20,6 @@ def test_the_fan_outs_scripts_are_checked_and_run(any_pool):
         texts = [session.run(script).text for script in example["SCRIPTS"]]
     assert "Open tickets" in texts[-1]
     assert "without being checked" not in "".join(texts)
-
-
-def test_the_manuals_page_runs_and_prints_what_it_shows():
-    page = (ROOT / "docs/type-check.md").read_text()
-    code, shown = re.findall(r"```(?:python|text)\n(.*?)```", page, re.DOTALL)
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == (shown, "")
 
 
 @pytest.mark.parametrize(

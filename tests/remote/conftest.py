@@ -54,8 +54,11 @@ def remote(server, key):
 
 @pytest.fixture(scope="package")
 def certificates(tmp_path_factory):
+    return make_certificates(tmp_path_factory.mktemp("tls"))
+
+
+def make_certificates(folder):
     """An authority, and a certificate from it for `localhost`."""
-    folder = tmp_path_factory.mktemp("tls")
     new = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
     for command in (
         f"{new} -subj /CN=authority -keyout ca.key -out ca.pem",

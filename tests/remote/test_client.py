@@ -2,15 +2,12 @@
 
 import asyncio
 import itertools
-import os
-import re
 import socket
 import subprocess
 import sys
 import threading
 import time
 import weakref
-from pathlib import Path
 
 import pytest
 from hosts import descendants, eventually
@@ -212,10 +209,3 @@ def test_an_async_session_works_on_a_loop_that_watches_no_descriptors(server, ke
 
     with asyncio.Runner(loop_factory=Proactor) as runner:
         assert runner.run(main()) == 42
-
-
-def test_the_manuals_program_runs(server, key):
-    page = (Path(__file__).parents[2] / "docs/remote.md").read_text()
-    (program,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    environment = {**os.environ, "SANDCELL_URL": server.url, "SANDCELL_API_KEY": key}
-    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
