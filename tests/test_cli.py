@@ -138,6 +138,20 @@ _ = plt.plot([1, 2])
     assert Path("new/folder/figure-2.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_figures_are_saved_where_there_is_no_fdatasync():
+    Path("macos.py").write_text("import os\ndel os.fdatasync\ndef unused(): ...")
+    code = "from PIL import Image; Image.new('L', (1, 1)).show()"
+    assert run(code, "--out . --tools macos.py") == (0, "", "sandcell: saved 1 figure in .\n")
+
+
+def test_a_tilde_that_no_shell_expanded_means_the_home_folder(monkeypatch, tmp_path):
+    (tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    Path("home/tools.py").write_text("def word(): return 'hello'")
+    assert run("open('out/a', 'w').write(word())", "--out '~/out' --tools '~/tools.py'")[0] == 0
+    assert Path("home/out/a").read_text() == "hello"
+
+
 def test_files_are_not_dropped_in_silence():
     note = "sandcell: 1 file not saved; pass --out DIR\n"
     assert run("open('out/a', 'w').close()") == (0, "", note)
@@ -394,6 +408,13 @@ def test_a_check_that_exits_rejects_the_run_and_is_named(kind):
     Path("checks.py").write_text(f"{kind} accept(result): raise SystemExit(0)")
     status, _, err = run("1", "--verify checks.py:accept")
     assert (status, "the check accept called sys.exit(0)" in err) == (1, True)
+
+
+def test_a_check_sees_what_the_tools_of_its_file_did():
+    Path("shop.py").write_text(
+        "seen = []\ndef note(n): seen.append(n)\ndef accept(result): return seen == [1]"
+    )
+    assert run("note(1)", "--tools shop.py --verify ./shop.py:accept") == (0, "", "")
 
 
 def test_a_failed_run_saves_no_figure():

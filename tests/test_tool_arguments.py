@@ -4,7 +4,9 @@ import dataclasses
 import datetime
 import enum
 import functools
+import threading
 import typing
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from typing import Annotated, Literal, NotRequired, TypedDict, Unpack
 
@@ -187,3 +189,29 @@ def test_typed_dicts_that_inherit_or_are_made_by_a_call(pool):
     with pool.session(tools=[book]) as session:
         result = session.run("book({'id': '1', 'span': {'from': '2'}})")
     assert result.value == {"id": 1, "span": {"from": 2}}
+
+
+def test_threads_may_open_sessions_with_typed_dicts_at_once(any_pool):
+    first_began, second_began, first_ended = (threading.Event() for _ in range(3))
+
+    def pausing(reached, until):
+        class Pause:
+            @staticmethod
+            def __get_pydantic_core_schema__(source, handler):
+                reached.set()
+                until.wait(0.3)
+                return handler(int)
+
+        return Pause
+
+    def first(n: pausing(first_began, second_began)): ...
+
+    def second(pair: tuple[pausing(second_began, first_ended), Row]):
+        return pair[1]
+
+    with ThreadPoolExecutor(1) as threads:
+        opening = threads.submit(lambda: any_pool.session(tools=[first]).close())
+        opening.add_done_callback(lambda _: first_ended.set())
+        assert first_began.wait(10)
+        with any_pool.session(tools=[second]) as session:
+            assert session.run("second((1, {'id': '7'}))").value == {"id": 7}

@@ -32,7 +32,7 @@ class Catalogue:
     def __init__(self, tools: list[Tool]) -> None:
         """`tools` are sorted by name."""
         self.tools = tools
-        library = _library(tuple((it.name, it.parameters, it.spec[1]) for it in tools))
+        library = _library(tuple((it.name, it.parameters, it.awaitable) for it in tools))
         self.aliases, self.listing, self.helpers = library.aliases, library.listing, library.helpers
 
 
@@ -78,7 +78,7 @@ class _Library:
         words = _INSTRUCTIONS.format(
             count=len(self._tools), search=search, describe=describe, groups=_tally(groups)
         )
-        contracts = [for_stub(it.parameters, it.name, it.spec[1]) for it in self.helpers]
+        contracts = [for_stub(it.parameters, it.name, it.awaitable) for it in self.helpers]
         return f"{words}\n\n{_block(_native.Stubs(contracts).abridged(_LISTING_BYTES))}"
 
     def search_tools(self, query: str, limit: int = 10) -> list[Match]:

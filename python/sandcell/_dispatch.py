@@ -7,10 +7,10 @@ from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Any
 
 from sandcell import _native, _threads
-from sandcell._proposals import fingerprint, freeze
+from sandcell._proposals import fingerprint
 from sandcell._text import storable
 from sandcell._tools import Tool, unpack_arguments
-from sandcell._verify import Approver, PendingCall, awaited, is_awaitable, truth
+from sandcell._verify import Approver, PendingCall, is_awaitable, truth
 
 if TYPE_CHECKING:
     import asyncio
@@ -49,7 +49,7 @@ class Dispatcher:
                 self._post(self._start_task, call, begin)
             else:
                 self._start_task(call, begin)
-        elif self._blocking and not tool.spec[1]:
+        elif self._blocking and not tool.awaitable:
             # Ctrl-C and `sys.exit` on the caller's own thread are meant for the caller.
             self._serve(call, begin, Exception)
         else:
@@ -71,12 +71,14 @@ class Dispatcher:
         import concurrent.futures
         import copy
 
+        from sandcell._frozen import freeze
+
         assert self._approver is not None
         try:
-            answer: Any = self._approver(PendingCall(tool.name, copy.deepcopy(freeze(tool, bound))))
+            answer: Any = self._approver(PendingCall(tool.name, copy.deepcopy(freeze(bound))))
             if is_awaitable(answer):
                 loop = self._loop = self._loop or _threads.background_loop(self._depth)
-                question = asyncio.run_coroutine_threadsafe(awaited(answer), loop)
+                question = asyncio.run_coroutine_threadsafe(_threads.awaited(answer), loop)
                 self._questions[call.id] = question
                 if self._closed:
                     question.cancel()
@@ -178,10 +180,11 @@ def _invoke(tool: Tool, call: _native.Call) -> Any:
 def _authorize(tool: Tool, call: _native.Call) -> tuple["Bound", bool]:
     """The arguments of a call that may go on, and whether a person must be asked first."""
     from sandcell._exposed import exposed
+    from sandcell._frozen import freeze
 
     bound = _bind(tool, call)
     try:
-        ruling = call.authorize(exposed(freeze(tool, bound)), fingerprint(tool))
+        ruling = call.authorize(exposed(freeze(bound)), fingerprint(tool))
     except (TypeError, ValueError) as error:
         why = f"{tool.name}() has a rule, which needs arguments that are plain data: {error}"
         call.refuse("TypeError", storable(why))

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import sys
+import threading
 import typing
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from sandcell import _native
 from sandcell._errors import UsageError
+from sandcell._forks import after_fork
 from sandcell._text import storable
 
 if TYPE_CHECKING:
@@ -21,6 +23,9 @@ _MAX_FAULTS = 5
 
 # Sessions come and go with the same tools, and building a validator takes a millisecond.
 _known: weakref.WeakKeyDictionary[object, dict[bool, "Parameters"]] = weakref.WeakKeyDictionary()
+# Held while a switch of Pydantic's is turned, which all threads share.
+_switching = threading.RLock()
+after_fork(lambda: globals().update(_switching=threading.RLock()))
 
 
 class Bound(Protocol):
@@ -220,22 +225,23 @@ def adapter_of(annotation: Any) -> "TypeAdapter[Any]":
 
     # Before Python 3.12, Pydantic refuses `typing.TypedDict`, only because it cannot see a
     # configuration that one inherits. Tools are written with it all the same.
-    switches = vars(_generate_schema)
-    before, switches["_SUPPORTS_TYPEDDICT"] = switches.get("_SUPPORTS_TYPEDDICT"), True
-    try:
-        # The tuple lets the configuration apply whatever the annotation is.
-        config = ConfigDict(arbitrary_types_allowed=True)
-        adapter: TypeAdapter[Any] = TypeAdapter(tuple[annotation], config=config)
-        adapter.rebuild()
-    except AttributeError as error:
-        # It also looks for the bases, which only some of Python 3.11's have.
-        if error.name != "__orig_bases__" or not typing.is_typeddict(error.obj):
-            raise
-        error.obj.__orig_bases__ = ()  # type: ignore[attr-defined]
-        return adapter_of(annotation)
-    finally:
-        switches["_SUPPORTS_TYPEDDICT"] = before
-    return adapter
+    with _switching:
+        switches = vars(_generate_schema)
+        before, switches["_SUPPORTS_TYPEDDICT"] = switches.get("_SUPPORTS_TYPEDDICT"), True
+        try:
+            # The tuple lets the configuration apply whatever the annotation is.
+            config = ConfigDict(arbitrary_types_allowed=True)
+            adapter: TypeAdapter[Any] = TypeAdapter(tuple[annotation], config=config)
+            adapter.rebuild()
+        except AttributeError as error:
+            # It also looks for the bases, which only some of Python 3.11's have.
+            if error.name != "__orig_bases__" or not typing.is_typeddict(error.obj):
+                raise
+            error.obj.__orig_bases__ = ()  # type: ignore[attr-defined]
+            return adapter_of(annotation)
+        finally:
+            switches["_SUPPORTS_TYPEDDICT"] = before
+        return adapter
 
 
 def _faults(name: str, error: Any) -> list[str]:

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from decimal import Decimal
     from pathlib import Path
 
+    from sandcell._recipe import StrPath
+
 Mode: TypeAlias = Literal["allow", "ask", "stage", "deny"]
-StrPath: TypeAlias = str | os.PathLike[str]
 
 
 class _Value:

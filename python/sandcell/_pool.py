@@ -122,6 +122,10 @@ class Pool:
         self.close()
 
 
+class SingleUsePool(Pool):
+    _single_use = True
+
+
 _shared: Pool | None = None
 _shared_lock = threading.Lock()
 after_fork(lambda: globals().update(_shared=None, _shared_lock=threading.Lock()))

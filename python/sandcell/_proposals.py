@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from sandcell import _native
 from sandcell._errors import UsageError
 from sandcell._text import storable
 from sandcell._tools import Tool
-
-if TYPE_CHECKING:
-    from sandcell._parameters import Bound
 
 Status: TypeAlias = Literal[
     "pending", "running", "applied", "failed", "rejected", "stale", "unknown"
@@ -39,6 +36,7 @@ class Proposal:
         tools: Sequence[Tool],
         awaited: bool,
     ) -> None:
+        """It has no `store` until its run is accepted."""
         self._store, self._id, self._tool_name = store, id, tool_name
         self._arguments, self._tools, self._awaited = arguments, tools, awaited
         self._record: dict[str, Any] = {"status": "pending", "error": None, "value": None}
@@ -141,18 +139,6 @@ class Proposal:
         return f"<Proposal {self._id} {self._tool_name!r}: {self.status}>"
 
 
-def staged(
-    store: _native.Store | None,
-    id: str,
-    tool_name: str,
-    arguments: Callable[[], dict[str, Any]],
-    tools: Sequence[Tool],
-    awaited: bool,
-) -> Proposal:
-    """A proposal that a run has just made. It has no store until the run is accepted."""
-    return Proposal(store, id, tool_name, arguments, tools, awaited)
-
-
 def stored(store: _native.Store, record: dict[str, Any], tools: Sequence[Tool] = ()) -> Proposal:
     def arguments() -> Any:
         return _native.Store.decode(record["arguments"])
@@ -162,18 +148,11 @@ def stored(store: _native.Store, record: dict[str, Any], tools: Sequence[Tool] =
     return proposal
 
 
-def freeze(tool: Tool, bound: "Bound") -> dict[str, object]:
-    """What the person sees: the arguments that were passed, and defaults that are numbers."""
-    from sandcell import _frozen
-
-    return _frozen.freeze(bound)
-
-
 def fingerprint(tool: Tool) -> str:
     """Changes when the tool's parameters do."""
     from sandcell import _fingerprint
 
-    return _DOCUMENTS if tool.spec[4] == "own_staged" else _fingerprint.of(tool.parameters)
+    return _DOCUMENTS if tool.standing == "own_staged" else _fingerprint.of(tool.parameters)
 
 
 def _person(by: object) -> str:

@@ -78,9 +78,9 @@ class Recipe:
         """Those that a model is told of, once a code tool has looked."""
         self.store: _native.Store | None = None
         if store is not None:
-            from sandcell._store import Store
+            from sandcell._store import opened
 
-            self.store = (store if isinstance(store, Store) else Store(store))._native
+            self.store = opened(store)
 
     def start(self) -> _native.Pool:
         """The pool. The first call waits for it."""

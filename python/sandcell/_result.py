@@ -16,7 +16,7 @@ from sandcell._errors import (
     TypeCheckError,
 )
 from sandcell._files import File, Image
-from sandcell._proposals import Proposal, staged
+from sandcell._proposals import Proposal
 from sandcell._text import show
 from sandcell._tools import Tool, unpack_arguments
 from sandcell._values import Opaque
@@ -127,7 +127,7 @@ class Result:
         outcome, tools = self._outcome, self._tools
         store, arguments = outcome.store(), outcome.proposal_arguments
         return [
-            staged(store, id, tool, partial(arguments, index), tools, self._awaited)
+            Proposal(store, id, tool, partial(arguments, index), tools, self._awaited)
             for index, (id, tool) in enumerate(outcome.proposals())
         ]
 

@@ -123,6 +123,11 @@ class Store:
         return f"Store({self._path!r})"
 
 
+def opened(store: Store | str | os.PathLike[str]) -> _native.Store:
+    """For a `store=` argument."""
+    return (store if isinstance(store, Store) else Store(store))._native
+
+
 def _id(id: object) -> str:
     if not isinstance(id, str) or not id.isascii():
         raise UsageError(f"an id is text such as '3f9a1c0e', not {id!r}")

@@ -92,18 +92,16 @@ class Task:
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(kind, error, traceback)
-        if not isinstance(error, GeneratorExit):
-            for log in self._all_logs():
-                await log.saved()
+        await self._saved(error)
 
     def __repr__(self) -> str:
         return f"<Task {self._id} {self._name!r}>"
 
     def _open_store(self) -> None:
         if (store := self._store) is not None:
-            from sandcell._store import Store
+            from sandcell._store import opened
 
-            self._join((store if isinstance(store, Store) else Store(store))._native)
+            self._join(opened(store))
             self._store = None
 
     def _begin(self) -> None:
@@ -120,6 +118,12 @@ class Task:
         self._save()
         for log in self._all_logs():
             log.wait()
+
+    async def _saved(self, error: BaseException | None) -> None:
+        """Otherwise a program that ends now would leave it running in its stores."""
+        if not isinstance(error, GeneratorExit):
+            for log in self._all_logs():
+                await log.saved()
 
     @contextmanager
     def _current(self) -> Iterator[None]:

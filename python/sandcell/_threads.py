@@ -75,11 +75,16 @@ def begin(function: Callable[[], _T], after: "Future[Any] | None" = None) -> "Fu
     return future
 
 
+async def awaited(value: Awaitable[_T]) -> _T:
+    """Any awaitable, as a coroutine."""
+    return await value
+
+
 def wait_for(awaitable: Awaitable[_T]) -> _T:
     """Await it on the background loop, for a caller that has none."""
     import asyncio
 
-    future = asyncio.run_coroutine_threadsafe(asyncio.wait_for(awaitable, None), background_loop())
+    future = asyncio.run_coroutine_threadsafe(awaited(awaitable), background_loop())
     try:
         return future.result()
     finally:

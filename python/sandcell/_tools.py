@@ -11,7 +11,7 @@ ToolStyle: TypeAlias = Literal["mirror", "async", "blocking"]
 
 
 class Tool:
-    __slots__ = ("function", "name", "parameters", "spec")
+    __slots__ = ("awaitable", "function", "name", "parameters", "spec", "standing")
 
     def __init__(
         self,
@@ -29,11 +29,11 @@ class Tool:
         self.name, self.function = name, function
         described = function.parameters if isinstance(function, SchemaTool) else None
         self.parameters = parameters = described or parameters_of(name, function)
-        awaitable = parameters.is_async if style == "mirror" else style == "async"
-        standing = standing or parameters.standing
+        self.awaitable = parameters.is_async if style == "mirror" else style == "async"
+        self.standing: _native._Standing = standing or parameters.standing
         # As CPython's built-in functions carry their signatures.
         doc = f"{parameters.outline}\n--\n\n{parameters.doc}"
-        self.spec: _native._Spec = (name, awaitable, doc, parameters.names, standing)
+        self.spec: _native._Spec = (name, self.awaitable, doc, parameters.names, self.standing)
 
 
 def gather_tools(tools: Tools | None, style: ToolStyle) -> list[Tool]:

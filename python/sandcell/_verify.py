@@ -1,7 +1,7 @@
 """Asks the host's own code for a yes or a no: `verify` of a run, `approver` of a call."""
 
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from sandcell._errors import UsageError
@@ -35,10 +35,6 @@ def truth(answer: object) -> bool | None:
 
 def is_awaitable(value: object) -> bool:
     return hasattr(type(value), "__await__")
-
-
-async def awaited(value: Awaitable[object]) -> object:
-    return await value
 
 
 def objection(answer: object) -> str | None:

@@ -130,3 +130,11 @@ def test_a_closed_tool_says_so(any_pool):
 def test_a_wrong_option_is_named(any_pool, options, message):
     with pytest.raises(sandcell.UsageError, match=message):
         CodeTool(any_pool, **options)
+
+
+def test_a_receiver_that_is_an_empty_collection_gets_the_result(any_pool):
+    class Results(list):
+        __call__ = list.append
+
+    with CodeTool(any_pool, on_result=(results := Results())) as tool:
+        assert [tool.call("1")] == results

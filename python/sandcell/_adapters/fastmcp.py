@@ -1,7 +1,6 @@
 """A transform that puts a server's tools behind the code tool, and a sandbox for FastMCP's own."""
 
 import inspect
-import re
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any, Unpack
@@ -21,12 +20,12 @@ from sandcell._adapters.blueprint import AnyPool, Blueprint, CodeOptions
 from sandcell._adapters.foreign import Foreign
 from sandcell._adapters.run import Run, encoded
 from sandcell._codetool import AsyncCodeTool
+from sandcell._codetool.wording import PERSISTENCE
 from sandcell._errors import UsageError
 from sandcell._mcp import results
 from sandcell._result import Result
 
 _WRAPPED = "x-fastmcp-wrap-result"
-_PERSISTENCE = re.compile(r"^- Variables\b.*\n", re.MULTILINE)
 _in_script: ContextVar[bool] = ContextVar("sandcell_in_script", default=False)
 
 
@@ -87,7 +86,7 @@ class CodeMode(CatalogTransform):
             code = self._blueprint.schema["properties"]["code"]
             code = code | {"description": f"{code['description']}\n{run.context}"}
             tool.parameters = self._blueprint.schema | {"properties": {"code": code}}
-            tool.description = _PERSISTENCE.sub("", run.description, 1)
+            tool.description = run.description.replace(PERSISTENCE, "", 1)
         return tool
 
     async def _prepared(self) -> "_Run":

@@ -210,11 +210,8 @@ class Run:
 
     async def end_async(self, error: BaseException | None = None) -> None:
         await self.code.close()
-        owned = self._end_task(error)
-        if owned is not None and not isinstance(error, GeneratorExit):
-            # Otherwise a program that ends now would leave it running in the store.
-            for log in owned._all_logs():
-                await log.saved()
+        if (owned := self._end_task(error)) is not None:
+            await owned._saved(error)
 
     def _end_task(self, error: BaseException | None) -> Task | None:
         self.ended = True

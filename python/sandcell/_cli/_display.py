@@ -7,7 +7,7 @@ from typing import Any
 
 from sandcell._plain import plain
 from sandcell._proposals import Proposal
-from sandcell._text import inert as inert
+from sandcell._text import inert
 
 
 def brief(text: str, most: int) -> str:
@@ -78,7 +78,3 @@ def seconds(duration: float | None) -> str:
     if duration is None:
         return ""
     return f"{duration * 1000:.1f} ms" if duration < 1 else f"{duration:.1f} s"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

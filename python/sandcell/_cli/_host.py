@@ -1,5 +1,6 @@
-"""What a command loads on the host's side: a pool, source files and tools."""
+"""The user's own Python files, which a command reads or runs on the host."""
 
+import os
 import sys
 import types
 from collections.abc import Callable
@@ -7,16 +8,15 @@ from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
-from sandcell import Pool, UsageError
+from sandcell import UsageError
 
-
-class SingleUsePool(Pool):
-    _single_use = True
+# A check shares its globals with the tools of the same file.
+_loaded: dict[Path, types.ModuleType] = {}
 
 
 def read_source(path: str) -> str:
     try:
-        return decode(Path(path).read_bytes(), path)
+        return decode(Path(os.path.expanduser(path)).read_bytes(), path)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
 
@@ -31,14 +31,16 @@ def decode(source: bytes, name: str) -> str:
 
 
 def load_module(path: str) -> types.ModuleType:
-    """Run a file of the user's own, unconfined. It can import its neighbours."""
-    source, file = read_source(path), Path(path).absolute()
+    """Run a file of the user's own, unconfined, and only once. It can import its neighbours."""
+    source, file = read_source(path), Path(os.path.expanduser(path)).absolute()
+    if (real := file.resolve()) in _loaded:
+        return _loaded[real]
     # Its own name might be that of a module in use, such as `json`.
     module = types.ModuleType(f"_sandcell_{file.stem}")
     module.__file__ = str(file)
     # Dataclasses and annotations in quotes look their module up by name.
     sys.modules[module.__name__] = module
-    sys.path.append(str(file.resolve().parent))
+    sys.path.append(str(real.parent))
     try:
         exec(compile(source, file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
@@ -47,6 +49,7 @@ def load_module(path: str) -> types.ModuleType:
         theirs = error.__traceback__ and error.__traceback__.tb_next
         lines = traceback.format_exception(type(error), error, theirs)
         raise UsageError(f"{path} failed to load:\n{''.join(lines).rstrip()}") from None
+    _loaded[real] = module
     return module
 
 

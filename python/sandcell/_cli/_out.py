@@ -10,7 +10,7 @@ from sandcell import Result, UsageError
 class OutFolder:
     def __init__(self, name: str) -> None:
         # Absolute, since a tool may change the working folder.
-        self._name, self.path = name, Path(name).absolute()
+        self._name, self.path = name, Path(os.path.expanduser(name)).absolute()
         self._numbers = itertools.count(1)
 
     def prepare(self) -> None:
@@ -48,7 +48,7 @@ def _write_atomically(path: Path, data: bytes) -> None:
         with draft.open("xb") as file:
             file.write(data)
             file.flush()
-            os.fdatasync(file.fileno())
+            os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

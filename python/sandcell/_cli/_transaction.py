@@ -1,11 +1,6 @@
-"""What makes `sandcell run` a transaction: its check, its store and its questions."""
+"""What makes `sandcell run` a transaction: its check and its store."""
 
 import argparse
-import os
-import shlex
-import sys
-import threading
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -74,74 +69,3 @@ def open_store(options: argparse.Namespace, console: Console) -> Store | None:
             console.note(f"this run is not recorded: {error}")
             return None
         raise UsageError(f"{error}\nPass --store FILE, or --no-store.") from None
-
-
-class Prompt:
-    """Puts the calls under `ask` rules to the person at the terminal."""
-
-    def __init__(self, console: Console) -> None:
-        self._console = console
-        self.screen = threading.Lock()
-        """Held during a question, so that neither output nor another question can cover it."""
-
-    def approver(self) -> Callable[[Any], bool] | None:
-        return self._ask if os.isatty(0) and os.isatty(2) else None
-
-    def _ask(self, call: Any) -> bool:
-        from sandcell._cli._display import arguments, inert
-        from sandcell._exposed import exposed
-
-        with self.screen:
-            # What was typed before the question is no answer to it.
-            _discard_typing()
-            self._console.note(f"the script asks to call {inert(call.tool)}")
-            self._console.stderr.line(arguments(exposed(call.arguments)))
-            self._console.stderr.write("Allow it? [y/N] ")
-            # Not `input`, whose lock would stop Python from exiting while a thread waits here.
-            return os.read(0, 4096).strip().lower() in (b"y", b"yes")
-
-
-def _discard_typing() -> None:
-    if sys.platform == "win32":
-        import msvcrt
-
-        while msvcrt.kbhit():
-            msvcrt.getwch()
-    else:
-        import termios
-
-        termios.tcflush(0, termios.TCIFLUSH)
-
-
-def list_consequences(result: Result, console: Console) -> None:
-    """What a failed run did all the same, which a person must know before running it again."""
-    if not result.calls:
-        return
-    from sandcell._cli._display import counted, inert
-
-    for title, outcomes in (
-        ("had already run", ("ok", "error")),
-        ("may have run", ("unknown", "cancelled")),
-        ("staged and now discarded", ("staged",)),
-    ):
-        if counts := Counter(it.tool for it in result.calls if it.outcome in outcomes):
-            calls = (f"{counted(n, 'call')} to {inert(tool)}" for tool, n in counts.items())
-            console.note(f"{title}: {', '.join(calls)}")
-
-
-def list_proposals(result: Result, options: argparse.Namespace, console: Console) -> None:
-    if not result.proposals:
-        return
-    from sandcell._cli._display import counted, inert, proposed
-
-    console.note(f"staged {counted(len(result.proposals), 'proposal')}")
-    for it in result.proposals:
-        console.stderr.line(f"{it.id}  {inert(it.tool)}\n{proposed(it)}")
-    if options.no_store:
-        console.note("nothing was kept to approve; run it again without --no-store")
-    else:
-        store = ["--store", options.store] if hasattr(options, "store") else []
-        command = shlex.join(
-            ["sandcell", "review", "approve", "ID", *_sources.given(options), *store]
-        )
-        console.note(f"to apply one: {command}")

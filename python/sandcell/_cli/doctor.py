@@ -6,7 +6,7 @@ import platform
 
 from sandcell import Error, IsolationError, __version__
 from sandcell._cli._console import Console
-from sandcell._cli._host import SingleUsePool
+from sandcell._pool import SingleUsePool
 from sandcell._recipe import Isolation
 
 _MODES: tuple[Isolation, ...] = ("namespaces", "landlock")

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from sandcell import AsyncPool, UsageError, _extras
-from sandcell._cli import _setting, _transaction
+from sandcell._cli import _reports, _setting, _transaction
 from sandcell._cli._console import Console
 from sandcell._cli._out import OutFolder
 from sandcell._threads import in_thread
@@ -56,7 +56,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
     if out:
         out.prepare()
     pool = AsyncPool(preload=options.preload, isolation=options.isolation, store=store)
-    announce = partial(_transaction.list_proposals, options=options, console=console)
+    announce = partial(_reports.list_proposals, options=options, console=console)
     with _setting.tools(options, policy) as tools:
         offer = Offer(pool, tools, policy, verify, documents, out, announce)
         asyncio.run(_serve(transport, offer, options))

@@ -6,6 +6,7 @@ import getpass
 from sandcell import Proposal, Store, UsageError, _records
 from sandcell._cli import _display, _export, _sources, _storage
 from sandcell._cli._console import Console
+from sandcell._text import inert
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,18 +70,18 @@ def _list(store: Store, console: Console, as_json: bool) -> None:
 def _describe(proposal: Proposal) -> str:
     run, staged = proposal._record["run"], _records.moment(proposal._record["staged"])
     lines = [
-        f"{proposal.id}  {_display.inert(proposal.tool)}  {proposal.status}  "
+        f"{proposal.id}  {inert(proposal.tool)}  {proposal.status}  "
         f"staged {_display.when(staged)} by run {run}",
         _display.proposed(proposal),
     ]
     if proposal.error:
-        lines.append(f"  ({_display.inert(proposal.error)})")
+        lines.append(f"  ({inert(proposal.error)})")
     return "\n".join(lines)
 
 
 def _outcome(proposal: Proposal) -> str:
     detail = proposal.error or ("" if proposal.value is None else _display.whole(proposal.value))
-    return f"{proposal.id} {proposal.status}" + (f": {_display.inert(detail)}" if detail else "")
+    return f"{proposal.id} {proposal.status}" + (f": {inert(detail)}" if detail else "")
 
 
 def login() -> str:

@@ -1,13 +1,17 @@
 """`sandcell run`: one script, in a fresh cell."""
 
 import argparse
+import os
 import sys
+import threading
+from functools import partial
 
 from sandcell import Result, RunError, ScriptError, UsageError
 from sandcell._cli import _host, _setting, _transaction
 from sandcell._cli._console import Console
 from sandcell._cli._out import OutFolder
-from sandcell._text import show
+from sandcell._pool import SingleUsePool
+from sandcell._text import quantity, show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,20 +29,20 @@ def main(options: argparse.Namespace, console: Console) -> int:
     out = None if options.out is None else OutFolder(options.out)
     code, policy = _script(options), _setting.policy(options)
     verify, store = _transaction.load_check(options), _transaction.open_store(options, console)
-    prompt, documents = _transaction.Prompt(console), _setting.documents(options)
+    documents, screen, approver = _setting.documents(options), threading.Lock(), None
+    if os.isatty(0) and os.isatty(2):
+        from sandcell._cli._prompt import ask
+
+        approver = partial(ask, console, screen)
 
     def echo(stream: str, text: str) -> None:
-        with prompt.screen:
+        with screen:
             (console.stdout if stream == "stdout" else console.stderr).write(text)
 
     with (
         _setting.tools(options, policy) as tools,
-        _host.SingleUsePool(
-            preload=options.preload, isolation=options.isolation, store=store
-        ) as pool,
-        pool.session(
-            tools=tools, policy=policy, approver=prompt.approver(), documents=documents
-        ) as session,
+        SingleUsePool(preload=options.preload, isolation=options.isolation, store=store) as pool,
+        pool.session(tools=tools, policy=policy, approver=approver, documents=documents) as session,
     ):
         if out:
             out.prepare()
@@ -50,7 +54,10 @@ def main(options: argparse.Namespace, console: Console) -> int:
             advice = "raise an exception instead, which the script can catch"
             raise UsageError(f"a tool called sys.exit({error.code!r}); {advice}") from None
 
-    _transaction.list_proposals(result, options, console)
+    if result.proposals:
+        from sandcell._cli._reports import list_proposals
+
+        list_proposals(result, options, console)
     accepted = result.error is None
     files, images = out.save(result) if out and accepted else ({}, [])
     if options.json:
@@ -58,8 +65,10 @@ def main(options: argparse.Namespace, console: Console) -> int:
 
         console.stdout.line(_json.of_result(result, files, images))
     elif result.error:
+        from sandcell._cli._reports import list_consequences
+
         console.stderr.line(_explain(result.error))
-        _transaction.list_consequences(result, console)
+        list_consequences(result, console)
     elif result.value is not None:
         console.stdout.line(show(result.value))
 
@@ -86,4 +95,4 @@ def _explain(error: RunError) -> str:
 
 def _count(result: Result) -> str:
     counts = {"file": len(result.files), "figure": len(result.images)}
-    return " and ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
+    return " and ".join(quantity(n, noun) for noun, n in counts.items() if n)

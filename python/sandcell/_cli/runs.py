@@ -1,6 +1,7 @@
 """`sandcell runs`: list, show, export and prune recorded runs."""
 
 import argparse
+import os
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -9,19 +10,10 @@ from typing import TypeVar
 from sandcell import Proposal, Store, UsageError, _records
 from sandcell._cli import _export, _storage, _tasks
 from sandcell._cli._console import Console
-from sandcell._cli._display import (
-    block,
-    brief,
-    inert,
-    proposed,
-    seconds,
-    table,
-    when,
-    whole,
-)
+from sandcell._cli._display import block, brief, proposed, seconds, table, when, whole
 from sandcell._proposals import stored
 from sandcell._store import VERDICTS
-from sandcell._text import quantity
+from sandcell._text import inert, quantity
 
 _T = TypeVar("_T")
 _LISTED = 20
@@ -69,7 +61,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
     elif options.export is not None:
         runs = store.runs(verdict=options.verdict, limit=options.limit)
         everything = options.verdict is None and options.limit is None
-        count = _export.export(store, runs, Path(options.export).expanduser(), everything)
+        count = _export.export(store, runs, Path(os.path.expanduser(options.export)), everything)
         _report(console, as_json, "exported", count, f" to {options.export}")
     else:
         runs = store.runs(verdict=options.verdict, limit=limit)

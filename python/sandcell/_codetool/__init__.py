@@ -141,7 +141,7 @@ class BaseCodeTool:
             "code": code,
             "reply": reply,
             "tools": self._offered,
-            "verify": self._verify and verify,
+            "verify": None if self._verify is None else verify,
             "raise_on_error": False,
         }
 
@@ -149,7 +149,7 @@ class BaseCodeTool:
         result._max_chars = self._max_chars
         # Now, while the next script can still be promised an oversized value.
         _ = result.text
-        return self._on_result and self._on_result(result)
+        return None if self._on_result is None else self._on_result(result)
 
 
 class CodeTool(BaseCodeTool):

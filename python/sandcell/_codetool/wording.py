@@ -11,13 +11,17 @@ from sandcell._catalogue import Catalogue
 from sandcell._options import Options
 from sandcell._tools import ToolStyle
 
-_INSTRUCTIONS = """\
+PERSISTENCE = (
+    "- Variables, functions and imports persist between calls. Reuse them instead of fetching "
+    "again.\n"
+)
+_INSTRUCTIONS = f"""\
 Run a Python script on real CPython in a sandbox. You get back what it prints and the value of \
 its last expression.
 
 - Reduce the data in the script: filter, count and join there, and end with a small value. Do not \
 print or return whole tables.
-- Variables, functions and imports persist between calls. Reuse them instead of fetching again.
+{PERSISTENCE}\
 - Write files for the user to out/. Open matplotlib figures come back as images."""
 _CALLING = {
     "async": "- The functions below are globals. `await` each, at the top level or in your own "
@@ -102,7 +106,7 @@ def _rules(options: Options, catalogue: Catalogue) -> list[str]:
     by_mode: dict[str, list[str]] = {}
     ceilings = []
     for alias, tool in zip(catalogue.aliases, catalogue.tools, strict=True):
-        mode, each, total, calls = options.policy._native.rule_for(tool.name, tool.spec[4])
+        mode, each, total, calls = options.policy._native.rule_for(tool.name, tool.standing)
         mode = "deny" if mode == "ask" and options.approver is None else mode
         by_mode.setdefault(mode, []).append(alias)
         bounds = [f"{name} at most {most} a call" for name, most in each.items()]

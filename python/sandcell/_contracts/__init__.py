@@ -43,7 +43,7 @@ def for_check(tools: list[Tool], named: list[tuple[int, str, str]]) -> str:
     entries = []
     for index, alias, mode in named:
         tool = tools[index]
-        awaitable = None if tool.spec[4].startswith("own") else tool.spec[1]
+        awaitable = None if tool.standing.startswith("own") else tool.awaitable
         use = "stage" if mode == "stage" else "check"
         # An identifier needs no escapes.
         entries.append(f'"{alias}":{_contract(tool.parameters, alias, awaitable, use)}')

@@ -8,7 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 from sandcell import Error, Limits, Policy
-from sandcell._cli._host import SingleUsePool
+from sandcell._pool import SingleUsePool
 from sandcell._ui import tables
 
 LIBRARIES = {"parquet": "pyarrow", "xlsx": "openpyxl"}

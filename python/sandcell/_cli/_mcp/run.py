@@ -17,6 +17,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from sandcell import PendingCall
 from sandcell._cli import _display
 from sandcell._exposed import exposed
+from sandcell._text import inert
 
 Context: TypeAlias = ServerRequestContext[Any, Any]
 
@@ -57,7 +58,7 @@ class Run:
 
     async def ask(self, call: PendingCall) -> bool:
         question = (
-            f"A script asks to call {_display.inert(call.tool)} with:\n"
+            f"A script asks to call {inert(call.tool)} with:\n"
             f"{_display.arguments(exposed(call.arguments))}\nAllow it?"
         )
         context = self._context
