@@ -53,3 +53,7 @@ pub use pool::{Pool, PoolBuilder};
 pub use sandcell_protocol::{Isolation, Kind, Value};
 pub use session::{Script, Session};
 pub use tool::{Arguments, Tool, ToolError};
+
+#[cfg(all(doctest, local))]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;
