@@ -80,6 +80,7 @@ def test_preloads_and_the_mode_are_checked_against_the_servers(server, key):
         server.pool(api_key=key, preload=["xm"])
     with pytest.raises(sandcell.IsolationError, match="is landlock, not namespaces"):
         server.pool(api_key=key, isolation="namespaces")
+    assert server.events("refused")[-1]["message"].startswith("its isolation is landlock, not")
 
 
 @pytest.mark.parametrize(
