@@ -28,13 +28,21 @@ pub enum Error {
     #[error("interrupted")]
     Interrupted,
     /// The operating system refused something that the host needs.
-    #[error("could not {step}: {source}")]
+    #[error("could not {step}: {source}{}", advice(source))]
     System {
         /// What the host was doing.
         step: &'static str,
         /// The operating system's answer.
         source: io::Error,
     },
+}
+
+fn advice(error: &io::Error) -> &'static str {
+    const EMFILE: i32 = 24;
+    match error.raw_os_error() {
+        Some(EMFILE) if cfg!(unix) => "; raise `ulimit -n`, or close some sessions",
+        _ => "",
+    }
 }
 
 /// The result of a call that can fail with an [`Error`].

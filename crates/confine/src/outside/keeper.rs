@@ -37,8 +37,8 @@ pub struct Launch<'a> {
 /// Something that the keeper or its descendants have to tell.
 #[derive(Debug)]
 pub enum News {
-    /// A cell is confined and waits for a session.
-    Ready(Cell, Streams),
+    /// The cell of this id is confined and waits for a session, if the host could take it over.
+    Ready(u64, io::Result<(Cell, Streams)>),
     /// A cell could not be confined; without an id, none can be.
     Failed {
         /// The id given to [`Keeper::spawn`].
@@ -119,13 +119,8 @@ impl Keeper {
             },
             Report::Ready { id, pid, group, folder, landlock_abi } => {
                 let folder = OsString::from_vec(folder).into();
-                match Cell::adopt(id, pid, group, self.isolation, folder, landlock_abi, fds) {
-                    Ok((cell, streams)) => News::Ready(cell, streams),
-                    Err(error) => {
-                        let message = format!("could not take over a cell: {error}");
-                        News::Failed { id: Some(id), message }
-                    }
-                }
+                let cell = Cell::adopt(id, pid, group, self.isolation, folder, landlock_abi, fds);
+                News::Ready(id, cell)
             }
             Report::Failed { id, message } => News::Failed { id, message },
             Report::Exited { id, pid, status: raw } => {

@@ -243,7 +243,10 @@ impl Cell for LocalCell {
             Some(signal) if signal == Signal::XFSZ.as_raw() => Exit::FileTooLarge,
             _ => Exit::Other(exit.to_string()),
         };
-        (status, exit.map(explain))
+        // One that was ending by itself may have been past measuring too.
+        let killed = exit.is_none_or(|exit| exit.signal() == Some(Signal::KILL.as_raw()));
+        let unmeasured = guard.why_unmeasured().filter(|_| killed);
+        (status, unmeasured.map(Exit::Other).or(exit.map(explain)))
     }
 
     fn collect(&mut self, ledger: &Ledger, began: SystemTime) -> io::Result<Changes> {

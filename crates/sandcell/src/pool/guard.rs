@@ -45,6 +45,8 @@ struct State {
     bell: Option<Arc<Poller>>,
     /// `Some(None)` if the cell has ended and nobody can say how.
     exit: Option<Option<ExitStatus>>,
+    /// Why it could not be measured, if it was killed for that.
+    unmeasured: Option<String>,
     /// Whether it is on the watch thread's list.
     listed: bool,
     /// Whether it may ever have had a second thread or process.
@@ -87,6 +89,7 @@ impl Guard {
             limits: Limits::default(),
             bell: None,
             exit: None,
+            unmeasured: None,
             listed: false,
             threaded: !gated,
             forked: !gated,

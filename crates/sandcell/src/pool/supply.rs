@@ -72,6 +72,8 @@ pub(super) struct Stock {
 pub(super) enum Setback {
     Isolation(String),
     Template(String),
+    /// The host could not take the cell over.
+    System(rustix::io::Errno),
 }
 
 /// A cell that one session holds. Dropping it destroys the cell.
@@ -132,6 +134,7 @@ impl Supply {
                 _ if !stock.spares.is_empty() => break Ok(()),
                 Some(Setback::Isolation(why)) => break Err(Error::Isolation(why.clone())),
                 Some(Setback::Template(why)) => break Err(Error::Template(why.clone())),
+                Some(Setback::System(errno)) => break Err(*errno).step("take over a cell"),
                 None if Instant::now() > give_up => {
                     let why =
                         format!("no cell was ready after {START_TIMEOUT:?}; does a preload hang?");

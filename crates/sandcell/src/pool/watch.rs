@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
 use sandcell_confine::outside::{Cell, News, Streams};
 
 use super::Guard;
@@ -145,7 +146,7 @@ impl Watch {
     /// Returns whether the keeper is still there.
     fn hear(&mut self, news: News) -> bool {
         match news {
-            News::Ready(cell, streams) => self.stock_spare(cell, streams),
+            News::Ready(id, cell) => self.stock_spare(id, cell),
             News::Failed { id, message } => self.fail(id, Some(Setback::Isolation(message))),
             News::Exited { id, pid, status } => self.note_exit(id, pid, status),
             News::TemplateEnded(status) => {
@@ -159,14 +160,16 @@ impl Watch {
         true
     }
 
-    fn stock_spare(&mut self, cell: Cell, streams: Streams) {
-        let id = cell.id();
-        let watched = cell.gate().map_or(Ok(()), |gate| self.supply.poller.add(gate, id));
-        let guard = match watched.and_then(|()| Guard::new(cell)) {
-            Ok(guard) => Arc::new(guard),
+    fn stock_spare(&mut self, id: u64, cell: io::Result<(Cell, Streams)>) {
+        let watched = cell.and_then(|(cell, streams)| {
+            cell.gate().map_or(Ok(()), |gate| self.supply.poller.add(gate, id))?;
+            Ok((Arc::new(Guard::new(cell)?), streams))
+        });
+        let (guard, streams) = match watched {
+            Ok(spare) => spare,
             Err(error) => {
-                let why = format!("could not watch a cell: {error}");
-                return self.fail(Some(id), Some(Setback::Isolation(why)));
+                let errno = Errno::from_io_error(&error).unwrap_or(Errno::IO);
+                return self.fail(Some(id), Some(Setback::System(errno)));
             }
         };
         self.cells.insert(id, guard.clone());

@@ -160,7 +160,7 @@ impl Guard {
         };
         self.cell.promote(pid);
         (state.status, state.phase, state.exit) = (Status::default(), Phase::Stopped, None);
-        state.promoted = true;
+        (state.promoted, state.unmeasured) = (true, None);
         Some(channel)
     }
 }

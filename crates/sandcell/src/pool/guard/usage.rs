@@ -6,7 +6,7 @@ use std::time::Instant;
 use sandcell_confine::outside::{Census, Wish};
 
 use super::{Checkpoint, Guard};
-use crate::{Limit, Limits};
+use crate::{Error, Limit, Limits};
 
 impl Guard {
     /// Measures memory, threads and processes, and kills the cell if it is past a limit.
@@ -59,11 +59,20 @@ impl Guard {
         let mut state = self.state.lock();
         // What was measured before a checkpoint took over says nothing of it.
         if !matches!(breach, Ok(None)) && leader == self.cell.group().leader() {
-            let too_many_mappings = |error: io::Error| error.kind() == io::ErrorKind::OutOfMemory;
-            let breach =
-                breach.unwrap_or_else(|error| too_many_mappings(error).then_some(Limit::Memory));
+            let breach = breach.unwrap_or_else(|source| {
+                let too_many_mappings = source.kind() == io::ErrorKind::OutOfMemory;
+                if !state.status.dead {
+                    state.unmeasured =
+                        Some(Error::System { step: "measure it", source }.to_string());
+                }
+                too_many_mappings.then_some(Limit::Memory)
+            });
             self.kill_locked(&mut state, breach);
         }
+    }
+
+    pub(crate) fn why_unmeasured(&self) -> Option<String> {
+        self.state.lock().unmeasured.clone()
     }
 
     fn processes(&self) -> io::Result<Vec<i32>> {
