@@ -32,6 +32,8 @@ pub struct Outcome {
     pub duration: Duration,
     /// The encoded value; empty if it failed.
     pub(crate) value: Vec<u8>,
+    /// What became of this script's variables, if `state` tells of an earlier loss instead.
+    pub(crate) own_state: Option<State>,
     /// Things that a model should know, which did not fail the run.
     pub(crate) notes: Vec<String>,
     /// The session's memory of values, and this run's name there.

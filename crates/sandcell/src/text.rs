@@ -98,12 +98,13 @@ fn closing(outcome: &Outcome) -> String {
             .push(format!("{} shown.", counted(outcome.images.len(), "image was", "images were")));
     }
     let staged = calls(outcome, &[CallOutcome::Staged]);
-    if outcome.failed_as(&FailureKind::TypeCheck) && outcome.state != State::Lost {
+    let state = outcome.own_state.unwrap_or(outcome.state);
+    if outcome.failed_as(&FailureKind::TypeCheck) && state != State::Lost {
         let advice =
             "Nothing ran, and variables are unchanged. Fix this and send the whole script again.";
         sentences.push(advice.into());
     } else if outcome.failure.is_some() {
-        sentences.push(match outcome.state {
+        sentences.push(match state {
             State::Kept => "Variables are kept.".into(),
             State::RolledBack => "Variables are as they were before this script.".into(),
             State::Lost => "Variables are lost; the next script starts afresh.".into(),

@@ -464,7 +464,7 @@ impl State {
 
     fn account_for_loss(&mut self, outcome: &mut Outcome) {
         if std::mem::take(&mut self.lost) {
-            outcome.state = crate::State::Lost;
+            outcome.own_state = Some(std::mem::replace(&mut outcome.state, crate::State::Lost));
             outcome.notes.push("Earlier variables had been lost before this script began.".into());
         }
         self.told_of_loss = outcome.state == crate::State::Lost;

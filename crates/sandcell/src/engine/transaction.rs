@@ -69,7 +69,10 @@ impl Engine {
         }
         let outcome = pending.outcome.clone();
         let mut state = self.0.state.lock();
-        if !state.closed {
+        if state.closed {
+            drop((state, connection));
+            self.record_cut_off(None, Some(pending));
+        } else {
             (state.connection, state.ledger, state.pending) =
                 (Some(connection), ledger, Some(pending));
         }
@@ -144,7 +147,8 @@ impl Engine {
         let mut state = self.0.state.lock();
         // Nobody reads the outcome of these runs, so the next one must tell of a loss.
         let unread = trouble.is_err() || outcome.failed_as(&FailureKind::Cancelled);
-        state.lost = unread && outcome.state == State::Lost;
+        state.told_of_loss |= outcome.state == State::Lost;
+        state.lost = unread && state.told_of_loss;
         if !state.closed {
             state.ledger = ledger;
             state.connection = alive.then_some(connection);
