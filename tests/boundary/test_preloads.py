@@ -64,3 +64,4 @@ def test_a_preload_that_starts_a_thread_in_each_cell_is_refused(fresh):
     _, refusal = preload(fresh, f"os.register_at_fork(after_in_child=lambda: {start})")
     assert refusal.get("error") == "IsolationError"
     assert "a preload starts a thread in each fork" in refusal["message"]
+    assert refusal["message"].endswith("import it in the script instead")

@@ -45,6 +45,7 @@ def main(template: _native.Template, arguments: list[str]) -> NoReturn:
 
 
 def _preload(template: _native.Template, name: str) -> None:
+    # By the word "preload" in a message, the host knows not to try another isolation mode.
     try:
         importlib.import_module(name)
         if name == "matplotlib":

@@ -33,8 +33,9 @@ impl Local {
             };
             supply.close();
             let is_last = modes.last() == Some(&isolation);
+            // Every message about a preload has that word, and no other mode would mend its fault.
             let why = match error {
-                Error::Isolation(why) => why,
+                Error::Isolation(why) if !why.contains("preload") => why,
                 // A filter such as systemd's kills the process that tries to mount.
                 Error::Template(why) if !is_last && !why.contains("preload") => why,
                 error => return Err(error),
