@@ -1,5 +1,6 @@
 //! Holds a run's calls to the policy's rules: ceilings, approvals and staging.
 
+use std::cell::LazyCell;
 use std::time::Instant;
 
 use sandcell_store::Staged;
@@ -106,7 +107,7 @@ impl Run {
             self.answer(id, Answer::refusal("PermissionError", refusal));
             return Ruling::Answered;
         }
-        let values = Value::decode(&arguments, u64::MAX).unwrap_or_default();
+        let values = LazyCell::new(|| Value::decode(&arguments, u64::MAX).unwrap_or_default());
         let charge = || budget.charge(&name, rule, |argument| number(values.get(argument)?));
         let charged = charge().or_else(|refusal| {
             // Looking is slow, and a script may be refused thousands of times.

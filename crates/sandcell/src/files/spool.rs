@@ -81,15 +81,15 @@ impl Extent {
     /// Whether `other` starts with the same bytes.
     #[cfg(local)]
     pub(super) fn matches(&self, other: &fs::File) -> io::Result<bool> {
-        let (mut position, mut same) = (0, true);
-        let mut theirs = Vec::new();
-        each_chunk(&self.file, self.start, self.size, |ours| {
-            theirs.resize(ours.len(), 0);
-            same = same && fill_at(other, &mut theirs, position).is_ok() && theirs == ours;
-            position += ours.len() as u64;
-            Ok(())
-        })?;
-        Ok(same)
+        let [mut ours, mut theirs] = [(); 2].map(|()| vec![0; CHUNK.min(self.size as usize)]);
+        for position in (0..self.size).step_by(CHUNK) {
+            let count = self.read_at(&mut ours, position)?;
+            let theirs = &mut theirs[..count];
+            if fill_at(other, theirs, position).is_err() || *theirs != ours[..count] {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }
 
