@@ -28,12 +28,11 @@ mod sys;
 pub mod tree;
 
 pub use error::Error;
-pub use sandcell_protocol::Isolation;
-use sandcell_protocol::MAX_FILES;
+use sandcell_protocol::{Isolation, MAX_FILES};
 
 /// The working folder, within a cell's own folder.
-pub const WORK: &str = "work";
-/// The folder whose files come back, within [`WORK`].
+const WORK: &str = "work";
+/// The folder whose files come back, within the working folder.
 pub const OUT: &str = "out";
 
 /// How often a cell asks to fork for one checkpoint.
@@ -43,6 +42,8 @@ pub const CHECKPOINT_TRIES: u32 = 5;
 /// use for. Every container's profile lets that call through.
 const PARK: i32 = i32::from_be_bytes(*b"park");
 
-/// How far past the disk limit the kernel lets a cell write. The host can then tell a cell that
-/// hit the limit from one that just fits.
-const DISK_SLACK: u64 = 64 << 10;
+/// How much the kernel lets a cell write. It is past the `disk` limit, so that the host can tell a
+/// cell that hit the limit from one that just fits.
+fn with_slack(disk: u64) -> u64 {
+    disk.min(1 << 60) + (64 << 10)
+}

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::ptr;
 
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal};
 use rustix::thread::UnshareFlags;
 
 pub(crate) fn check(result: impl Into<i64>) -> io::Result<i64> {
@@ -21,6 +21,12 @@ pub(crate) fn group_of(pid: i32) -> Option<i32> {
     // SAFETY: takes no pointer. rustix would panic on the group 0 of a kernel thread.
     let group = unsafe { libc::getpgid(pid) };
     (group > 0).then_some(group)
+}
+
+pub(crate) fn signal_group(group: i32, signal: Signal) {
+    if let Ok(group) = pid(group) {
+        let _ = rustix::process::kill_process_group(group, signal);
+    }
 }
 
 /// Ends the process without running the exit handlers that it inherited.

@@ -19,6 +19,9 @@ use crate::pool::Pool;
 use crate::store::Store;
 use crate::timeline::Step;
 
+/// An exception whose `args` weigh more crosses with its message alone.
+const MAX_EXCEPTION_ARGS: u64 = 64 << 10;
+
 /// A tool's name, whether it is awaited, its docstring, its parameters, and its standing.
 type Spec = (String, bool, String, Vec<String>, String);
 
@@ -222,7 +225,7 @@ impl Call {
     }
 
     fn fail(&self, name: String, base: String, message: String, arguments: &Bound<'_, PyAny>) {
-        let arguments = codec::encode(arguments, 1 << 16).unwrap_or_default();
+        let arguments = codec::encode(arguments, MAX_EXCEPTION_ARGS).unwrap_or_default();
         self.answer(Answer::Error(Raised { name, base, message }, arguments));
     }
 

@@ -41,7 +41,6 @@ impl Outcome {
 
     fn disconnected(&self) -> bool {
         self.0.disconnected
-            && self.0.failure.as_ref().is_some_and(|it| it.kind == FailureKind::CellLost)
     }
 
     fn id(&self) -> Option<&str> {

@@ -28,6 +28,7 @@ mod http;
 #[doc(hidden)]
 pub mod names;
 mod outcome;
+mod owner;
 mod policy;
 #[cfg_attr(not(local), path = "bell.rs")]
 mod poller;

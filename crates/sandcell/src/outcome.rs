@@ -45,7 +45,7 @@ pub struct Outcome {
     pub check: Option<(Duration, bool)>,
     #[doc(hidden)]
     pub verification: Option<Interval>,
-    /// Whether the connection to its server was lost.
+    /// Whether it failed because the connection to its server was lost.
     #[doc(hidden)]
     pub disconnected: bool,
     /// Its id in the store, if the session has one.
@@ -71,6 +71,7 @@ impl Outcome {
     /// Makes it a failure, which has nothing to release.
     pub(crate) fn fail(&mut self, failure: Failure) {
         (self.failure, self.reply, self.value) = (Some(failure), None, Vec::new());
+        self.disconnected = false;
         self.files.clear();
         self.proposals.clear();
     }

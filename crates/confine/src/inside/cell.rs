@@ -23,7 +23,7 @@ use super::view::View;
 use super::{namespaces, seccomp};
 use crate::error::{Result, Step};
 use crate::link::{self, Fork, Report, Settings};
-use crate::{DISK_SLACK, Isolation, OUT, WORK, sys};
+use crate::{Isolation, OUT, WORK, sys, with_slack};
 
 /// A process may have this many descriptors, which bounds the kernel memory behind them.
 pub(super) const MAX_DESCRIPTORS: i32 = 1000;
@@ -116,7 +116,7 @@ impl Cell {
 impl Sealed {
     /// Lets the cell read `mounts`, bounds the size of its files, and closes the boundary.
     pub fn open<'a>(self, mounts: impl Iterator<Item = &'a Path>, disk: u64) -> Result<()> {
-        set_limit(Resource::Fsize, disk.min(1 << 60) + DISK_SLACK)?;
+        set_limit(Resource::Fsize, with_slack(disk))?;
         if let Some(mut rules) = self.rules {
             for mount in mounts {
                 rules.allow_reading(mount)?;

@@ -211,7 +211,5 @@ impl Keeper {
 }
 
 fn kill_group(group: i32) {
-    if let Ok(group) = sys::pid(group) {
-        let _ = process::kill_process_group(group, Signal::KILL);
-    }
+    sys::signal_group(group, Signal::KILL);
 }

@@ -21,7 +21,7 @@ use rustix::thread::{self, ThreadNameSpaceType, UnshareFlags};
 use super::view::View;
 use crate::error::{Result, Step};
 use crate::link::{self, Report};
-use crate::{DISK_SLACK, MAX_FILES, sys};
+use crate::{MAX_FILES, sys, with_slack};
 
 /// The user and group that a cell sees itself as. Not 0, so that `exec` grants it nothing.
 const CELL_ID: u32 = 1000;
@@ -127,8 +127,7 @@ fn memory_disk(disk: u64) -> io::Result<OwnedFd> {
 }
 
 fn set_size(context: &OwnedFd, disk: u64) -> io::Result<()> {
-    let size = disk.min(1 << 60) + DISK_SLACK;
-    Ok(mount::fsconfig_set_string(context, "size", size.to_string())?)
+    Ok(mount::fsconfig_set_string(context, "size", with_slack(disk).to_string())?)
 }
 
 fn expose(path: &Path, is_folder: bool) -> io::Result<()> {

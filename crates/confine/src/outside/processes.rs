@@ -36,23 +36,17 @@ impl Group {
 
     /// Stops every process. The filter leaves them no way to wake each other.
     pub fn stop(self) {
-        self.signal(Signal::STOP);
+        sys::signal_group(self.anchor, Signal::STOP);
     }
 
     /// Lets every process run again.
     pub fn resume(self) {
-        self.signal(Signal::CONT);
+        sys::signal_group(self.anchor, Signal::CONT);
     }
 
     /// Kills every process.
     pub fn kill(self) {
-        self.signal(Signal::KILL);
-    }
-
-    fn signal(self, signal: Signal) {
-        if let Ok(group) = sys::pid(self.anchor) {
-            let _ = process::kill_process_group(group, signal);
-        }
+        sys::signal_group(self.anchor, Signal::KILL);
     }
 
     /// Sends a signal to the first thread of the first process.

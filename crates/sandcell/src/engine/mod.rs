@@ -384,7 +384,8 @@ impl Engine {
         call.outcome =
             if approved == Some(false) { CallOutcome::Refused } else { CallOutcome::Unknown };
         // The cause names the store's path, which is none of the script's business.
-        record::intent(store, &start, index, &call, approved)
+        store
+            .record_intent(&start, &record::call_record(index, &call), approved)
             .map_err(|_| refusal("it could not be recorded."))
     }
 

@@ -32,18 +32,6 @@ impl Engine {
     }
 }
 
-pub(super) fn intent(
-    store: &Store,
-    run: &RunStart,
-    index: usize,
-    call: &Call,
-    approved: Option<bool>,
-) -> Result<()> {
-    store
-        .record_intent(run, &call_record(index, call), approved)
-        .map_err(|error| Error::Store(error.to_string()))
-}
-
 pub(super) fn run(store: &Store, run: &RunStart, outcome: &Outcome) -> Result<()> {
     let failure = outcome.failure.as_ref();
     let (verdict, class) = outcome.verdict();
@@ -86,7 +74,7 @@ fn pair(interval: Interval) -> (Duration, Duration) {
     (interval.start, interval.duration)
 }
 
-fn call_record(index: usize, call: &Call) -> CallRecord<'_> {
+pub(super) fn call_record(index: usize, call: &Call) -> CallRecord<'_> {
     CallRecord {
         index,
         tool: &call.tool,

@@ -44,7 +44,7 @@ pub(super) fn conclude(run: Run, exit: Option<Exit>) -> Outcome {
         notes: unchecked.into_iter().chain(refusal.map(note)).collect(),
         began: Some(run.began),
         check: run.check,
-        disconnected,
+        disconnected: disconnected && told == Some(&FailureKind::CellLost),
         recall,
         value: match run.end {
             Some(End::Done(Ok(value))) if failure.is_none() => value,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::pool::Owner;
+use crate::owner::Owner;
 
 /// Extents start on a block, since only whole blocks can be given back.
 const BLOCK: u64 = 4096;

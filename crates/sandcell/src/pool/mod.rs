@@ -22,6 +22,7 @@ use sandcell_protocol::Open;
 
 use crate::cell::Cell;
 use crate::files::{Ledger, Spool};
+use crate::owner::Owner;
 use crate::poller::Poller;
 use crate::remote::{Client, Place, Servers, wire::Hello};
 use crate::{Error, Isolation, Policy, Result, Session, Tool};
@@ -72,21 +73,6 @@ pub(crate) trait Source: std::fmt::Debug + Send + Sync {
     ) -> Result<Option<Box<dyn Cell>>>;
 
     fn close(&self);
-}
-
-/// The process that made something. Its forks inherit the memory, but not the threads or the
-/// right to end what the parent still uses.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Owner(u32);
-
-impl Owner {
-    pub(crate) fn current() -> Self {
-        Self(std::process::id())
-    }
-
-    pub(crate) fn is_current(self) -> bool {
-        self.0 == std::process::id()
-    }
 }
 
 /// The options of a [`Pool`].

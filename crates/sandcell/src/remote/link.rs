@@ -16,8 +16,9 @@ use tokio::sync::Notify;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Bytes;
 
+use crate::owner::Owner;
 use crate::poller::Poller;
-use crate::pool::{Owner, Patience};
+use crate::pool::Patience;
 pub use carrier::socket_config;
 
 /// What may wait in either direction before the sender is held up.
