@@ -65,4 +65,5 @@ class Options:
             store if self.recorded else None,
             [tool.spec for tool in self.tools],
             [] if self.shelf is None else self.shelf.names,
+            self.type_check,
         )

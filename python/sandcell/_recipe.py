@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from sandcell import _native, _values
+from sandcell import _native
 from sandcell._errors import UsageError
 
 if TYPE_CHECKING:
@@ -18,8 +18,6 @@ Isolation: TypeAlias = Literal["auto", "namespaces", "landlock"]
 StrPath: TypeAlias = str | os.PathLike[str]
 
 PACKAGE = os.path.dirname(os.path.abspath(__file__))
-
-_native.install_codec(_values.lower, _values.lower_final, _values.lift)
 
 _open_pools: "weakref.WeakSet[_native.Pool]" = weakref.WeakSet()
 
@@ -95,8 +93,7 @@ class Recipe:
     def _launch(self) -> _native.Pool:
         if self.url:
             return _native.Pool.remote(self.url, self._api_key, self.preload, self._isolation)
-        arguments = self.preload + ["--single-use"] * self._single_use
-        return _native.Pool(self._python, PACKAGE, arguments, self._isolation, self._single_use)
+        return _native.Pool(self._python, PACKAGE, self.preload, self._isolation, self._single_use)
 
     def cpus(self) -> int:
         return os.cpu_count() or 1

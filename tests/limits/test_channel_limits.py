@@ -46,7 +46,7 @@ def test_a_small_object_that_unfolds_past_the_limit_is_refused(limited):
 def test_the_limit_holds_if_the_script_replaces_the_cells_own_check(limited):
     script = """
 import sys
-cell = next(module for name, module in sys.modules.items() if name.endswith("_guest.cell"))
+cell = next(module for name, module in sys.modules.items() if name.endswith("_guest.runner"))
 cell._encode = lambda value, limit: cell._native.Encoded(value, 1 << 30)
 bytes(5000)
 """

@@ -52,6 +52,8 @@ pub struct Open {
     pub disk_limit: u64,
     /// The variables that stand for documents.
     pub documents: Vec<String>,
+    /// Whether its scripts will be type-checked, which the cell can get ready for.
+    pub checked: bool,
 }
 
 /// A tool as a script sees it.

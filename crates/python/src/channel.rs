@@ -16,6 +16,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use pyo3::exceptions::{PyOSError, PyRuntimeError};
 use pyo3::prelude::*;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::RecvFlags;
 use sandcell_confine::inside::Sealed;
 use sandcell_protocol::{
@@ -26,8 +27,9 @@ use crate::codec::{self, Encoded};
 
 /// A tool's name, alias, whether it is awaited, its docstring, and whether it is sandcell's own.
 type Tool = (String, String, bool, String, bool);
-/// The tools, the mounts, whether there is a network, the limit on values, and the documents.
-type Opening = (Vec<Tool>, Vec<(String, OsString)>, bool, u64, Vec<String>);
+/// The tools, the mounts, whether there is a network, the limit on values, the documents, and
+/// whether scripts will be type-checked.
+type Opening = (Vec<Tool>, Vec<(String, OsString)>, bool, u64, Vec<String>, bool);
 /// The code, its inputs, its own tools, whether the last run was discarded, the contracts to check
 /// it against, and whether the last run's value is wanted in a variable.
 type Job = (String, Reply, Vec<Tool>, bool, Option<String>, bool);
@@ -81,10 +83,10 @@ impl Reply {
 impl Channel {
     /// A channel on which a run of `code` waits, and its other end, for the caller to close.
     #[staticmethod]
-    fn rehearsal(py: Python<'_>, code: String) -> PyResult<(Self, RawFd)> {
+    fn rehearsal(py: Python<'_>, code: String, check: Option<String>) -> PyResult<(Self, RawFd)> {
         let (ours, theirs) = UnixStream::pair()?;
         let mut outbox = Outbox::default();
-        let run = ToCell::Run(Order { code, ..Order::default() });
+        let run = ToCell::Run(Order { code, check, ..Order::default() });
         outbox.push(&run, Vec::new()).map_err(codec::Failure::Limit)?;
         outbox.flush(&theirs)?;
         Ok((Self::new(None, ours, py.None()), theirs.into_raw_fd()))
@@ -105,7 +107,14 @@ impl Channel {
         let opened = sealed.open(mounts.iter().map(|(_, path)| Path::new(path)), open.disk_limit);
         opened.map_err(|error| PyOSError::new_err(error.to_string()))?;
         let limit = *self.limit.get_or_init(|| open.value_limit);
-        Ok((tools(open.tools), mounts, open.network, limit, open.documents))
+        Ok((tools(open.tools), mounts, open.network, limit, open.documents, open.checked))
+    }
+
+    /// Whether the host sends nothing for this long.
+    fn stays_quiet(&self, seconds: f64) -> bool {
+        let timeout = Timespec::try_from(Duration::from_secs_f64(seconds)).ok();
+        let mut stream = [PollFd::new(&self.stream, PollFlags::IN)];
+        self.mail.lock().orders.is_empty() && poll(&mut stream, timeout.as_ref()) == Ok(0)
     }
 
     fn next_run(&self, py: Python<'_>) -> PyResult<Job> {

@@ -1,5 +1,6 @@
 //! Python objects to tokens and back. Types without a token go through `sandcell._values`.
 
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use pyo3::IntoPyObjectExt;
@@ -22,19 +23,16 @@ struct Hooks {
 }
 
 static HOOKS: PyOnceLock<Hooks> = PyOnceLock::new();
+/// A cell loads the package under a name of its own.
+pub(crate) static PACKAGE: OnceLock<&str> = OnceLock::new();
 
-#[pyfunction]
-pub(crate) fn install_codec(
-    py: Python<'_>,
-    lower: Py<PyAny>,
-    lower_final: Py<PyAny>,
-    lift: Py<PyAny>,
-) {
-    HOOKS.get_or_init(py, || Hooks { lower, lower_final, lift });
-}
-
+/// Imported at the first value that needs them, which a short-lived host may never meet.
 fn hooks(py: Python<'_>) -> PyResult<&Hooks> {
-    HOOKS.get(py).ok_or_else(|| PyRuntimeError::new_err("the codec is not installed"))
+    HOOKS.get_or_try_init(py, || {
+        let module = py.import(format!("{}._values", PACKAGE.get().unwrap_or(&"sandcell")))?;
+        let hook = |name| module.getattr(name).map(Bound::unbind);
+        Ok(Hooks { lower: hook("lower")?, lower_final: hook("lower_final")?, lift: hook("lift")? })
+    })
 }
 
 /// Raises what sending `value` to a cell would.
@@ -51,7 +49,7 @@ pub(crate) struct Encoded(pub Vec<u8>);
 impl Encoded {
     #[new]
     fn new(value: &Bound<'_, PyAny>, limit: u64) -> PyResult<Self> {
-        Ok(Self(encode_with(value, limit, &hooks(value.py())?.lower_final)?))
+        Ok(Self(encode_with(value, limit, |hooks| &hooks.lower_final)?))
     }
 
     fn size(&self) -> usize {
@@ -87,25 +85,27 @@ impl From<Failure> for PyErr {
 }
 
 pub(crate) fn encode(value: &Bound<'_, PyAny>, limit: u64) -> Result<Vec<u8>, Failure> {
-    encode_with(value, limit, &hooks(value.py())?.lower)
+    encode_with(value, limit, |hooks| &hooks.lower)
 }
 
 fn encode_with(
     value: &Bound<'_, PyAny>,
     limit: u64,
-    lower: &Py<PyAny>,
+    lower: Lower,
 ) -> Result<Vec<u8>, Failure> {
     let mut encoder = Encoder { writer: Writer::new(limit), lower };
     encoder.value(value, 0, false)?;
     Ok(encoder.writer.finish())
 }
 
-struct Encoder<'a> {
+type Lower = fn(&Hooks) -> &Py<PyAny>;
+
+struct Encoder {
     writer: Writer,
-    lower: &'a Py<PyAny>,
+    lower: Lower,
 }
 
-impl Encoder<'_> {
+impl Encoder {
     /// A `key` must arrive hashable, so a frozen dataclass there becomes a tuple, not a dict.
     fn value(&mut self, value: &Bound<'_, PyAny>, depth: usize, key: bool) -> Result<(), Failure> {
         if depth > MAX_DEPTH {
@@ -135,11 +135,20 @@ impl Encoder<'_> {
             if key {
                 return self.value(&dict.values(), depth, key);
             }
-            self.put(Token::Dict(dict.len()))?;
-            dict.iter().try_for_each(|(key, value)| {
+            let length = dict.len();
+            self.put(Token::Dict(length))?;
+            // Lowering an item runs Python code, and PyO3 panics at a dict that has changed.
+            let mut sent = 0;
+            for (key, value) in dict.iter().take(length) {
                 self.value(&key, depth + 1, true)?;
-                self.value(&value, depth + 1, false)
-            })
+                self.value(&value, depth + 1, false)?;
+                if dict.len() != length {
+                    break;
+                }
+                sent += 1;
+            }
+            let changed = || PyRuntimeError::new_err("a dict changed while it was being sent");
+            if sent == length { Ok(()) } else { Err(changed().into()) }
         } else if let Ok(list) = value.cast_exact::<PyList>() {
             // A copy, since lowering an item runs Python code that could change the length.
             self.items(if key { Token::Tuple } else { Token::List }, &list.to_tuple(), depth, key)
@@ -157,7 +166,7 @@ impl Encoder<'_> {
         } else if value.is_exact_instance_of::<PyMemoryView>() {
             self.put(Token::Bytes(&PyBuffer::<u8>::get(value)?.to_vec(value.py())?))
         } else {
-            let lowered = self.lower.bind(value.py()).call1((value,))?;
+            let lowered = (self.lower)(hooks(value.py())?).bind(value.py()).call1((value,))?;
             let (kind, payload): (Option<String>, Bound<'_, PyAny>) = lowered.extract()?;
             if let Some(kind) = &kind {
                 self.put(Token::Tagged(Kind::named(kind).ok_or(Error::Malformed)?))?;

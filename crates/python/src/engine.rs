@@ -68,6 +68,7 @@ impl Engine {
         store: Option<&Store>,
         tools: Vec<Spec>,
         documents: Vec<String>,
+        checked: bool,
     ) -> PyResult<Self> {
         let budget = budget.map(|budget| budget.0.clone()).unwrap_or_default();
         let rollback =
@@ -78,6 +79,7 @@ impl Engine {
             attended,
             store: store.map(|store| store.0.clone()),
             documents,
+            checked,
         };
         engine::Engine::new(&pool.0, &policy.0, settings, specs(tools)).map(Self).map_err(raise)
     }

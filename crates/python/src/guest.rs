@@ -4,13 +4,30 @@ use std::path::PathBuf;
 
 use pyo3::exceptions::{PyOSError, PyRuntimeError};
 use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyFloat};
 use sandcell_confine::inside;
 
 use crate::channel::Channel;
+use crate::codec;
 
 fn forker(py: Python<'_>) -> PyResult<impl FnMut() -> std::io::Result<i32>> {
     let fork = py.import("posix")?.getattr("fork")?;
     Ok(move || Ok(fork.call0()?.extract()?))
+}
+
+/// CPython has pools for objects of each multiple of 16 bytes, up to 512.
+fn plug_object_holes(py: Python<'_>) {
+    const BYTES_HEADER: usize = 33;
+    for size in (16..=512).step_by(16) {
+        inside::plug_holes(size, || {
+            let object = match size {
+                16 => py.get_type::<PyAny>().call0().unwrap_or(py.None().into_bound(py)),
+                32 => PyFloat::new(py, 0.0).into_any(),
+                _ => PyBytes::new(py, &[0; 512][..size - BYTES_HEADER]).into_any(),
+            };
+            object.into_ptr().addr()
+        });
+    }
 }
 
 fn spent() -> PyErr {
@@ -19,6 +36,7 @@ fn spent() -> PyErr {
 
 #[pyfunction]
 pub(crate) fn keep(py: Python<'_>) -> PyResult<Template> {
+    codec::PACKAGE.get_or_init(|| "_sandcell");
     Ok(Template(Some(inside::keep(&mut forker(py)?))))
 }
 
@@ -36,8 +54,11 @@ impl Template {
         Ok(py.detach(|| template.unfit())?)
     }
 
-    fn serve(&mut self, py: Python<'_>, readable: Vec<PathBuf>) -> PyResult<Cell> {
-        let cell = self.0.take().ok_or_else(spent)?.serve(readable, &mut forker(py)?);
+    fn serve(&mut self, py: Python<'_>, readable: Vec<PathBuf>, many: bool) -> PyResult<Cell> {
+        if many && !std::fs::exists("/tmp/w/noplug").unwrap() {
+            plug_object_holes(py);
+        }
+        let cell = self.0.take().ok_or_else(spent)?.serve(readable, many, &mut forker(py)?);
         Ok(Cell(Some(cell.map_err(|error| PyOSError::new_err(error.to_string()))?)))
     }
 }

@@ -24,7 +24,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         browse::Views,
-        codec::{Encoded, TooLarge, check_value, install_codec},
+        codec::{Encoded, TooLarge, check_value},
         documents::{Plan, Snapshot, WordFile},
         engine::{Call, Engine, aliases},
         outcome::{File, Outcome},

@@ -1,7 +1,9 @@
 """The code that runs in the template and its cells.
 
 It is loaded as `_sandcell._guest`, so that it needs neither the public package nor its
-dependencies, and all at once, since a cell cannot read these files. Imports are relative.
+dependencies. Imports are relative. A template loads all of it, since a cell may be unable to read
+these files. A template for one cell would only keep that cell waiting, so it leaves out what few
+scripts need, and lets its cell read them.
 
 Nothing here enforces anything. A script can replace all of it, and gains nothing by that.
 """

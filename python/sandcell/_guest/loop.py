@@ -3,6 +3,7 @@
 So a semaphore or a queue made in one run works in the next, and a script may use both forms.
 """
 
+import _socket
 import asyncio
 import contextvars
 import os
@@ -18,10 +19,22 @@ from typing import Any
 from .faults import Interrupted
 
 _original_run = asyncio.run
-_loop: asyncio.AbstractEventLoop | None = None
+_loop: "_Loop | None" = None
 
 
 class _Loop(asyncio.SelectorEventLoop):
+    is_inherited = False
+
+    def run_forever(self) -> None:
+        if self.is_inherited:
+            # Its wake-up sockets were blanked, as is every descriptor that a cell inherits.
+            pair = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_STREAM | _socket.SOCK_NONBLOCK)
+            for fresh, name in zip(pair, ("_ssock", "_csock"), strict=True):
+                os.dup2(fresh.fileno(), getattr(self, name).fileno(), inheritable=False)
+                fresh.close()
+            self.is_inherited = False
+        super().run_forever()
+
     def run_until_complete(self, future: Any) -> Any:
         """A script that awaits anywhere runs within the loop, and may call this all the same."""
         if asyncio._get_running_loop() is not self:
@@ -37,9 +50,20 @@ class _Loop(asyncio.SelectorEventLoop):
 
 def install() -> None:
     asyncio.run = _run
-    # A child process has the loop's wake-up socket in common with this one.
-    os.register_at_fork(after_in_child=lambda: setattr(asyncio, "run", _original_run))
-    _current()
+    if threading.current_thread() is threading.main_thread():
+        _current()
+
+
+def adopt() -> None:
+    """In a cell, take over the template's loop, which is cheaper than making one."""
+    if _loop is not None:
+        _loop.is_inherited = True
+        asyncio.set_event_loop(_loop)
+
+
+def disown() -> None:
+    """In a script's child process, which has the loop's wake-up sockets in common with the cell."""
+    asyncio.run = _original_run
 
 
 def _current() -> asyncio.AbstractEventLoop:
@@ -54,6 +78,10 @@ def _current() -> asyncio.AbstractEventLoop:
 def run_script(script: Coroutine[Any, Any, object], context: contextvars.Context) -> object:
     loop = _current()
     return _complete(loop, loop.create_task(script, context=context))
+
+
+def is_pending(value: object) -> bool:
+    return isinstance(value, asyncio.Future) and not value.done()
 
 
 def cancel_tasks() -> None:

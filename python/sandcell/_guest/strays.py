@@ -1,7 +1,6 @@
 """Ends the threads' work that a failed run leaves, which would otherwise write its files and make
 its calls in the next run's name."""
 
-import queue
 import sys
 import threading
 import time
@@ -61,6 +60,8 @@ def _jobs_of(thread: threading.Thread) -> Any:
 
 
 def _cancel_queued(jobs: Any) -> None:
+    import queue
+
     shut_down = False
     with suppress(queue.Empty):
         while True:

@@ -17,6 +17,10 @@ _files: set[weakref.ref[Any]] = set()
 class Output(io.FileIO):
     """An unbuffered stream. A signal cuts a write short, and `print` would drop the rest."""
 
+    def seekable(self) -> bool:
+        # It is opened on the template's log, and in a cell its descriptor is a pipe.
+        return False
+
     def write(self, data: Any, /) -> int:
         done = super().write(data)
         if done is not None and (type(data) is not bytes or done < len(data)):
@@ -48,6 +52,7 @@ class _Open:
 
 
 def install() -> None:
+    _open_standard()
     function = _Open(io.open)
     for module in (builtins, io, sys.modules["_io"]):
         vars(module)["open"] = function
@@ -68,8 +73,25 @@ def _format_warning(
     return original(message, category, filename, *rest, **more)
 
 
-def forget_warnings() -> None:
-    """Python shows a warning once for each line number, which every run's script shares."""
+def _open_standard() -> None:
+    sys.stdout = sys.__stdout__ = _reopen(1, "surrogateescape")  # type: ignore[misc]
+    sys.stderr = sys.__stderr__ = _reopen(2, "backslashreplace")  # type: ignore[misc]
+
+
+def _reopen(descriptor: int, errors: str) -> io.TextIOWrapper:
+    # Unbuffered, so that output keeps its order with C's and survives a crash.
+    raw = Output(descriptor, "w", closefd=False)
+    stream = io.TextIOWrapper(raw, "utf-8", errors, write_through=True)
+    stream.mode = "w"  # type: ignore[misc]
+    return stream
+
+
+def begin_run() -> None:
+    if getattr(sys.stdout, "closed", False) or getattr(sys.stderr, "closed", False):
+        # A script that closes them would otherwise silence the rest of its session.
+        with suppress(OSError):
+            _open_standard()
+    # Python shows a warning once for each line number, which every run's script shares.
     # This outdates each `__warningregistry__`, also those of the modules that a script calls.
     warnings._filters_mutated()  # type: ignore[attr-defined]
 

@@ -7,38 +7,41 @@ import site
 import sys
 from typing import NoReturn
 
-from .. import _native, _values
+from .. import _native
 from . import listings, paths
 
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", "lib-dynload")
-# Given among the preloads of a template for the command's one script, which is not type-checked.
-_SINGLE_USE = "--single-use"
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
-def main(template: _native.Template, arguments: list[str]) -> NoReturn:
+def main(template: _native.Template, many: bool, preloads: list[str]) -> NoReturn:
+    # The collector would find nothing in what is imported, and take a tenth of the time.
+    gc.disable()
     try:
         if template.isolation() == "landlock":
             # First, so that no module binds the originals.
             paths.install()
         listings.install()
-        from . import cell, check, figures, network, processes
+        from . import cell, figures, network, processes
 
-        _native.install_codec(_values.lower, _values.lower_final, _values.lift)
         for module in (figures, network, processes):
             module.install()
-        for name in arguments:
-            if name != _SINGLE_USE:
-                _preload(template, name)
+        for name in preloads:
+            _preload(template, name)
         readable = _confine_imports()
-        # The interpreter rewrites code as it warms up, which in a cell would copy its pages.
-        for _ in range(20):
-            cell.rehearse()
-        if _SINGLE_USE not in arguments:
-            check.rehearse()
+        runner = cell.install()
+        if many:
+            from . import rehearsal
+
+            rehearsal.in_template(runner)
+        else:
+            readable.append(_PACKAGE)
+        if many or preloads:
+            gc.collect()
         # The collector writes to each object that it visits, which would copy its page.
-        gc.collect()
         gc.freeze()
-        cell.serve(template.serve(readable), readable)
+        gc.enable()
+        cell.serve(template.serve(readable, many), runner, readable, many)
     except BaseException as error:
         print(error if isinstance(error, SystemExit | OSError) else repr(error), file=sys.stderr)
     os._exit(1)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import asyncio
 import builtins
 import itertools
 import os
 import weakref
 from collections.abc import Callable, Generator
 from contextlib import suppress
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from .. import _native
 from .faults import FROM_HOST
+
+if TYPE_CHECKING:
+    import asyncio
 
 _ABSENT = object()
 
@@ -132,6 +134,8 @@ def call(tool: str | None, args: tuple[object, ...], kwargs: dict[str, object]) 
 
 
 async def call_async(tool: str | None, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
+    import asyncio
+
     channel, loop, number = _connected(), asyncio.get_running_loop(), next(_numbers)
     if loop not in _listening:
         loop.add_reader(channel.fileno(), channel.poll)
@@ -151,6 +155,8 @@ async def call_async(tool: str | None, args: tuple[object, ...], kwargs: dict[st
 
 def deliver(number: int, reply: _native.Reply) -> None:
     """Hand a reply to the coroutine that awaits it, from whichever thread read it."""
+    import asyncio
+
     if future := _futures.get(number):
         if future.get_loop() is asyncio._get_running_loop():
             _resolve(future, reply)

@@ -37,6 +37,7 @@ pub struct Cell {
     host: OwnedFd,
     order: Fork,
     settings: Settings,
+    filter: &'static seccomp::Filter,
     place: Place,
 }
 
@@ -60,9 +61,9 @@ pub struct Sealed {
 }
 
 impl Cell {
-    pub(super) fn enter(host: OwnedFd, order: Fork, settings: Settings, view: View) -> Self {
-        match disinherit(&host).and_then(|()| settle(order, &settings, &view)) {
-            Ok(place) => Self { host, order, settings, place },
+    pub(super) fn enter(host: OwnedFd, order: Fork, settings: Settings, view: &View, filter: &'static seccomp::Filter) -> Self {
+        match disinherit(&host).and_then(|()| settle(order, &settings, view)) {
+            Ok(place) => Self { host, order, settings, filter, place },
             Err(error) => {
                 report_failure(&host, order.id, &error);
                 sys::exit(1);
@@ -96,7 +97,7 @@ impl Cell {
             format_args!("reserve a descriptor; `ulimit -Hn` must exceed {MAX_DESCRIPTORS}"),
         )?;
         set_limit(Resource::Nofile, MAX_DESCRIPTORS as u64)?;
-        let gate = seccomp::install(self.settings.isolation, MAX_DESCRIPTORS)?;
+        let gate = self.filter.install()?;
 
         let Place { pid, folder, root, output: [stdout, stderr], .. } = &self.place;
         let mut fds = vec![theirs.as_fd(), stdout.as_fd(), stderr.as_fd(), root.as_fd()];

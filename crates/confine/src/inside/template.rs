@@ -12,7 +12,7 @@ use rustix::process::{self, PidfdFlags};
 use rustix::thread::{self, ThreadNameSpaceType};
 
 use super::view::View;
-use super::{Cell, Forker};
+use super::{Cell, Forker, heap, seccomp};
 use crate::Isolation;
 use crate::error::{Error, Result, Step};
 use crate::link::{self, Fork, Report, Settings};
@@ -55,15 +55,21 @@ impl Template {
     }
 
     /// Forks cells that can read the system's libraries and the `interpreter`'s paths. Returns a
-    /// cell only in that cell.
-    pub fn serve(self, interpreter: Vec<PathBuf>, fork: Forker<'_>) -> Result<Cell> {
+    /// cell only in that cell. If there will be `many`, it first spends time to make each cheaper.
+    pub fn serve(self, interpreter: Vec<PathBuf>, many: bool, fork: Forker<'_>) -> Result<Cell> {
         if let Some(reason) = self.unfit().step("inspect the template")? {
             return Err(format!("it has {reason}")).step("fork the template");
         }
-        let view = View::new(interpreter);
+        // Leaked, since a cell that freed them would copy the pages that they lie on.
+        let view = Box::leak(Box::new(View::new(interpreter)));
+        let filter = Box::leak(Box::new(seccomp::Filter::compile(self.settings.isolation)));
+        if many {
+            if !fs::exists("/tmp/w/noplug").unwrap() {heap::plug_malloc();}
+            if !fs::exists("/tmp/w/nocollapse").unwrap() {heap::collapse();}
+        }
         let order = self.fork_cells(fork)?;
         drop(self.orders);
-        Ok(Cell::enter(self.host, order, self.settings, view))
+        Ok(Cell::enter(self.host, order, self.settings, view, filter))
     }
 
     fn fork_cells(&self, fork: Forker<'_>) -> Result<Fork> {
@@ -87,7 +93,10 @@ impl Template {
                 sys::exit(0);
             };
             match self.fork_cell(order, fork) {
-                Ok(0) => return Ok(order),
+                Ok(0) => {
+                    std::mem::forget(cells);
+                    return Ok(order);
+                }
                 Ok(pid) => drop(cells.insert(pid, order.id)),
                 Err(error) => report_failure(&self.host, order.id, &error),
             }

@@ -127,6 +127,8 @@ pub struct Settings {
     pub store: Option<Store>,
     /// The variables that stand for documents.
     pub documents: Vec<String>,
+    /// Whether its scripts will be type-checked.
+    pub checked: bool,
 }
 
 /// A script, and what goes with it into one run.
@@ -248,6 +250,7 @@ impl Engine {
                     tools: tools.signatures(),
                     network: policy.allows_network(),
                     documents: settings.documents.clone(),
+                    checked: settings.checked,
                     ..Open::default()
                 };
                 let wanted = Wanted { policy, open, ledger: &mut ledger, poller: poller.clone() };

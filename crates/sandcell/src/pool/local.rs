@@ -21,7 +21,7 @@ pub(super) struct Local {
 impl Local {
     pub(super) fn start(options: PoolBuilder, patience: Patience<'_>) -> Result<Self> {
         let PoolBuilder { python, package, preload, isolation, single_use, .. } = options;
-        let interpreter = Interpreter::find(python, package, preload)?;
+        let interpreter = Interpreter::find(python, package, preload, single_use)?;
         let modes = isolation.map_or(vec![Isolation::Namespaces, Isolation::Landlock], |m| vec![m]);
         let mut refusals = String::new();
         for &isolation in &modes {

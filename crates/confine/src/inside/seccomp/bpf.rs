@@ -40,7 +40,7 @@ pub(super) struct Rule {
 }
 
 pub(super) type Rules = BTreeMap<u32, Rule>;
-type Program = Vec<libc::sock_filter>;
+pub(super) type Program = Vec<libc::sock_filter>;
 
 /// A newer libc that is told this falls back to an older call.
 static UNKNOWN: Rule = Rule { cases: Vec::new(), otherwise: Action::Fail(libc::ENOSYS) };

@@ -6,26 +6,43 @@ mod policy;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
+use super::cell::MAX_DESCRIPTORS;
 use crate::error::{Result, Step};
 use crate::{Isolation, sys};
 
-/// Installs the filter, and returns the gate if the kernel can provide one.
-pub(super) fn install(isolation: Isolation, last_word: i32) -> Result<Option<OwnedFd>> {
-    let rules = policy::rules(isolation, last_word as u32);
-    let gated = bpf::compile(&rules, libc::SECCOMP_RET_USER_NOTIF);
-    // Once the host has taken a request, only a fatal signal may abandon it (Linux 5.19).
-    let listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-    let patient = listener | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-    match load(&gated, patient).or_else(|_| load(&gated, listener)) {
-        // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
-        Ok(gate) => Ok(Some(unsafe { OwnedFd::from_raw_fd(gate) })),
-        // A process can have one listener, and some container runtimes have taken it. With
-        // namespaces the gate only counts things, which the host can also do by sampling.
-        Err(_) if isolation == Isolation::Namespaces => {
-            let ungated = bpf::compile(&rules, libc::SECCOMP_RET_ALLOW);
-            load(&ungated, 0).map(|_| None).step("install the seccomp filter")
+/// Compiled once, in the template.
+#[derive(Debug)]
+pub(super) struct Filter {
+    gated: bpf::Program,
+    /// With namespaces the gate only counts things, which the host can also do by sampling.
+    ungated: Option<bpf::Program>,
+}
+
+impl Filter {
+    pub(super) fn compile(isolation: Isolation) -> Self {
+        let rules = policy::rules(isolation, MAX_DESCRIPTORS as u32);
+        Self {
+            gated: bpf::compile(&rules, libc::SECCOMP_RET_USER_NOTIF),
+            ungated: (isolation == Isolation::Namespaces)
+                .then(|| bpf::compile(&rules, libc::SECCOMP_RET_ALLOW)),
         }
-        Err(error) => Err(error).step("install a seccomp filter with a listener"),
+    }
+
+    /// Returns the gate, if the kernel can provide one.
+    pub(super) fn install(&self) -> Result<Option<OwnedFd>> {
+        // Once the host has taken a request, only a fatal signal may abandon it (Linux 5.19).
+        let listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        let patient = listener | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+        let loaded = load(&self.gated, patient).or_else(|_| load(&self.gated, listener));
+        match (loaded, &self.ungated) {
+            // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
+            (Ok(gate), _) => Ok(Some(unsafe { OwnedFd::from_raw_fd(gate) })),
+            // A process can have one listener, and some container runtimes have taken it.
+            (Err(_), Some(ungated)) => {
+                load(ungated, 0).map(|_| None).step("install the seccomp filter")
+            }
+            (Err(error), None) => Err(error).step("install a seccomp filter with a listener"),
+        }
     }
 }
 

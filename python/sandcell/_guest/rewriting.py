@@ -1,0 +1,84 @@
+"""Rewrites a script of several statements so that it has a value, and may `return`."""
+
+import ast
+import warnings
+from contextlib import suppress
+from types import CodeType, FunctionType
+from typing import Any
+
+from .scripts import FLAGS, VALUE
+
+# CO_OPTIMIZED and CO_NEWLOCALS
+_CO_OWN_LOCALS = 0x3
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+
+
+def compile_statements(source: str, name: str) -> CodeType:
+    tree = ast.parse(source, name)
+    last = tree.body[-1] if tree.body else None
+    if "return" in source and any(isinstance(node, ast.Return) for node in _top_level(tree)):
+        if isinstance(last, ast.Expr):
+            tree.body[-1] = ast.copy_location(ast.Return(last.value), last)
+        return _compile_as_function(tree, name)
+    if isinstance(last, ast.Expr):
+        target = ast.copy_location(ast.Name(VALUE, ast.Store()), last)
+        tree.body[-1] = ast.copy_location(ast.Assign([target], last.value), last)
+    code: CodeType = compile(tree, name, "exec", FLAGS, dont_inherit=True)
+    return code
+
+
+def _top_level(tree: ast.AST, expressions: bool = False) -> list[ast.AST]:
+    """The nodes that run in the script's own scope."""
+    skipped = _SCOPES if expressions else (*_SCOPES, ast.expr)
+    nodes = [tree]
+    for node in nodes:
+        nodes.extend(it for it in ast.iter_child_nodes(node) if not isinstance(it, skipped))
+    return nodes
+
+
+def _compile_as_function(tree: ast.Module, name: str) -> CodeType:
+    """Compile the script as the body of a function whose variables are all global.
+
+    An exception in place of `return` would be caught by the script's own `except` and `with`.
+    """
+    futures: list[ast.stmt] = [it for it in tree.body if getattr(it, "module", "") == "__future__"]
+    tree.body = [statement for statement in tree.body if statement not in futures]
+    for node in _top_level(tree, expressions=True):
+        if isinstance(node, ast.AnnAssign):
+            # Otherwise an annotated name could not be global.
+            node.simple = 0
+        elif isinstance(node, ast.Yield | ast.YieldFrom):
+            raise SyntaxError("'yield' outside function", (name, node.lineno, None, None))
+        for field in ("body", "orelse", "finalbody"):
+            if isinstance(statements := getattr(node, field, None), list):
+                statements[:] = map(_without_star, statements)
+
+    def build(keyword: str) -> CodeType:
+        module = ast.parse(f"{keyword} f(): pass")
+        function: Any = module.body[0]
+        function.name, function.body = "<module>", tree.body
+        module.body[:0] = futures
+        scope: dict[str, FunctionType] = {}
+        exec(compile(ast.fix_missing_locations(module), name, "exec", dont_inherit=True), scope)
+        return scope[function.name].__code__
+
+    with warnings.catch_warnings(action="ignore"):
+        keyword, draft = "async def", None
+        with suppress(SyntaxError):
+            keyword, draft = "def", build("def")
+        draft = draft or build(keyword)
+    if names := [*draft.co_varnames, *draft.co_cellvars]:
+        tree.body.insert(0, ast.Global(names))
+    code = build(keyword)
+    # So that `locals()` and `exec` work on the variables, as at the top of a module.
+    return code.replace(co_flags=code.co_flags & ~_CO_OWN_LOCALS)
+
+
+def _without_star(statement: ast.stmt) -> ast.stmt:
+    """A function may not hold `from x import *`."""
+    if not (isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*"):
+        return statement
+    replacement = ast.parse(f"exec({ast.unparse(statement)!r}, globals())").body[0]
+    for node in ast.walk(replacement):
+        ast.copy_location(node, statement)
+    return replacement

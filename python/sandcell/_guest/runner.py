@@ -1,0 +1,154 @@
+"""Runs scripts in one namespace, and turns each into a value or a fault."""
+
+from __future__ import annotations
+
+import contextvars
+import os
+import sys
+import warnings
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from types import CoroutineType, FrameType, ModuleType
+from typing import Any
+
+from .. import _native
+from . import faults, figures, scripts, strays, streams, tools
+from .faults import Interrupted
+
+_Check = Callable[[str, Mapping[str, Any]], None]
+
+
+class Runner:
+    def __init__(self) -> None:
+        self.module = ModuleType("__main__")
+        self.variables = vars(self.module)
+        self.variables["__builtins__"] = sys.modules["builtins"]
+        self._context = contextvars.Context()
+        self._count = 0
+        self._armed = False
+        self._interrupted = False
+        self.forked = False
+        self._last_value: object = None
+        self.loop: Any = None
+        """The module of that name, once asyncio has been imported."""
+        self.before_run: Callable[[], None] | None = None
+        self.after_success: Callable[[], None] | None = None
+
+    def interrupt(self, _signal: int, _frame: FrameType | None) -> None:
+        if self._armed:
+            self._interrupted = True
+            raise Interrupted
+
+    def note_fork(self) -> None:
+        self.forked = True
+        if self.loop:
+            self.loop.disown()
+
+    def recall(self, wanted: bool) -> None:
+        """Let go of the last run's value, or name it if a model has been told to read it."""
+        if wanted:
+            self.variables["_last"] = self._last_value
+        if self._last_value is not None:
+            self._last_value = None
+
+    def run(
+        self, code: str, inputs: Callable[[], Any], check: _Check | None, limit: int
+    ) -> _native.Encoded | _native._Fault:
+        self._count += 1
+        self._interrupted = False
+        value, error = self._attempt(self._execute, code, inputs, check)
+        if self.forked:
+            # A child of `os.fork` has reached the end of the script, where CPython would exit.
+            os._exit(faults.exit_status(error))
+        if isinstance(error, SystemExit) and error.code in (None, 0):
+            error = None
+        if error is not None:
+            self._attempt(strays.stop, armed=False)
+        # Each step can run the script's own code, and so can fail or be interrupted.
+        late = self._attempt(self._wind_down)[1]
+        if self._interrupted:
+            if self.loop:
+                self.loop.discard()
+            figures.discard()
+        if error is None and (error := late) is None:
+            encoded, error = self._attempt(_encode, value, limit)
+            if error is None and self.after_success is not None:
+                error = self._attempt(self.after_success)[1]
+            if error is None:
+                if encoded.size() >= _native.RECALLED_FROM:
+                    self._last_value = value
+                return encoded  # type: ignore[no-any-return]
+        # The host repeats its interruption, which must not cost the report of the first.
+        armed = not isinstance(error, Interrupted)
+        fault: _native._Fault | None = self._attempt(faults.describe, error, armed=armed)[0]
+        return fault or faults.describe_briefly(error)
+
+    def _attempt(
+        self, step: Callable[..., Any], *args: Any, armed: bool = True
+    ) -> tuple[Any, BaseException | None]:
+        try:
+            self._armed = armed
+            result = step(*args)
+            self._armed = False
+        except BaseException as error:
+            self._armed = False
+            return None, error
+        return result, None
+
+    def _execute(self, source: str, inputs: Callable[[], Any], check: _Check | None) -> object:
+        script, given = scripts.prepare(source, self._count), inputs() or {}
+        if check is not None:
+            check(source, ChainMap(given, self.variables))
+        self.variables.update(given)
+        if self.before_run is not None:
+            self.before_run()
+        if script.is_async:
+            # Which sets `loop`.
+            import asyncio  # noqa: F401
+
+            # Interrupted before its first step, the task would be left half made, and Python
+            # would complain of it in a later run's output. The host repeats its interruption.
+            self._armed = False
+            value = self.loop.run_script(self._run_async(script), self._context)
+        else:
+            value = self._context.run(script.run, self.variables)
+        if type(value) is CoroutineType or (self.loop and self.loop.is_pending(value)):
+            print("The value has not been awaited; put `await` before it.", file=sys.stderr)
+            # Python's own warning would point at this line.
+            with warnings.catch_warnings(action="ignore"):
+                value = _opaque(value)
+        return value
+
+    async def _run_async(self, script: scripts.Script) -> object:
+        self._armed = True
+        return await script.run_async(self.variables)
+
+    def _wind_down(self) -> None:
+        tools.stop_withdrawing()
+        if self.loop:
+            self.loop.cancel_tasks()
+        if not self._interrupted:
+            figures.show_all()
+        for stream in (sys.stdout, sys.stderr):
+            # Ours hold nothing back, but a script may have put others in their place.
+            if getattr(stream, "write_through", False) is not True:
+                with suppress(Exception):
+                    stream.flush()
+        streams.flush_files()
+
+
+def _encode(value: object, limit: int) -> _native.Encoded:
+    try:
+        return _native.Encoded(value, limit)
+    except _native.TooLarge:
+        raise
+    except (ValueError, BufferError):
+        # It contains itself, or is nested too deeply.
+        return _native.Encoded(_opaque(value), limit)
+
+
+def _opaque(value: object) -> object:
+    from .._values import Opaque, describe
+
+    return Opaque(*describe(value))
