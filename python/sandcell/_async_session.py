@@ -2,11 +2,11 @@
 
 import asyncio
 import contextvars
-import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from sandcell import _native
 from sandcell._dispatch import Dispatcher
@@ -104,7 +104,9 @@ class AsyncSession(BaseSession):
                 finally:
                     self._running = None
                     dispatcher.close()
-                    enclosing_runs.reset(token)
+                    # An abandoned coroutine is closed in another context.
+                    with suppress(ValueError):
+                        enclosing_runs.reset(token)
         return conclude(Result(outcome, available, True), cause, raise_on_error)
 
     async def _converse(
@@ -121,8 +123,8 @@ class AsyncSession(BaseSession):
                 start_call(event)
             elif isinstance(event, int):
                 dispatcher.cancel(event)
-            elif on_output is not None and inspect.isawaitable(pending := on_output(*event)):
-                await pending
+            elif on_output is not None and is_awaitable(pending := on_output(*event)):
+                await cast(Awaitable[object], pending)
             if (handled := handled + 1) % _TURN == 0:
                 await asyncio.sleep(0)
             polled = engine.poll()

@@ -105,9 +105,11 @@ class Dispatcher:
 
     def close(self) -> None:
         self._closed = True
+        if self._loop is None:
+            return
         for question in list(self._questions.values()):
             question.cancel()
-        if self._blocking and self._loop is not None:
+        if self._blocking:
             self._post(self._cancel_all)
         else:
             self._cancel_all()

@@ -283,6 +283,7 @@ class Views:
 
 # guest.rs
 
+def change_time(path: bytes) -> float: ...
 def keep() -> Template: ...
 
 @final

@@ -43,6 +43,20 @@ class Arguments(inspect.BoundArguments):
     """The parameters that the script gave, however many defaults have been filled in since."""
 
 
+class _Positional(Arguments):
+    """Every parameter came by position. Walking the signature would take a fifth of the call."""
+
+    __slots__ = ()
+
+    @property
+    def args(self) -> tuple[Any, ...]:
+        return tuple(self.arguments.values())
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        return {}
+
+
 class Parameters:
     standing: "_native._Standing" = "host"
     group: str | None = None
@@ -80,6 +94,7 @@ class Parameters:
                 ) from error
         self._signature = inspect.Signature(parameters)
         self.names = list(self._signature.parameters)
+        self._is_plain = all(it.kind is it.POSITIONAL_OR_KEYWORD for it in parameters)
         self.outline = _spell([it.replace(annotation=it.empty) for it in self._shown])
 
     def _study(self, parameter: inspect.Parameter, function: Callable[..., Any]) -> None:
@@ -111,7 +126,11 @@ class Parameters:
         """Raise TypeError, with every fault named, if the arguments do not fit."""
         if self._fixed and (fixed := self._fixed & kwargs.keys()):
             raise TypeError(f"got an unexpected keyword argument {min(fixed)!r}")
-        bound = Arguments(self._signature, self._signature.bind(*args, **kwargs).arguments)
+        bound: Arguments
+        if self._is_plain and len(args) == len(self.names) and not kwargs:
+            bound = _Positional(self._signature, dict(zip(self.names, args, strict=True)))
+        else:
+            bound = Arguments(self._signature, self._signature.bind(*args, **kwargs).arguments)
         bound.passed = tuple(bound.arguments)
         values, faults = bound.arguments, []
         for name, adapter in self.adapters.items():

@@ -139,11 +139,13 @@ class Session(BaseSession):
         available = self._options.tools + own
         with self._turn, self._trace(code, inputs, available) as trace:
             engine.prepare()
-            self._running = dispatcher = Dispatcher(available, self._options.approver, None)
-            start_call = trace.calls(dispatcher.start)
-            token = enclosing_runs.set((*enclosing_runs.get(), dispatcher))
+            dispatcher = token = None
             try:
                 self._start(engine, code, inputs, own)
+                # While the cell is at work.
+                self._running = dispatcher = Dispatcher(available, self._options.approver, None)
+                token = enclosing_runs.set((*enclosing_runs.get(), dispatcher))
+                start_call = trace.calls(dispatcher.start)
                 while (event := engine.next()) is not ...:
                     if isinstance(event, _native.Call):
                         start_call(event)
@@ -165,9 +167,11 @@ class Session(BaseSession):
                 trace.ended(engine.abandon())
                 raise
             finally:
-                enclosing_runs.reset(token)
                 self._running = None
-                dispatcher.close()
+                if token is not None:
+                    enclosing_runs.reset(token)
+                if dispatcher is not None:
+                    dispatcher.close()
         return conclude(Result(outcome, available, False), cause, raise_on_error)
 
     def close(self) -> None:

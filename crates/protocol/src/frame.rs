@@ -19,6 +19,8 @@ pub struct Inbox {
     buffer: Vec<u8>,
     start: usize,
     end: usize,
+    /// A large frame's head and its body's length, set aside so that the body starts the buffer.
+    large: Option<(Vec<u8>, usize)>,
     max_head: usize,
     max_body: usize,
 }
@@ -26,7 +28,7 @@ pub struct Inbox {
 impl Inbox {
     /// An inbox that refuses heads and bodies past these sizes.
     pub fn new(max_head: usize, max_body: usize) -> Self {
-        Self { buffer: Vec::new(), start: 0, end: 0, max_head, max_body }
+        Self { buffer: Vec::new(), start: 0, end: 0, large: None, max_head, max_body }
     }
 
     /// Reads once, and returns how many bytes came; 0 at the end of the stream. The buffer grows
@@ -52,6 +54,9 @@ impl Inbox {
 
     /// The next whole frame's head and body, if one has arrived.
     pub fn take<Head: DeserializeOwned>(&mut self) -> Result<Option<(Head, Vec<u8>)>, Error> {
+        if self.large.is_some() {
+            return self.take_large();
+        }
         let Some((prefix, rest)) = self.buffer[self.start..self.end].split_first_chunk::<PREFIX>()
         else {
             return Ok(None);
@@ -64,26 +69,37 @@ impl Inbox {
         if body_len > self.max_body {
             return Err(Error::TooLarge);
         }
-        if rest.len() < head_len + body_len {
+        let Some((head, rest)) = rest.split_at_checked(head_len) else { return Ok(None) };
+        if body_len >= LARGE_READ {
+            self.large = Some((head.to_vec(), body_len));
+            self.start += PREFIX + head_len;
+            return self.take_large();
+        }
+        let Some(body) = rest.get(..body_len) else { return Ok(None) };
+        self.start += PREFIX + head_len + body_len;
+        Ok(Some((parse(head)?, body.to_vec())))
+    }
+
+    /// The buffer leaves with its body, so that it is neither copied nor kept.
+    fn take_large<Head: DeserializeOwned>(&mut self) -> Result<Option<(Head, Vec<u8>)>, Error> {
+        let arrived = self.end - self.start;
+        let Some((head, length)) = self.large.take_if(|(_, length)| *length <= arrived) else {
             return Ok(None);
-        }
-        let Ok((head, [])) = postcard::take_from_bytes(&rest[..head_len]) else {
-            return Err(Error::Malformed);
         };
-        let body_start = self.start + PREFIX + head_len;
-        let body_end = body_start + body_len;
-        if self.buffer.len() <= 2 * LARGE_READ || body_len < self.end - body_end {
-            self.start = body_end;
-            return Ok(Some((head, self.buffer[body_start..body_end].to_vec())));
-        }
-        // A large buffer leaves with its body, so that it is neither doubled nor kept.
-        let following = self.buffer[body_end..self.end].to_vec();
-        (self.start, self.end) = (0, following.len());
+        let following = self.buffer[self.start + length..self.end].to_vec();
+        self.end = following.len();
         let mut body = std::mem::replace(&mut self.buffer, following);
-        body.truncate(body_end);
-        body.drain(..body_start);
+        body.truncate(self.start + length);
+        body.drain(..std::mem::take(&mut self.start));
         body.shrink_to_fit();
-        Ok(Some((head, body)))
+        Ok(Some((parse(&head)?, body)))
+    }
+}
+
+fn parse<Head: DeserializeOwned>(bytes: &[u8]) -> Result<Head, Error> {
+    match postcard::take_from_bytes(bytes) {
+        Ok((head, [])) => Ok(head),
+        _ => Err(Error::Malformed),
     }
 }
 

@@ -7,8 +7,6 @@ use std::time::{Duration, Instant};
 
 /// Long enough for a sleeping peer to wake and answer, so that both can get back to spinning.
 const SPIN: Duration = Duration::from_micros(150);
-/// Between two attempts: a microsecond or two.
-const PAUSES: u32 = 64;
 /// A peer that is never in time costs one spin in this many waits.
 const MAX_REST: u32 = 64;
 
@@ -44,8 +42,9 @@ impl Spinner {
                 self.penalty.store(0, Relaxed);
                 return Some(found);
             }
-            // The peer may be on this core's other hardware thread, which a tight loop would slow.
-            (0..PAUSES).for_each(|_| std::hint::spin_loop());
+            // The peer may be waiting for this very core. If a stranger takes it instead, the time
+            // runs out, and that counts as a miss.
+            std::thread::yield_now();
         }
         let penalty = self.penalty.load(Relaxed);
         self.rest.store(penalty, Relaxed);

@@ -1,5 +1,7 @@
 //! A value as a flat run of tokens, so that each side builds its own objects in one pass.
 
+use postcard::ser_flavors::Flavor;
+use postcard::serialize_with_flavor;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -83,6 +85,7 @@ pub enum Token<'a> {
 impl Token<'_> {
     /// What the token counts against the size limit. Counting encoded bytes alone would let two
     /// bytes of input claim a 216-byte set, so this follows the memory of the decoded object.
+    #[inline]
     fn weight(&self) -> u64 {
         match self {
             Self::None | Self::Bool(_) | Self::Int(_) | Self::Float(_) => 12,
@@ -92,6 +95,7 @@ impl Token<'_> {
         }
     }
 
+    #[inline]
     fn children(&self) -> usize {
         match *self {
             Self::List(n) | Self::Tuple(n) | Self::Set(n) | Self::FrozenSet(n) => n,
@@ -116,14 +120,50 @@ impl Writer {
     }
 
     /// Appends one token.
+    #[inline(always)]
     pub fn put(&mut self, token: Token<'_>) -> Result<(), Error> {
         self.room = self.room.checked_sub(token.weight()).ok_or(Error::TooLarge)?;
-        postcard::to_io(&token, &mut self.bytes).map(drop).map_err(|_| Error::Malformed)
+        serialize_with_flavor(&token, Append(&mut self.bytes)).map_err(|_| Error::Malformed)
+    }
+
+    /// Appends a [`Token::Bytes`] of `length` zeros, for the caller to fill.
+    pub fn put_blank(&mut self, length: usize) -> Result<&mut [u8], Error> {
+        self.room = self.room.checked_sub(length as u64).ok_or(Error::TooLarge)?;
+        self.put(Token::Bytes(&[]))?;
+        // That ends with its length.
+        self.bytes.pop();
+        serialize_with_flavor(&length, Append(&mut self.bytes)).map_err(|_| Error::Malformed)?;
+        let start = self.bytes.len();
+        self.bytes.resize(start + length, 0);
+        Ok(&mut self.bytes[start..])
     }
 
     /// The encoded value.
     pub fn finish(self) -> Vec<u8> {
         self.bytes
+    }
+}
+
+/// postcard's own sinks take their buffer by value, or go through `io::Write` byte by byte.
+struct Append<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Append<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
     }
 }
 
@@ -140,6 +180,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next token.
+    #[inline(always)]
     pub fn take(&mut self) -> Result<Token<'a>, Error> {
         let (token, rest) =
             postcard::take_from_bytes::<Token<'a>>(self.rest).map_err(|_| Error::Malformed)?;

@@ -16,6 +16,9 @@ use sandcell_protocol::{Error, Kind, MAX_DEPTH, Reader, Token, Writer};
 
 pyo3::create_exception!(sandcell, TooLarge, PyValueError, "A value is past `Limits.value`.");
 
+/// How many keys are hashed between two looks at the clock.
+const BATCH: usize = 128;
+
 struct Hooks {
     lower: Py<PyAny>,
     lower_final: Py<PyAny>,
@@ -164,7 +167,8 @@ impl Encoder {
             let items = items.cast().map_err(PyErr::from)?;
             self.items(if frozen { Token::FrozenSet } else { Token::Set }, items, depth, true)
         } else if value.is_exact_instance_of::<PyMemoryView>() {
-            self.put(Token::Bytes(&PyBuffer::<u8>::get(value)?.to_vec(value.py())?))
+            let buffer = PyBuffer::<u8>::get(value)?;
+            Ok(buffer.copy_to_slice(value.py(), self.writer.put_blank(buffer.item_count())?)?)
         } else {
             let lowered = (self.lower)(hooks(value.py())?).bind(value.py()).call1((value,))?;
             let (kind, payload): (Option<String>, Bound<'_, PyAny>) = lowered.extract()?;
@@ -186,6 +190,7 @@ impl Encoder {
         items.iter_borrowed().try_for_each(|item| self.value(&item, depth + 1, key))
     }
 
+    #[inline(always)]
     fn put(&mut self, token: Token<'_>) -> Result<(), Failure> {
         Ok(self.writer.put(token)?)
     }
@@ -210,6 +215,7 @@ struct Decoder<'py, 'a> {
 }
 
 impl<'py, 'a> Decoder<'py, 'a> {
+    #[inline(always)]
     fn take(&mut self) -> PyResult<Token<'a>> {
         Ok(self.reader.take().map_err(Failure::Limit)?)
     }
@@ -226,11 +232,12 @@ impl<'py, 'a> Decoder<'py, 'a> {
     fn key(&mut self) -> PyResult<Bound<'py, PyAny>> {
         const SLOTS: usize = 64;
         let token = self.take()?;
-        let Token::Str(text @ [.., _]) = token else { return self.build(token) };
-        let slot =
-            text.iter().take(32).fold(0_usize, |hash, byte| (hash * 31 + *byte as usize) % 8191)
-                % SLOTS;
-        self.keys.resize(SLOTS, None);
+        let Token::Str(text @ [first, .., last]) = token else { return self.build(token) };
+        let [first, middle, last] = [*first, text[text.len() / 2], *last].map(usize::from);
+        let slot = (text.len() * 29 + first * 11 + middle * 5 + last) % SLOTS;
+        if self.keys.is_empty() {
+            self.keys.resize(SLOTS, None);
+        }
         match &self.keys[slot] {
             Some((known, key)) if *known == text => Ok(key.clone()),
             _ => {
@@ -267,6 +274,14 @@ impl<'py, 'a> Decoder<'py, 'a> {
                 let frozen = matches!(token, Token::FrozenSet(_));
                 if frozen { py.get_type::<PyFrozenSet>().call1((set,)) } else { Ok(set.into_any()) }
             }
+            Token::Dict(count @ ..=BATCH) => {
+                let dict = PyDict::new(py);
+                for _ in 0..count {
+                    let key = self.key()?;
+                    dict.set_item(&key, &self.value()?)?;
+                }
+                Ok(dict.into_any())
+            }
             Token::Dict(count) => {
                 let entries = (0..count).map(|_| Ok((self.key()?, self.value()?)));
                 let (dict, entries) = (PyDict::new(py), entries.collect::<PyResult<Vec<_>>>()?);
@@ -280,7 +295,6 @@ impl<'py, 'a> Decoder<'py, 'a> {
     /// Python's hash of a number is predictable, so keys can be chosen to collide and make this
     /// quadratic. Such a value is refused by the time that it takes.
     fn hash_all<T>(&mut self, items: &[T], insert: impl Fn(&T) -> PyResult<()>) -> PyResult<()> {
-        const BATCH: usize = 128;
         const HONEST: Duration = Duration::from_micros(250);
         // One slow batch may be a table that grew, or a host that was not scheduled.
         const MOST_PER_BATCH: Duration = Duration::from_millis(20);

@@ -39,7 +39,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         channel::{Channel, Reply},
-        guest::{Cell, Template, keep},
+        guest::{Cell, Template, change_time, keep},
         server::{KeyFile, Server},
     };
 

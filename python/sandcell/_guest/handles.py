@@ -13,10 +13,10 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+from .. import _native
+
 # No cell has a descriptor this high.
 _DESCRIPTORS = frozenset(range(1000))
-# Beneath the redirection of paths, which would triple its cost on every run.
-_stat = getattr(os.stat, "__wrapped__", os.stat)
 # File times advance in ticks. Two changes closer than this may leave the same time behind.
 _CLOCK_TICK = 0.02
 _CUT_OFF = (
@@ -35,12 +35,14 @@ class Handles:
     """The regular files that are open for writing, as the last run found them and left them."""
 
     def __init__(self, out: str) -> None:
-        self._out = out
+        self._out = os.fsencode(out)
         self._empty_since = 0.0
         self._found: dict[int, _Handle] = {}
         self._left: dict[int, _Handle] = {}
 
     def begin_run(self, after_failure: bool) -> None:
+        if not (self._found or self._left):
+            return
         found, self._found = self._found, {}
         cut_off = False
         for descriptor, left in self._left.items():
@@ -65,7 +67,7 @@ class Handles:
     def _has_files(self) -> bool:
         try:
             # Most runs end here, and a listing would take several times as long.
-            if (changed := _stat(self._out).st_ctime) == self._empty_since:
+            if (changed := _native.change_time(self._out)) == self._empty_since:
                 return False
             settled = changed + _CLOCK_TICK < time.time()
             with os.scandir(self._out) as entries:

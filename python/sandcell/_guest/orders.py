@@ -18,13 +18,23 @@ class Orders:
 
     def take(self) -> None:
         channel, runner, place, handles = self._channel, self._runner, self._place, self._handles
-        code, inputs, signatures, after_failure, contracts, recall = channel.next_run()
-        runner.recall(recall)
-        strays.begin_run(after_failure)
-        tools.begin_run(runner.variables, signatures)
+        # While the host is still busy with the last answer.
+        strays.note_threads()
+        place.note()
         figures.begin_run(channel)
         streams.begin_run()
-        place.begin_run(after_failure)
+        tools.begin_run()
+
+        code, inputs, signatures, after_failure, contracts, recall = channel.next_run()
+        if recall:
+            runner.recall()
+        if after_failure:
+            # Only the host knows of a run that was rejected after it had ended well.
+            strays.stop()
+            place.go_back()
+        strays.begin_run()
+        if signatures:
+            tools.lend(runner.variables, signatures)
         handles.begin_run(after_failure)
         checker = None
         if contracts is not None:
@@ -32,7 +42,7 @@ class Orders:
 
             checker = partial(judge, contracts, channel.checked)
         result = runner.run(code, inputs.value, checker, self._limit)
-        place.end_run(failed=isinstance(result, tuple))
+        place.failed = isinstance(result, tuple)
         handles.end_run()
         tools.end_run(runner.variables)
         if isinstance(result, tuple):

@@ -6,25 +6,29 @@ from contextlib import suppress
 
 class Place:
     def __init__(self, work: str) -> None:
-        self._work = self._start = work
-        self._process = 0
-        self._failed = False
+        self._work = work
+        # Where the last run began and in which process, and the same for the next one.
+        self._last = self._next = work, 0
+        self.failed = False
+        """Whether this process saw the last run fail."""
 
-    def begin_run(self, after_failure: bool) -> None:
-        process = os.getpid()
-        if after_failure:
-            # A checkpoint that has taken over never saw the run that failed.
-            saw_it = self._failed or process == self._process
-            with suppress(OSError):
-                try:
-                    os.chdir(self._start if saw_it else os.getcwd())
-                except OSError:
-                    os.chdir(self._work)
-        self._process = process
+    def note(self) -> None:
+        """Between runs."""
+        self._last, self._next = self._next, self._here()
+
+    def go_back(self) -> None:
+        start, process = self._last
+        # A checkpoint that has taken over never saw the run that failed.
+        saw_it = self.failed or process == os.getpid()
+        with suppress(OSError):
+            try:
+                os.chdir(start if saw_it else os.getcwd())
+            except OSError:
+                os.chdir(self._work)
+        self._next = self._here()
+
+    def _here(self) -> tuple[str, int]:
         try:
-            self._start = os.getcwd()
+            return os.getcwd(), os.getpid()
         except OSError:
-            self._start = self._work
-
-    def end_run(self, failed: bool) -> None:
-        self._failed = failed
+            return self._work, os.getpid()

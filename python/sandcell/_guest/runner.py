@@ -8,14 +8,14 @@ import sys
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from types import CoroutineType, FrameType, ModuleType
+from types import CodeType, CoroutineType, FrameType, ModuleType
 from typing import Any
 
 from .. import _native
 from . import faults, figures, scripts, strays, streams, tools
 from .faults import Interrupted
 
+_CO_COROUTINE = 0x80
 _Check = Callable[[str, Mapping[str, Any]], None]
 
 
@@ -45,18 +45,15 @@ class Runner:
         if self.loop:
             self.loop.disown()
 
-    def recall(self, wanted: bool) -> None:
-        """Let go of the last run's value, or name it if a model has been told to read it."""
-        if wanted:
-            self.variables["_last"] = self._last_value
-        if self._last_value is not None:
-            self._last_value = None
+    def recall(self) -> None:
+        """Name the last run's value, which a model has been told to read."""
+        self.variables["_last"] = self._last_value
 
     def run(
         self, code: str, inputs: Callable[[], Any], check: _Check | None, limit: int
     ) -> _native.Encoded | _native._Fault:
         self._count += 1
-        self._interrupted = False
+        self._interrupted, self._last_value = False, None
         value, error = self._attempt(self._execute, code, inputs, check)
         if self.forked:
             # A child of `os.fork` has reached the end of the script, where CPython would exit.
@@ -103,7 +100,7 @@ class Runner:
         self.variables.update(given)
         if self.before_run is not None:
             self.before_run()
-        if script.is_async:
+        if script.co_flags & _CO_COROUTINE:
             # Which sets `loop`.
             import asyncio  # noqa: F401
 
@@ -112,7 +109,8 @@ class Runner:
             self._armed = False
             value = self.loop.run_script(self._run_async(script), self._context)
         else:
-            value = self._context.run(script.run, self.variables)
+            value = self._context.run(eval, script, self.variables)
+        value = self.variables.pop(scripts.VALUE, value)
         if type(value) is CoroutineType or (self.loop and self.loop.is_pending(value)):
             print("The value has not been awaited; put `await` before it.", file=sys.stderr)
             # Python's own warning would point at this line.
@@ -120,9 +118,9 @@ class Runner:
                 value = _opaque(value)
         return value
 
-    async def _run_async(self, script: scripts.Script) -> object:
+    async def _run_async(self, script: CodeType) -> object:
         self._armed = True
-        return await script.run_async(self.variables)
+        return await eval(script, self.variables)
 
     def _wind_down(self) -> None:
         tools.stop_withdrawing()
@@ -130,12 +128,7 @@ class Runner:
             self.loop.cancel_tasks()
         if not self._interrupted:
             figures.show_all()
-        for stream in (sys.stdout, sys.stderr):
-            # Ours hold nothing back, but a script may have put others in their place.
-            if getattr(stream, "write_through", False) is not True:
-                with suppress(Exception):
-                    stream.flush()
-        streams.flush_files()
+        streams.flush()
 
 
 def _encode(value: object, limit: int) -> _native.Encoded:

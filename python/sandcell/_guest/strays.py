@@ -11,18 +11,22 @@ from typing import Any
 _PATIENCE = 0.1
 
 _before: list[threading.Thread] = []
+_now: list[threading.Thread] = []
 
 
-def begin_run(last_was_discarded: bool) -> None:
-    """Only the host knows of a run that was rejected after it had ended well."""
+def note_threads() -> None:
+    """Between runs. The threads alive now are not the next run's."""
+    global _now
+    _now = threading.enumerate()
+
+
+def begin_run() -> None:
     global _before
-    if last_was_discarded:
-        stop()
-    _before = threading.enumerate()
+    _before = _now
 
 
 def stop() -> None:
-    global _before
+    global _before, _now
     threads = [it for it in threading.enumerate() if it is not threading.main_thread()]
     for thread in threads:
         if jobs := _jobs_of(thread):
@@ -38,7 +42,7 @@ def stop() -> None:
         until = time.monotonic() + _PATIENCE
         while any(map(_is_at_work, doomed)) and time.monotonic() < until:
             time.sleep(0.001)
-    _before = threading.enumerate()
+    _before = _now = threading.enumerate()
 
 
 def _is_at_work(thread: threading.Thread) -> bool:

@@ -96,8 +96,15 @@ def begin_run() -> None:
     warnings._filters_mutated()  # type: ignore[attr-defined]
 
 
-def flush_files() -> None:
+def flush() -> None:
     """CPython flushes the files left open as it exits, which a cell does not do after a run."""
+    for stream in (sys.stdout, sys.stderr):
+        # Ours hold nothing back, but a script may have put others in their place.
+        if getattr(stream, "write_through", False) is not True:
+            with suppress(Exception):
+                stream.flush()
+    if not _files:
+        return
     failure = None
     for reference in tuple(_files):
         try:

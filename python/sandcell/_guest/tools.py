@@ -42,13 +42,16 @@ def define(signatures: list[_native._Signature]) -> dict[str, Callable[..., Any]
     return {function.__name__: function for function in functions}
 
 
-def begin_run(variables: dict[str, Any], signatures: list[_native._Signature]) -> None:
+def lend(variables: dict[str, Any], signatures: list[_native._Signature]) -> None:
+    """Define tools until the run ends."""
+    for alias, function in define(signatures).items():
+        _shadowed[alias] = function, variables.get(alias, _ABSENT)
+        variables[alias] = function
+
+
+def begin_run() -> None:
     global _withdrawing
     _withdrawing = True
-    if signatures:
-        for alias, function in define(signatures).items():
-            _shadowed[alias] = function, variables.get(alias, _ABSENT)
-            variables[alias] = function
 
 
 def stop_withdrawing() -> None:

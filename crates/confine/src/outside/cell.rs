@@ -107,10 +107,11 @@ impl Cell {
 
     /// The bytes that its files take, those that `processes` hold open after deleting them
     /// included. More files or deeper folders than the limits allow count as `u64::MAX`.
-    pub fn disk_usage(&self, processes: &[i32]) -> io::Result<u64> {
+    /// In `haste`, it may miss deleted files that only a mapping holds, which are slow to find.
+    pub fn disk_usage(&self, processes: &[i32], haste: bool) -> io::Result<u64> {
         match self.isolation {
             Isolation::Namespaces => disk::of_file_system(&self.root),
-            _ => disk::of_folder(&self.root, &self.folder, processes),
+            _ => disk::of_folder(&self.root, &self.folder, processes, haste),
         }
     }
 

@@ -24,7 +24,7 @@ pub(super) fn of_file_system(root: &OwnedFd) -> io::Result<u64> {
 }
 
 /// For a cell that has a folder, open as `root`, in a file system of the host's.
-pub(super) fn of_folder(root: &OwnedFd, path: &Path, pids: &[i32]) -> io::Result<u64> {
+pub(super) fn of_folder(root: &OwnedFd, path: &Path, pids: &[i32], haste: bool) -> io::Result<u64> {
     // By inode, so that neither links nor a file renamed during the walk count twice.
     let mut sizes = HashMap::new();
     let walked = tree::walk(tree::open_folder(root, ".")?, |entry| {
@@ -44,7 +44,7 @@ pub(super) fn of_folder(root: &OwnedFd, path: &Path, pids: &[i32]) -> io::Result
         let Some((process, _)) = processes::inspect(*pid)? else { continue };
         // Of a deleted file that is mapped but not open, only the mapping can be seen. Mappings
         // come first, so that a file which is opened meanwhile is not taken for one of those.
-        let maps = processes::read(&format!("{process}/maps"))?;
+        let maps = if haste { String::new() } else { processes::read(&format!("{process}/maps"))? };
         for orphan in processes::orphans(&maps).filter(|o| Path::new(o.path).starts_with(path)) {
             let extent = mapped.entry(orphan.inode).or_default();
             *extent = orphan.extent.max(*extent);

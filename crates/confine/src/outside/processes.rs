@@ -94,7 +94,7 @@ impl Group {
     }
 
     /// Whether a process or thread belongs to the cell.
-    pub(super) fn holds(self, pid: i32) -> bool {
+    pub fn holds(self, pid: i32) -> bool {
         pid > 0 && pid != self.anchor && sys::group_of(pid) == Some(self.anchor)
     }
 

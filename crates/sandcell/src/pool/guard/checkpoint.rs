@@ -107,11 +107,15 @@ impl Guard {
         let mut state = self.state.lock();
         let group = self.cell.group();
         let pid = request.thread as i32;
+        let (forked, retired) = (state.forked, state.retired.filter(|pid| group.holds(*pid)));
         match (request.wish, &mut state.checkpoint) {
             (Wish::Process, Checkpoint::Ordered { until, tries }) => {
+                // Finding them takes as long as the machine has processes.
+                let known = || Ok([group.leader()].into_iter().chain(retired).collect());
+                let members = if forked { group.members() } else { known() };
                 // Another thread could hold a lock for ever in the fork, and another process
                 // would not be part of it.
-                let census = group.members().and_then(|members| Census::of(&members));
+                let census = members.and_then(|members| Census::of(&members));
                 *tries += 1;
                 if census.is_ok_and(|census| census.threads == 0 && census.processes == 0) {
                     state.checkpoint = Checkpoint::Forked { until: *until };

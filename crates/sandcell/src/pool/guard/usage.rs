@@ -39,16 +39,17 @@ impl Guard {
     }
 
     /// Measures the cell's files, and kills it if they are past the limit.
-    pub(crate) fn check_disk(&self) {
+    /// `haste` leaves the slowest count to the audit that follows every run.
+    pub(crate) fn check_disk(&self, haste: bool) {
         let (limit, leader) = (self.state.lock().limits.disk, self.cell.group().leader());
-        let used = self.processes().and_then(|processes| self.cell.disk_usage(&processes));
+        let used = self.processes().and_then(|processes| self.cell.disk_usage(&processes, haste));
         self.enforce(leader, used.map(|used| (used > limit).then_some(Limit::Disk)));
     }
 
     pub(in crate::pool) fn audit_disk(&self) {
         let start = Instant::now();
         if !self.status().dead {
-            self.check_disk();
+            self.check_disk(false);
         }
         // A cell with very many files may take no more than half of this thread's time.
         self.state.lock().next_audit = Some(Instant::now() + start.elapsed());
