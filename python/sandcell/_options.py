@@ -33,9 +33,9 @@ class Options:
         budget: Budget | None,
         documents: "Documents | None",
     ) -> None:
-        if not isinstance(policy, Policy | None):
+        if not (policy is None or isinstance(policy, Policy)):
             raise PolicyError(f"policy must be a Policy, not {policy!r}; Policy.load reads a file")
-        if not isinstance(budget, Budget | None):
+        if not (budget is None or isinstance(budget, Budget)):
             raise PolicyError(f"budget must be a Budget, not {budget!r}")
         if not isinstance(type_check, bool):
             raise UsageError(f"type_check must be True or False, not {type_check!r}")

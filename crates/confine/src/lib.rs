@@ -34,6 +34,9 @@ use sandcell_protocol::{Isolation, MAX_FILES};
 const WORK: &str = "work";
 /// The folder whose files come back, within the working folder.
 pub const OUT: &str = "out";
+/// The time of modification, in seconds, that [`OUT`] is made with. While it has that, nothing has
+/// been put there, which spares a listing. A cell that fakes it only hides its own files.
+pub const UNTOUCHED: i64 = 946_684_800;
 
 /// How often a cell asks to fork for one checkpoint.
 pub const CHECKPOINT_TRIES: u32 = 5;

@@ -231,13 +231,19 @@ impl Channel {
         py.detach(|| {
             let mut run = self.run.lock();
             let message = message(run.ok_or_else(run_has_ended)?);
-            if matches!(message, FromCell::Done { .. }) {
+            let is_last = matches!(message, FromCell::Done { .. });
+            if is_last {
                 *run = None;
                 self.mail.lock().awaited.clear();
             }
             let mut outbox = Outbox::default();
             outbox.push(&message, body).map_err(codec::Failure::Limit)?;
-            outbox.flush(&self.stream).or_else(|_| leave())
+            outbox.flush(&self.stream).unwrap_or_else(|_| leave());
+            if is_last && self.limit.get().is_some() {
+                // A host on this core should not wait while the cell gets ready for the next run.
+                std::thread::yield_now();
+            }
+            Ok(())
         })
     }
 

@@ -91,11 +91,7 @@ pub(crate) fn encode(value: &Bound<'_, PyAny>, limit: u64) -> Result<Vec<u8>, Fa
     encode_with(value, limit, |hooks| &hooks.lower)
 }
 
-fn encode_with(
-    value: &Bound<'_, PyAny>,
-    limit: u64,
-    lower: Lower,
-) -> Result<Vec<u8>, Failure> {
+fn encode_with(value: &Bound<'_, PyAny>, limit: u64, lower: Lower) -> Result<Vec<u8>, Failure> {
     let mut encoder = Encoder { writer: Writer::new(limit), lower };
     encoder.value(value, 0, false)?;
     Ok(encoder.writer.finish())

@@ -40,11 +40,12 @@ pub(crate) fn keep(py: Python<'_>) -> PyResult<Template> {
     Ok(Template(Some(inside::keep(&mut forker(py)?))))
 }
 
-/// A file's `st_ctime`, in a third of the time that `os.stat` takes. Each run asks.
+/// When `out/` last changed, or `None` if it never has. Each run asks, and `os.stat` is slow.
 #[pyfunction]
-pub(crate) fn change_time(path: &[u8]) -> PyResult<f64> {
+pub(crate) fn change_time(path: &[u8]) -> PyResult<Option<f64>> {
     let status = rustix::fs::stat(path).map_err(std::io::Error::from)?;
-    Ok(status.st_ctime as f64 + status.st_ctime_nsec as f64 * 1e-9)
+    let changed = status.st_ctime as f64 + status.st_ctime_nsec as f64 * 1e-9;
+    Ok((status.st_mtime != sandcell_confine::UNTOUCHED).then_some(changed))
 }
 
 #[pyclass]
@@ -62,7 +63,7 @@ impl Template {
     }
 
     fn serve(&mut self, py: Python<'_>, readable: Vec<PathBuf>, many: bool) -> PyResult<Cell> {
-        if many && !std::fs::exists("/tmp/w/noplug").unwrap() {
+        if many {
             plug_object_holes(py);
         }
         let cell = self.0.take().ok_or_else(spent)?.serve(readable, many, &mut forker(py)?);

@@ -43,7 +43,9 @@ def serve(cell: _native.Cell, runner: Runner, readable: list[str], is_spare: boo
     if is_spare:
         from . import rehearsal
 
-        rehearsal.in_spare(work)
+        rehearsal.in_cell(channel, work, checked=False)
+    orders = Orders(channel, runner, work)
+    orders.get_ready()
     signatures, mounts, has_network, limit, documents, checked = channel.open()
     if mounts:
         paths.add_mounts(mounts)
@@ -59,11 +61,12 @@ def serve(cell: _native.Cell, runner: Runner, readable: list[str], is_spare: boo
         runner.variables.update(desk.variables)
         runner.before_run, runner.after_success = desk.begin_run, desk.submit
     if is_spare and checked:
-        rehearsal.before_checking(channel, work)
+        rehearsal.in_cell(channel, work, checked=True)
+        orders.get_ready()
 
-    orders = Orders(channel, runner, work, limit)
     while True:
-        orders.take()
+        orders.take(limit)
+        orders.get_ready()
 
 
 def _install_loop(runner: Runner, _asyncio: object) -> None:

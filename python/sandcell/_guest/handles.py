@@ -67,7 +67,8 @@ class Handles:
     def _has_files(self) -> bool:
         try:
             # Most runs end here, and a listing would take several times as long.
-            if (changed := _native.change_time(self._out)) == self._empty_since:
+            changed = _native.change_time(self._out)
+            if changed is None or changed == self._empty_since:
                 return False
             settled = changed + _CLOCK_TICK < time.time()
             with os.scandir(self._out) as entries:

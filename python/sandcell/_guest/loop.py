@@ -88,7 +88,9 @@ def cancel_tasks() -> None:
     """Cancel what a run left, so that it cannot call tools in the next one's name."""
     loop: Any = _loop
     # A new task is in the queue of a loop that has never run.
-    if loop is not None and (loop._ready or loop._scheduled or loop._default_executor or not loop.is_inherited):
+    if loop is not None and (
+        loop._ready or loop._scheduled or loop._default_executor or not loop.is_inherited
+    ):
         loop = _current() if loop.is_closed() else loop
         while _may_have_tasks() and (tasks := asyncio.all_tasks(loop)):
             _cancel(loop, tasks)

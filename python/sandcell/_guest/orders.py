@@ -12,19 +12,20 @@ from .runner import Runner
 
 
 class Orders:
-    def __init__(self, channel: _native.Channel, runner: Runner, work: str, limit: int) -> None:
-        self._channel, self._runner, self._limit = channel, runner, limit
+    def __init__(self, channel: _native.Channel, runner: Runner, work: str) -> None:
+        self._channel, self._runner = channel, runner
         self._place, self._handles = Place(work), Handles(f"{work}/out")
 
-    def take(self) -> None:
-        channel, runner, place, handles = self._channel, self._runner, self._place, self._handles
-        # While the host is still busy with the last answer.
+    def get_ready(self) -> None:
+        """What needs no order, and can be done while the host is busy with the last answer."""
         strays.note_threads()
-        place.note()
-        figures.begin_run(channel)
+        self._place.note()
+        figures.begin_run(self._channel)
         streams.begin_run()
         tools.begin_run()
 
+    def take(self, limit: int) -> None:
+        channel, runner, place, handles = self._channel, self._runner, self._place, self._handles
         code, inputs, signatures, after_failure, contracts, recall = channel.next_run()
         if recall:
             runner.recall()
@@ -41,7 +42,7 @@ class Orders:
             from .check import judge
 
             checker = partial(judge, contracts, channel.checked)
-        result = runner.run(code, inputs.value, checker, self._limit)
+        result = runner.run(code, inputs.value, checker, limit)
         place.failed = isinstance(result, tuple)
         handles.end_run()
         tools.end_run(runner.variables)

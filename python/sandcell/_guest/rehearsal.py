@@ -10,7 +10,6 @@ import asyncio
 import difflib
 import os
 import queue
-import tempfile
 
 from .. import _native
 from . import check, documents, loop, rewriting
@@ -18,8 +17,7 @@ from .inheritance import make_own
 from .orders import Orders
 from .runner import Runner
 
-# An agent's first script comes seconds after its session opens. A program's comes at once, and
-# should not wait for a rehearsal.
+# A cell that the host has a use for within this time should not keep it waiting for a rehearsal.
 _PAUSE = 0.002
 _CHECKED = """
 import asyncio
@@ -45,18 +43,16 @@ def in_template(runner: Runner) -> None:
         _run(_CHECKED, "{}", os.devnull)
 
 
-def in_spare(work: str) -> None:
-    _run("1 + 1", None, work)
-
-
-def before_checking(channel: _native.Channel, work: str) -> None:
+def in_cell(channel: _native.Channel, work: str, *, checked: bool) -> None:
     if channel.stays_quiet(_PAUSE):
-        _run(_CHECKED, "{}", work)
+        _run(*((_CHECKED, "{}") if checked else ("1 + 1", None)), work)
 
 
 def _run(code: str, contracts: str | None, work: str) -> None:
     channel, other_end = _native.Channel.rehearsal(code, contracts)
     runner = Runner()
     runner.loop = loop
-    Orders(channel, runner, work, 1024).take()
+    orders = Orders(channel, runner, work)
+    orders.get_ready()
+    orders.take(1024)
     os.close(other_end)

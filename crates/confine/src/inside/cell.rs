@@ -11,7 +11,7 @@ use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
 use rustix::net::SendFlags;
 use rustix::pipe::PipeFlags;
 use rustix::process::{self, Resource, Rlimit};
@@ -61,7 +61,13 @@ pub struct Sealed {
 }
 
 impl Cell {
-    pub(super) fn enter(host: OwnedFd, order: Fork, settings: Settings, view: &View, filter: &'static seccomp::Filter) -> Self {
+    pub(super) fn enter(
+        host: OwnedFd,
+        order: Fork,
+        settings: Settings,
+        view: &View,
+        filter: &'static seccomp::Filter,
+    ) -> Self {
         match disinherit(&host).and_then(|()| settle(order, &settings, view)) {
             Ok(place) => Self { host, order, settings, filter, place },
             Err(error) => {
@@ -179,6 +185,9 @@ fn settle(order: Fork, settings: &Settings, view: &View) -> Result<Place> {
         made.step(format_args!("create {}", folder.display()))?;
     }
     process::chdir(folder.join(WORK)).step("enter the working folder")?;
+    let untouched = Timespec { tv_sec: crate::UNTOUCHED, tv_nsec: 0 };
+    let times = Timestamps { last_access: untouched, last_modification: untouched };
+    rustix::fs::utimensat(CWD, OUT, &times, AtFlags::empty()).step("date out/")?;
     let root = File::open(if namespaced { Path::new("/") } else { &folder });
     let root = root.step("open the cell's folder")?;
     let output = redirect_streams(namespaced).step("connect the standard streams")?;

@@ -64,8 +64,8 @@ impl Template {
         let view = Box::leak(Box::new(View::new(interpreter)));
         let filter = Box::leak(Box::new(seccomp::Filter::compile(self.settings.isolation)));
         if many {
-            if !fs::exists("/tmp/w/noplug").unwrap() {heap::plug_malloc();}
-            if !fs::exists("/tmp/w/nocollapse").unwrap() {heap::collapse();}
+            heap::plug_malloc();
+            heap::collapse();
         }
         let order = self.fork_cells(fork)?;
         drop(self.orders);

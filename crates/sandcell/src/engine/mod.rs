@@ -194,6 +194,7 @@ impl Engine {
         settings: Settings,
         tools: Vec<ToolSpec>,
     ) -> Result<Self> {
+        pool.check_owner()?;
         Ok(Self(Arc::new(Shared {
             pool: pool.clone(),
             policy: policy.clone(),
@@ -204,7 +205,7 @@ impl Engine {
             http: policy.allows_network().then(|| http::Client::new(policy)).transpose()?,
             room: Room::new(policy.limits().value),
             request_threads: Room::new(2 * u64::from(policy.limits().concurrency)),
-            poller: Arc::new(Poller::new().step("make a poller")?),
+            poller: pool.poller().step("make a poller")?,
             spinner: Spinner::default(),
             recall: Recall::default(),
             state: Mutex::default(),

@@ -9,8 +9,8 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::{self, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 use rustix::path::Arg;
-use sandcell_confine::OUT;
 use sandcell_confine::tree::{self, Entry};
+use sandcell_confine::{OUT, UNTOUCHED};
 
 use super::ledger::{Changes, Item, Ledger, Stamp, weight_of_path};
 use super::{File, Spool};
@@ -26,7 +26,7 @@ impl Emptiness {
     pub(crate) fn holds(&mut self, work: BorrowedFd<'_>) -> bool {
         let Ok(stat) = fs::statat(work, OUT, fs::AtFlags::SYMLINK_NOFOLLOW) else { return false };
         let stamp = Stamp::of(&stat);
-        if self.0 == Some(stamp) {
+        if self.0 == Some(stamp) || stamp.modified == (UNTOUCHED, 0) {
             return true;
         }
         let settled = SystemTime::UNIX_EPOCH + stamp.changed + CLOCK_TICK < SystemTime::now();

@@ -61,6 +61,8 @@ struct State {
     retired: Option<i32>,
     /// Whether its first process was once a checkpoint.
     promoted: bool,
+    /// Whether its session has let go.
+    dismissed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -98,6 +100,7 @@ impl Guard {
             doomed: None,
             retired: None,
             promoted: false,
+            dismissed: false,
         };
         Ok(Self {
             meter: Mutex::new(Meter::new(cell.group().leader(), gated)?),
@@ -230,7 +233,7 @@ impl Guard {
     /// The session has let go. An idle cell can wait for the watch thread to kill it.
     pub(super) fn dismiss(&self) {
         let mut state = self.state.lock();
-        state.bell = None;
+        (state.bell, state.dismissed) = (None, true);
         if matches!(state.phase, Phase::Running { .. } | Phase::Interrupted { .. }) {
             self.kill_locked(&mut state, None);
         }
@@ -298,6 +301,9 @@ impl Guard {
         let group = self.cell.group();
         self.kill_doomed(&mut state);
         if state.promoted && !group.is_alive(group.leader()) {
+            self.kill_locked(&mut state, None);
+        }
+        if state.dismissed {
             self.kill_locked(&mut state, None);
         }
         match state.phase {

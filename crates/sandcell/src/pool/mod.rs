@@ -15,9 +15,11 @@ mod supply;
 #[cfg(local)]
 mod watch;
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use sandcell_protocol::Open;
 
 use crate::cell::Cell;
@@ -43,6 +45,9 @@ pub struct Pool(Arc<Inner>);
 struct Inner {
     source: Box<dyn Source>,
     spool: Arc<Spool>,
+    /// Those of the last few sessions, for later ones. Making and closing one takes a tenth of a
+    /// short session's time.
+    pollers: Mutex<VecDeque<Arc<Poller>>>,
     owner: Owner,
 }
 
@@ -154,7 +159,12 @@ impl PoolBuilder {
                 ));
             }
         };
-        Ok(Pool(Arc::new(Inner { source, spool: Arc::default(), owner: Owner::current() })))
+        Ok(Pool(Arc::new(Inner {
+            source,
+            spool: Arc::default(),
+            pollers: Mutex::default(),
+            owner: Owner::current(),
+        })))
     }
 }
 
@@ -203,6 +213,19 @@ impl Pool {
         if self.0.owner.is_current() { self.0.source.usage() } else { (0, 0, 0) }
     }
 
+    /// A poller that no session holds.
+    pub(crate) fn poller(&self) -> std::io::Result<Arc<Poller>> {
+        const KEPT: usize = 2;
+        let mut recent = self.0.pollers.lock();
+        if let Some(free) = recent.iter().find(|poller| Arc::strong_count(poller) == 1) {
+            return Ok(free.clone());
+        }
+        let poller = Arc::new(Poller::new()?);
+        recent.truncate(KEPT - 1);
+        recent.push_front(poller.clone());
+        Ok(poller)
+    }
+
     /// A fresh cell. Without `patience`, only if that takes no waiting.
     pub(crate) fn open(
         &self,
@@ -237,6 +260,7 @@ impl Inner {
     fn close(&self) {
         if self.owner.is_current() {
             self.source.close();
+            self.pollers.lock().clear();
         }
     }
 }
