@@ -1,8 +1,10 @@
 """What an idle session holds, and how long the command takes from start to end."""
 
 import asyncio
+import compileall
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -52,7 +54,8 @@ async def command(isolation, rounds):
     with tempfile.TemporaryDirectory() as folder:
         venv.create(folder, symlinks=True)
         (packages,) = Path(folder).glob("lib/*/site-packages")
-        (packages / "sandcell").symlink_to(Path(sandcell.__file__).parent)
+        shutil.copytree(Path(sandcell.__file__).parent, packages / "sandcell")
+        compileall.compile_dir(packages, quiet=1)
         python, script = Path(folder, "bin/python"), Path(sys.executable).with_name("sandcell")
         environment = os.environ | {"XDG_DATA_HOME": folder}
 

@@ -44,8 +44,8 @@ wrong.to_csv("out/discrepancies.csv", index=False)
 print(f"Sellers that disagree: {len(wrong)}.")
 """
 CPU_LOOP = "total = 0\nfor n in range(1_000_000):\n    total += n * n % 7\nprint(total)"
-# A thread pool would cost a peer time that these jobs do not win back.
-ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "MPLBACKEND": "agg"}
+# A peer may cache its bytecode, and starts no threads that these jobs have no use for.
+AT_ITS_BEST = {"OPENBLAS_NUM_THREADS": "1", "MPLBACKEND": "agg", "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def example(name):
@@ -67,7 +67,7 @@ def warm_python(folder=None):
     """Gives a function that sends plain CPython a script or a frame, and returns its answer."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     command = [sys.executable, HERE / "unconfined.py"]
-    with subprocess.Popen(command, cwd=folder, env=os.environ | ONE_THREAD, **pipes) as child:
+    with subprocess.Popen(command, cwd=folder, env=os.environ | AT_ITS_BEST, **pipes) as child:
 
         def ask(job):
             pickle.dump(job, child.stdin, pickle.HIGHEST_PROTOCOL)
@@ -152,12 +152,12 @@ async def reconcile(name, target, script, isolation, rounds, data, folder):
             return session.run(script).stdout
 
     def fresh():
-        environment = os.environ | ONE_THREAD
+        environment = os.environ | AT_ITS_BEST
         return subprocess.check_output(command, cwd=folder, env=environment, text=True)
 
     def locked():
         box = sandlock.Sandbox(
-            fs_readable=readable, fs_writable=[folder], cwd=folder, env=ONE_THREAD
+            fs_readable=readable, fs_writable=[folder], cwd=folder, env=AT_ITS_BEST
         )
         return box.run(command).stdout.decode()
 

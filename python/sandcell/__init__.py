@@ -1,32 +1,6 @@
 """Give an AI agent a computer: real CPython in a cell that the Linux kernel confines."""
 
-from typing import TYPE_CHECKING
-
-from sandcell._errors import (
-    CellLost,
-    Error,
-    IsolationError,
-    LimitExceeded,
-    PolicyError,
-    Rejected,
-    RunError,
-    ScriptError,
-    ServerError,
-    StoreError,
-    TemplateError,
-    TypeCheckError,
-    UsageError,
-)
-from sandcell._files import File, Image
 from sandcell._native import VERSION as _VERSION
-from sandcell._policy import Budget, Limits, Policy, Rule, Secret
-from sandcell._pool import Pool, run
-from sandcell._proposals import Proposal, proposal_id
-from sandcell._result import Call, Result
-from sandcell._session import Session
-from sandcell._task import Task
-from sandcell._values import Opaque
-from sandcell._verify import PendingCall
 
 __version__ = _VERSION
 
@@ -68,28 +42,70 @@ __all__ = [
     "run",
 ]
 
+# Type checkers know the name, and `typing` takes a third as long to import as Python to start.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sandcell._async_pool import AsyncPool
     from sandcell._async_session import AsyncSession
     from sandcell._codetool import AsyncCodeTool, CodeTool
+    from sandcell._errors import (
+        CellLost,
+        Error,
+        IsolationError,
+        LimitExceeded,
+        PolicyError,
+        Rejected,
+        RunError,
+        ScriptError,
+        ServerError,
+        StoreError,
+        TemplateError,
+        TypeCheckError,
+        UsageError,
+    )
+    from sandcell._files import File, Image
+    from sandcell._policy import Budget, Limits, Policy, Rule, Secret
+    from sandcell._pool import Pool, run
+    from sandcell._proposals import Proposal, proposal_id
+    from sandcell._result import Call, Result
+    from sandcell._session import Session
     from sandcell._store import Store
+    from sandcell._task import Task
+    from sandcell._values import Opaque
+    from sandcell._verify import PendingCall
 else:
-    # These take longer to import than all the rest, and many hosts have no use for them.
-    _LAZY = {
-        "AsyncCodeTool": "_codetool",
-        "AsyncPool": "_async_pool",
-        "AsyncSession": "_async_session",
-        "CodeTool": "_codetool",
-        "Store": "_store",
+    del TYPE_CHECKING
+    # Each is imported at its first use, so that the command can start its pool before any.
+    _HOMES = {
+        "_async_pool": "AsyncPool",
+        "_async_session": "AsyncSession",
+        "_codetool": "AsyncCodeTool CodeTool",
+        "_errors": "CellLost Error IsolationError LimitExceeded PolicyError Rejected "
+        "RunError ScriptError ServerError StoreError TemplateError "
+        "TypeCheckError UsageError",
+        "_files": "File Image",
+        "_policy": "Budget Limits Policy Rule Secret",
+        "_pool": "Pool run",
+        "_proposals": "Proposal proposal_id",
+        "_result": "Call Result",
+        "_session": "Session",
+        "_store": "Store",
+        "_task": "Task",
+        "_values": "Opaque",
+        "_verify": "PendingCall",
     }
 
     def __getattr__(name: str) -> object:
-        if name not in _LAZY:
-            raise AttributeError(f"module 'sandcell' has no attribute {name!r}")
-        from importlib import import_module
+        for home, names in _HOMES.items():
+            if name in (exported := names.split()):
+                from importlib import import_module
 
-        return getattr(import_module(f"sandcell.{_LAZY[name]}"), name)
+                module = import_module(f"{__name__}.{home}")
+                for each in exported:
+                    globals()[each] = it = getattr(module, each)
+                    it.__module__ = __name__
+                return globals()[name]
+        raise AttributeError(f"module 'sandcell' has no attribute {name!r}")
 
-
-for _name in set(__all__) & set(globals()):
-    globals()[_name].__module__ = __name__
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

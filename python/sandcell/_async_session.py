@@ -9,12 +9,13 @@ from functools import partial
 from typing import Any, Self, TypeVar, cast
 
 from sandcell import _native
+from sandcell._context import enclosing_runs
 from sandcell._dispatch import Dispatcher
 from sandcell._errors import UsageError
 from sandcell._options import Options
 from sandcell._recipe import Recipe
 from sandcell._result import Result
-from sandcell._session import BaseSession, OnOutput, conclude, enclosing_runs
+from sandcell._session import BaseSession, OnOutput, conclude
 from sandcell._telemetry import RunTrace
 from sandcell._threads import begin, in_thread
 from sandcell._tools import Tools, gather_tools

@@ -8,16 +8,15 @@ import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from sandcell import _native
+from sandcell import _head_start, _native
 from sandcell._errors import UsageError
+from sandcell._head_start import PACKAGE
 
 if TYPE_CHECKING:
     from sandcell._store import Store
 
 Isolation: TypeAlias = Literal["auto", "namespaces", "landlock"]
 StrPath: TypeAlias = str | os.PathLike[str]
-
-PACKAGE = os.path.dirname(os.path.abspath(__file__))
 
 _open_pools: "weakref.WeakSet[_native.Pool]" = weakref.WeakSet()
 
@@ -93,6 +92,10 @@ class Recipe:
     def _launch(self) -> _native.Pool:
         if self.url:
             return _native.Pool.remote(self.url, self._api_key, self.preload, self._isolation)
+        if self._single_use and (
+            early := _head_start.take(self._python, self.preload, self._isolation)
+        ):
+            return early
         return _native.Pool(self._python, PACKAGE, self.preload, self._isolation, self._single_use)
 
     def cpus(self) -> int:

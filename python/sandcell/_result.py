@@ -3,8 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import cached_property, partial
-from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from sandcell import _native
 from sandcell._errors import (
@@ -19,7 +18,9 @@ from sandcell._files import File, Image
 from sandcell._proposals import Proposal
 from sandcell._text import show
 from sandcell._tools import Tool, unpack_arguments
-from sandcell._values import Opaque
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 MAX_CHARS = 8_000
 
@@ -68,6 +69,8 @@ class Result:
         try:
             value = outcome.value()
         except (TypeError, ValueError) as error:
+            from sandcell._values import Opaque
+
             value = Opaque("object", f"<a value that cannot be read: {error}>")
         self.value: Any = value
         """The last expression's value; `None` if there is none, or the run failed."""
@@ -141,8 +144,10 @@ class Result:
         """The run's id in the pool's store, if it has one."""
         return self._outcome.id()
 
-    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
+    def save(self, folder: str | os.PathLike[str]) -> "list[Path]":
         """Write `files` beneath `folder`, each atomically, and return their paths."""
+        from pathlib import Path
+
         paths = [Path(os.path.expanduser(folder), name) for name in self.files]
         for path, file in zip(paths, self.files.values(), strict=True):
             file.save(path)

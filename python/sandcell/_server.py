@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from sandcell import _native
 from sandcell._errors import IsolationError
-from sandcell._recipe import PACKAGE, StrPath
+from sandcell._head_start import PACKAGE
+from sandcell._recipe import StrPath
 
 
 @dataclass(kw_only=True)

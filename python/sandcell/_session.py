@@ -3,25 +3,21 @@
 import keyword
 import threading
 from collections.abc import Awaitable, Callable, Mapping
-from contextvars import ContextVar
 from typing import Any, Literal, Self, TypeAlias, cast
 
 from sandcell import _native
+from sandcell._context import current_task, enclosing_runs
 from sandcell._dispatch import Dispatcher
 from sandcell._errors import PolicyError, UsageError
 from sandcell._options import Options
 from sandcell._recipe import Recipe
 from sandcell._result import Result
-from sandcell._task import current_task
 from sandcell._telemetry import UNTRACED, RunTrace, trace_run
 from sandcell._threads import wait_for
 from sandcell._tools import Tool, Tools, gather_tools
 from sandcell._verify import Verify, is_awaitable, objection, words
 
 OnOutput: TypeAlias = Callable[[Literal["stdout", "stderr"], str], object]
-
-# The runs that this code is inside of, as a tool or a callback.
-enclosing_runs: ContextVar[tuple[Dispatcher, ...]] = ContextVar("sandcell_runs", default=())
 
 
 class BaseSession:

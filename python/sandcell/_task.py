@@ -6,10 +6,10 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
 
 from sandcell import _native
+from sandcell._context import current_task
 from sandcell._errors import UsageError
 from sandcell._telemetry import UNSEEN, Activity, trace_activity
 from sandcell._text import explain, storable
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from sandcell._pool import Pool
     from sandcell._store import Store
     from sandcell._task_log import TaskLog
-
-current_task: "ContextVar[Task | None]" = ContextVar("sandcell_task", default=None)
 
 
 class Task:

@@ -1,7 +1,7 @@
 """The host's own threads. All are daemons: a tool that never returns must not block the exit."""
 
-import queue
 import threading
+from _queue import Empty, SimpleQueue
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,7 +17,7 @@ _IDLE_SECONDS = 30
 
 class _Threads:
     def __init__(self) -> None:
-        self.jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self.jobs: SimpleQueue[Callable[[], object]] = SimpleQueue()
         self.idle = threading.Semaphore(0)
         self.lock = threading.Lock()
         self.loops: dict[int, asyncio.AbstractEventLoop] = {}
@@ -39,7 +39,7 @@ def _work() -> None:
     while True:
         try:
             job = _threads.jobs.get(timeout=_IDLE_SECONDS)
-        except queue.Empty:
+        except Empty:
             # Failing this, a job has just been promised to an idle worker.
             if _threads.idle.acquire(blocking=False):
                 return

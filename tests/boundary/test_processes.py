@@ -142,6 +142,7 @@ def test_a_cell_inherits_no_descriptor_of_the_host_or_the_pool(host):
         return found
 
     with host.session() as session, host.session() as other:
+        session.run("import asyncio\nawait asyncio.sleep(0)")
         held = files(session.pid())
         others = [host.pid, host.find("sandcell-keeper"), host.find("sandcell-templ"), other.pid()]
         sockets = {file for pid in others for file in files(pid).values() if "socket" in file}

@@ -3,7 +3,7 @@
 import argparse
 import re
 
-from sandcell import _cli
+from sandcell._cli import _commands
 
 from .pages import read
 
@@ -35,8 +35,8 @@ def commands(parser):
 
 COMMANDS = {
     command: options
-    for name in _cli._COMMANDS
-    for command, options in commands(inner(_cli._parser(name)).choices[name])
+    for name in _commands._COMMANDS
+    for command, options in commands(inner(_commands._parser(name)).choices[name])
 }
 
 

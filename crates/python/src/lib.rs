@@ -19,6 +19,10 @@ mod store;
 mod stubs;
 mod timeline;
 
+#[cfg(local)]
+#[global_allocator]
+static ALLOCATOR: sandcell_confine::Allocator = sandcell_confine::Allocator;
+
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]

@@ -1,89 +1,27 @@
-"""The `sandcell` command.
+"""The `sandcell` command. This module imports next to nothing before it has started a pool."""
 
-A subcommand is the module of its name, with `add_arguments(parser)` and `main(options, console)`,
-which returns the exit status. Modules with a leading underscore serve the subcommands.
-"""
-
-import argparse
-import contextlib
-import importlib
+import gc
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
 
-from sandcell import Error, UsageError, __version__
+from sandcell import _head_start
 from sandcell._cli._console import Console
-from sandcell._telemetry.export import exporting
-
-_COMMANDS = {
-    "run": "run a script in a fresh cell",
-    "runs": "list, show, export and prune recorded runs",
-    "review": "read, approve and reject proposals",
-    "mcp": "serve the code tool to MCP clients",
-    "ui": "look at runs and review proposals in a browser",
-    "serve": "run cells for clients on other machines",
-    "policy": "review a policy file",
-    "doctor": "try each isolation mode, and list its protections",
-}
-
-_WRONG_USE = 2
-# What a shell reports for a program that SIGINT or SIGPIPE ended.
-_INTERRUPTED = 130
-_PIPE_CLOSED = 141
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     console = Console()
-    # Until the arguments are parsed, this is the best guess at how to report a mistake in them.
-    as_json = "--json" in arguments
+    if arguments[:1] == ["run"] and not any(it.startswith("--preload") for it in arguments):
+        _head_start.begin(_guess_isolation(arguments))
     try:
-        options = _parser(arguments[0] if arguments else None).parse_args(arguments)
-        as_json = getattr(options, "json", False)
-        with exporting(console.note):
-            status: int = options.main(options, console)
-        return status
-    except BrokenPipeError:
-        return _PIPE_CLOSED
-    except KeyboardInterrupt:
-        _report(KeyboardInterrupt("interrupted"), console, as_json)
-        return _INTERRUPTED
-    except (Error, OSError) as error:
-        _report(error, console, as_json)
-        return _WRONG_USE
+        from sandcell._cli._commands import dispatch
+
+        return dispatch(arguments, console)
+    finally:
+        _head_start.cancel()
+        # Python would otherwise search every object for cycles on its way out.
+        gc.freeze()
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}\nSee `{self.prog} --help`.")
-
-
-def _parser(chosen: str | None) -> _Parser:
-    parser = _Parser(
-        prog="sandcell",
-        description="Run Python in a cell that the Linux kernel confines.",
-        epilog="Exit status: 0 success, 1 the run failed, 2 wrong use or set-up.",
-        allow_abbrev=False,
-    )
-    parser.add_argument("--version", action="version", version=f"sandcell {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in _COMMANDS.items():
-        description = f"{summary[0].upper()}{summary[1:]}."
-        inner = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
-        # No command waits for another's imports.
-        if name == chosen:
-            module = importlib.import_module(f"{__name__}.{name}")
-            module.add_arguments(inner)
-            inner.set_defaults(main=module.main)
-    return parser
-
-
-def _report(error: BaseException, console: Console, as_json: bool) -> None:
-    # The error may be that a stream cannot be written.
-    with contextlib.suppress(OSError):
-        console.note(str(error))
-    if as_json:
-        from sandcell._cli import _json
-
-        with contextlib.suppress(OSError):
-            console.stdout.line(_json.without_result(error))
+def _guess_isolation(arguments: list[str]) -> str:
+    words = "\0".join(arguments).replace("--isolation=", "--isolation\0").split("\0")
+    return words[words.index("--isolation") + 1] if "--isolation" in words[:-1] else "auto"

@@ -1,9 +1,7 @@
 """The command's two output streams, which carry text from a cell."""
 
 import os
-import select
 import sys
-from typing import TextIO
 
 # A terminal acts on these: it can be made to hide text, fill the clipboard or type an answer.
 _CONTROLS = {
@@ -16,10 +14,10 @@ _CONTROLS = {
 class Stream:
     """Unbuffered. A pipe or a file gets exact UTF-8, and a terminal gets controls spelled out."""
 
-    def __init__(self, descriptor: int, standard: TextIO | None) -> None:
+    def __init__(self, descriptor: int, standard: object) -> None:
         self._descriptor = os.dup(descriptor)
         self._terminal = os.isatty(descriptor)
-        self._encoding = standard.encoding if standard and self._terminal else "utf-8"
+        self._encoding = getattr(standard, "encoding", "utf-8") if self._terminal else "utf-8"
         self._mid_line = False
 
     def write(self, text: str) -> None:
@@ -30,6 +28,8 @@ class Stream:
             try:
                 data = data[os.write(self._descriptor, data) :]
             except BlockingIOError:
+                import select
+
                 select.select([], [self._descriptor], [])
         if text:
             self._mid_line = not text.endswith("\n")

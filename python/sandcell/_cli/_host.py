@@ -5,18 +5,18 @@ import sys
 import types
 from collections.abc import Callable
 from importlib.util import decode_source
-from pathlib import Path
 from typing import Any
 
 from sandcell import UsageError
 
 # A check shares its globals with the tools of the same file.
-_loaded: dict[Path, types.ModuleType] = {}
+_loaded: dict[str, types.ModuleType] = {}
 
 
 def read_source(path: str) -> str:
     try:
-        return decode(Path(os.path.expanduser(path)).read_bytes(), path)
+        with open(os.path.expanduser(path), "rb") as file:
+            return decode(file.read(), path)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
 
@@ -32,15 +32,17 @@ def decode(source: bytes, name: str) -> str:
 
 def load_module(path: str) -> types.ModuleType:
     """Run a file of the user's own, unconfined, and only once. It can import its neighbours."""
+    from pathlib import Path
+
     source, file = read_source(path), Path(os.path.expanduser(path)).absolute()
-    if (real := file.resolve()) in _loaded:
+    if (real := os.path.realpath(file)) in _loaded:
         return _loaded[real]
     # Its own name might be that of a module in use, such as `json`.
     module = types.ModuleType(f"_sandcell_{file.stem}")
     module.__file__ = str(file)
     # Dataclasses and annotations in quotes look their module up by name.
     sys.modules[module.__name__] = module
-    sys.path.append(str(real.parent))
+    sys.path.append(os.path.dirname(real))
     try:
         exec(compile(source, file, "exec"), vars(module))
     except (Exception, SystemExit) as error:

@@ -9,7 +9,6 @@ from functools import partial
 from sandcell import Result, RunError, ScriptError, UsageError
 from sandcell._cli import _host, _setting, _transaction
 from sandcell._cli._console import Console
-from sandcell._cli._out import OutFolder
 from sandcell._pool import SingleUsePool
 from sandcell._text import quantity, show
 
@@ -26,7 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace, console: Console) -> int:
     console.reserve_stdout()
-    out = None if options.out is None else OutFolder(options.out)
+    out = None
+    if options.out is not None:
+        from sandcell._cli._out import OutFolder
+
+        out = OutFolder(options.out)
     code, policy = _script(options), _setting.policy(options)
     verify, store = _transaction.load_check(options), _transaction.open_store(options, console)
     documents, screen, approver = _setting.documents(options), threading.Lock(), None

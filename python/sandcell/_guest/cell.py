@@ -17,7 +17,7 @@ from .runner import Runner
 
 
 def install() -> Runner:
-    """In the template, whatever is the same for every cell. A cell pays for each page it touches."""
+    """In the template, all that is the same for every cell, which pays for each page it writes."""
     streams.install()
     runner = Runner()
     sys.modules["__main__"] = runner.module

@@ -25,6 +25,11 @@ _loop: "_Loop | None" = None
 class _Loop(asyncio.SelectorEventLoop):
     is_inherited = False
 
+    def is_unused(self: Any) -> bool:
+        # A new task waits in the queue.
+        has_work = self._ready or self._scheduled or self._default_executor
+        return self.is_inherited and not (has_work or self._closed)  # type: ignore[no-any-return]
+
     def run_forever(self) -> None:
         if self.is_inherited:
             # Its wake-up sockets were blanked, as is every descriptor that a cell inherits.
@@ -87,10 +92,7 @@ def is_pending(value: object) -> bool:
 def cancel_tasks() -> None:
     """Cancel what a run left, so that it cannot call tools in the next one's name."""
     loop: Any = _loop
-    # A new task is in the queue of a loop that has never run.
-    if loop is not None and (
-        loop._ready or loop._scheduled or loop._default_executor or not loop.is_inherited
-    ):
+    if loop is not None and not loop.is_unused():
         loop = _current() if loop.is_closed() else loop
         while _may_have_tasks() and (tasks := asyncio.all_tasks(loop)):
             _cancel(loop, tasks)

@@ -23,14 +23,23 @@ def lower(array: Any) -> object:
     import pyarrow as pa
 
     chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
-    # Concatenating also drops the parts of the buffers that lie outside a slice.
-    array = pa.concat_arrays(chunks) if chunks else pa.array([], array.type)
+    if len(chunks) == 1 and _is_whole_text(chunks[0]):
+        array = chunks[0]
+    else:
+        # Concatenating also drops the parts of the buffers that lie outside a slice.
+        array = pa.concat_arrays(chunks) if chunks else pa.array([], array.type)
     kind, children = _lower_type(array)
     validity, *buffers = array.buffers()[: max(array.type.num_buffers, 1)]
     if validity is None:
         validity = b"\xff" * ((len(array) + 7) // 8)
     views = [_view(buffer) for buffer in buffers]
     return kind, len(array), _view(validity), views, [lower(child) for child in children]
+
+
+def _is_whole_text(array: Any) -> bool:
+    if array.type != "large_string" or array.offset:
+        return False
+    return bool(array.nbytes == array.get_total_buffer_size())
 
 
 def _view(buffer: Any) -> object:

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use rustix::fs::{self, CWD, Mode, OFlags};
 use rustix::io::Errno;
@@ -27,6 +28,7 @@ pub struct Cell {
     root: OwnedFd,
     work: OwnedFd,
     gate: Option<Gate>,
+    plain: Mutex<disk::Plain>,
 }
 
 /// The host's ends of a cell's connections. None of them blocks.
@@ -61,8 +63,9 @@ impl Cell {
             _ => PathBuf::from(WORK),
         };
         let work = tree::open_folder(&root, &work)?;
-        let leader = AtomicI32::new(pid);
-        let cell = Self { id, leader, anchor, isolation, landlock_abi, folder, root, work, gate };
+        let (leader, plain) = (AtomicI32::new(pid), Mutex::default());
+        let cell =
+            Self { id, leader, anchor, isolation, landlock_abi, folder, root, work, gate, plain };
         Ok((cell, Streams { channel: channel.into(), output: [stdout.into(), stderr.into()] }))
     }
 
@@ -107,11 +110,18 @@ impl Cell {
 
     /// The bytes that its files take, those that `processes` hold open after deleting them
     /// included. More files or deeper folders than the limits allow count as `u64::MAX`.
-    /// In `haste`, it may miss deleted files that only a mapping holds, which are slow to find.
+    /// In `haste`, it takes a process of unchanged size to have the same mappings, as those are
+    /// slow to read.
     pub fn disk_usage(&self, processes: &[i32], haste: bool) -> io::Result<u64> {
         match self.isolation {
             Isolation::Namespaces => disk::of_file_system(&self.root),
-            _ => disk::of_folder(&self.root, &self.folder, processes, haste),
+            _ => {
+                let kept = || self.plain.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut plain = if haste { kept().clone() } else { Vec::new() };
+                let used = disk::of_folder(&self.root, &self.folder, processes, &mut plain);
+                *kept() = plain;
+                used
+            }
         }
     }
 

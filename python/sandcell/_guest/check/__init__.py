@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..faults import Mistakes
-from .passes import examine
+from . import passes
 
 
 def judge(
@@ -16,7 +16,7 @@ def judge(
 ) -> None:
     """Call `report` with whether the check came to its end, then raise `Mistakes` if it has any."""
     try:
-        refusal = examine(contracts, source.removeprefix("\ufeff"), variables)
+        refusal = passes.examine(contracts, source.removeprefix("\ufeff"), variables)
     except Exception:
         refusal = None
     report(refusal is not None)

@@ -1,0 +1,43 @@
+//! An allocator that asks for huge pages beneath large blocks, as numpy's does.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+
+const LARGE: usize = 4 << 20;
+
+/// The system's allocator. Taking a large buffer's memory one small page at a time would cost more
+/// than all else that is done to a bulk value.
+#[derive(Debug)]
+pub struct Allocator;
+
+fn advise(block: *mut u8, size: usize) -> *mut u8 {
+    if size >= LARGE && !block.is_null() {
+        // From the start of its page: a mapping that is advised in part cannot be grown in place.
+        let lead = block.addr() % rustix::param::page_size();
+        // SAFETY: the advice changes no byte, and each page of the range holds part of the block.
+        unsafe { libc::madvise(block.wrapping_sub(lead).cast(), lead + size, libc::MADV_HUGEPAGE) };
+    }
+    block
+}
+
+// SAFETY: each method passes its arguments to `System`, and returns what that does.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's contract is that of `System`.
+        advise(unsafe { System.alloc(layout) }, layout.size())
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's contract is that of `System`.
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller's contract is that of `System`.
+        advise(unsafe { System.realloc(block, layout, size) }, size)
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's contract is that of `System`.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
