@@ -13,7 +13,7 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Isolation;
+use crate::{Forecast, Isolation};
 
 const MAX_FDS: usize = 5;
 const MAX_PACKET: usize = 16 << 10;
@@ -35,6 +35,7 @@ pub(crate) struct Settings {
 pub(crate) enum Order {
     Spawn {
         id: u64,
+        forecast: Forecast,
     },
     Release {
         id: u64,
@@ -58,6 +59,7 @@ pub(crate) enum Change {
 pub(crate) struct Fork {
     pub id: u64,
     pub anchor: i32,
+    pub forecast: Forecast,
 }
 
 /// To the host.
@@ -73,6 +75,7 @@ pub(crate) enum Report {
         group: i32,
         folder: Vec<u8>,
         landlock_abi: i32,
+        takes_mounts: bool,
     },
     /// Confinement failed, for the cell `id` or else for the whole pool.
     Failed {

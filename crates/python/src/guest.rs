@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use pyo3::exceptions::{PyOSError, PyRuntimeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyFloat};
-use sandcell_confine::inside;
+use sandcell_confine::{Forecast, inside};
 
 use crate::channel::Channel;
 use crate::codec;
@@ -78,6 +78,10 @@ pub(crate) struct Cell(Option<inside::Cell>);
 impl Cell {
     fn folder(&self) -> PyResult<std::ffi::OsString> {
         Ok(self.0.as_ref().ok_or_else(spent)?.folder().into())
+    }
+
+    fn expects_mounts(&self) -> PyResult<bool> {
+        Ok(self.0.as_ref().ok_or_else(spent)?.forecast() == Forecast::Mounts)
     }
 
     fn seal(&mut self, on_reply: Py<PyAny>) -> PyResult<Channel> {

@@ -38,12 +38,13 @@ def serve(cell: _native.Cell, runner: Runner, readable: list[str], is_spare: boo
     os.register_at_fork(after_in_child=runner.note_fork)
     paths.configure(folder, readable)
 
+    expects_mounts = cell.expects_mounts()
     channel = cell.seal(tools.deliver)
     tools.connect(channel)
     if is_spare:
         from . import rehearsal
 
-        rehearsal.in_cell(channel, work, checked=False)
+        rehearsal.in_spare(channel, work, expects_mounts)
     orders = Orders(channel, runner, work)
     orders.get_ready()
     signatures, mounts, has_network, limit, documents, checked = channel.open()
@@ -61,7 +62,7 @@ def serve(cell: _native.Cell, runner: Runner, readable: list[str], is_spare: boo
         runner.variables.update(desk.variables)
         runner.before_run, runner.after_success = desk.begin_run, desk.submit
     if is_spare and checked:
-        rehearsal.in_cell(channel, work, checked=True)
+        rehearsal.before_checking(channel, work)
         orders.get_ready()
 
     while True:

@@ -10,6 +10,10 @@ import asyncio
 import difflib
 import os
 import queue
+import sys
+import warnings
+from collections.abc import Iterable
+from itertools import takewhile
 
 from .. import _native
 from . import check, documents, loop, rewriting
@@ -31,28 +35,65 @@ for index, row in enumerate(sorted(found, key=lambda it: it["n"])):
         lines.append(f"{row['n']}")
 len(lines)
 """
+_TABLES = (
+    """
+import io, os, pandas
+text = "key,kind,amount\\n" + "".join(f"k{n % 97},{'ab'[n % 2]},{n / 8}\\n" for n in range(2000))
+table = pandas.read_csv(io.StringIO(text))
+""",
+    "chosen = table[(table.amount > 0) & (table.kind != 'a') & table.key.isin(table.key[:50])]",
+    "totals = chosen.groupby('key').amount.sum()",
+    "table['share'] = (table.amount - table.key.map(totals).fillna(0)).round(2)",
+    "joined = table.merge(totals.reset_index(), on='key').sort_values('share')",
+    "joined.head().to_csv(os.devnull, index=False)",
+)
+
+_has_tables = False
 
 
-def in_template(runner: Runner) -> None:
-    home = os.environ["HOME"]
-    _run("object()", None, os.devnull)
-    for _ in range(20):
-        _run("1 + 1", None, os.devnull)
+def in_template(template: _native.Template, runner: Runner) -> None:
+    global _has_tables
+    _has_tables = "pandas" in sys.modules and _leaves_fit(template, _TABLES)
+    _run(_TABLES * 2 * _has_tables)
+    _run(["object()", *["1 + 1"] * 20])
     for _ in range(8):
-        make_own(home, runner)
-        _run(_CHECKED, "{}", os.devnull)
+        make_own(os.environ["HOME"], runner)
+        _run([_CHECKED], contracts="{}")
 
 
-def in_cell(channel: _native.Channel, work: str, *, checked: bool) -> None:
+def in_spare(channel: _native.Channel, work: str, expects_mounts: bool) -> None:
+    """A session with files to read is likely to use pandas, if the pool has preloaded that."""
     if channel.stays_quiet(_PAUSE):
-        _run(*((_CHECKED, "{}") if checked else ("1 + 1", None)), work)
+        scripts = ["1 + 1", *_TABLES * (expects_mounts and _has_tables)]
+        _run(takewhile(lambda _: channel.stays_quiet(0), scripts), work)
 
 
-def _run(code: str, contracts: str | None, work: str) -> None:
-    channel, other_end = _native.Channel.rehearsal(code, contracts)
+def before_checking(channel: _native.Channel, work: str) -> None:
+    if channel.stays_quiet(_PAUSE):
+        _run([_CHECKED], work, "{}")
+
+
+def _leaves_fit(template: _native.Template, scripts: Iterable[str]) -> bool:
+    """Tried in a fork, since some version or setting of a library may start a thread."""
+    if (child := os.fork()) == 0:
+        status = 1
+        try:
+            _run(scripts)
+            status = template.unfit() is not None
+        finally:
+            os._exit(status)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def _run(scripts: Iterable[str], work: str = os.devnull, contracts: str | None = None) -> None:
     runner = Runner()
     runner.loop = loop
-    orders = Orders(channel, runner, work)
-    orders.get_ready()
-    orders.take(1024)
-    os.close(other_end)
+    for script in scripts:
+        channel, other_end = _native.Channel.rehearsal(script, contracts)
+        orders = Orders(channel, runner, work)
+        orders.get_ready()
+        # They would come out with the session's first run.
+        with warnings.catch_warnings(action="ignore"):
+            orders.take(1024)
+        os.close(other_end)
+    runner.variables.clear()

@@ -33,7 +33,7 @@ def main(template: _native.Template, many: bool, preloads: list[str]) -> NoRetur
         if many:
             from . import rehearsal
 
-            rehearsal.in_template(runner)
+            rehearsal.in_template(template, runner)
         else:
             readable.append(_PACKAGE)
         if many or preloads:

@@ -28,6 +28,7 @@ pub struct Cell {
     root: OwnedFd,
     work: OwnedFd,
     gate: Option<Gate>,
+    takes_mounts: bool,
     plain: Mutex<disk::Plain>,
 }
 
@@ -47,7 +48,7 @@ impl Cell {
         anchor: i32,
         isolation: Isolation,
         folder: PathBuf,
-        landlock_abi: i32,
+        (landlock_abi, takes_mounts): (i32, bool),
         fds: Vec<OwnedFd>,
     ) -> io::Result<(Self, Streams)> {
         let mut fds = fds.into_iter();
@@ -64,8 +65,19 @@ impl Cell {
         };
         let work = tree::open_folder(&root, &work)?;
         let (leader, plain) = (AtomicI32::new(pid), Mutex::default());
-        let cell =
-            Self { id, leader, anchor, isolation, landlock_abi, folder, root, work, gate, plain };
+        let cell = Self {
+            id,
+            leader,
+            anchor,
+            isolation,
+            landlock_abi,
+            folder,
+            root,
+            work,
+            gate,
+            takes_mounts,
+            plain,
+        };
         Ok((cell, Streams { channel: channel.into(), output: [stdout.into(), stderr.into()] }))
     }
 
@@ -92,6 +104,11 @@ impl Cell {
     /// The version of Landlock that confines it, or 0.
     pub fn landlock_abi(&self) -> i32 {
         self.landlock_abi
+    }
+
+    /// Whether a spare can still be shown mounts.
+    pub fn takes_mounts(&self) -> bool {
+        self.takes_mounts
     }
 
     /// Its gate. Without one, it can start threads and processes unasked.

@@ -16,8 +16,8 @@ use rustix::net::{RecvFlags, SendFlags, Shutdown};
 use rustix::process;
 
 use super::{Cell, Streams};
-use crate::Isolation;
 use crate::link::{self, Change, Order, Report, Settings};
+use crate::{Forecast, Isolation};
 
 /// How to start a keeper.
 #[derive(Debug)]
@@ -117,9 +117,17 @@ impl Keeper {
                     News::Failed { id: None, message }
                 }
             },
-            Report::Ready { id, pid, group, folder, landlock_abi } => {
+            Report::Ready { id, pid, group, folder, landlock_abi, takes_mounts } => {
                 let folder = OsString::from_vec(folder).into();
-                let cell = Cell::adopt(id, pid, group, self.isolation, folder, landlock_abi, fds);
+                let cell = Cell::adopt(
+                    id,
+                    pid,
+                    group,
+                    self.isolation,
+                    folder,
+                    (landlock_abi, takes_mounts),
+                    fds,
+                );
                 News::Ready(id, cell)
             }
             Report::Failed { id, message } => News::Failed { id, message },
@@ -156,8 +164,8 @@ impl Keeper {
     }
 
     /// Asks for a cell. Fails with `WouldBlock` rather than wait for a busy keeper.
-    pub fn spawn(&self, id: u64) -> io::Result<()> {
-        link::send_with(&self.link, &Order::Spawn { id }, &[], SendFlags::DONTWAIT)
+    pub fn spawn(&self, id: u64, forecast: Forecast) -> io::Result<()> {
+        link::send_with(&self.link, &Order::Spawn { id, forecast }, &[], SendFlags::DONTWAIT)
     }
 
     /// Kills a cell and forgets it. Fails with `WouldBlock` rather than wait for a busy keeper.

@@ -48,11 +48,11 @@ impl Local {
     }
 
     /// A spare cell. Without `patience`, only one that is ready now.
-    fn lease(&self, patience: Option<Patience<'_>>) -> Result<Option<Lease>> {
+    fn lease(&self, mounts: bool, patience: Option<Patience<'_>>) -> Result<Option<Lease>> {
         let supply = self.supply()?;
         let Some(patience) = patience else { return Ok(supply.try_take()) };
-        match supply.take(patience) {
-            Err(_) if supply.has_ended() => self.supply()?.take(patience),
+        match supply.take(mounts, patience) {
+            Err(_) if supply.has_ended() => self.supply()?.take(mounts, patience),
             taken => taken,
         }
         .map(Some)
@@ -75,7 +75,7 @@ impl Source for Local {
     }
 
     fn protections(&self) -> Result<(i32, bool)> {
-        let lease = self.supply()?.take(&mut || true)?;
+        let lease = self.supply()?.take(false, &mut || true)?;
         Ok((lease.guard.cell.landlock_abi(), lease.guard.cell.gate().is_some()))
     }
 
@@ -97,7 +97,7 @@ impl Source for Local {
             return Ok(None);
         }
         let mounts = cell::resolve_mounts(wanted.policy, self.recipe.isolation)?;
-        let Some(lease) = self.lease(patience)? else { return Ok(None) };
+        let Some(lease) = self.lease(!mounts.is_empty(), patience)? else { return Ok(None) };
         Ok(Some(Box::new(LocalCell::open(lease, wanted, &mounts, spool.clone())?)))
     }
 

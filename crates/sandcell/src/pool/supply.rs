@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
+use sandcell_confine::Forecast;
 use sandcell_confine::outside::{Keeper, Launch, Scratch, Streams};
 
 use super::interpreter::Interpreter;
@@ -53,6 +54,10 @@ pub(super) struct Stock {
     pub ordered: HashSet<u64>,
     /// How many cells sessions hold.
     pub lent: usize,
+    /// The next session is expected to be like the last.
+    pub forecast: Forecast,
+    /// Whether any session has had mounts.
+    pub has_mounted: bool,
     /// How many callers wait for a spare.
     pub waiting: usize,
     /// Why the last cell did not arrive. No more are ordered until a caller asks again.
@@ -152,26 +157,40 @@ impl Supply {
         waited.map(|()| stock)
     }
 
-    pub(super) fn take(self: &Arc<Self>, patience: Patience<'_>) -> Result<Lease> {
+    pub(super) fn take(self: &Arc<Self>, mounts: bool, patience: Patience<'_>) -> Result<Lease> {
         loop {
-            if let Some(lease) = self.lend(self.wait_for_spare(patience)?) {
+            // One that can take none is thrown away. That happens to few, as no more are ordered.
+            if let Some(lease) = self.lend(self.wait_for_spare(patience)?, mounts)
+                && (!mounts || lease.guard.cell.takes_mounts())
+            {
                 return Ok(lease);
             }
         }
     }
 
+    /// For a session without mounts.
     pub(super) fn try_take(self: &Arc<Self>) -> Option<Lease> {
-        self.lend(self.stock.lock())
+        self.lend(self.stock.lock(), false)
     }
 
-    fn lend(self: &Arc<Self>, mut stock: MutexGuard<'_, Stock>) -> Option<Lease> {
+    fn lend(self: &Arc<Self>, mut stock: MutexGuard<'_, Stock>, mounts: bool) -> Option<Lease> {
         let (guard, streams) = stock.spares.pop_front()?;
         stock.lent += 1;
+        stock.has_mounted |= mounts;
+        stock.forecast = match (mounts, stock.has_mounted) {
+            (true, _) => Forecast::Mounts,
+            (false, true) => Forecast::Unknown,
+            (false, false) => Forecast::NoMounts,
+        };
         // While spares last, the next is ordered at a later tick, so that forking it does not
         // compete with this session's first run.
-        let urgent = stock.spares.len() <= self.target / 2;
+        let urgent = self.is_low(&stock);
         self.nudge(stock, urgent);
         Some(Lease { guard, streams: Arc::new(streams), supply: self.clone() })
+    }
+
+    pub(super) fn is_low(&self, stock: &Stock) -> bool {
+        stock.spares.len() <= self.target / 2
     }
 
     /// Makes sure that the watch thread looks at the stock: by its next tick, or else at once.

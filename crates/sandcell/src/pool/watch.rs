@@ -102,7 +102,7 @@ impl Watch {
         let overdue = self.stragglers.extract_if(.., |(_, since)| since.elapsed() > STRAGGLING);
         released.extend(overdue.map(|(id, _)| id));
         let mut orders = Vec::new();
-        let urgent = stock.waiting > 0 || stock.spares.len() <= supply.target / 2;
+        let urgent = stock.waiting > 0 || supply.is_low(&stock);
         // The first cell comes alone, so that a set-up that fails does so once.
         let wanted = if self.template_works { supply.target + stock.waiting } else { 1 };
         if stock.failure.is_none() && (due || urgent) && supply.target + stock.waiting > 0 {
@@ -114,9 +114,10 @@ impl Watch {
                 orders.push(self.last_id);
             }
         }
+        let forecast = stock.forecast;
         drop(stock);
 
-        orders.retain(|id| supply.keeper.spawn(*id).is_err());
+        orders.retain(|id| supply.keeper.spawn(*id, forecast).is_err());
         released.retain(|id| !self.release(*id));
         drop(discarded);
 
