@@ -173,6 +173,12 @@ impl Channel {
         self.deliver(py)
     }
 
+    /// Reads what comes within the time of a spin.
+    fn linger(&self, py: Python<'_>) -> PyResult<()> {
+        py.detach(|| self.spinner.spin(|| (!self.stays_quiet(0.0)).then_some(())));
+        self.poll(py)
+    }
+
     fn checked(&self, py: Python<'_>, complete: bool) -> PyResult<()> {
         self.send(py, |_| FromCell::Checked { complete }, Vec::new())
     }

@@ -146,6 +146,9 @@ async def call_async(tool: str | None, args: tuple[object, ...], kwargs: dict[st
     future = _futures[number] = loop.create_future()
     try:
         channel.start(number, tool, (args, kwargs))
+        if len(_futures) == 1 and _is_idle(loop):
+            # A quick tool answers in less time than the loop takes to go to sleep and wake.
+            channel.linger()
         reply = await future
     except asyncio.CancelledError:
         if _withdrawing:
@@ -154,6 +157,10 @@ async def call_async(tool: str | None, args: tuple[object, ...], kwargs: dict[st
     finally:
         _futures.pop(number, None)
     return _unpack(reply)
+
+
+def _is_idle(loop: object) -> bool:
+    return not (getattr(loop, "_ready", True) or getattr(loop, "_scheduled", True))
 
 
 def deliver(number: int, reply: _native.Reply) -> None:

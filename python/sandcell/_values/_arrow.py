@@ -39,7 +39,11 @@ def lower(array: Any) -> object:
 def _is_whole_text(array: Any) -> bool:
     if array.type != "large_string" or array.offset:
         return False
-    return bool(array.nbytes == array.get_total_buffer_size())
+    _, offsets, text = array.buffers()
+    if offsets is None or text is None or offsets.size != 8 * (len(array) + 1):
+        return False
+    bounds = memoryview(offsets).cast("B").cast("q")
+    return (bounds[0], bounds[-1]) == (0, text.size)
 
 
 def _view(buffer: Any) -> object:
