@@ -141,3 +141,12 @@ def test_no_random_program_that_works_is_refused(run):
             assert result.error is None, f"{steps}\n{result.text}"
         accepted += UNCHECKED not in result.text
     assert accepted > 140
+
+
+def test_a_tool_whose_name_has_a_combining_mark_is_checked(any_pool):
+    def value(key: str) -> str:
+        return key
+
+    session = any_pool.session(tools={"ค่า": value}, type_check=True)
+    with session, pytest.raises(sandcell.TypeCheckError, match="key"):
+        session.run("ค่า()")

@@ -105,7 +105,7 @@ impl Toolbox {
             let beneath = || self.beneath.as_ref()?.by_alias.get(word);
             self.by_alias.get(word).or_else(beneath).copied()
         };
-        let words = code.split(|c: char| !(c.is_alphanumeric() || c == '_'));
+        let words = code.split(|c| !unicode_ident::is_xid_continue(c));
         let indexes: BTreeSet<_> = words.filter_map(find).collect();
         let named = |index| {
             let (signature, rule) = self.entry(index);
