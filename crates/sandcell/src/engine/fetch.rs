@@ -89,6 +89,6 @@ fn answer(result: Result<Response, FetchError>, limit: u64) -> Answer {
         Err(FetchError::Invalid(why)) => Answer::refusal("ValueError", why),
         Err(FetchError::TimedOut(why)) => Answer::error("TimeoutError", why),
         Err(FetchError::Failed(why)) => Answer::error("ConnectionError", why),
-        Err(FetchError::TooLarge(_)) => Answer::Value(Err(sandcell_protocol::Error::TooLarge)),
+        Err(FetchError::TooLarge) => Answer::Value(Err(sandcell_protocol::Error::TooLarge)),
     }
 }

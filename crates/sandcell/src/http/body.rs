@@ -8,7 +8,6 @@ use ureq::http::header::{CONTENT_ENCODING, TRANSFER_ENCODING};
 
 use super::FetchError;
 use super::hop::Hop;
-use crate::policy::show_size;
 use crate::room::Claim;
 
 pub(super) fn read(
@@ -33,20 +32,13 @@ pub(super) fn read(
     let mut bytes = Vec::new();
     while unpacked.by_ref().take(STEP).read_to_end(&mut bytes).map_err(|e| hop.failed(e))? > 0 {
         // Before redaction, which could shrink a body that was cut short back under the limit.
-        fit(hop, &bytes, claim)?;
+        fit(&bytes, claim)?;
     }
     Ok(bytes)
 }
 
-pub(super) fn fit(hop: &Hop, body: &[u8], claim: &mut Claim) -> Result<(), FetchError> {
-    if !claim.grow_to(body.len() as u64) {
-        return Err(FetchError::TooLarge(format!(
-            "The response to {hop} is over the limit of {} for all that is in flight. \
-             Ask for less at a time.",
-            show_size(claim.limit())
-        )));
-    }
-    Ok(())
+pub(super) fn fit(body: &[u8], claim: &mut Claim) -> Result<(), FetchError> {
+    claim.grow_to(body.len() as u64).then_some(()).ok_or(FetchError::TooLarge)
 }
 
 fn codings(headers: &HeaderMap) -> Vec<String> {

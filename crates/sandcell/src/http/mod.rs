@@ -52,18 +52,14 @@ pub(crate) struct Response {
 }
 
 /// Why there is no response, in words for the script's author.
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Debug, PartialEq)]
 pub(crate) enum FetchError {
-    #[error("{0}")]
     Denied(String),
-    #[error("{0}")]
     Invalid(String),
-    #[error("{0}")]
     TimedOut(String),
-    #[error("{0}")]
-    TooLarge(String),
-    #[error("{0}")]
     Failed(String),
+    /// The response is past `Limits.value`, which stops the run.
+    TooLarge,
 }
 
 /// Makes one session's requests.
@@ -100,12 +96,13 @@ impl Client {
         claim: &mut Claim,
     ) -> Result<Response, FetchError> {
         self.follow(request, deadline, claim).map_err(|mut error| {
-            let (FetchError::Denied(text)
+            if let FetchError::Denied(text)
             | FetchError::Invalid(text)
             | FetchError::TimedOut(text)
-            | FetchError::TooLarge(text)
-            | FetchError::Failed(text)) = &mut error;
-            *text = self.secrets.redact_text(text.as_bytes());
+            | FetchError::Failed(text) = &mut error
+            {
+                *text = self.secrets.redact_text(text.as_bytes());
+            }
             error
         })
     }
@@ -168,7 +165,7 @@ impl Client {
     ) -> Result<Response, FetchError> {
         let (mut head, body) = response.into_parts();
         let body = self.secrets.redact(body::read(hop, &head.headers, body, claim)?);
-        body::fit(hop, &body, claim)?;
+        body::fit(&body, claim)?;
         if hop.method != Method::HEAD {
             head.headers.remove(CONTENT_ENCODING);
             head.headers.remove(TRANSFER_ENCODING);

@@ -287,7 +287,7 @@ fn an_echo_is_redacted() {
         assert!(!format!("{response:?}{body}").to_lowercase().contains("hunter"));
     }
     let error = get(&client, &server.url("a.test", &format!("/{SECRET}"))).unwrap_err();
-    assert!(error.to_string().contains("/[redacted]"));
+    assert!(format!("{error:?}").contains("/[redacted]"));
     assert!(matches!(get(&client, &url("/brotli")), Err(Failed(why)) if why.contains("encoding")));
 
     let slice = || request("GET", &url("/echo"), &[("Range", "bytes=0-3")], "");
@@ -330,7 +330,7 @@ fn size_is_bounded_after_unpacking() {
     assert_eq!(get(&client, &server.url("localhost", "/bytes?4096")).unwrap().body.len(), 4096);
     for path in ["/bytes?4097", "/bomb"] {
         let error = get(&client, &server.url("localhost", path)).unwrap_err();
-        assert!(matches!(error, TooLarge(why) if why.contains("limit of 4 KiB")), "{path}");
+        assert_eq!(error, TooLarge, "{path}");
     }
 }
 
@@ -372,7 +372,7 @@ fn https_needs_a_trusted_certificate_for_the_name() {
 
     for (client, host) in [(&client(), "a.test"), (&trusting, "b.test")] {
         let error = get(client, &url(host)).unwrap_err();
-        assert!(matches!(&error, Failed(why) if why.contains("certificate")), "{error}");
+        assert!(matches!(&error, Failed(why) if why.contains("certificate")), "{error:?}");
     }
     assert_eq!(server.take(), [""; 0]);
     assert_eq!(get(&trusting, &url("a.test")).unwrap().body, b"hello");
