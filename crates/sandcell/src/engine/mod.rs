@@ -22,6 +22,7 @@ mod recall;
 mod record;
 mod rules;
 mod run;
+mod terms;
 mod toolbox;
 mod transaction;
 mod verdict;
@@ -30,20 +31,22 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::{Mutex, MutexGuard};
-use sandcell_protocol::{self as protocol, Open, Order, Raised, Spinner, ToCell};
-use sandcell_store::{RunStart, Store, new_id};
+use sandcell_protocol::{Open, Order, Spinner, ToCell};
+use sandcell_store::{RunStart, new_id};
 
 use crate::error::Step;
 use crate::files::Ledger;
 use crate::poller::Poller;
 use crate::pool::{Patience, Wanted};
 use crate::room::Room;
-use crate::{Budget, CallOutcome, Error, Mode, Outcome, Policy, Pool, Result, Stream, http};
+use crate::{CallOutcome, Error, Mode, Outcome, Policy, Pool, Result, http};
 pub use calls::CallId;
 use connection::Connection;
 pub(crate) use recall::Recall;
 pub use rules::Ruling;
 use run::Run;
+use terms::raised;
+pub use terms::{Answer, Event, Job, Rollback, Settings};
 use toolbox::Toolbox;
 pub use toolbox::{Standing, ToolSpec};
 use transaction::Pending;
@@ -51,100 +54,6 @@ pub use transaction::Verdict;
 
 /// The longest script, in bytes.
 const MAX_CODE: usize = 16 << 20;
-
-/// Something that a driver must act on.
-#[derive(Debug)]
-pub enum Event {
-    /// The script has printed this.
-    Output(Stream, String),
-    /// The script calls a tool. The driver must [`answer`](Engine::answer), from any thread.
-    Call {
-        /// Names the call to the engine.
-        id: CallId,
-        /// An index into the session's tools followed by the run's.
-        tool: usize,
-        /// A well-formed value within the limits, which should be `(args, kwargs)`.
-        arguments: Arc<Vec<u8>>,
-        /// Whether the tool may run only after [`Engine::authorize`] and [`Engine::proceed`].
-        guarded: bool,
-    },
-    /// The script no longer waits for this call, which must still be answered.
-    Cancel(CallId),
-    /// The run is over, and [`Engine::finish`] has its outcome.
-    Ended,
-}
-
-/// How a call ended.
-#[derive(Debug)]
-pub enum Answer {
-    /// The tool returned: its encoded result, or why that could not be encoded.
-    Value(Result<Vec<u8>, protocol::Error>),
-    /// The tool raised: the exception, and nothing or its encoded `args`.
-    Error(Raised, Vec<u8>),
-    /// The tool did not run, and the script gets this exception.
-    Refusal(Raised),
-    /// The call was staged, and this is its encoded receipt.
-    Receipt(Vec<u8>),
-    /// The tool was stopped after an [`Event::Cancel`].
-    Cancelled,
-}
-
-impl Answer {
-    /// The tool raised an exception of the class `name`.
-    pub fn error(name: &str, message: String) -> Self {
-        Self::Error(raised(name, message), Vec::new())
-    }
-
-    /// The tool did not run, and the script gets an exception of the class `name`.
-    pub fn refusal(name: &str, message: String) -> Self {
-        Self::Refusal(raised(name, message))
-    }
-}
-
-fn raised(name: &str, message: String) -> Raised {
-    Raised { name: name.into(), base: name.into(), message }
-}
-
-/// When a session's variables go back to how they were at the start of a run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Rollback {
-    /// When the cell died, or had to be killed.
-    Crash,
-    /// After any run that failed or was rejected.
-    Error,
-}
-
-/// A session's options other than its policy and tools.
-#[derive(Debug, Default)]
-pub struct Settings {
-    /// What its rules' totals count against.
-    pub budget: Budget,
-    /// When to roll back, if ever.
-    pub rollback: Option<Rollback>,
-    /// Whether the driver has a person to ask.
-    pub attended: bool,
-    /// Where its runs are recorded.
-    pub store: Option<Store>,
-    /// The variables that stand for documents.
-    pub documents: Vec<String>,
-    /// Whether its scripts will be type-checked.
-    pub checked: bool,
-}
-
-/// A script, and what goes with it into one run.
-#[derive(Debug, Default)]
-pub struct Job {
-    /// The script.
-    pub code: String,
-    /// Empty, or an encoded dict.
-    pub inputs: Vec<u8>,
-    /// Tools for this run alone.
-    pub tools: Vec<ToolSpec>,
-    /// If it is to be type-checked: the contracts of the [tools that it names](Engine::named_in).
-    pub check: Option<String>,
-    /// The id of the agent's task that it belongs to.
-    pub task: Option<String>,
-}
 
 /// One session. Clones are handles to it, for the threads that answer calls.
 #[derive(Debug, Clone)]
