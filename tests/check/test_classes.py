@@ -7,7 +7,7 @@ import re
 import pytest
 
 from sandcell._guest import check
-from sandcell._guest.faults import Mistakes
+from sandcell._guest.exceptions import Mistakes
 
 
 class Line:

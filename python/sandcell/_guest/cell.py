@@ -6,7 +6,6 @@ import _signal  # type: ignore[import-not-found]
 import os
 import sys
 from functools import partial
-from typing import NoReturn
 
 from .. import _native
 from . import listings, network, paths, streams, tools
@@ -14,6 +13,10 @@ from .hooks import when_imported
 from .inheritance import make_own
 from .orders import Orders
 from .runner import Runner
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 
 def install() -> Runner:

@@ -3,31 +3,18 @@
 from __future__ import annotations
 
 import errno
-import os
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 
 from .. import _native
-from . import paths, spelling
+from . import OURS, aliases, spelling
+from .exceptions import FROM_HOST, Mistakes
 from .scripts import FILE_PREFIX
 
-_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _MAX_MESSAGE = 8_000
 _MAX_TRACEBACK = 32_000
-# Marks a tool's exception, which says nothing of the cell's own limits.
-FROM_HOST = "_from_host"
-
-
-class Interrupted(KeyboardInterrupt):
-    """The host has stopped the run. asyncio lets only this base class and SystemExit through."""
-
-    __module__ = "builtins"
-
-
-class Mistakes(Exception):
-    """What the type check found. The script has not begun."""
 
 
 def describe(error: BaseException) -> _native._Fault:
@@ -38,7 +25,7 @@ def describe(error: BaseException) -> _native._Fault:
     frames = [frame for frame in report.stack if frame.filename.startswith(FILE_PREFIX)]
     line = (frames[-1].lineno or 0, _tidy(frames[-1].line or "", 200)) if frames else None
     message, text = str(report), "".join(report.format())
-    advice = paths.advice(error, f"{message} {line[1] if line else ''}")
+    advice = aliases.advice(error, f"{message} {line[1] if line else ''}")
     if advice := advice or _advise_on_name(error, text, line[1] if line else ""):
         message, text = f"{message}\n{advice}", f"{text}{advice}\n"
     name = _tidy(type(error).__name__, 200)
@@ -57,11 +44,6 @@ def _advise_on_name(error: BaseException, text: str, line: str) -> str:
     return "" if ". Did you " in text and "tool" not in advice else advice
 
 
-def describe_briefly(error: BaseException) -> _native._Fault:
-    """For an exception whose own methods fail or hang."""
-    return "script", _tidy(type(error).__name__, 200), "", "", None
-
-
 def exit_status(error: BaseException | None) -> int:
     """Report `error` as the interpreter would at its end."""
     if error is None or (isinstance(error, SystemExit) and isinstance(error.code, int | None)):
@@ -77,7 +59,7 @@ def _prune(report: traceback.TracebackException) -> None:
         for frame in report.stack:
             # So is whatever we call, such as asyncio, until it reaches the script again.
             name = frame.filename
-            in_ours = name.startswith(_OURS) or (in_ours and not name.startswith(scripts))
+            in_ours = name.startswith(OURS) or (in_ours and not name.startswith(scripts))
             if not in_ours:
                 kept.append(frame)
         report.stack[:] = kept

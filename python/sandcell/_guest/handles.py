@@ -11,7 +11,6 @@ import stat
 import sys
 import time
 from contextlib import suppress
-from typing import NamedTuple
 
 from .. import _native
 
@@ -25,10 +24,9 @@ _CUT_OFF = (
 )
 
 
-class _Handle(NamedTuple):
-    flags: int
-    offset: int
-    status: os.stat_result
+class _Handle:
+    def __init__(self, flags: int, offset: int, status: os.stat_result) -> None:
+        self.flags, self.offset, self.status = flags, offset, status
 
 
 class Handles:

@@ -1,14 +1,37 @@
-"""Adjusts a module when it is first imported, so that the template need not import it."""
+"""Adjusts the standard library: a built-in function, or a module once it is first imported."""
 
+from __future__ import annotations
+
+import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
-_Wrapper = Callable[[Any], AbstractContextManager[None]]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    _Wrapper = Callable[[Any], AbstractContextManager[None]]
+
 _waiting: dict[str, _Wrapper] = {}
+
+
+class Builtin:
+    """Stands in for a built-in function. Like that, and unlike a `def`, it is never a method."""
+
+    __name__: str
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
 
 
 def around_import(name: str, wrapper: _Wrapper) -> None:

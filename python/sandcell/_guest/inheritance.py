@@ -1,10 +1,15 @@
 """Replaces what a cell inherits and must not share with the template's other forks."""
 
+from __future__ import annotations
+
 import os
 import sys
-from typing import Any
 
 from .runner import Runner
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _TWISTER_WORDS = 624
 

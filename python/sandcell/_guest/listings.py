@@ -1,33 +1,27 @@
 """Has Python's listings of the working folder show each mount as what it is, and not as the link
 that stands for it, which `os.walk` and `rglob` would not enter."""
 
+from __future__ import annotations
+
 import functools
 import os
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
+from .hooks import Builtin
 from .paths import Entries, Entry
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _work = ""
 _mounts: set[str] = set()
 
 
-class _Scandir:
-    """Like the built-in function, and unlike a `def`, it does not become a method."""
-
-    def __init__(self, original: Callable[..., Any]) -> None:
-        self._original = original
-        functools.update_wrapper(self, original, updated=())
-
+class _Scandir(Builtin):
     def __call__(self, path: Any = None) -> Any:
-        entries = self._original(path)
+        entries = self.__wrapped__(path)
         return _WorkEntries(entries, "") if _mounts and _is_work(path) else entries
-
-    def __reduce__(self) -> str:
-        return "scandir"
-
-    def __repr__(self) -> str:
-        return repr(self._original)
 
 
 class _WorkEntries(Entries):

@@ -16,7 +16,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any
 
-from .faults import Interrupted
+from .exceptions import Interrupted
 
 _original_run = asyncio.run
 _loop: "_Loop | None" = None

@@ -1,12 +1,17 @@
 """`fetch` and urllib, whose requests the host makes, and a pointer to them for all else."""
 
+from __future__ import annotations
+
 import functools
 import io
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from . import tools
 from .hooks import when_imported
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _NO_SOCKETS = (
     "A cell cannot open sockets or look up names. For hosts that the policy allows, "
@@ -58,7 +63,7 @@ class Response:
 
         return json.loads(self.content)
 
-    def raise_for_status(self) -> "Response":
+    def raise_for_status(self) -> Response:
         if not self.ok:
             from urllib.error import HTTPError
 

@@ -3,12 +3,19 @@
 This is a convenience. What a cell may open is the kernel's decision.
 """
 
+from __future__ import annotations
+
 import builtins
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+
+from .hooks import Builtin
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _ONE_PATH = (
     "access chdir chmod chown getxattr listdir listxattr lstat mkdir mkfifo open readlink remove "
@@ -16,25 +23,18 @@ _ONE_PATH = (
 )
 _TWO_PATHS = "link rename replace symlink"
 _KEYWORDS = ("path", "file", "src", "dst")
-_NOT_FOUND = (
-    "no such|not found|no files found|not exist|(unable|failed) to open|cannot open|denied"
-    "|non-zero exit status"
-)
 
 _installed = False
 # Each path that is not real, and the one that stands in for it.
-_aliases: dict[str, str] = {}
+aliases: dict[str, str] = {}
 # Real folders, which may lie beneath an alias such as /tmp. Each ends in a slash.
 _real: tuple[str, ...] = ()
 
 
-class _Redirected:
-    """A file function. Like the built-in one, and unlike a `def`, it does not become a method."""
-
+class _Redirected(Builtin):
     def __init__(self, function: Callable[..., Any], paths: int) -> None:
-        self.__wrapped__, self._paths = function, paths
-        for name in ("__name__", "__qualname__", "__module__", "__doc__"):
-            setattr(self, name, getattr(function, name))
+        super().__init__(function)
+        self._paths = paths
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         given = args[: self._paths]
@@ -50,12 +50,6 @@ class _Redirected:
             vars(error)["_redirected"] = True
             raise
 
-    def __reduce__(self) -> str:
-        return self.__wrapped__.__name__
-
-    def __repr__(self) -> str:
-        return repr(self.__wrapped__)
-
 
 class _Scandir(_Redirected):
     """Its entries' paths begin as the caller's did, which `pathlib` and `os.walk` rely on."""
@@ -69,13 +63,13 @@ class Entries:
     def __init__(self, entries: Any, folder: Any) -> None:
         self._entries, self._folder, self.close = entries, folder, entries.close
 
-    def __iter__(self) -> "Entries":
+    def __iter__(self) -> Entries:
         return self
 
-    def __next__(self) -> "Entry":
+    def __next__(self) -> Entry:
         return Entry(next(self._entries), self._folder)
 
-    def __enter__(self) -> "Entries":
+    def __enter__(self) -> Entries:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -121,14 +115,14 @@ def configure(folder: str, readable: list[str]) -> None:
     _real = tuple(f"{path}/" for path in (folder, *readable))
     if _installed:
         scratch = f"{folder}/tmp"
-        _aliases.update({"/out": f"{folder}/work/out", "/tmp": scratch, "/dev/shm": scratch})
+        aliases.update({"/out": f"{folder}/work/out", "/tmp": scratch, "/dev/shm": scratch})
 
 
 def add_mounts(mounts: list[tuple[str, str]]) -> None:
     global _real
     for name, path in mounts:
         if path != f"/{name}":
-            _aliases[f"/{name}"] = path
+            aliases[f"/{name}"] = path
             _real += (f"{path}/",)
             if not _installed:
                 # With namespaces, a mount's name is taken if the interpreter lives beneath it.
@@ -142,7 +136,7 @@ def _translate(path: Any) -> Any:
     if not text.startswith("/"):
         return path
     whole = f"{text}/"
-    for alias, target in _aliases.items():
+    for alias, target in aliases.items():
         if whole.startswith(f"{alias}/"):
             # Resolving a real path passes through the folders above it.
             above = text != alias and any(real.startswith(whole) for real in _real)
@@ -151,38 +145,3 @@ def _translate(path: Any) -> Any:
             text = target + text[len(alias) :]
             return os.fsencode(text) if isinstance(os.fspath(path), bytes) else text
     return path
-
-
-def advice(error: BaseException, context: str) -> str | None:
-    """What to do, if `error` looks like a C library's failure to follow an alias in `context`."""
-    import re
-
-    if getattr(error, "_redirected", False) or not re.search(_NOT_FOUND, context, re.IGNORECASE):
-        return None
-    context = " ".join([context, *_variables(error)])
-    for alias in _aliases:
-        if match := re.search(rf"(?<![\w./]){re.escape(alias)}(?![\w.-])[^\s'\"`,:)]*", context):
-            relative = match[0][1:] if alias not in ("/tmp", "/dev/shm") else "scratch.tmp"
-            return (
-                f"Only Python's own file functions can follow {match[0]!r} here. "
-                f"Use a relative path, such as {relative!r}."
-            )
-    return None
-
-
-def _variables(error: BaseException) -> Iterator[str]:
-    """The paths in the variables that the script's failing line names. SQLite's error has none."""
-    import re
-    import traceback
-    from pathlib import PosixPath
-
-    from .scripts import FILE_PREFIX
-
-    frames = traceback.walk_tb(error.__traceback__)
-    own = [(frame, n) for frame, n in frames if frame.f_code.co_filename.startswith(FILE_PREFIX)]
-    for frame, number in own[-1:]:
-        line = traceback.FrameSummary(frame.f_code.co_filename, number, "").line
-        for name in re.findall(r"\w+", line or ""):
-            value = frame.f_locals.get(name, frame.f_globals.get(name))
-            if isinstance(value, str | PosixPath):
-                yield str(value)[:4096]

@@ -4,12 +4,17 @@ The locks of `multiprocessing` normally live in the host's /dev/shm, which a cel
 namespaces cannot be given.
 """
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from .hooks import around_import, when_imported
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 def install() -> None:

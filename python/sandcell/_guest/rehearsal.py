@@ -16,7 +16,7 @@ from collections.abc import Iterable
 from itertools import takewhile
 
 from .. import _native
-from . import check, documents, loop, rewriting
+from . import check, documents, faults, loop, rewriting
 from .inheritance import make_own
 from .orders import Orders
 from .runner import Runner

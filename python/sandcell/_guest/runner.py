@@ -9,14 +9,18 @@ import warnings
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from types import CodeType, CoroutineType, FrameType, ModuleType
-from typing import Any
 
 from .. import _native
-from . import faults, figures, scripts, strays, streams, tools
-from .faults import Interrupted
+from . import figures, scripts, strays, streams, tools
+from .exceptions import Interrupted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    _Check = Callable[[str, Mapping[str, Any]], None]
 
 _CO_COROUTINE = 0x80
-_Check = Callable[[str, Mapping[str, Any]], None]
 
 
 class Runner:
@@ -57,7 +61,9 @@ class Runner:
         value, error = self._attempt(self._execute, code, inputs, check)
         if self.forked:
             # A child of `os.fork` has reached the end of the script, where CPython would exit.
-            os._exit(faults.exit_status(error))
+            from .faults import exit_status
+
+            os._exit(exit_status(error))
         if isinstance(error, SystemExit) and error.code in (None, 0):
             error = None
         if error is not None:
@@ -78,8 +84,9 @@ class Runner:
                 return encoded  # type: ignore[no-any-return]
         # The host repeats its interruption, which must not cost the report of the first.
         armed = not isinstance(error, Interrupted)
-        fault: _native._Fault | None = self._attempt(faults.describe, error, armed=armed)[0]
-        return fault or faults.describe_briefly(error)
+        fault: _native._Fault | None = self._attempt(_describe, error, armed=armed)[0]
+        # An exception's own methods may fail or hang.
+        return fault or ("script", ascii(type(error).__name__)[1:-1][:200], "", "", None)
 
     def _attempt(
         self, step: Callable[..., Any], *args: Any, armed: bool = True
@@ -129,6 +136,15 @@ class Runner:
         if not self._interrupted:
             figures.show_all()
         streams.flush()
+
+
+def _describe(error: BaseException) -> _native._Fault:
+    try:
+        from .faults import describe
+    except (ImportError, OSError):
+        # The script has left a single cell unable to import, as by taking every descriptor.
+        return "script", type(error).__name__[:200], ascii(str(error))[1:-1][:1000], "", None
+    return describe(error)
 
 
 def _encode(value: object, limit: int) -> _native.Encoded:

@@ -1,12 +1,17 @@
 """Ends the threads' work that a failed run leaves, which would otherwise write its files and make
 its calls in the next run's name."""
 
+from __future__ import annotations
+
 import sys
 import threading
 import time
 from contextlib import suppress
 from types import FrameType
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _PATIENCE = 0.1
 

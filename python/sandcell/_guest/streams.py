@@ -1,15 +1,22 @@
 """Sees to it that all that a script has written has left the cell when its run ends."""
 
+from __future__ import annotations
+
 import builtins
 import functools
 import io
-import os
 import sys
 import warnings
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+
+from . import OURS
+from .hooks import Builtin
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _files: set[weakref.ref[Any]] = set()
 
@@ -30,25 +37,13 @@ class Output(io.FileIO):
         return done
 
 
-class _Open:
-    """Like the built-in `open`, and unlike a `def`, it does not become a method."""
-
-    def __init__(self, original: Callable[..., Any]) -> None:
-        self._original = original
-        functools.update_wrapper(self, original, updated=())
-
+class _Open(Builtin):
     def __call__(self, /, file: Any, *args: Any, **kwargs: Any) -> Any:
-        opened = self._original(file, *args, **kwargs)
+        opened = self.__wrapped__(file, *args, **kwargs)
         # A descriptor may be a pipe, whose flush would wait for a reader.
         if not isinstance(file, int) and opened.writable():
             _files.add(weakref.ref(opened, _files.discard))
         return opened
-
-    def __reduce__(self) -> str:
-        return "open"
-
-    def __repr__(self) -> str:
-        return repr(self._original)
 
 
 def install() -> None:
@@ -68,7 +63,7 @@ def _format_warning(
     **more: Any,
 ) -> str:
     """A coroutine in a last value is dropped by our code, whose lines mean nothing to a script."""
-    if str(filename).startswith(os.path.dirname(os.path.dirname(__file__)) + "/"):
+    if str(filename).startswith(OURS):
         return f"{category.__name__}: {message}\n"
     return original(message, category, filename, *rest, **more)
 

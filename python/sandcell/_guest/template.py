@@ -1,17 +1,21 @@
 """Warms the template, and tells the confinement which files the interpreter needs."""
 
+from __future__ import annotations
+
 import gc
 import importlib
 import os
 import site
 import sys
-from typing import NoReturn
 
 from .. import _native
-from . import listings, paths
+from . import OURS, listings, paths
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", "lib-dynload")
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 def main(template: _native.Template, many: bool, preloads: list[str]) -> NoReturn:
@@ -35,7 +39,7 @@ def main(template: _native.Template, many: bool, preloads: list[str]) -> NoRetur
 
             rehearsal.in_template(template, runner)
         else:
-            readable.append(_PACKAGE)
+            readable.append(OURS.rstrip("/"))
         if many or preloads:
             gc.collect()
         # The collector writes to each object that it visits, which would copy its page.

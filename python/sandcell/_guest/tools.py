@@ -8,13 +8,14 @@ import os
 import weakref
 from collections.abc import Callable, Generator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from .. import _native
-from .faults import FROM_HOST
+from .exceptions import FROM_HOST
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     import asyncio
+    from typing import Any, NoReturn, Self
 
 _ABSENT = object()
 
@@ -83,7 +84,7 @@ class _Ready:
         return self
 
 
-class _ReadyList(_Ready, list[Any]):
+class _ReadyList(_Ready, list["Any"]):
     # `asyncio.gather` hashes what it is given.
     __hash__ = object.__hash__  # type: ignore[assignment]
 

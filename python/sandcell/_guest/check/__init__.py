@@ -7,7 +7,7 @@ in layers: `walk`, `access`, `calls`, `library`, `expressions`, `statements`.
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..faults import Mistakes
+from ..exceptions import Mistakes
 from . import passes
 
 
