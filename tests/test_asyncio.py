@@ -165,3 +165,21 @@ def test_what_a_run_did_to_the_loop_does_not_reach_the_next(run, code):
     run(code)
     result = run("asyncio.get_event_loop().run_until_complete(asyncio.sleep(0.05, 1))")
     assert (result.value, result.stdout, result.stderr) == (1, "", "")
+
+
+def test_calls_that_are_answered_at_once_leave_timers_and_tasks_their_turn(session):
+    async def ping():
+        return 1
+
+    script = """
+import asyncio
+async def spin():
+    for _ in range(9000):
+        await ping()
+rung = []
+asyncio.get_running_loop().call_later(0.01, rung.append, "timer")
+task = asyncio.create_task(spin())
+await asyncio.sleep(0.02)
+rung, task.cancel()
+"""
+    assert session.run(script, tools=[ping]).value == (["timer"], True)

@@ -69,6 +69,11 @@ def test_a_module_shows_nothing_but_its_exports(module):
     assert members(module) == module.__all__
 
 
+def test_the_package_lists_its_exports_and_owns_them():
+    assert set(sandcell.__all__) <= set(dir(sandcell)) and "TYPE_CHECKING" not in dir(sandcell)
+    assert {getattr(sandcell, name).__module__ for name in sandcell.__all__} == {"sandcell"}
+
+
 def test_the_public_modules_are_these():
     names = [it.name for it in pkgutil.iter_modules(sandcell.__path__)]
     public = {f"sandcell.{name}" for name in names if not name.startswith("_")}

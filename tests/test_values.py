@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 import sandcell
+from sandcell._values import _arrow
 
 ZONES = map(ZoneInfo, ["UTC", "Europe/Paris", "America/Argentina/Salta", "Australia/Lord_Howe"])
 KEYS = st.one_of(
@@ -159,3 +160,22 @@ def test_a_frame_reaches_a_cell_that_has_not_imported_pandas(session):
     assert (
         session.run("int(frame.n.sum())", inputs={"frame": pd.DataFrame({"n": [1, 2]})}).value == 3
     )
+
+
+def test_a_dict_that_changes_while_it_is_sent_is_the_tools_error(session):
+    shared = {}
+
+    class Meddler(datetime.tzinfo):
+        def utcoffset(self, _):
+            shared[len(shared)] = 0
+
+    shared.update(when=datetime.datetime(2030, 1, 1, tzinfo=Meddler()), after=1)
+    with pytest.raises(sandcell.ScriptError, match="a dict changed while it was being sent"):
+        session.run("load()", tools={"load": lambda: shared})
+
+
+@pytest.mark.parametrize("rows", [slice(2), slice(1, None), slice(None)], ids=str)
+def test_a_slice_of_a_text_column_carries_none_of_the_other_rows(rows):
+    column = pd.Series(["first", "second", "third"], dtype="string[pyarrow]")
+    _, _, _, (_, text), _ = _arrow.lower(column[rows].array.__arrow_array__())
+    assert bytes(text).decode() == "".join(column[rows])

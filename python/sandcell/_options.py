@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from sandcell import _native
 from sandcell._errors import PolicyError, UsageError
 from sandcell._policy import Budget, Policy
-from sandcell._tools import Tools, ToolStyle, check_style, gather_tools
+from sandcell._tools import Tools, ToolStyle, gather_tools
 from sandcell._verify import Approver
 
 if TYPE_CHECKING:
@@ -45,8 +45,10 @@ class Options:
             raise UsageError(f"approver must be a function that takes a call, not {approver!r}")
         self.policy, self.budget = _DEFAULT_POLICY if policy is None else policy, budget
         self.type_check, self.rollback, self.approver = type_check, rollback, approver
-        self.style = check_style(tool_style)
-        self.tools = gather_tools(tools, tool_style)
+        if tool_style not in ("mirror", "async", "blocking"):
+            styles = "'mirror', 'async' or 'blocking'"
+            raise UsageError(f"tool_style must be {styles}, not {tool_style!r}")
+        self.style, self.tools = tool_style, gather_tools(tools, tool_style)
         """The application's, followed by sandcell's own."""
         self.shelf = None
         if documents is not None and documents != {}:

@@ -46,12 +46,6 @@ def gather_tools(tools: Tools | None, style: ToolStyle) -> list[Tool]:
     return [it if isinstance(it, Tool) else Tool(_name_of(it), it, style) for it in tools]
 
 
-def check_style(style: ToolStyle) -> ToolStyle:
-    if style not in ("mirror", "async", "blocking"):
-        raise UsageError(f"tool_style must be 'mirror', 'async' or 'blocking', not {style!r}")
-    return style
-
-
 def _checked(name: object) -> str:
     if not isinstance(name, str) or not name:
         raise UsageError(f"a tool's name must be text, not {name!r}")

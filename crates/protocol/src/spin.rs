@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// Long enough for a sleeping peer to wake and answer, so that both can get back to spinning.
-const SPIN: Duration = Duration::from_micros(150);
+const SPIN: Duration = Duration::from_micros(300);
 /// A peer that is never in time costs one spin in this many waits.
 const MAX_REST: u32 = 64;
 

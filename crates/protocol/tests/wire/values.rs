@@ -166,3 +166,14 @@ fn padding_cannot_make_a_value_take_more_bytes_than_it_weighs() {
     assert_eq!(measure(&[2, 0], u64::MAX), Ok(12));
     assert_eq!(measure(&padded, u64::MAX), Err(Error::Malformed));
 }
+
+#[test]
+fn bytes_filled_in_afterwards_are_encoded_and_weighed_like_any_others() {
+    for length in [0, 1, 127, 128, 20_000] {
+        let (bytes, weight) = (vec![7; length], 12 + length as u64);
+        let mut writer = Writer::new(weight);
+        writer.put_blank(length).unwrap().copy_from_slice(&bytes);
+        assert_eq!(writer.finish(), raw([Token::Bytes(&bytes)]));
+        assert_eq!(Writer::new(weight - 1).put_blank(length), Err(Error::TooLarge));
+    }
+}

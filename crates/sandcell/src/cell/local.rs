@@ -70,6 +70,7 @@ impl LocalCell {
             .step("open a cell")?;
         // The cell gets ready while the caller goes on. A failure shows at the first run.
         let _ = backlog.flush(Channel(&lease.streams.channel));
+        lease.replenish();
 
         if !ledger.is_empty() {
             let restored = ledger.restore(lease.guard.cell.work(), SystemTime::now());
@@ -102,7 +103,7 @@ impl LocalCell {
     }
 
     fn channel(&self) -> &UnixStream {
-        self.successor.as_ref().unwrap_or(&self.lease.streams.channel)
+        channel_of(&self.successor, &self.lease)
     }
 
     /// Whether each of stdout, stderr and the channel is ready, by its token.
@@ -114,7 +115,7 @@ impl LocalCell {
 
     /// Returns whether there was anything to read.
     fn read_channel(&mut self, run: &mut dyn Talk) -> bool {
-        match self.inbox.fill(self.successor.as_ref().unwrap_or(&self.lease.streams.channel)) {
+        match self.inbox.fill(channel_of(&self.successor, &self.lease)) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
             Ok(0) | Err(_) => run.end(End::Died),
             Ok(_) => {}
@@ -175,7 +176,7 @@ impl Cell for LocalCell {
         // Nobody sends between runs, so the order must not be stuck behind other frames.
         if possible && self.guard().cell.gate().is_some() && self.backlog.is_empty() {
             self.lease.expect_checkpoint();
-            let channel = Channel(self.successor.as_ref().unwrap_or(&self.lease.streams.channel));
+            let channel = Channel(channel_of(&self.successor, &self.lease));
             let _ = self
                 .backlog
                 .push(&ToCell::Checkpoint, Vec::new())
@@ -199,7 +200,7 @@ impl Cell for LocalCell {
         if let Some(deadline) = run.take_deadline() {
             self.guard().set_deadline(deadline);
         }
-        let mut channel = Channel(self.successor.as_ref().unwrap_or(&self.lease.streams.channel));
+        let mut channel = Channel(channel_of(&self.successor, &self.lease));
         let flushed = self.backlog.flush(channel).and_then(|()| run.flush(&mut channel));
         // Any other failure means that the cell has closed its end, which reading will show.
         let blocked = flushed.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
@@ -272,6 +273,11 @@ impl Drop for LocalCell {
             self.lease.streams.output.iter().for_each(|pipe| self.poller.remove(pipe));
         }
     }
+}
+
+/// Takes two fields, so that the others can be borrowed beside it.
+fn channel_of<'a>(successor: &'a Option<UnixStream>, lease: &'a Lease) -> &'a UnixStream {
+    successor.as_ref().unwrap_or(&lease.streams.channel)
 }
 
 /// Writes without the SIGPIPE that would end a host that does not ignore it.

@@ -182,10 +182,6 @@ impl Supply {
             (false, true) => Forecast::Unknown,
             (false, false) => Forecast::NoMounts,
         };
-        // While spares last, the next is ordered at a later tick, so that forking it does not
-        // compete with this session's first run.
-        let urgent = self.is_low(&stock);
-        self.nudge(stock, urgent);
         Some(Lease { guard, streams: Arc::new(streams), supply: self.clone() })
     }
 
@@ -221,6 +217,14 @@ impl Lease {
     /// Whether this is the process that took the lease, and not a fork of it.
     pub(crate) fn is_ours(&self) -> bool {
         self.supply.owner.is_current()
+    }
+
+    /// Has another spare made in its place, as dropping it also does. While spares last that
+    /// waits for a later tick, so that the fork does not compete with this session's first run.
+    pub(crate) fn replenish(&self) {
+        let stock = self.supply.stock.lock();
+        let urgent = self.supply.is_low(&stock);
+        self.supply.nudge(stock, urgent);
     }
 
     /// Lets the cell run until `deadline`, under watch.

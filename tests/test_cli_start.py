@@ -1,0 +1,51 @@
+"""`sandcell run` starts its pool early and loads little. Scripts must not notice."""
+
+import subprocess
+import sys
+
+import pytest
+
+
+def run(code, *options):
+    command = [sys.executable, "-m", "sandcell", "run", "--no-store", "-c", code, *options]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_a_plain_script_waits_for_no_large_import():
+    code = "{'asyncio', 'ast', 'datetime', 'traceback'} & set(__import__('sys').modules)"
+    assert run(code).stdout == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "printed"),
+    [
+        ("import asyncio\nawait asyncio.sleep(0)\nasyncio.run(asyncio.sleep(0, 5))", "5"),
+        ("import asyncio\nasyncio.get_event_loop().run_until_complete(asyncio.sleep(0, 5))", "5"),
+        ("import datetime\ndatetime.date(2030, 1, 2)", "datetime.date(2030, 1, 2)"),
+        ("def f(): ...\nimport inspect\ninspect.getsource(f)", "'def f(): ...\\n'"),
+    ],
+)
+def test_what_is_left_out_comes_when_it_is_needed(isolation, code, printed):
+    done = run(code, "--isolation", isolation)
+    assert (done.stdout, done.stderr) == (f"{printed}\n", "")
+
+
+def test_a_script_that_can_no_longer_import_still_has_its_error_told():
+    done = run("import os\nfor _ in range(2000): os.dup(0)")
+    assert (done.returncode, done.stderr) == (1, "OSError: [Errno 24] Too many open files\n")
+
+
+@pytest.mark.local
+def test_the_mode_is_the_one_asked_for_whatever_the_early_pool_guessed(isolation):
+    other = {"namespaces": "landlock", "landlock": "namespaces"}[isolation]
+    done = run(
+        "import os\nos.getcwd() == '/.cell/work'", "--isolation", other, f"--isolation={isolation}"
+    )
+    assert done.stdout == f"{isolation == 'namespaces'}\n"
+
+
+def test_what_a_file_of_tools_puts_in_the_environment_reaches_the_pool(tmp_path):
+    (tools := tmp_path / "tools.py").write_text(
+        "import os\nos.environ['TZ'] = 'XYZ3'\ndef f(): ..."
+    )
+    assert run("import time\ntime.tzname[0]", "--tools", tools).stdout == "'XYZ'\n"

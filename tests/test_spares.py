@@ -1,0 +1,94 @@
+"""A spare gets ready for a session like the last, and serves any other all the same."""
+
+import time
+import venv
+from pathlib import Path
+
+import numpy
+import pytest
+
+import sandcell
+from sandcell import Policy
+
+pytestmark = pytest.mark.local
+
+# More than a pool keeps spare, so that some were made with the last session in mind.
+SESSIONS = 7
+SECRET = "import pathlib\npathlib.Path(path).read_text()"
+
+
+@pytest.fixture
+def data(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "rows.csv").write_text("n\n1\n2\n")
+    (tmp_path / "secret").write_text("the host's")
+    return Policy(mounts={"data": tmp_path / "data"})
+
+
+def results(pool, script, policy=None, **inputs):
+    for _ in range(SESSIONS):
+        # Time for a spare to rehearse.
+        time.sleep(0.08)
+        with pool.session(policy=policy) as session:
+            yield session.run(script, inputs=inputs, raise_on_error=False)
+
+
+def test_mounts_work_after_sessions_without_any_and_no_cell_reads_more(isolation, data, tmp_path):
+    secret, refusals = str(tmp_path / "secret"), {"FileNotFoundError", "PermissionError"}
+    with sandcell.Pool(isolation=isolation) as pool:
+        for policy in (None, data, None):
+            assert {
+                it.error.type_name for it in results(pool, SECRET, policy, path=secret)
+            } <= refusals
+    with sandcell.Pool(isolation=isolation) as pool:
+        assert [it.value for it in results(pool, "1")] == [1] * SESSIONS
+        read = [it.value for it in results(pool, "open('data/rows.csv').read()", data)]
+        assert read == ["n\n1\n2\n"] * SESSIONS
+
+
+def test_rehearsals_leave_nothing_that_a_script_or_a_host_sees(isolation, data):
+    script = """
+import os, threading
+names = [name for name in dir() if not name.startswith("__")]
+import pandas
+names, os.listdir("out"), threading.active_count(), len(pandas.read_csv("data/rows.csv"))
+"""
+    with sandcell.Pool(isolation=isolation, preload=["pandas"]) as pool:
+        for result in results(pool, script, data):
+            assert result.value == (["os", "threading"], [], 1, 2)
+            assert (result.stdout, result.stderr) == ("", "")
+        with pool.session(type_check=True, policy=data) as session:
+            time.sleep(0.1)
+            with pytest.raises(sandcell.TypeCheckError, match="found"):
+                session.run("found")
+
+
+def test_a_pandas_that_starts_a_thread_when_used_is_not_rehearsed(tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    (packages,) = tmp_path.glob("lib/*/site-packages")
+    (packages / "pandas.py").write_text(
+        "import threading, time\n"
+        "def read_csv(_):\n"
+        "    threading.Thread(target=time.sleep, args=[30], daemon=True).start()"
+    )
+    python = tmp_path / "bin/python"
+    with sandcell.Pool(python=python, preload=["pandas"]) as pool, pool.session() as session:
+        assert session.run("import threading\nthreading.active_count()").value == 1
+
+
+def test_numpy_is_reseeded_whatever_generator_a_preload_chose(tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    (packages,) = tmp_path.glob("lib/*/site-packages")
+    (packages / "numpy.pth").write_text(str(Path(numpy.__file__).parents[1]))
+    (packages / "chooser.py").write_text(
+        "from numpy import random as r\nr.set_bit_generator(r.PCG64(1))"
+    )
+    with sandcell.Pool(python=tmp_path / "bin/python", preload=["chooser"]) as pool:
+        drawn = {it.value for it in results(pool, "import numpy\nnumpy.random.rand()")}
+    assert len(drawn) == SESSIONS
+
+
+def test_a_session_after_a_closed_one_hears_nothing_of_it(any_pool):
+    for number in range(20):
+        with any_pool.session() as session:
+            assert session.run(f"print({number})").stdout == f"{number}\n"
