@@ -1,5 +1,7 @@
 """A spare gets ready for a session like the last, and serves any other all the same."""
 
+import errno
+import os
 import time
 import venv
 from pathlib import Path
@@ -14,7 +16,12 @@ pytestmark = pytest.mark.local
 
 # More than a pool keeps spare, so that some were made with the last session in mind.
 SESSIONS = 7
-SECRET = "import pathlib\npathlib.Path(path).read_text()"
+# Through C, since Python's own functions take /tmp to be the cell's.
+OPEN = """
+import ctypes
+libc = ctypes.CDLL(None, use_errno=True)
+[ctypes.get_errno() if libc.open(path, 0) < 0 else 0 for path in paths]
+"""
 
 
 @pytest.fixture
@@ -33,13 +40,16 @@ def results(pool, script, policy=None, **inputs):
             yield session.run(script, inputs=inputs, raise_on_error=False)
 
 
-def test_mounts_work_after_sessions_without_any_and_no_cell_reads_more(isolation, data, tmp_path):
-    secret, refusals = str(tmp_path / "secret"), {"FileNotFoundError", "PermissionError"}
+def test_no_spare_reads_the_hosts_files_whatever_it_expected(isolation, data, tmp_path):
+    refusal = {"namespaces": errno.ENOENT, "landlock": errno.EACCES}[isolation]
+    paths = [os.fsencode(os.__file__), bytes(tmp_path / "secret")]
     with sandcell.Pool(isolation=isolation) as pool:
         for policy in (None, data, None):
-            assert {
-                it.error.type_name for it in results(pool, SECRET, policy, path=secret)
-            } <= refusals
+            errors = [it.value for it in results(pool, OPEN, policy, paths=paths)]
+            assert errors == [[0, refusal]] * SESSIONS
+
+
+def test_mounts_work_after_sessions_without_any(isolation, data):
     with sandcell.Pool(isolation=isolation) as pool:
         assert [it.value for it in results(pool, "1")] == [1] * SESSIONS
         read = [it.value for it in results(pool, "open('data/rows.csv').read()", data)]

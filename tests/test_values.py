@@ -169,6 +169,9 @@ def test_a_dict_that_changes_while_it_is_sent_is_the_tools_error(session):
         def utcoffset(self, _):
             shared[len(shared)] = 0
 
+        def tzname(self, _):
+            return None
+
     shared.update(when=datetime.datetime(2030, 1, 1, tzinfo=Meddler()), after=1)
     with pytest.raises(sandcell.ScriptError, match="a dict changed while it was being sent"):
         session.run("load()", tools={"load": lambda: shared})

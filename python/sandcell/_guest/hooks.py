@@ -25,7 +25,7 @@ class Builtin:
     __wrapped__: Callable[..., Any]
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, function, updated=())
+        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
 
     def __reduce__(self) -> str:
         return self.__name__

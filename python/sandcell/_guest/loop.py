@@ -28,7 +28,7 @@ class _Loop(asyncio.SelectorEventLoop):
     def is_unused(self: Any) -> bool:
         # A new task waits in the queue.
         has_work = self._ready or self._scheduled or self._default_executor
-        return self.is_inherited and not (has_work or self._closed)  # type: ignore[no-any-return]
+        return self.is_inherited and not (has_work or self._closed)
 
     def run_forever(self) -> None:
         if self.is_inherited:
