@@ -1,9 +1,14 @@
 """`sandcell run` starts its pool early and loads little. Scripts must not notice."""
 
+import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+import sandcell
 
 
 def run(code, *options):
@@ -49,3 +54,21 @@ def test_what_a_file_of_tools_puts_in_the_environment_reaches_the_pool(tmp_path)
         "import os\nos.environ['TZ'] = 'XYZ3'\ndef f(): ..."
     )
     assert run("import time\ntime.tzname[0]", "--tools", tools).stdout == "'XYZ'\n"
+
+
+def test_a_package_whose_files_are_links_works(tmp_path, monkeypatch):
+    package = Path(sandcell.__file__).parent
+    shutil.copytree(package, tmp_path / "sandcell", copy_function=os.symlink)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert run("x = 1\nx").stdout == "1\n"
+
+
+def test_a_file_that_tools_leave_open_in_a_cycle_is_written(tmp_path):
+    (tmp_path / "tools.py").write_text(
+        "class Log:\n"
+        "    def __del__(self): self.file.close()\n"
+        f"log = Log(); log.own, log.file = log, open({str(tmp_path / 'log')!r}, 'w')\n"
+        "def note(): log.file.write('noted')"
+    )
+    run("note()", "--tools", tmp_path / "tools.py")
+    assert (tmp_path / "log").read_text() == "noted"

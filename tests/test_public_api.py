@@ -2,6 +2,8 @@
 
 import inspect
 import pkgutil
+import subprocess
+import sys
 
 import pytest
 
@@ -71,7 +73,8 @@ def test_a_module_shows_nothing_but_its_exports(module):
 
 def test_the_package_lists_its_exports_and_owns_them():
     assert set(sandcell.__all__) <= set(dir(sandcell)) and "TYPE_CHECKING" not in dir(sandcell)
-    assert {getattr(sandcell, name).__module__ for name in sandcell.__all__} == {"sandcell"}
+    script = "import sandcell; print(type(sandcell.run('1')))"
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"<class 'sandcell.Result'>\n"
 
 
 def test_the_public_modules_are_these():

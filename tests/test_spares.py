@@ -102,3 +102,20 @@ def test_a_session_after_a_closed_one_hears_nothing_of_it(any_pool):
     for number in range(20):
         with any_pool.session() as session:
             assert session.run(f"print({number})").stdout == f"{number}\n"
+
+
+def test_no_cell_keeps_the_seed_from_which_numpy_spawns_generators():
+    with sandcell.Pool(preload=["numpy.random"]) as pool, pool.session() as session:
+        assert session.run("import numpy\nnumpy.random.get_bit_generator().seed_seq").value is None
+
+
+def test_the_loop_from_the_template_takes_a_signal_handler_before_it_has_run(session):
+    script = """
+import asyncio, signal
+loop = asyncio.get_event_loop()
+heard = loop.create_future()
+loop.add_signal_handler(signal.SIGALRM, heard.set_result, "rang")
+signal.setitimer(signal.ITIMER_REAL, 0.01)
+loop.run_until_complete(heard)
+"""
+    assert session.run(script).value == "rang"

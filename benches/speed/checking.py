@@ -1,9 +1,8 @@
-"""The type check of 20 lines, beside Monty's: a checked run, less the same run unchecked."""
+"""The type check of 20 lines, beside Monty's. Each time is that of the whole checked run."""
 
 import asyncio
-import statistics
+import itertools
 from collections import defaultdict
-from contextlib import ExitStack
 from functools import partial
 from typing import TypedDict
 
@@ -63,43 +62,32 @@ count_# + len(hours_#)
 PLACES = {0: "type check, first script", 99: "type check, hundredth script"}
 
 
-def runner(stack, pool, checked):
-    if isinstance(pool, monty.Monty):
-        stubs = STUBS if checked else None
-        theirs = stack.enter_context(pool.checkout(type_check=checked, type_check_stubs=stubs))
-        return lambda script: theirs.feed_run(script, external_lookup=TOOLS)
-    ours = stack.enter_context(pool.session(tools=TOOLS, type_check=checked))
-
-    def run(script):
+async def type_check(isolation, rounds):
+    def run_ours(script):
         result = ours.run(script)
         expect("without being checked" in result.text, False)
         return result.value
 
-    return run
+    def run_theirs(script):
+        return theirs.feed_run(script, external_lookup=TOOLS)
 
-
-async def type_check(isolation, rounds):
-    times = defaultdict(list)
-    with sandcell.Pool(isolation=isolation) as ours, monty.Monty(max_processes=2) as theirs:
-        sides = [(pool, checked) for pool in (ours, theirs) for checked in (False, True)]
-        for _ in range(max(rounds // 2, 1)):
-            with ExitStack() as stack:
-                runs = {side: runner(stack, *side) for side in sides}
-                # So that no side is timed while a spare is being made.
+    times, sides = defaultdict(list), (run_ours, run_theirs)
+    with sandcell.Pool(isolation=isolation) as pool, monty.Monty() as workers:
+        for _ in range(rounds):
+            with (
+                pool.session(tools=TOOLS, type_check=True) as ours,
+                workers.checkout(type_check=True, type_check_stubs=STUBS) as theirs,
+            ):
+                # As when a model writes the first script.
                 await asyncio.sleep(0.2)
-                for number in range(100):
-                    for side, run in runs.items():
-                        if number in PLACES:
-                            script = SCRIPT.replace("#", str(number))
-                            times[number, *side].append(await timed(partial(run, script), 9)())
-                        else:
-                            # Short ones, since Monty checks all earlier scripts again with each.
-                            run(f"seen_{number} = len(list_customers())")
-
-    def figures(number, pool):
-        return summary(times[number, pool, True], statistics.median(times[number, pool, False]))
-
+                for number, run in itertools.product(range(100), sides):
+                    if number in PLACES:
+                        script = SCRIPT.replace("#", str(number))
+                        times[number, run].append(await timed(partial(run, script), 9)())
+                    else:
+                        # Short ones, since Monty checks all earlier scripts again with each.
+                        run(f"seen_{number} = len(list_customers())")
     return [
-        contest.Row(name, "Monty", 0.3, figures(number, ours), figures(number, theirs))
+        contest.Row(name, "Monty", 0.3, *(summary(times[number, run]) for run in sides))
         for number, name in PLACES.items()
     ]

@@ -129,7 +129,9 @@ async def reconciliation(isolation, rounds):
             await reconcile(
                 "the reconciliation, with pandas", 1 / 25, RECONCILE_WITH_PANDAS, *places
             ),
-            await reconcile("the same, standard library only", None, job["SCRIPT"], *places),
+            await reconcile(
+                "the example's own script, without pandas", 1 / 25, job["SCRIPT"], *places
+            ),
         ]
 
 

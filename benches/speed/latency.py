@@ -125,11 +125,11 @@ async def open_a_spare(isolation, rounds):
 
 
 async def open_back_to_back(isolation, rounds):
-    """Means, since spares arrive in bursts that a median would hide. 20 rounds are 1,000 each."""
+    """Means, since spares arrive in bursts that a median would hide."""
     with (
         sandcell.Pool(isolation=isolation) as pool,
         monty.Monty(max_checkouts_per_worker=1) as workers,
     ):
-        times = await take_turns(openings(pool, workers, 0), max(rounds // 5, 1), tries=250)
+        times = await take_turns(openings(pool, workers, 0), max(rounds // 10, 1), tries=1000)
     figures = (summary(it, middle=statistics.mean) for it in times)
     return [Row("the same, back to back (mean)", "Monty, fresh", 1.3, *figures)]

@@ -75,37 +75,25 @@ if TYPE_CHECKING:
     from sandcell._verify import PendingCall
 else:
     del TYPE_CHECKING
-    # Each is imported at its first use, so that the command can start its pool before any.
-    _HOMES = {
-        "_async_pool": "AsyncPool",
-        "_async_session": "AsyncSession",
-        "_codetool": "AsyncCodeTool CodeTool",
-        "_errors": "CellLost Error IsolationError LimitExceeded PolicyError Rejected "
-        "RunError ScriptError ServerError StoreError TemplateError "
-        "TypeCheckError UsageError",
-        "_files": "File Image",
-        "_policy": "Budget Limits Policy Rule Secret",
-        "_pool": "Pool run",
-        "_proposals": "Proposal proposal_id",
-        "_result": "Call Result",
-        "_session": "Session",
-        "_store": "Store",
-        "_task": "Task",
-        "_values": "Opaque",
-        "_verify": "PendingCall",
+    # These take longer to import than all the rest, and many hosts have no use for them.
+    _LAZY = {
+        "AsyncCodeTool": "_codetool",
+        "AsyncPool": "_async_pool",
+        "AsyncSession": "_async_session",
+        "CodeTool": "_codetool",
+        "Store": "_store",
     }
 
     def __getattr__(name: str) -> object:
-        for home, names in _HOMES.items():
-            if name in (exported := names.split()):
-                from importlib import import_module
+        """The rest come together at the first use of any, so the command can start a pool first."""
+        if name not in __all__:
+            raise AttributeError(f"module 'sandcell' has no attribute {name!r}")
+        from importlib import import_module
 
-                module = import_module(f"{__name__}.{home}")
-                for each in exported:
-                    globals()[each] = it = getattr(module, each)
-                    it.__module__ = __name__
-                return globals()[name]
-        raise AttributeError(f"module 'sandcell' has no attribute {name!r}")
+        globals().update(import_module("sandcell._api").EXPORTS)
+        if name in _LAZY:
+            globals()[name] = getattr(import_module(f"sandcell.{_LAZY[name]}"), name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -70,8 +70,3 @@ class Rejected(RunError):
 
 class CellLost(RunError):
     """The cell crashed, or its connection broke. `result.state` tells of the variables."""
-
-
-# Tracebacks show this, whether or not the program has named the class.
-for _error in [it for it in globals().values() if isinstance(it, type) and issubclass(it, Error)]:
-    _error.__module__ = "sandcell"

@@ -18,6 +18,7 @@ from sandcell._files import File, Image
 from sandcell._proposals import Proposal
 from sandcell._text import show
 from sandcell._tools import Tool, unpack_arguments
+from sandcell._values import Opaque
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -69,8 +70,6 @@ class Result:
         try:
             value = outcome.value()
         except (TypeError, ValueError) as error:
-            from sandcell._values import Opaque
-
             value = Opaque("object", f"<a value that cannot be read: {error}>")
         self.value: Any = value
         """The last expression's value; `None` if there is none, or the run failed."""

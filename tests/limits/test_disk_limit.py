@@ -71,6 +71,26 @@ def test_writing_past_the_limit_ends_the_run_and_not_the_session(limited, how):
     assert session.run("import os; os.listdir('out')").value == []
 
 
+def test_deleted_files_count_though_the_cell_is_no_larger_for_mapping_them(limited):
+    session = limited(disk="1MiB")
+    session.run("""
+import ctypes, mmap, os, time
+size = 1 << 19
+libc, block = ctypes.CDLL(None), bytes(size)
+libc.mmap.restype = ctypes.c_void_p
+libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+places = [libc.mmap(None, size, 0, mmap.MAP_PRIVATE | mmap.MAP_ANON, -1, 0) for _ in range(4)]
+def hide():
+    for place in places:
+        os.write(file := os.open('a', os.O_RDWR | os.O_CREAT), block)
+        libc.mmap(place, size, mmap.PROT_READ, mmap.MAP_SHARED | 0x10, file, 0)  # MAP_FIXED
+        os.close(file), os.remove('a')
+    open('out/result', 'w').close()
+""")
+    session.run("time.sleep(0.02)")
+    assert session.run("hide()", raise_on_error=False).error.limit == "disk"
+
+
 def test_the_limit_is_exact_to_a_block(limited):
     session = limited(disk="8MiB")
     assert session.run(PRELUDE + "write('out/a', 8 * MIB)").files["a"].size == 8 << 20

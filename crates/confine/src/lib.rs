@@ -36,9 +36,10 @@ use sandcell_protocol::{Isolation, MAX_FILES};
 const WORK: &str = "work";
 /// The folder whose files come back, within the working folder.
 pub const OUT: &str = "out";
-/// The time of modification, in seconds, that [`OUT`] is made with. While it has that, nothing has
-/// been put there, which spares a listing. A cell that fakes it only hides its own files.
-pub const UNTOUCHED: i64 = 946_684_800;
+/// The time of modification that [`OUT`] is made with: seconds, and nanoseconds that no program
+/// would choose. While it has that it is taken to be empty, which spares a short run the listing.
+/// A script that fakes it moves its files to a later run, as it could by writing them then.
+pub const UNTOUCHED: (i64, u32) = (946_684_800, 271_828_183);
 
 /// How often a cell asks to fork for one checkpoint.
 pub const CHECKPOINT_TRIES: u32 = 5;

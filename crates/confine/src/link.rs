@@ -62,6 +62,17 @@ pub(crate) struct Fork {
     pub forecast: Forecast,
 }
 
+/// A cell that is confined.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Spare {
+    pub id: u64,
+    pub pid: i32,
+    pub anchor: i32,
+    pub folder: Vec<u8>,
+    pub landlock_abi: i32,
+    pub takes_mounts: bool,
+}
+
 /// To the host.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Report {
@@ -69,14 +80,7 @@ pub(crate) enum Report {
     /// host answers with an empty packet, on the socket that comes with this.
     MapMe,
     /// Comes with the channel, stdout, stderr, the cell's root and, if there is one, the gate.
-    Ready {
-        id: u64,
-        pid: i32,
-        group: i32,
-        folder: Vec<u8>,
-        landlock_abi: i32,
-        takes_mounts: bool,
-    },
+    Ready(Spare),
     /// Confinement failed, for the cell `id` or else for the whole pool.
     Failed {
         id: Option<u64>,

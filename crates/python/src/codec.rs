@@ -270,6 +270,7 @@ impl<'py, 'a> Decoder<'py, 'a> {
                 let frozen = matches!(token, Token::FrozenSet(_));
                 if frozen { py.get_type::<PyFrozenSet>().call1((set,)) } else { Ok(set.into_any()) }
             }
+            // Too few keys to be timed, so they need not be gathered first.
             Token::Dict(count @ ..=BATCH) => {
                 let dict = PyDict::new(py);
                 for _ in 0..count {

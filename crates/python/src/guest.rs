@@ -45,7 +45,8 @@ pub(crate) fn keep(py: Python<'_>) -> PyResult<Template> {
 pub(crate) fn change_time(path: &[u8]) -> PyResult<Option<f64>> {
     let status = rustix::fs::stat(path).map_err(std::io::Error::from)?;
     let changed = status.st_ctime as f64 + status.st_ctime_nsec as f64 * 1e-9;
-    Ok((status.st_mtime != sandcell_confine::UNTOUCHED).then_some(changed))
+    Ok(((status.st_mtime, status.st_mtime_nsec as u32) != sandcell_confine::UNTOUCHED)
+        .then_some(changed))
 }
 
 #[pyclass]

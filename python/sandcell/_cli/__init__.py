@@ -1,6 +1,5 @@
 """The `sandcell` command. This module imports next to nothing before it has started a pool."""
 
-import gc
 import sys
 
 from sandcell import _head_start
@@ -18,8 +17,6 @@ def main(arguments: list[str] | None = None) -> int:
         return dispatch(arguments, console)
     finally:
         _head_start.cancel()
-        # Python would otherwise search every object for cycles on its way out.
-        gc.freeze()
 
 
 def _guess_isolation(arguments: list[str]) -> str:

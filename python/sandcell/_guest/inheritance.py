@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 _TWISTER_WORDS = 624
 
 
+def forget_seed() -> None:
+    """In the template. numpy would spawn the same generators from it in every cell."""
+    if generator := sys.modules.get("numpy.random"):
+        generator.seed()
+
+
 def make_own(folder: str, runner: Runner) -> None:
     os.environ["HOME"], os.environ["TMPDIR"] = f"{folder}/home", f"{folder}/tmp"
     if tempfile := sys.modules.get("tempfile"):

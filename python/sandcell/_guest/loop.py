@@ -31,14 +31,21 @@ class _Loop(asyncio.SelectorEventLoop):
         return self.is_inherited and not (has_work or self._closed)
 
     def run_forever(self) -> None:
-        if self.is_inherited:
+        self._renew()
+        super().run_forever()
+
+    def add_signal_handler(self, *args: Any, **kwargs: Any) -> None:
+        self._renew()
+        super().add_signal_handler(*args, **kwargs)
+
+    def _renew(self) -> None:
+        if self.is_inherited and not self.is_closed():
             # Its wake-up sockets were blanked, as is every descriptor that a cell inherits.
             pair = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_STREAM | _socket.SOCK_NONBLOCK)
             for fresh, name in zip(pair, ("_ssock", "_csock"), strict=True):
                 os.dup2(fresh.fileno(), getattr(self, name).fileno(), inheritable=False)
                 fresh.close()
             self.is_inherited = False
-        super().run_forever()
 
     def run_until_complete(self, future: Any) -> Any:
         """A script that awaits anywhere runs within the loop, and may call this all the same."""

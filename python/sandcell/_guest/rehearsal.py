@@ -17,7 +17,7 @@ from itertools import takewhile
 
 from .. import _native
 from . import check, documents, faults, loop, rewriting
-from .inheritance import make_own
+from .inheritance import forget_seed, make_own
 from .orders import Orders
 from .runner import Runner
 
@@ -56,6 +56,7 @@ def in_template(template: _native.Template, runner: Runner) -> None:
     _has_tables = "pandas" in sys.modules and _leaves_fit(template, _TABLES)
     _run(_TABLES * 2 * _has_tables)
     _run(["object()", *["1 + 1"] * 20])
+    forget_seed()
     for _ in range(8):
         make_own(os.environ["HOME"], runner)
         _run([_CHECKED], contracts="{}")

@@ -86,7 +86,7 @@ class Runner:
         armed = not isinstance(error, Interrupted)
         fault: _native._Fault | None = self._attempt(_describe, error, armed=armed)[0]
         # An exception's own methods may fail or hang.
-        return fault or ("script", ascii(type(error).__name__)[1:-1][:200], "", "", None)
+        return fault or _briefly(error, "")
 
     def _attempt(
         self, step: Callable[..., Any], *args: Any, armed: bool = True
@@ -143,8 +143,15 @@ def _describe(error: BaseException) -> _native._Fault:
         from .faults import describe
     except (ImportError, OSError):
         # The script has left a single cell unable to import, as by taking every descriptor.
-        return "script", type(error).__name__[:200], ascii(str(error))[1:-1][:1000], "", None
+        return _briefly(error, str(error))
     return describe(error)
+
+
+def _briefly(error: BaseException, message: str) -> _native._Fault:
+    name, message = (
+        it[:1000].encode(errors="replace").decode() for it in (type(error).__name__, message)
+    )
+    return "script", name, message, "", None
 
 
 def _encode(value: object, limit: int) -> _native.Encoded:

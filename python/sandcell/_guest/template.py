@@ -34,7 +34,8 @@ def main(template: _native.Template, many: bool, preloads: list[str]) -> NoRetur
             _preload(template, name)
         readable = _confine_imports()
         runner = cell.install()
-        if many:
+        # Some installers link each file to a cache, which a cell cannot follow them to.
+        if many or os.path.islink(__file__):
             from . import rehearsal
 
             rehearsal.in_template(template, runner)

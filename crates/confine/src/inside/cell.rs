@@ -22,8 +22,8 @@ use super::template::report_failure;
 use super::view::View;
 use super::{namespaces, seccomp};
 use crate::error::{Result, Step};
-use crate::link::{self, Fork, Report, Settings};
-use crate::{Forecast, Isolation, OUT, WORK, sys, with_slack};
+use crate::link::{self, Fork, Report, Settings, Spare};
+use crate::{Forecast, Isolation, OUT, UNTOUCHED, WORK, sys, with_slack};
 
 /// A process may have this many descriptors, which bounds the kernel memory behind them.
 pub(super) const MAX_DESCRIPTORS: i32 = 1000;
@@ -113,15 +113,15 @@ impl Cell {
         let Place { pid, folder, root, output: [stdout, stderr], .. } = &self.place;
         let mut fds = vec![theirs.as_fd(), stdout.as_fd(), stderr.as_fd(), root.as_fd()];
         fds.extend(gate.as_ref().map(AsFd::as_fd));
-        let ready = Report::Ready {
+        let ready = Report::Ready(Spare {
             id: self.order.id,
             pid: *pid,
-            group: self.order.anchor,
+            anchor: self.order.anchor,
             folder: folder.as_os_str().as_bytes().to_vec(),
             landlock_abi: landlock::abi(&self.settings),
             takes_mounts: self.settings.isolation == Isolation::Namespaces
                 || self.place.rules.is_some(),
-        };
+        });
         link::send_with(&last_word, &ready, &fds, SendFlags::empty()).step("tell the host")?;
         Ok(ours)
     }
@@ -192,7 +192,7 @@ fn settle(order: Fork, settings: &Settings, view: &View) -> Result<Place> {
         made.step(format_args!("create {}", folder.display()))?;
     }
     process::chdir(folder.join(WORK)).step("enter the working folder")?;
-    let untouched = Timespec { tv_sec: crate::UNTOUCHED, tv_nsec: 0 };
+    let untouched = Timespec { tv_sec: UNTOUCHED.0, tv_nsec: UNTOUCHED.1.into() };
     let times = Timestamps { last_access: untouched, last_modification: untouched };
     rustix::fs::utimensat(CWD, OUT, &times, AtFlags::empty()).step("date out/")?;
     let root = File::open(if namespaced { Path::new("/") } else { &folder });

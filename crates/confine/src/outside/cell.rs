@@ -1,17 +1,19 @@
 //! The host's hold on one cell.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI32, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use rustix::fs::{self, CWD, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::{Gate, Group, disk};
+use crate::link::Spare;
 use crate::{Isolation, WORK, tree};
 
 /// A confined process, and the folder that it can write.
@@ -29,7 +31,6 @@ pub struct Cell {
     work: OwnedFd,
     gate: Option<Gate>,
     takes_mounts: bool,
-    plain: Mutex<disk::Plain>,
 }
 
 /// The host's ends of a cell's connections. None of them blocks.
@@ -43,14 +44,12 @@ pub struct Streams {
 
 impl Cell {
     pub(super) fn adopt(
-        id: u64,
-        pid: i32,
-        anchor: i32,
+        spare: Spare,
         isolation: Isolation,
-        folder: PathBuf,
-        (landlock_abi, takes_mounts): (i32, bool),
         fds: Vec<OwnedFd>,
     ) -> io::Result<(Self, Streams)> {
+        let Spare { id, pid, anchor, folder, landlock_abi, takes_mounts } = spare;
+        let folder = PathBuf::from(OsString::from_vec(folder));
         let mut fds = fds.into_iter();
         // The kernel drops the descriptors for which the receiver has no room.
         let mut next = || fds.next().ok_or(Errno::MFILE);
@@ -64,7 +63,7 @@ impl Cell {
             _ => PathBuf::from(WORK),
         };
         let work = tree::open_folder(&root, &work)?;
-        let (leader, plain) = (AtomicI32::new(pid), Mutex::default());
+        let leader = AtomicI32::new(pid);
         let cell = Self {
             id,
             leader,
@@ -76,7 +75,6 @@ impl Cell {
             work,
             gate,
             takes_mounts,
-            plain,
         };
         Ok((cell, Streams { channel: channel.into(), output: [stdout.into(), stderr.into()] }))
     }
@@ -127,18 +125,10 @@ impl Cell {
 
     /// The bytes that its files take, those that `processes` hold open after deleting them
     /// included. More files or deeper folders than the limits allow count as `u64::MAX`.
-    /// In `haste`, it takes a process of unchanged size to have the same mappings, as those are
-    /// slow to read.
-    pub fn disk_usage(&self, processes: &[i32], haste: bool) -> io::Result<u64> {
+    pub fn disk_usage(&self, processes: &[i32]) -> io::Result<u64> {
         match self.isolation {
             Isolation::Namespaces => disk::of_file_system(&self.root),
-            _ => {
-                let kept = || self.plain.lock().unwrap_or_else(PoisonError::into_inner);
-                let mut plain = if haste { kept().clone() } else { Vec::new() };
-                let used = disk::of_folder(&self.root, &self.folder, processes, &mut plain);
-                *kept() = plain;
-                used
-            }
+            _ => disk::of_folder(&self.root, &self.folder, processes),
         }
     }
 

@@ -14,9 +14,6 @@ use crate::{MAX_FILES, tree};
 /// shows, up to the limit on one file, and only a privileged host could find out.
 const MAX_HIDDEN: usize = 16;
 
-/// Processes that mapped none of the cell's files, each with the size of its address space then.
-pub(super) type Plain = Vec<(i32, Option<u64>)>;
-
 /// For a cell that has a file system to itself.
 pub(super) fn of_file_system(root: &OwnedFd) -> io::Result<u64> {
     let stats = fs::fstatvfs(root)?;
@@ -26,15 +23,8 @@ pub(super) fn of_file_system(root: &OwnedFd) -> io::Result<u64> {
     Ok((stats.f_blocks - stats.f_bfree) * stats.f_frsize)
 }
 
-/// For a cell that has a folder, open as `root`, in a file system of the host's. The
-/// mappings of processes that are `plain` are not read, and this gives those that are so now.
-pub(super) fn of_folder(
-    root: &OwnedFd,
-    path: &Path,
-    pids: &[i32],
-    plain: &mut Plain,
-) -> io::Result<u64> {
-    let known = std::mem::take(plain);
+/// For a cell that has a folder, open as `root`, in a file system of the host's.
+pub(super) fn of_folder(root: &OwnedFd, path: &Path, pids: &[i32]) -> io::Result<u64> {
     // By inode, so that neither links nor a file renamed during the walk count twice.
     let mut sizes = HashMap::new();
     let walked = tree::walk(tree::open_folder(root, ".")?, |entry| {
@@ -51,17 +41,10 @@ pub(super) fn of_folder(
     let device = fs::fstat(root)?.st_dev;
     let mut mapped = HashMap::<u64, u64>::new();
     for pid in pids {
-        let Some((process, status)) = processes::inspect(*pid)? else { continue };
+        let Some((process, _)) = processes::inspect(*pid)? else { continue };
         // Of a deleted file that is mapped but not open, only the mapping can be seen. Mappings
         // come first, so that a file which is opened meanwhile is not taken for one of those.
-        let shape = (*pid, processes::field(&status, "VmSize:"));
-        let maps = match known.contains(&shape) {
-            true => String::new(),
-            false => processes::read(&format!("{process}/maps"))?,
-        };
-        if path.file_name().is_some_and(|name| !maps.contains(&*name.to_string_lossy())) {
-            plain.push(shape);
-        }
+        let maps = processes::read(&format!("{process}/maps"))?;
         for orphan in processes::orphans(&maps).filter(|o| Path::new(o.path).starts_with(path)) {
             let extent = mapped.entry(orphan.inode).or_default();
             *extent = orphan.extent.max(*extent);

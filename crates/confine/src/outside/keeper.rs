@@ -1,10 +1,9 @@
 //! The host's end of a keeper.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -117,19 +116,7 @@ impl Keeper {
                     News::Failed { id: None, message }
                 }
             },
-            Report::Ready { id, pid, group, folder, landlock_abi, takes_mounts } => {
-                let folder = OsString::from_vec(folder).into();
-                let cell = Cell::adopt(
-                    id,
-                    pid,
-                    group,
-                    self.isolation,
-                    folder,
-                    (landlock_abi, takes_mounts),
-                    fds,
-                );
-                News::Ready(id, cell)
-            }
+            Report::Ready(spare) => News::Ready(spare.id, Cell::adopt(spare, self.isolation, fds)),
             Report::Failed { id, message } => News::Failed { id, message },
             Report::Exited { id, pid, status: raw } => {
                 News::Exited { id, pid, status: status(raw) }

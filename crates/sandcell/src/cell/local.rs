@@ -236,7 +236,7 @@ impl Cell for LocalCell {
         let guard = self.guard();
         if !guard.status().dead {
             guard.sample(true);
-            guard.check_disk(true);
+            guard.check_disk();
         }
         let status = guard.status();
         let exit = (vanished && status.breach.is_none()).then(|| guard.exit_status()).flatten();

@@ -26,7 +26,7 @@ impl Emptiness {
     pub(crate) fn holds(&mut self, work: BorrowedFd<'_>) -> bool {
         let Ok(stat) = fs::statat(work, OUT, fs::AtFlags::SYMLINK_NOFOLLOW) else { return false };
         let stamp = Stamp::of(&stat);
-        if self.0 == Some(stamp) || stamp.modified == (UNTOUCHED, 0) {
+        if self.0 == Some(stamp) || stamp.modified == UNTOUCHED {
             return true;
         }
         let settled = SystemTime::UNIX_EPOCH + stamp.changed + CLOCK_TICK < SystemTime::now();

@@ -39,17 +39,16 @@ impl Guard {
     }
 
     /// Measures the cell's files, and kills it if they are past the limit.
-    /// `haste` leaves the slowest count to the audit that follows every run.
-    pub(crate) fn check_disk(&self, haste: bool) {
+    pub(crate) fn check_disk(&self) {
         let (limit, leader) = (self.state.lock().limits.disk, self.cell.group().leader());
-        let used = self.processes().and_then(|processes| self.cell.disk_usage(&processes, haste));
+        let used = self.processes().and_then(|processes| self.cell.disk_usage(&processes));
         self.enforce(leader, used.map(|used| (used > limit).then_some(Limit::Disk)));
     }
 
     pub(in crate::pool) fn audit_disk(&self) {
         let start = Instant::now();
         if !self.status().dead {
-            self.check_disk(false);
+            self.check_disk();
         }
         // A cell with very many files may take no more than half of this thread's time.
         self.state.lock().next_audit = Some(Instant::now() + start.elapsed());
