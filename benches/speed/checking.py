@@ -1,8 +1,14 @@
-"""The type check of 20 lines, beside Monty's. Each time is that of the whole checked run."""
+"""The type check of 20 lines, beside Monty's.
+
+Its time is that of a checked run, less that of the same run as an unchecked session's hundredth.
+So whatever else is slow about a session's first run counts as part of the check.
+"""
 
 import asyncio
 import itertools
+import statistics
 from collections import defaultdict
+from contextlib import ExitStack
 from functools import partial
 from typing import TypedDict
 
@@ -62,32 +68,42 @@ count_# + len(hours_#)
 PLACES = {0: "type check, first script", 99: "type check, hundredth script"}
 
 
-async def type_check(isolation, rounds):
-    def run_ours(script):
+def runner(stack, pool, checked):
+    if isinstance(pool, monty.Monty):
+        stubs = STUBS if checked else None
+        theirs = stack.enter_context(pool.checkout(type_check=checked, type_check_stubs=stubs))
+        return lambda script: theirs.feed_run(script, external_lookup=TOOLS)
+    ours = stack.enter_context(pool.session(tools=TOOLS, type_check=checked))
+
+    def run(script):
         result = ours.run(script)
         expect("without being checked" in result.text, False)
         return result.value
 
-    def run_theirs(script):
-        return theirs.feed_run(script, external_lookup=TOOLS)
+    return run
 
-    times, sides = defaultdict(list), (run_ours, run_theirs)
-    with sandcell.Pool(isolation=isolation) as pool, monty.Monty() as workers:
+
+async def type_check(isolation, rounds):
+    times = defaultdict(list)
+    with sandcell.Pool(isolation=isolation) as ours, monty.Monty(max_processes=2) as theirs:
+        sides = list(itertools.product((ours, theirs), (False, True)))
         for _ in range(rounds):
-            with (
-                pool.session(tools=TOOLS, type_check=True) as ours,
-                workers.checkout(type_check=True, type_check_stubs=STUBS) as theirs,
-            ):
+            with ExitStack() as stack:
+                runs = {side: runner(stack, *side) for side in sides}
                 # As when a model writes the first script.
                 await asyncio.sleep(0.2)
-                for number, run in itertools.product(range(100), sides):
+                for number, (side, run) in itertools.product(range(100), runs.items()):
                     if number in PLACES:
                         script = SCRIPT.replace("#", str(number))
-                        times[number, run].append(await timed(partial(run, script), 9)())
+                        times[number, *side].append(await timed(partial(run, script), 9)())
                     else:
                         # Short ones, since Monty checks all earlier scripts again with each.
                         run(f"seen_{number} = len(list_customers())")
+
+    def figures(number, pool):
+        return summary(times[number, pool, True], statistics.median(times[99, pool, False]))
+
     return [
-        contest.Row(name, "Monty", 0.3, *(summary(times[number, run]) for run in sides))
+        contest.Row(name, "Monty", 0.3, figures(number, ours), figures(number, theirs))
         for number, name in PLACES.items()
     ]

@@ -9,6 +9,11 @@ use crate::Error;
 /// How deeply containers may nest. Decoders recurse, so this bounds their stack.
 pub const MAX_DEPTH: usize = 200;
 
+// Most tokens of most values are short strings, so those skip postcard's general way. It writes
+// the variant's number, and then a length below this in one byte.
+const STR: u8 = 5;
+const SHORT: u8 = 128;
+
 /// A type that is carried as plain data under a tag.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -123,6 +128,13 @@ impl Writer {
     #[inline(always)]
     pub fn put(&mut self, token: Token<'_>) -> Result<(), Error> {
         self.room = self.room.checked_sub(token.weight()).ok_or(Error::TooLarge)?;
+        if let Token::Str(text) = token
+            && let Ok(length @ ..SHORT) = u8::try_from(text.len())
+        {
+            self.bytes.extend([STR, length]);
+            self.bytes.extend_from_slice(text);
+            return Ok(());
+        }
         serialize_with_flavor(&token, Append(&mut self.bytes)).map_err(|_| Error::Malformed)
     }
 
@@ -182,6 +194,12 @@ impl<'a> Reader<'a> {
     /// The next token.
     #[inline(always)]
     pub fn take(&mut self) -> Result<Token<'a>, Error> {
+        if let [STR, length @ ..SHORT, rest @ ..] = self.rest
+            && let Some((text, rest)) = rest.split_at_checked(usize::from(*length))
+        {
+            self.rest = rest;
+            return Ok(Token::Str(text));
+        }
         let (token, rest) =
             postcard::take_from_bytes::<Token<'a>>(self.rest).map_err(|_| Error::Malformed)?;
         if token.children() > rest.len() {

@@ -34,9 +34,9 @@ class _Loop(asyncio.SelectorEventLoop):
         self._renew()
         super().run_forever()
 
-    def add_signal_handler(self, *args: Any, **kwargs: Any) -> None:
+    def add_signal_handler(self, sig: int, callback: Any, *args: Any) -> None:  # type: ignore[override]
         self._renew()
-        super().add_signal_handler(*args, **kwargs)
+        super().add_signal_handler(sig, callback, *args)
 
     def _renew(self) -> None:
         if self.is_inherited and not self.is_closed():
