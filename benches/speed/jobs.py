@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,15 @@ wrong = ledger[ledger.difference != 0]
 wrong.to_csv("out/discrepancies.csv", index=False)
 print(f"Sellers that disagree: {len(wrong)}.")
 """
-CPU_LOOP = "total = 0\nfor n in range(1_000_000):\n    total += n * n % 7\nprint(total)"
+# In a function, since the speed of global variables differs with each process's hash seed.
+CPU_LOOP = """
+def count():
+    total = 0
+    for n in range(1_000_000):
+        total += n * n % 7
+    return total
+print(count())
+"""
 # A peer may cache its bytecode, and starts no threads that these jobs have no use for.
 AT_ITS_BEST = {"OPENBLAS_NUM_THREADS": "1", "MPLBACKEND": "agg", "PYTHONDONTWRITEBYTECODE": ""}
 
@@ -176,31 +185,36 @@ async def reconcile(name, target, script, isolation, rounds, data, folder):
     return Row(name, peer, target, first, fastest)
 
 
-async def beside_cpython(name, script, rounds, session, folder=None):
-    with warm_python(folder) as ask:
-        printed = ask(script)
-        sides = (
-            timed(lambda: session.run(script).stdout, printed),
-            timed(lambda: ask(script), printed),
-        )
-        return [await race(name, "CPython", 1.05, *sides, rounds)]
+def stdout_of(session):
+    return lambda script: session.run(script).stdout
+
+
+async def beside_cpython(name, script, isolation, pools, preload=(), data=None):
+    """Over several pools and peers, since one process's layout in memory is worth a tenth."""
+    policy, times = sandcell.Policy(mounts=data and {"data": data}), ([], [])
+    for _ in range(pools):
+        with (
+            sandcell.Pool(isolation=isolation, preload=preload) as pool,
+            pool.session(policy=policy) as session,
+            working_folder(data or os.devnull) as folder,
+            warm_python(folder) as ask,
+        ):
+            printed = ask(script)
+            sides = [timed(partial(run, script), printed) for run in (stdout_of(session), ask)]
+            turns = await take_turns(sides, 4, seconds=0)
+        for kept, turn in zip(times, turns, strict=True):
+            kept += turn
+    return [Row(name, "CPython", 1.05, *map(summary, times))]
 
 
 async def cpu_loop(isolation, rounds):
-    with sandcell.Pool(isolation=isolation) as pool, pool.session() as session:
-        return await beside_cpython("a CPU-bound loop", CPU_LOOP, rounds, session)
+    return await beside_cpython("a CPU-bound loop", CPU_LOOP, isolation, rounds)
 
 
 async def flights(isolation, rounds):
-    job = example("flights")
+    job, name, pools = example("flights"), "the flights example, run again", max(rounds // 4, 1)
     data = job["data_folder"]()
-    with (
-        sandcell.Pool(isolation=isolation, preload=job["PRELOAD"]) as pool,
-        pool.session(policy=sandcell.Policy(mounts={"data": data})) as session,
-        working_folder(data) as folder,
-    ):
-        name = "the flights example, run again"
-        return await beside_cpython(name, job["SCRIPT"], rounds, session, folder)
+    return await beside_cpython(name, job["SCRIPT"], isolation, pools, job["PRELOAD"], data)
 
 
 def make_frame(count):

@@ -13,7 +13,7 @@ while sys.stdin.buffer.peek(1):
             exec(job, variables)
         # A cell also draws the figures that a script leaves open.
         if pyplot := sys.modules.get("matplotlib.pyplot"):
-            pyplot.savefig(io.BytesIO(), format="png", bbox_inches="tight")
+            pyplot.gcf().savefig(io.BytesIO(), format="png", bbox_inches="tight")
             pyplot.close("all")
         answer = printed.getvalue()
     else:

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::exceptions::{PyOSError, PyRuntimeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyFloat};
+use pyo3::types::PyBytes;
 use sandcell_confine::{Forecast, inside};
 
 use crate::channel::Channel;
@@ -15,18 +15,13 @@ fn forker(py: Python<'_>) -> PyResult<impl FnMut() -> std::io::Result<i32>> {
     Ok(move || Ok(fork.call0()?.extract()?))
 }
 
-/// CPython has pools for objects of each multiple of 16 bytes, up to 512.
+/// CPython has pools for objects of each multiple of 16 bytes, up to 512. Those for numbers are
+/// left alone: among full pools, a loop of arithmetic is a tenth slower.
 fn plug_object_holes(py: Python<'_>) {
     const BYTES_HEADER: usize = 33;
-    for size in (16..=512).step_by(16) {
-        inside::plug_holes(size, || {
-            let object = match size {
-                16 => py.get_type::<PyAny>().call0().unwrap_or(py.None().into_bound(py)),
-                32 => PyFloat::new(py, 0.0).into_any(),
-                _ => PyBytes::new(py, &[0; 512][..size - BYTES_HEADER]).into_any(),
-            };
-            object.into_ptr().addr()
-        });
+    for size in (48..=512).step_by(16) {
+        let content = &[0; 512][..size - BYTES_HEADER];
+        inside::plug_holes(size, || PyBytes::new(py, content).into_ptr().addr());
     }
 }
 
