@@ -35,6 +35,10 @@ def test_what_is_left_out_comes_when_it_is_needed(isolation, code, printed):
     assert (done.stdout, done.stderr) == (f"{printed}\n", "")
 
 
+def test_a_large_value_leaves_a_cell_that_has_rehearsed_nothing(isolation):
+    assert run("'x' * (8 << 20)", "--isolation", isolation).stdout == f"{'x' * (8 << 20)!r}\n"
+
+
 def test_a_script_that_can_no_longer_import_still_has_its_error_told():
     done = run("import os\nfor _ in range(2000): os.dup(0)")
     assert (done.returncode, done.stderr) == (1, "OSError: [Errno 24] Too many open files\n")

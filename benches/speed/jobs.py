@@ -192,13 +192,16 @@ def stdout_of(session):
 async def beside_cpython(name, script, isolation, pools, preload=(), data=None):
     """Over several pools and peers, since one process's layout in memory is worth a tenth."""
     policy, times = sandcell.Policy(mounts=data and {"data": data}), ([], [])
-    for _ in range(pools):
+    for number in range(pools):
         with (
             sandcell.Pool(isolation=isolation, preload=preload) as pool,
             pool.session(policy=policy) as session,
             working_folder(data or os.devnull) as folder,
             warm_python(folder) as ask,
         ):
+            # How full the allocator's pool of numbers happens to be is part of that layout.
+            for run in (session.run, ask):
+                run(f"held = list(range(1000, {1000 + 97 * number}))")
             printed = ask(script)
             sides = [timed(partial(run, script), printed) for run in (stdout_of(session), ask)]
             turns = await take_turns(sides, 4, seconds=0)

@@ -12,7 +12,7 @@ pub struct Allocator;
 fn advise(block: *mut u8, size: usize) -> *mut u8 {
     if size >= LARGE && !block.is_null() {
         // From the start of its page: a mapping that is advised in part cannot be grown in place.
-        let lead = block.addr() % rustix::param::page_size();
+        let lead = block.addr() % crate::sys::page_size();
         // SAFETY: the advice changes no byte, and each page of the range holds part of the block.
         unsafe { libc::madvise(block.wrapping_sub(lead).cast(), lead + size, libc::MADV_HUGEPAGE) };
     }

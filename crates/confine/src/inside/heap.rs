@@ -62,7 +62,7 @@ fn anonymous(line: &str) -> Option<(usize, usize)> {
 }
 
 fn is_mostly_resident(start: usize) -> bool {
-    let mut pages = vec![0_u8; HUGE_PAGE / rustix::param::page_size()];
+    let mut pages = vec![0_u8; HUGE_PAGE / crate::sys::page_size()];
     // SAFETY: the kernel writes one byte for each page of the range, and `pages` has as many.
     let known = unsafe { libc::mincore(start as *mut _, HUGE_PAGE, pages.as_mut_ptr()) } == 0;
     known && pages.iter().filter(|page| *page & 1 == 1).count() > pages.len() / 2
