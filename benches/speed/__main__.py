@@ -43,7 +43,7 @@ def show(amount, unit):
 
 
 def line(name, *cells):
-    print(f"{name:<53}" + "".join(f"{cell:>11}" for cell in cells), flush=True)
+    print(f"{name:<53}" + "".join(f"{cell:>13}" for cell in cells), flush=True)
 
 
 async def compare(isolation, rounds, parts):
