@@ -52,7 +52,7 @@ async def compare(isolation, rounds, parts):
     for contest in (it for it in CONTESTS if it.__name__ in parts):
         for row in await contest(isolation, rounds):
             figures = [show(amount, row.unit) for amount in (*row.ours, *row.theirs)]
-            target = show(row.target, "B") if row.unit == "B" else f"{row.target or ''}"
+            target = show(row.target, "B") if row.unit == "B" else str(row.target)
             verdict = f"  {row.peer}{'' if row.holds else '; MISSED'}"
             line(row.name, *figures, f"{row.ratio:.3f}", target, f"{verdict:<11}")
             rows.append(row)

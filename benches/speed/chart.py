@@ -17,7 +17,6 @@ def draw(rows_by_isolation, path):
     targets = [
         (row.target / (row.theirs[0] if row.unit == "B" else 1), place)
         for place, row in enumerate(first)
-        if row.target
     ]
     axes.scatter(*zip(*targets, strict=True), 170, "black", "|", label="target (at most)")
     axes.set_yticks(range(len(first)), [f"{row.name} / {row.peer}" for row in first])

@@ -24,7 +24,7 @@ class Row:
     name: str
     peer: str
     # The most that the ratio may be; for bytes, the most that sandcell's figure may be.
-    target: float | None
+    target: float
     ours: tuple[float, float]
     theirs: tuple[float, float]
     unit: str = "s"
@@ -35,9 +35,7 @@ class Row:
 
     @property
     def holds(self):
-        return (
-            self.target is None or (self.ratio if self.unit == "s" else self.ours[0]) <= self.target
-        )
+        return (self.ratio if self.unit == "s" else self.ours[0]) <= self.target
 
 
 def timed(function, answer, *, pause=0.0, operations=1) -> Side:

@@ -20,5 +20,9 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _guess_isolation(arguments: list[str]) -> str:
-    words = "\0".join(arguments).replace("--isolation=", "--isolation\0").split("\0")
-    return words[words.index("--isolation") + 1] if "--isolation" in words[:-1] else "auto"
+    for index, word in enumerate(arguments):
+        if word.startswith("--isolation="):
+            return word.removeprefix("--isolation=")
+        if word == "--isolation" and index + 1 < len(arguments):
+            return arguments[index + 1]
+    return "auto"
