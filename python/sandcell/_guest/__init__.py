@@ -5,8 +5,8 @@ dependencies. Imports are relative, and the template makes them all, since a cel
 these files.
 
 Start at `boot`, which becomes the keeper; `template` prepares the interpreter; `cell` is the life
-of one fork; `runs` and `runner` handle each script. The other modules each adapt one part of
-Python to a cell.
+of one fork; `runs` and `runner` handle each script. The packages each adapt one part of Python
+to a cell.
 
 Nothing here enforces anything. A script can replace all of it, and gains nothing by that.
 """

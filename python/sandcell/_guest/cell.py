@@ -7,21 +7,11 @@ import signal
 import sys
 from typing import NoReturn
 
-from . import (
-    _native,
-    listings,
-    loop,
-    network,
-    paths,
-    programs,
-    skills,
-    streams,
-    tools,
-    warm_up,
-    workers,
-)
+from . import _native, loop, network, skills, streams, tools, warm_up
 from .documents import DocumentSet
+from .files import listings, paths
 from .inheritance import reset_in_cell
+from .libraries import programs, workers
 from .runner import Runner
 from .runs import RunServer
 

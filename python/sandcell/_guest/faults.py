@@ -9,18 +9,11 @@ import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 
-from . import (
-    PACKAGE_FOLDER,
-    _native,
-    column_advice,
-    library_advice,
-    magics,
-    notices,
-    path_advice,
-    spelling,
-)
+from . import PACKAGE_FOLDER, _native, notices
+from .advice import column_advice, library_advice, path_advice, spelling
 from .check import modules
 from .exceptions import FROM_HOST, CheckFailed
+from .notebook import magics
 from .scripts import FILE_PREFIX
 
 _MAX_MESSAGE = 8_000

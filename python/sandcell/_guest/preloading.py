@@ -9,7 +9,8 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from . import _native, font_cache
+from . import _native
+from .libraries import font_cache
 
 # What the name "auto" stands for.
 _AUTO = ("numpy", "pandas", "matplotlib")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any
 
-from .magics import HELPERS
+from .notebook.magics import HELPERS
 
 FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 # Where a script of several statements leaves its value. No script can name this variable.

@@ -12,9 +12,9 @@ from types import CodeType, CoroutineType, FrameType, ModuleType
 from typing import Any
 
 from .._values import Opaque, describe
-from . import _native, faults, figures, loop, notebook, scripts, streams, threads, tools
+from . import _native, faults, loop, notebook, scripts, streams, threads, tools
 from .exceptions import Interrupted
-from .notebook import displays, magic_helpers
+from .notebook import displays, figures, magic_helpers
 from .rewriting import VALUE
 
 _Check = Callable[[str, Mapping[str, Any], str], None]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from functools import partial
 
-from . import _native, display_settings, figures, images, notices, paths, streams, threads, tools
+from . import _native, notices, streams, threads, tools
 from .check import check_script
-from .open_files import OpenFiles
+from .files import paths
+from .files.open_files import OpenFiles
+from .files.stray_files import StrayFiles
+from .files.working_folder import WorkingFolder
+from .notebook import display_settings, figures, images
 from .runner import Runner
-from .stray_files import StrayFiles
-from .working_folder import WorkingFolder
 
 
 class RunServer:

@@ -6,7 +6,7 @@ import linecache
 from io import StringIO
 from types import CodeType
 
-from . import magics
+from .notebook import magics
 from .rewriting import FLAGS, compile_statements
 
 FILE_PREFIX = "<run "

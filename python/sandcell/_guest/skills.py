@@ -22,7 +22,7 @@ from importlib.machinery import ModuleSpec, NamespaceLoader
 from types import ModuleType
 from typing import Any
 
-from . import listings, paths
+from .files import listings, paths
 from .hooks import BuiltinWrapper
 
 # The host names the mount of a skill in this way, and links to it from `skills/NAME`.

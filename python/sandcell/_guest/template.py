@@ -8,7 +8,8 @@ import site
 import sys
 from typing import NoReturn
 
-from . import _native, listings, paths
+from . import _native
+from .files import listings, paths
 
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", "lib-dynload")
 
@@ -19,7 +20,9 @@ def main(template: _native.Template, preloads: list[str]) -> NoReturn:
             # This comes first, so that no module keeps a reference to the functions it replaces.
             paths.install()
         listings.install()
-        from . import figures, font_cache, network, notebook, preloading, processes
+        from . import network, notebook, preloading
+        from .libraries import font_cache, processes
+        from .notebook import figures
 
         for module in (figures, font_cache, network, notebook, processes):
             module.install()
@@ -40,7 +43,7 @@ def main(template: _native.Template, preloads: list[str]) -> NoReturn:
 
 
 def _adjust_libraries() -> None:
-    from . import data_files, http_clients, library_paths, machine, workers
+    from .libraries import data_files, http_clients, library_paths, machine, workers
 
     for module in (data_files, http_clients, library_paths, machine, workers):
         module.install()

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Collection, Iterable
 from types import CoroutineType
 
-from ..spelling import did_you_mean, nearest, quoted, typo_of
+from ..advice.spelling import did_you_mean, nearest, quoted, typo_of
 from . import classes
 from .findings import Errors
 from .schemas import listing, shapes_of

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..spelling import did_you_mean, nearest, typo_of
+from ..advice.spelling import did_you_mean, nearest, typo_of
 from .schemas import KINDS, annotation_of, branches_of, choices_of, listing, resolve, types_of
 from .shapes import VARIES, Atom, Heap, Instance, Items, Record, Schema, Shape, Value
 

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from types import BuiltinFunctionType, CodeType, CoroutineType, FunctionType, ModuleType
 from typing import Any
 
-from ..spelling import is_tool
+from ..advice.spelling import is_tool
 from .classes import is_checked, module_of
 from .shapes import (
     ANY,

@@ -7,7 +7,7 @@ from importlib.machinery import all_suffixes
 from typing import Any
 
 from .. import skills
-from ..spelling import nearest
+from ..advice.spelling import nearest
 from .classes import module_of
 
 

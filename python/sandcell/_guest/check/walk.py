@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ..spelling import advise_on_name, is_tool, nearest
+from ..advice.spelling import advise_on_name, is_tool, nearest
 from .facts import ScriptFacts, free_names
 from .findings import Findings
 from .live import LiveVariables

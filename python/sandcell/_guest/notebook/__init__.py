@@ -8,8 +8,8 @@ import builtins
 import sys
 from typing import Any
 
-from .. import magics, notices
-from . import charts, displays, fonts, ipython, magic_helpers, stand_ins, tables
+from .. import notices
+from . import charts, displays, fonts, ipython, magic_helpers, magics, stand_ins, tables
 
 
 def install() -> None:

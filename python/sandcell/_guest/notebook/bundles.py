@@ -8,7 +8,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .. import display_files, images, notices
+from .. import notices
+from . import display_files, images
 from .html_text import text_of
 
 _SVG = "image/svg+xml"

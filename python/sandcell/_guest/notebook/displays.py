@@ -9,8 +9,8 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from ..._values import Label, image_label, image_type, replace_parts
-from .. import display_files, figures, images, notices
-from . import bundles, charts
+from .. import notices
+from . import bundles, charts, display_files, figures, images
 
 _PLAIN = frozenset((type(None), bool, int, float, str, list, tuple, set))
 # The text that these packages give for their objects says all that their HTML or LaTeX does.

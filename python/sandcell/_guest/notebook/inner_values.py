@@ -10,7 +10,8 @@ from itertools import islice
 from typing import Any
 
 from ..._values import image_label
-from .. import display_files, display_settings, notices
+from .. import notices
+from . import display_files, display_settings
 from .displays import Showing
 
 _MAX_ITEMS = 50

@@ -5,8 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from .. import magics
-from . import display_objects, displays
+from . import display_objects, displays, magics
 from .adjusting import try_when_imported
 from .stand_ins import add_module, is_missing
 

@@ -12,10 +12,10 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from typing import Any
 
 from .. import notices
-from ..magics import NO_PIP
-from ..spelling import is_tool
+from ..advice.spelling import is_tool
 from .displays import display as display
 from .inner_values import tell_of_inner_value as tell_of_inner_value
+from .magics import NO_PIP
 
 clock = time.perf_counter
 

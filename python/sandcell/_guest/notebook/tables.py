@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from .. import display_settings
+from . import display_settings
 from .adjusting import try_when_imported
 
 _MAX_COLUMNS = 300

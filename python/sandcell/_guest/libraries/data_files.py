@@ -9,8 +9,8 @@ import functools
 import os
 from typing import Any
 
-from . import paths
-from .hooks import when_imported
+from ..files import paths
+from ..hooks import when_imported
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 # The byte of an SQLite file's header that is 2 if the database has a write-ahead log.

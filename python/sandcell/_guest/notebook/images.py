@@ -7,9 +7,10 @@ import os
 import zlib
 from typing import Any
 
-from .._values import image_type
-from . import _native, display_files, notices
-from .hooks import when_imported
+from ..._values import image_type
+from .. import _native, notices
+from ..hooks import when_imported
+from . import display_files
 
 # Models scale larger pictures down anyway.
 MAX_SIDE = 1568

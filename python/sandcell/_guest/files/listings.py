@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from .hooks import BuiltinWrapper
+from ..hooks import BuiltinWrapper
 from .paths import Entries, Entry
 
 # The names of the mounts in each folder that has some: the working folder, and its skills/.

@@ -8,7 +8,7 @@ from itertools import islice
 from types import FunctionType
 from typing import Any
 
-_TOOLS = f"{__package__}.tools"
+_TOOLS = f"{__name__.rsplit('.', 2)[0]}.tools"
 _MAX_CANDIDATES = 5_000
 _MAX_LENGTH = 100
 _MAX_TOOLS_LISTED = 12

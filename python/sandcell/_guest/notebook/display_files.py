@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from . import display_settings, notices
+from .. import notices
+from . import display_settings
 
 _PREFIX = "display-"
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .hooks import BuiltinWrapper
+from ..hooks import BuiltinWrapper
 
 _ONE_PATH = (
     "access chdir chmod chown getxattr listdir listxattr lstat mkdir mkfifo open readlink remove "

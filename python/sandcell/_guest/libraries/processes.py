@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from .hooks import when_imported
+from ..hooks import when_imported
 
 
 def install() -> None:

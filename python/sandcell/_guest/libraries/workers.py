@@ -10,8 +10,8 @@ import os
 import sys
 from typing import Any
 
+from ..hooks import when_imported
 from . import joblib_workers, managers, serial
-from .hooks import when_imported
 
 _limit = 0
 

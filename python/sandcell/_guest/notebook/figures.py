@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ..hooks import when_imported
 from . import images
-from .hooks import when_imported
 
 _SCREENS = ("gtk", "ipympl", "macosx", "nbagg", "notebook", "qt", "tk", "webagg", "widget", "wx")
 # The functions of pyplot that touch up a figure, and never begin one.

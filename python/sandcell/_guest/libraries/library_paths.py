@@ -10,8 +10,8 @@ import os
 import re
 from typing import Any
 
-from . import paths
-from .hooks import BuiltinWrapper, when_imported
+from ..files import paths
+from ..hooks import BuiltinWrapper, when_imported
 
 # By module and class, a pattern for the names of the functions that take a file, and the place of
 # that argument. A method's first is `self`.

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .hooks import around_import
+from ..hooks import around_import
 
 _FILES = "fontlist-*.json"
 

@@ -15,16 +15,16 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from .hooks import when_imported
+from ..hooks import when_imported
 
 _HERE = os.path.dirname(__file__)
 _OFFICE_COMMANDS = ("soffice", "libreoffice", "lowriter", "localc", "loimpress")
-# The modules that another Python gets. They import only each other.
-_FOR_PYTHON = ("hooks", "joblib_workers", "machine", "managers", "processes", "serial", "workers")
+# The modules that another Python gets. They import only each other and `hooks`.
+_FOR_PYTHON = ("joblib_workers", "machine", "managers", "processes", "serial", "workers")
 _START_UP = """\
 import sys
 if sys.version_info >= (3, 11):
-    from _sandcell_child import machine, processes, workers
+    from _sandcell_child.libraries import machine, processes, workers
     for module in (machine, processes, workers):
         module.install()
     workers.allow({room})
@@ -37,7 +37,8 @@ def _source(module: str) -> bytes:
 
 
 def _gather() -> dict[str, bytes]:
-    files = {f"_sandcell_child/{it}.py": _source(it) for it in _FOR_PYTHON}
+    files = {f"_sandcell_child/libraries/{it}.py": _source(it) for it in _FOR_PYTHON}
+    files["_sandcell_child/hooks.py"] = _source("../hooks")
     if office := shutil.which("soffice"):
         import shlex
 

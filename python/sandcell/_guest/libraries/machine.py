@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .hooks import around_import, when_imported
+from ..hooks import around_import, when_imported
 
 _LIBRARY_CACHE = "/etc/ld.so.cache"
 

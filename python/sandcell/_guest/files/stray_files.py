@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from . import notices, path_advice
+from .. import notices
+from ..advice import path_advice
 
 _MAX_ENTRIES = 2_000
 _MAX_WATCHED = 20

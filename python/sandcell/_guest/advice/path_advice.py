@@ -12,9 +12,10 @@ import traceback
 from collections.abc import Iterator
 from itertools import islice
 
-from . import notices, paths
-from .exceptions import FROM_HOST
-from .scripts import FILE_PREFIX
+from .. import notices
+from ..exceptions import FROM_HOST
+from ..files import paths
+from ..scripts import FILE_PREFIX
 from .spelling import nearest
 
 _NOT_FOUND = (

@@ -12,10 +12,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from . import tools
-from .exceptions import FROM_HOST
-from .hooks import when_imported
-from .network import describe_request
+from .. import tools
+from ..exceptions import FROM_HOST
+from ..hooks import when_imported
+from ..network import describe_request
 
 _Answer = tuple[int, str, str, list[tuple[str, str]], bytes]
 

@@ -5,7 +5,7 @@ import sys
 import traceback
 from typing import Any
 
-from .scripts import FILE_PREFIX
+from ..scripts import FILE_PREFIX
 from .spelling import nearest
 
 _MAX_LISTED = 40

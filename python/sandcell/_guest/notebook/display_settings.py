@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from . import _native
+from .. import _native
 
 # The host sends them in the place of a tool with this name, unless they are the defaults.
 _NAME = "display.settings"

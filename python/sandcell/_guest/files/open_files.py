@@ -12,7 +12,7 @@ import sys
 import time
 from contextlib import suppress
 
-from . import _native
+from .. import _native
 
 # No cell has a descriptor this high.
 _DESCRIPTORS = frozenset(range(1000))

@@ -1,0 +1,1 @@
+"""Finds the sentence that tells a model why its script failed, and what would work."""
