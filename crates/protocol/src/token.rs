@@ -134,7 +134,7 @@ impl Writer {
 }
 
 /// Decodes tokens. Use [`measure`] first on bytes that came from a cell.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Reader<'a> {
     rest: &'a [u8],
 }

@@ -40,7 +40,7 @@ pub mod tools;
 pub use codetool::{CodeTool, CodeToolBuilder};
 pub use documents::{Document, DocumentSet};
 pub use outcome::{Call, CallOutcome, Failure, FailureKind, Interval, Outcome, State};
-pub use policy::{Budget, Mode, Policy, PolicyBuilder, Rule, Secret};
+pub use policy::{Budget, Mode, Period, Policy, PolicyBuilder, Rule, Secret};
 pub use pool::{Pool, PoolBuilder};
 pub use proposals::Proposal;
 pub use sandcell_backend::files::File;

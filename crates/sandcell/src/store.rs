@@ -10,7 +10,7 @@ pub use sandcell_store::{
     RunSummary, TaskRecord,
 };
 
-use crate::{Proposal, Result};
+use crate::{Budget, Error, Proposal, Result};
 
 /// A SQLite file that several processes may share. Clones share one connection.
 ///
@@ -22,6 +22,23 @@ impl Store {
     /// Opens the file, creating it if need be.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         sandcell_store::Store::open(path.as_ref(), true).map(Self)
+    }
+
+    /// The budget of this name, which all processes share and which outlasts them. A new name has
+    /// spent nothing. Names that begin with `conversation:` are reserved.
+    pub fn budget(&self, name: &str) -> Result<Budget> {
+        let problem = match name {
+            _ if name.starts_with("conversation:") => {
+                "must not begin with 'conversation:', which is reserved for conversations"
+            }
+            _ if name.is_empty() || name.len() > 200 => "must have 1 to 200 bytes",
+            // A stray space would give a job a second budget, with nothing spent.
+            _ if name.trim() != name || name.contains(char::is_control) => {
+                "must have no control characters, and no space at either end"
+            }
+            _ => return Ok(Budget::stored(&self.0, name)),
+        };
+        Err(Error::Usage(format!("a budget's name {problem}; choose one such as 'refunds'")))
     }
 
     /// The runs that match, newest first.

@@ -5,6 +5,7 @@
 
 mod audit;
 mod browse;
+mod budgets;
 mod database;
 mod error;
 mod fork;
@@ -20,6 +21,7 @@ mod runs;
 mod schema;
 mod shapes;
 mod system;
+mod tally;
 mod tasks;
 mod upkeep;
 
@@ -33,6 +35,7 @@ use sandcell_backend::Error;
 
 pub use audit::AuditEntry;
 pub use browse::{Field, Record, Search};
+pub use budgets::StoredBudget;
 pub use fork::watch_forks;
 pub use payload::Payload;
 pub use proposals::{Claim, Ending, ProposalRecord};
@@ -40,6 +43,7 @@ pub use record::{CallRecord, FileRecord, RunEnd, RunStart, Staged};
 pub use rejections::Rejections;
 pub use runs::{Call, File, Filter, Image, RunRecord, RunSummary, VERDICTS};
 pub use shapes::ResultShape;
+pub use tally::{Account, Share, Tally, slot_of};
 pub use tasks::{Milestone, ModelCallRecord, TaskRecord};
 
 /// The longest payload that is kept whole, other than a proposal's.

@@ -141,7 +141,10 @@ impl Store {
 
     /// Records that `by` approved it but the tool no longer fits, if it is pending.
     pub fn mark_stale(&self, id: &str, by: &str, reason: &str) -> Result<(), Error> {
-        self.dismiss(id, "stale", by, Some(reason)).map(drop)
+        if self.dismiss(id, "stale", by, Some(reason))? {
+            fork::lock(&self.rejected).insert(id.into());
+        }
+        Ok(())
     }
 
     /// Returns whether it was still pending.

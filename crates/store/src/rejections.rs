@@ -24,10 +24,10 @@ impl Store {
 }
 
 impl Rejections {
-    /// Whether the proposal is known to be rejected. While the connection is busy, the answer is
-    /// no.
+    /// Whether the proposal is known to be rejected or stale. While the connection is busy, the
+    /// answer is no.
     pub fn contains(&self, id: &str) -> bool {
-        let sql = "SELECT 1 FROM proposals WHERE id = ? AND status = 'rejected'";
+        let sql = "SELECT 1 FROM proposals WHERE id = ? AND status IN ('rejected', 'stale')";
         let look_up = |store: &Store| {
             !store.database.is_busy()
                 && store

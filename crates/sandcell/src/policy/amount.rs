@@ -14,13 +14,17 @@ pub(super) struct Amount(pub(super) BigDecimal);
 
 impl Amount {
     pub(super) fn parse(text: &str) -> Option<Self> {
-        if text.len() as u64 > MOST_DIGITS {
-            return None;
-        }
-        let number: BigDecimal = text.parse().ok()?;
-        let bounded = number.fractional_digit_count().unsigned_abs() <= MOST_DIGITS;
-        (bounded && !number.is_negative()).then_some(Self(number))
+        decimal(text).filter(|number| !number.is_negative()).map(Self)
     }
+}
+
+/// The finite number that the text spells.
+pub(super) fn decimal(text: &str) -> Option<BigDecimal> {
+    if text.len() as u64 > MOST_DIGITS {
+        return None;
+    }
+    let number: BigDecimal = text.parse().ok()?;
+    (number.fractional_digit_count().unsigned_abs() <= MOST_DIGITS).then_some(number)
 }
 
 impl fmt::Display for Amount {

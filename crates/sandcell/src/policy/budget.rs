@@ -1,34 +1,64 @@
-//! Holding calls to their ceilings.
+//! Counting calls against their rules' totals, in memory or in a store.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
-use sandcell_store::{Rejections, Store};
+use sandcell_store::{Account, Rejections, Share, Store, StoredBudget};
+use serde::{Deserialize, Serialize};
 
 use super::amount::Amount;
-use super::rules::{Ceilings, Rule};
+use super::demand::Demand;
+use super::period::Calendar;
+use super::rules::Rule;
+use crate::Result;
 
-/// What has been spent against `max_total` and `max_calls`, for each tool. Clones share one count.
+/// What has been spent against `max_total`, `max_calls` and `unique`, for each tool. Clones share
+/// one count.
+///
+/// One from [`Budget::new`] ends with the process. One from [`Store::budget`](crate::Store::budget)
+/// is shared by all processes, and outlasts them.
 #[derive(Clone, Debug, Default)]
-pub struct Budget(Arc<Mutex<HashMap<String, Spent>>>);
+pub struct Budget(Arc<Shared>);
 
 #[derive(Debug, Default)]
-struct Spent {
-    calls: u64,
-    totals: Ceilings,
-    /// The proposals that are counted above: where to ask after each, its id and amounts.
-    staged: Vec<(Rejections, String, Ceilings)>,
+struct Shared {
+    stored: Option<StoredBudget>,
+    /// An event loop may wait for this lock, so no store is used while it is held.
+    memory: Mutex<Memory>,
+}
+
+#[derive(Debug, Default)]
+struct Memory {
+    /// What has been spent, unless the budget is stored.
+    totals: Totals,
+    /// The proposals whose rejection the budget must ask after: where to ask, the id and the share.
+    staged: Vec<(Rejections, String, Entry)>,
+    /// The ids of stored shares that have yet to be given back.
+    refunds: Vec<String>,
+}
+
+/// All that a budget has spent, by tool. Snapshots keep it, so its serialized form must not change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Totals(BTreeMap<String, Account>);
+
+/// Where a call is counted.
+#[derive(Clone, Debug)]
+enum Entry {
+    Memory(Share),
+    /// The id of its share.
+    Stored(String),
 }
 
 /// One call's share of a budget. Dropping it leaves the share spent.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Charge {
     budget: Budget,
-    tool: String,
-    amounts: Ceilings,
-    /// Whether the rule has a ceiling that a refund would make room under.
-    cumulative: bool,
+    /// `None` if it is not counted, as in a stored budget under a rule without totals.
+    entry: Option<Entry>,
+    has_totals: bool,
 }
 
 impl Budget {
@@ -37,97 +67,190 @@ impl Budget {
         Self::default()
     }
 
+    /// The budget of this name in a store, whatever the name. It does not touch the store.
+    pub(crate) fn stored(store: &Store, name: &str) -> Self {
+        Self(Arc::new(Shared { stored: Some(store.budget(name)), ..Shared::default() }))
+    }
+
+    /// A budget in memory that has spent this much.
+    #[allow(dead_code, reason = "snapshots are to use it")]
+    pub(crate) fn from_totals(totals: Totals) -> Self {
+        let memory = Mutex::new(Memory { totals, ..Memory::default() });
+        Self(Arc::new(Shared { stored: None, memory }))
+    }
+
+    /// What a budget in memory has spent. A stored one has nothing here: see
+    /// [`read_totals`](Self::read_totals).
+    pub(crate) fn totals(&self) -> Totals {
+        self.0.memory.lock().totals.clone()
+    }
+
+    /// What a budget of either kind has spent. It may wait for a store.
+    #[allow(dead_code, reason = "snapshots are to use it")]
+    pub(crate) fn read_totals(&self) -> Result<Totals> {
+        self.reclaim_rejected();
+        self.0.stored.as_ref().map_or_else(|| Ok(self.totals()), |it| it.accounts().map(Totals))
+    }
+
+    /// Its name, if it is stored.
+    pub fn name(&self) -> Option<&str> {
+        self.0.stored.as_ref().map(StoredBudget::name)
+    }
+
+    /// The sum of a bounded argument over a tool's calls, or with `None` their number, in decimal.
+    ///
+    /// It covers the present day, week or month if the rule of the tool's latest call had one.
+    /// Calls that are staged or wait for a person count too.
+    pub fn spent(&self, tool: &str, argument: Option<&str>) -> Result<String> {
+        self.reclaim_rejected();
+        let account = self.account(tool)?;
+        let calendar: Option<Calendar> = account.period.as_deref().map(str::parse).transpose()?;
+        let mut tally = account.since(calendar.map(|it| it.first_slot(SystemTime::now())));
+        let sum = |argument| Amount(tally.amounts.remove(argument).unwrap_or_default()).to_string();
+        Ok(argument.map(sum).unwrap_or_else(|| tally.calls.to_string()))
+    }
+
+    /// What has been spent on a tool, without the keys. It may wait for a store.
+    pub(super) fn account(&self, tool: &str) -> Result<Account> {
+        if let Some(stored) = &self.0.stored {
+            return stored.account(tool);
+        }
+        let without_keys = |it: &Account| Account {
+            all: it.all.clone(),
+            recent: it.recent.clone(),
+            period: it.period.clone(),
+            keys: Default::default(),
+        };
+        Ok(self.0.memory.lock().totals.0.get(tool).map(without_keys).unwrap_or_default())
+    }
+
+    /// Whether [`charge`](Self::charge) uses a store for a call under this rule.
+    pub(crate) fn must_wait_for(&self, rule: &Rule) -> bool {
+        self.0.stored.is_some() && rule.has_totals()
+    }
+
     /// Checks one call against the rule's ceilings and charges it, in one step; or says why not.
     ///
-    /// `number` gives an argument's value as decimal text, or `None` if it is missing or not a
-    /// number. The rule's mode is the caller's business.
+    /// `arguments` is the encoded dict of validated arguments. The rule's mode is the caller's
+    /// business. A stored share lapses with this process, unless it is [kept](Charge::keep).
     pub(crate) fn charge(
         &self,
         tool: &str,
         rule: &Rule,
-        number: impl Fn(&str) -> Option<String>,
-    ) -> Result<Charge, String> {
-        let refuse = |why: String| format!("The policy refused this call to {tool}: {why}.");
-        let mut amounts = Ceilings::new();
-        for argument in rule.bounded_arguments() {
-            let amount = number(argument).as_deref().and_then(Amount::parse).ok_or_else(|| {
-                refuse(format!(
-                    "{argument} has a ceiling, so it must be a finite number, 0 or more"
-                ))
-            })?;
-            if let Some(max) = rule.max.get(argument).filter(|&max| amount > *max) {
-                return Err(refuse(format!(
-                    "{argument} is {amount}, and the most for one call is {max}"
-                )));
+        arguments: &[u8],
+        now: SystemTime,
+    ) -> Result<Result<Charge, String>> {
+        let refusal = |why| format!("The policy refused this call to {tool}: {why}.");
+        let demand = match Demand::new(tool, rule, arguments, now) {
+            Ok(demand) => demand,
+            Err(why) => return Ok(Err(refusal(why))),
+        };
+        let entry = match &self.0.stored {
+            Some(_) if !rule.has_totals() => Ok(None),
+            Some(stored) => {
+                self.settle();
+                let held =
+                    stored.hold(&demand.share, demand.first_slot(), |it| demand.check(it))?;
+                held.map(|id| Some(Entry::Stored(id)))
             }
-            amounts.insert(argument.to_owned(), amount);
-        }
-
-        let mut ledger = self.0.lock();
-        let spent = ledger.entry(tool.to_owned()).or_default();
-        if let Some(most) = rule.max_calls.filter(|&most| spent.calls >= most) {
-            return Err(refuse(format!("no calls are left of the {most} allowed")));
-        }
-        for (argument, most) in &rule.max_total {
-            let used = spent.totals.get(argument).cloned().unwrap_or_default();
-            let amount = &amounts[argument];
-            if &used.0 + &amount.0 > most.0 {
-                return Err(refuse(format!(
-                    "{argument} is {amount}, and {used} of the total of {most} is already used"
-                )));
+            None => {
+                let mut memory = self.0.memory.lock();
+                let account = memory.totals.0.entry(tool.to_owned()).or_default();
+                demand.check(account).map(|()| {
+                    account.add(&demand.share);
+                    Some(Entry::Memory(demand.share))
+                })
             }
-        }
-        spent.calls += 1;
-        for (argument, amount) in &amounts {
-            spent.totals.entry(argument.clone()).or_default().0 += &amount.0;
-        }
-        let cumulative = rule.max_calls.is_some() || !rule.max_total.is_empty();
-        Ok(Charge { budget: self.clone(), tool: tool.to_owned(), amounts, cumulative })
+        };
+        let charge = |entry| Charge { budget: self.clone(), entry, has_totals: rule.has_totals() };
+        Ok(entry.map(charge).map_err(refusal))
     }
 
-    /// Whether any of what is spent belongs to proposals, which may yet be rejected.
+    /// Writes the refunds of stored shares, which are made where no disk may be waited for. With
+    /// none to write it does not touch the store, and if it fails they wait for the next time.
+    pub(crate) fn settle(&self) {
+        let Some(stored) = &self.0.stored else { return };
+        // They stay listed meanwhile, so that no other thread goes on as if they had been written.
+        let refunds = self.0.memory.lock().refunds.clone();
+        if !refunds.is_empty() && stored.give_back(&refunds).is_ok() {
+            let written: HashSet<_> = refunds.into_iter().collect();
+            self.0.memory.lock().refunds.retain(|id| !written.contains(id));
+        }
+    }
+
+    /// Makes sure that these shares outlast the process if their proposals, which are about to be
+    /// added to `store`, do. Each comes with its proposal's id.
+    pub(crate) fn keep_staged<'a>(
+        &self,
+        store: Option<&Store>,
+        shares: impl Iterator<Item = (&'a Charge, &'a str)>,
+    ) -> Result<()> {
+        let Some(stored) = &self.0.stored else { return Ok(()) };
+        let pairs: Vec<_> = shares.filter_map(|(it, id)| Some((it.stored_id()?, id))).collect();
+        match store {
+            _ if pairs.is_empty() => Ok(()),
+            Some(store) if stored.is_in(store) => stored.tie(&pairs),
+            _ => stored.keep(&pairs.iter().map(|(id, _)| *id).collect::<Vec<_>>()),
+        }
+    }
+
+    /// Whether [`reclaim_rejected`](Self::reclaim_rejected) has any proposal to ask after.
     pub(crate) fn counts_proposals(&self) -> bool {
-        self.0.lock().values().any(|spent| !spent.staged.is_empty())
+        !self.0.memory.lock().staged.is_empty()
     }
 
-    /// Takes back the shares of proposals that have been rejected, in this process or another.
+    /// Takes back the shares of proposals that are rejected or stale, in this process or another.
     pub(crate) fn reclaim_rejected(&self) {
-        // The store is read without the lock, for which an event loop may be waiting.
-        let counted: Vec<_> = (self.0.lock().values().flat_map(|spent| &spent.staged))
+        let counted: Vec<_> = (self.0.memory.lock().staged.iter())
             .map(|(rejections, id, _)| (rejections.clone(), id.clone()))
             .collect();
         let rejected: HashSet<_> = (counted.into_iter())
             .filter_map(|(rejections, id)| rejections.contains(&id).then_some(id))
             .collect();
-        for spent in self.0.lock().values_mut() {
-            let shares = spent.staged.extract_if(.., |(_, id, _)| rejected.contains(id));
-            for (.., amounts) in shares.collect::<Vec<_>>() {
-                spent.take_back(amounts);
-            }
-        }
+        let mut memory = self.0.memory.lock();
+        let shares: Vec<_> = memory.staged.extract_if(.., |it| rejected.contains(&it.1)).collect();
+        shares.into_iter().for_each(|(.., entry)| memory.take_back(entry));
+        drop(memory);
+        self.settle();
     }
 }
 
 impl Charge {
-    /// Gives the share back, for a call that never ran.
+    /// Gives the share back, for a call that never ran. A store learns of that at the next
+    /// [`Budget::settle`].
     pub(crate) fn refund(self) {
-        self.budget.0.lock().entry(self.tool).or_default().take_back(self.amounts);
+        if let Some(entry) = self.entry {
+            self.budget.0.memory.lock().take_back(entry);
+        }
     }
 
-    /// Leaves the share spent, unless the proposal `id` is rejected.
+    /// Makes a stored share outlast the process. A tool must not run before this has succeeded.
+    pub(crate) fn keep(&self) -> Result<()> {
+        let stored = self.budget.0.stored.as_ref().zip(self.stored_id());
+        stored.map_or(Ok(()), |(stored, id)| stored.keep(&[id]))
+    }
+
+    /// Leaves the share spent, unless the proposal `id` is rejected or goes stale.
     pub(crate) fn until_rejected(self, store: &Store, id: &str) {
-        if self.cumulative {
-            let proposal = (store.rejections(), id.to_owned(), self.amounts);
-            self.budget.0.lock().entry(self.tool).or_default().staged.push(proposal);
+        let Shared { stored, memory } = &*self.budget.0;
+        let must_ask = self.has_totals && !stored.as_ref().is_some_and(|it| it.is_in(store));
+        if let Some(entry) = self.entry.filter(|_| must_ask) {
+            memory.lock().staged.push((store.rejections(), id.to_owned(), entry));
         }
+    }
+
+    fn stored_id(&self) -> Option<&str> {
+        if let Some(Entry::Stored(id)) = &self.entry { Some(id) } else { None }
     }
 }
 
-impl Spent {
-    fn take_back(&mut self, amounts: Ceilings) {
-        self.calls -= 1;
-        for (argument, amount) in amounts {
-            self.totals.entry(argument).or_default().0 -= amount.0;
+impl Memory {
+    fn take_back(&mut self, entry: Entry) {
+        match entry {
+            Entry::Stored(id) => self.refunds.push(id),
+            Entry::Memory(share) => {
+                self.totals.0.entry(share.tool.clone()).or_default().subtract(&share);
+            }
         }
     }
 }

@@ -126,6 +126,7 @@ impl PolicyBuilder {
             .iter()
             .try_for_each(|(limit, value)| super::set_limit(&mut parts.limits, *limit, value))?;
         self.rules.keys().try_for_each(|key| rules::check_key(key))?;
+        self.rules.values().try_for_each(Rule::check)?;
         match parent {
             Some(parent) => narrow::within(parent, parts, &self.rules),
             None => Ok(Parts { rules: Rules::new(self.rules), ..parts }),

@@ -1,13 +1,16 @@
 //! Everything a session may touch: mounts, network, credentials, tools and limits.
 
 mod amount;
+mod arguments;
 mod budget;
 mod builder;
 mod credentials;
+mod demand;
 mod load;
 mod mounts;
 mod narrow;
 pub(crate) mod network;
+mod period;
 mod review;
 mod rules;
 #[cfg(test)]
@@ -20,10 +23,12 @@ use std::sync::Arc;
 use sandcell_backend::{set_limit, spelling};
 
 pub use budget::Budget;
-pub(crate) use budget::Charge;
+#[allow(unused_imports, reason = "snapshots are to use `Totals`")]
+pub(crate) use budget::{Charge, Totals};
 pub use builder::PolicyBuilder;
 pub use credentials::Secret;
 pub(crate) use credentials::{Credential, is_reserved_header};
+pub use period::Period;
 pub(crate) use review::describe;
 pub use rules::{Mode, Rule};
 

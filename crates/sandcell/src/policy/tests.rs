@@ -251,7 +251,9 @@ fn rules_are_checked_against_the_tools() {
 }
 
 fn pay(budget: &Budget, rule: &Rule, usd: &str) -> Result<budget::Charge, String> {
-    budget.charge("pay", rule, |_| Some(usd.to_owned()))
+    let usd = crate::Value::Tagged(crate::Kind::Decimal, Box::new(usd.into()));
+    let arguments = crate::Value::from_iter([("usd", usd)]).encode(u64::MAX).unwrap();
+    budget.charge("pay", rule, &arguments, std::time::SystemTime::now()).unwrap()
 }
 
 #[test]
@@ -274,7 +276,8 @@ fn a_refused_call_costs_nothing() {
     for usd in ["NaN", "inf", "-inf", "-0.01", "", "1e-9999", "1e-9223372036854775808"] {
         assert!(pay(&budget, &rule, usd).unwrap_err().contains("finite number"), "{usd}");
     }
-    assert!(budget.charge("pay", &rule, |_| None).unwrap_err().contains("finite number"));
+    let without = budget.charge("pay", &rule, &[], std::time::SystemTime::now()).unwrap();
+    assert!(without.unwrap_err().contains("finite number"));
     assert!(pay(&budget, &rule, "150.000000000000000001").unwrap_err().contains("one call is 150"));
     pay(&budget, &rule, "150").unwrap().refund();
     pay(&budget, &rule, "-0.0").unwrap();
@@ -365,7 +368,10 @@ fn any_rules() -> impl Strategy<Value = Vec<(&'static str, Rule)>> {
                     .into_iter()
                     .collect()
             };
-            Rule { mode, max: ceilings(max), max_total: ceilings(total), max_calls }
+            let mut rule = Rule::new(mode);
+            (rule.max, rule.max_total, rule.max_calls) =
+                (ceilings(max), ceilings(total), max_calls);
+            rule
         });
     prop::collection::vec((select(&["*", "a*", "*b", "a?", "ab", "ac", "b"][..]), rule), 0..5)
 }

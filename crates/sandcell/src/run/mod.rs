@@ -5,6 +5,7 @@
 //! reads what the cell says, and `conclusion` makes the outcome once the script has ended.
 
 mod calls;
+mod charging;
 mod clock;
 pub(crate) mod conclusion;
 mod frames;
@@ -27,6 +28,8 @@ use crate::semaphore::{Permit, Semaphore};
 use crate::tools::Toolbox;
 use crate::{Budget, Call, Limit, Limits};
 use calls::Calls;
+use charging::Bill;
+pub(crate) use charging::uncounted;
 use clock::Deadline;
 pub(crate) use clock::{Clock, SystemClock};
 pub(crate) use kept_value::KeptValue;
@@ -116,6 +119,9 @@ pub(crate) struct Run {
     /// The calls that wait to be held to their ceilings.
     bound: VecDeque<BoundCall>,
     reclaim: Reclaim,
+    /// The call that is being charged to a stored budget, and the turn at doing that.
+    charging: Option<(BoundCall, Bill)>,
+    turn: Arc<parking_lot::Mutex<()>>,
     pub drafts: Vec<Draft>,
     /// The answer for the user that is released with the run.
     pub reply: Option<String>,
@@ -156,6 +162,8 @@ impl Run {
             calls: Calls::new(token, limits, context.bytes_in_flight.clone()),
             bound: VecDeque::new(),
             reclaim: Reclaim::NotTried,
+            charging: None,
+            turn: Arc::default(),
             drafts: Vec::new(),
             reply: None,
             reply_tool: None,

@@ -11,20 +11,21 @@
 
 use std::sync::Arc;
 
-use sandcell_protocol::{self as protocol, Raised, Reader, ToCell, Token};
+use sandcell_protocol::{self as protocol, Raised, ToCell};
 use sandcell_store::Staged;
 
 use super::calls::{Stage, Target};
+use super::charging::{Charged, uncounted};
 use super::{
     Action, Answer, CallId, CallStep, Run, Service, Step, Stop, ToolCall, Work, exception,
 };
 use crate::policy::{Charge, describe};
 use crate::semaphore::Permit;
-use crate::{Call, CallOutcome, Kind, Limit, Mode, Value, text};
+use crate::{Call, CallOutcome, Limit, Mode, Value, text};
 
 /// A share of the budget that is given back unless it is spent.
 #[derive(Debug)]
-pub(crate) struct Reservation(Option<Charge>);
+pub(crate) struct Reservation(pub(super) Option<Charge>);
 
 impl Reservation {
     pub(crate) fn spend(mut self) -> Option<Charge> {
@@ -50,8 +51,8 @@ pub(crate) struct Draft {
 /// A call whose arguments the driver has validated.
 #[derive(Debug)]
 pub(super) struct BoundCall {
-    id: CallId,
-    arguments: Vec<u8>,
+    pub id: CallId,
+    pub arguments: Arc<Vec<u8>>,
     fingerprint: String,
 }
 
@@ -70,6 +71,8 @@ pub(crate) enum Progress {
     Step(CallStep),
     /// Return the shares of rejected proposals to the budget, and report to [`Run::reclaimed`].
     Reclaim,
+    /// With this lock held, charge [`Run::next_bill`], and report to [`Run::charged`].
+    Charge(Arc<parking_lot::Mutex<()>>),
     /// Write the call to the store with this answer, and report to [`Run::recorded`].
     Record(Option<bool>),
 }
@@ -110,6 +113,7 @@ impl Run {
         }
         let (open, call) = self.calls.open(id)?;
         Some(match stage {
+            Stage::Authorizing if self.charging.is_some() => Progress::Charge(self.turn.clone()),
             Stage::Authorizing => Progress::Reclaim,
             Stage::NeedsApproval(arguments) => {
                 (open.stage, open.asked) = (Stage::Asking, Some(now - self.started));
@@ -145,7 +149,7 @@ impl Run {
         match (&open.stage, answer) {
             (Stage::Binding, Answer::Bound { arguments, fingerprint }) => {
                 open.stage = Stage::Authorizing;
-                self.bound.push_back(BoundCall { id, arguments, fingerprint });
+                self.bound.push_back(BoundCall { id, arguments: arguments.into(), fingerprint });
                 self.authorize_in_order();
             }
             (Stage::Asking, Answer::Decided(approved)) => {
@@ -169,13 +173,16 @@ impl Run {
     }
 
     /// Gathered calls spend the budget in the order in which they were bound, so all of them wait
-    /// while the search for rejected proposals is under way.
-    fn authorize_in_order(&mut self) {
+    /// while a store is being asked.
+    pub(super) fn authorize_in_order(&mut self) {
         while self.reclaim != Reclaim::UnderWay
+            && self.charging.is_none()
             && let Some(call) = self.bound.pop_front()
         {
-            if self.is_wanted(call.id) {
-                self.authorize(call);
+            match self.is_wanted(call.id).then(|| self.bill(&call)).flatten() {
+                Some(bill) if bill.must_wait() => self.charging = Some((call, bill)),
+                Some(bill) => self.authorize(call, bill.charge()),
+                None => {}
             }
         }
     }
@@ -186,8 +193,8 @@ impl Run {
         self.authorize_in_order();
     }
 
-    /// Holds a call to its ceilings, and then stages it, asks about it or allows it.
-    fn authorize(&mut self, bound: BoundCall) {
+    /// Stages a call that is within its ceilings, asks about it or allows it.
+    pub(super) fn authorize(&mut self, bound: BoundCall, charged: Charged) {
         let (id, tools) = (bound.id, self.context.tools.clone());
         let Some((open, call)) = self.calls.open(id) else { return };
         let Target::Tool(tool) = open.target else { return };
@@ -198,15 +205,16 @@ impl Run {
             return self.refuse(id, exception("PermissionError", why));
         }
         let budget = &self.context.budget;
-        let reservation = match budget.charge(&name, rule, |name| number(&bound.arguments, name)) {
-            Ok(charge) => Reservation(Some(charge)),
-            Err(_) if self.reclaim == Reclaim::NotTried && budget.counts_proposals() => {
+        let reservation = match charged {
+            Ok(Ok(reservation)) => reservation,
+            Ok(Err(_)) if self.reclaim == Reclaim::NotTried && budget.counts_proposals() => {
                 self.reclaim = Reclaim::UnderWay;
                 return self.bound.push_front(bound);
             }
-            Err(why) => return self.refuse(id, exception("PermissionError", why)),
+            Ok(Err(why)) => return self.refuse(id, exception("PermissionError", why)),
+            Err(_) => return self.refuse(id, uncounted()),
         };
-        let BoundCall { arguments, fingerprint, .. } = bound;
+        let (arguments, fingerprint) = (Arc::unwrap_or_clone(bound.arguments), bound.fingerprint);
         match rule.mode() {
             Mode::Stage => {
                 let staged = Staged {
@@ -258,7 +266,7 @@ impl Run {
     }
 
     /// Whether the script is live and still waits for the call. If not, the call is skipped.
-    fn is_wanted(&mut self, id: CallId) -> bool {
+    pub(super) fn is_wanted(&mut self, id: CallId) -> bool {
         let wanted = self.is_live() && self.calls.open(id).is_some_and(|(open, _)| !open.withdrawn);
         if !wanted {
             self.close_call(id, CallOutcome::Skipped, None);
@@ -350,27 +358,4 @@ fn receipt(proposal: &str) -> Vec<u8> {
     let note = "Not applied. It runs only if a person approves it.";
     let receipt = Value::from_iter([("status", "staged"), ("proposal", proposal), ("note", note)]);
     receipt.encode(u64::MAX).unwrap_or_default()
-}
-
-/// The number under `name` in an encoded dict, as decimal text, which loses nothing. The session's
-/// lock is held, so the other arguments are skipped rather than decoded.
-fn number(arguments: &[u8], name: &str) -> Option<String> {
-    let mut reader = Reader::new(arguments);
-    let Token::Dict(_) = reader.take().ok()? else { return None };
-    while reader.take().ok()? != Token::Str(name.as_bytes()) {
-        let mut left = 1;
-        while left > 0 {
-            left = left - 1 + reader.take().ok()?.children();
-        }
-    }
-    match reader.take().ok()? {
-        Token::Int(number) => Some(number.to_string()),
-        Token::BigInt(bytes) if bytes.len() <= 64 => Some(text::big_int(bytes)),
-        Token::Float(number) => Some(number.to_string()),
-        Token::Tagged(Kind::Decimal) => match reader.take().ok()? {
-            Token::Str(text) => Some(String::from_utf8_lossy(text).into_owned()),
-            _ => None,
-        },
-        _ => None,
-    }
 }

@@ -137,7 +137,9 @@ impl Engine {
             Phase::Verifying(cell, transaction) => (cell, *transaction),
             _ => unreachable!("no other phase gets past the check above"),
         };
-        self.finish(cell, ledger, transaction).map(|outcome| Step::Done(Box::new(outcome)))
+        let outcome = self.finish(cell, ledger, transaction);
+        self.0.context.budget.settle();
+        outcome.map(|outcome| Step::Done(Box::new(outcome)))
     }
 
     /// Measures the cell a last time, and copies the run's files to where the cell cannot reach.
@@ -211,6 +213,13 @@ impl Engine {
         // This is the point of no return: a cancellation that comes later finds the run released.
         if matches!(self.0.state.lock().phase, Phase::Ending { cancelled: true }) {
             outcome.fail(conclusion::cancelled());
+        }
+        let (budget, store) = (&self.0.context.budget, self.0.store.as_ref());
+        if outcome.failure.is_none()
+            && let Err(error) = Draft::keep_shares(&ended.drafts, budget, store)
+        {
+            outcome.fail(conclusion::cancelled());
+            host_error = Some(error);
         }
         let accepted = outcome.failure.is_none();
         let mut has_cell = if accepted {
@@ -323,10 +332,14 @@ impl Engine {
                 run.close(Default::default());
                 (cell, run.start.take(), run.conclude(None))
             }
-            Phase::Verifying(cell, transaction) => (cell, transaction.start, transaction.outcome),
+            Phase::Verifying(cell, mut transaction) => {
+                transaction.drafts.clear();
+                (cell, transaction.start, transaction.outcome)
+            }
             _ => return,
         };
         drop(cell);
+        self.0.context.budget.settle();
         if let (Some(start), Some(store)) = (start, &self.0.store) {
             outcome.fail(conclusion::cancelled());
             outcome.state = State::Lost;

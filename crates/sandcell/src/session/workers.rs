@@ -6,7 +6,7 @@ use sandcell_protocol::Raised;
 
 use super::{Engine, documents, fetch, record};
 use crate::CallOutcome;
-use crate::run::{Answer, CallId, CallStep, Progress, Run, Service, Work, exception};
+use crate::run::{Answer, CallId, CallStep, Progress, Run, Service, Work, exception, uncounted};
 
 /// A request outlasts its run's deadline by this, so that the script is stopped at the time limit
 /// before it can get an error from the request.
@@ -19,6 +19,15 @@ impl Engine {
     /// It may wait for the store. Call it on the thread that is to ask the person and run the tool,
     /// so that the call goes on whatever the driver's own thread is doing.
     pub fn next_for(&self, id: CallId) -> Option<CallStep> {
+        let step = self.advance(id);
+        // A call that is cleared must begin at once, so only one that is closed waits for this.
+        if step.is_none() {
+            self.0.context.budget.settle();
+        }
+        step
+    }
+
+    fn advance(&self, id: CallId) -> Option<CallStep> {
         loop {
             match self.with_run(|run| run.advance(id))?? {
                 Progress::Step(step) => return Some(step),
@@ -26,8 +35,20 @@ impl Engine {
                     self.0.context.budget.reclaim_rejected();
                     self.with_run(|run| run.is_open(id).then(|| run.reclaimed()));
                 }
+                Progress::Charge(turn) => {
+                    let _one_thread_at_a_time = turn.lock();
+                    if let Some(bill) = self.with_run(|run| run.next_bill(id))? {
+                        let (id, charged) = (bill.id, bill.charge());
+                        drop(bill);
+                        self.with_run(|run| run.charged(id, charged));
+                    }
+                }
                 Progress::Record(approved) => {
-                    let saved = self.record_intent(id, approved);
+                    let share = self.with_run(|run| run.share(id))?;
+                    let saved = self.record_intent(id, approved).and_then(|()| {
+                        let share = share.filter(|_| approved != Some(false));
+                        share.map_or(Ok(()), |share| share.keep().map_err(|_| uncounted()))
+                    });
                     self.with_run(|run| run.recorded(id, approved, saved));
                 }
             }

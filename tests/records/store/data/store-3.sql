@@ -221,4 +221,41 @@ BEGIN SELECT RAISE(ABORT, 'a proposal is frozen'); END;
 CREATE INDEX calls_of_tool ON calls (tool, run);
 CREATE INDEX audit_by_proposal ON audit (proposal) WHERE proposal IS NOT NULL;
 CREATE INDEX result_shapes_by_run ON result_shapes (run);
+CREATE TABLE budget_totals (
+    budget TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    slot INTEGER NOT NULL,
+    period TEXT, -- that of the latest call's rule, such as 'day UTC'
+    tally TEXT NOT NULL,
+    PRIMARY KEY (budget, tool, slot)
+) STRICT;
+CREATE TABLE budget_shares (
+    budget TEXT NOT NULL,
+    id TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    slot INTEGER NOT NULL,
+    owner TEXT, -- if it is set, the share counts only while this lock is held
+    proposal TEXT,
+    tally TEXT NOT NULL,
+    PRIMARY KEY (budget, id)
+) STRICT;
+CREATE INDEX budget_shares_held ON budget_shares (budget, owner) WHERE owner IS NOT NULL;
+CREATE INDEX budget_shares_by_proposal ON budget_shares (proposal) WHERE proposal IS NOT NULL;
+CREATE TABLE budget_keys (
+    budget TEXT NOT NULL,
+    key TEXT NOT NULL,
+    share TEXT NOT NULL,
+    PRIMARY KEY (budget, key),
+    FOREIGN KEY (budget, share) REFERENCES budget_shares (budget, id) ON DELETE CASCADE
+) STRICT;
+CREATE INDEX budget_keys_by_share ON budget_keys (budget, share);
+CREATE TRIGGER proposals_keep_their_share AFTER INSERT ON proposals
+BEGIN UPDATE budget_shares SET owner = NULL WHERE proposal = NEW.id; END;
+CREATE TRIGGER proposals_give_their_share_back AFTER UPDATE OF status ON proposals
+WHEN NEW.status IN ('rejected', 'stale')
+BEGIN UPDATE budget_shares SET owner = 'nobody' WHERE proposal = NEW.id; END;
+INSERT INTO "budget_totals" VALUES('corrections','correct',-1,NULL,'{"calls":1,"amounts":{"amount":"9.5"}}');
+INSERT INTO "budget_totals" VALUES('corrections','correct',1998754,NULL,'{"calls":1,"amounts":{"amount":"9.5"}}');
+INSERT INTO "budget_shares" VALUES('corrections','5d0c3b7e91a4f268','correct',1998754,NULL,NULL,'{"calls":1,"amounts":{"amount":"9.5"}}');
+INSERT INTO "budget_keys" VALUES('corrections','f190fd52ff3d820a6c15a22445a34480d12fb062f7c51a97df9e548caeb0c10f','5d0c3b7e91a4f268');
 COMMIT;

@@ -1,0 +1,294 @@
+//! Budgets that processes share, and that outlast them.
+//!
+//! A call's share is checked and counted in one transaction. At first it is only *held*: its row
+//! names a lock, and it counts for as long as that is locked. So a call that waits for a person, or
+//! is staged by a run that has yet to end, costs nothing if its process dies. The share is *kept*
+//! just before the tool runs, or by the transaction that adds its proposal. When a proposal becomes
+//! rejected or stale, a trigger hands its share to an owner that holds no lock.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+use crate::database::{Survives, rows};
+use crate::error::{Error, Fault};
+use crate::fork::lock;
+use crate::tally::SLOTS_KEPT;
+use crate::{Account, Share, Store, Tally, new_id};
+
+/// The slot of the row that adds up all of a tool's calls.
+const ALL: i64 = -1;
+
+/// A handle on one budget. The shares that it holds stop counting when it is dropped.
+#[derive(Debug)]
+pub struct StoredBudget {
+    store: Store,
+    name: String,
+    /// The lock that its held shares name, and the process that took it.
+    owner: Mutex<Option<(String, u32)>>,
+}
+
+impl Store {
+    /// A handle on the budget of this name. It does not touch the file until it is used.
+    pub fn budget(&self, name: &str) -> StoredBudget {
+        StoredBudget { store: self.clone(), name: name.into(), owner: Mutex::default() }
+    }
+}
+
+impl StoredBudget {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it is in this store, and so learns of that store's proposals by itself.
+    pub fn is_in(&self, store: &Store) -> bool {
+        let (ours, theirs) = (&self.store.database, &store.database);
+        Arc::ptr_eq(ours, theirs) || ours.has_file() && ours.path() == theirs.path()
+    }
+
+    /// Holds a share and gives its id, unless `check` refuses it. The account that `check` sees
+    /// has the slots from `since` on, and only those keys that the share has too.
+    pub fn hold<Refusal>(
+        &self,
+        share: &Share,
+        since: Option<i64>,
+        check: impl FnOnce(&Account) -> Result<(), Refusal>,
+    ) -> Result<Result<String, Refusal>, Error> {
+        let (name, tool) = (&self.name, &share.tool);
+        self.store.database.write(Survives::ProcessDeath, |db| {
+            self.lapsed(db)?.iter().try_for_each(|(id, _)| give_back(db, name, id))?;
+            let mut account = account(db, name, tool, since.unwrap_or(i64::MAX))?;
+            for key in &share.keys {
+                let sql = "SELECT 1 FROM budget_keys WHERE budget = ? AND key = ?";
+                if db.prepare_cached(sql)?.exists([name, key])? {
+                    account.keys.insert(key.clone());
+                }
+            }
+            if let Err(refusal) = check(&account) {
+                return Ok(Err(refusal));
+            }
+            let id = new_id();
+            count(db, name, &id, &self.owner()?, share)?;
+            Ok(Ok(id))
+        })
+    }
+
+    /// Makes held shares outlast this process, on the disk.
+    pub fn keep(&self, ids: &[&str]) -> Result<(), Error> {
+        let sql = "UPDATE budget_shares SET owner = NULL WHERE budget = ? AND id = ?";
+        self.store.database.write(Survives::PowerLoss, |db| {
+            let mut keep = db.prepare_cached(sql)?;
+            ids.iter().try_for_each(|id| self.expect_one(keep.execute([&self.name, *id])?))
+        })
+    }
+
+    /// Ties each held share to the id of a proposal that is about to be added to this store.
+    pub fn tie(&self, pairs: &[(&str, &str)]) -> Result<(), Error> {
+        let sql = "UPDATE budget_shares SET proposal = ? WHERE budget = ? AND id = ?";
+        self.store.database.write(Survives::ProcessDeath, |db| {
+            let mut tie = db.prepare_cached(sql)?;
+            pairs.iter().try_for_each(|(id, proposal)| {
+                self.expect_one(tie.execute([*proposal, &self.name, *id])?)
+            })
+        })
+    }
+
+    /// Stops counting shares whose calls never ran.
+    pub fn give_back(&self, ids: &[String]) -> Result<(), Error> {
+        self.store.database.write(Survives::ProcessDeath, |db| {
+            ids.iter().try_for_each(|id| give_back(db, &self.name, id))
+        })
+    }
+
+    /// What has been spent on a tool, without the keys.
+    pub fn account(&self, tool: &str) -> Result<Account, Error> {
+        self.store.database.read(|db| {
+            let mut account = account(db, &self.name, tool, 0)?;
+            let lapsed = self.lapsed(db)?;
+            lapsed.iter().filter(|it| it.1.tool == tool).for_each(|it| account.subtract(&it.1));
+            Ok(account)
+        })
+    }
+
+    /// All that has been spent, by tool.
+    pub fn accounts(&self) -> Result<BTreeMap<String, Account>, Error> {
+        let name = &self.name;
+        self.store.database.write(Survives::ProcessDeath, |db| {
+            self.lapsed(db)?.iter().try_for_each(|(id, _)| give_back(db, name, id))?;
+            let tools = "SELECT tool FROM budget_totals WHERE budget = ? AND slot = ?";
+            let keys = "SELECT key FROM budget_keys k JOIN budget_shares s
+                        ON s.budget = k.budget AND s.id = k.share WHERE k.budget = ? AND tool = ?";
+            let whole = |tool: String| {
+                let keys = rows(db, keys, [name, &tool], |row| row.get(0))?.into_iter().collect();
+                let account = Account { keys, ..account(db, name, &tool, 0)? };
+                Ok((tool, account))
+            };
+            rows(db, tools, params![name, ALL], |row| row.get(0))?.into_iter().map(whole).collect()
+        })
+    }
+
+    /// The shares whose owner holds no lock, with their ids.
+    fn lapsed(&self, db: &Connection) -> Result<Vec<(String, Share)>, Fault> {
+        // One owner may hold thousands of shares, so this steps from each owner to the next.
+        let mut next = db.prepare_cached(
+            "SELECT owner FROM budget_shares WHERE budget = ? AND owner > ? ORDER BY owner LIMIT 1",
+        )?;
+        let sql = "SELECT tool, slot, tally, id FROM budget_shares WHERE budget = ? AND owner = ?";
+        let (mut owner, mut lapsed) = (String::new(), Vec::new());
+        while let Some(found) = next.query_row([&self.name, &owner], |row| row.get(0)).optional()? {
+            owner = found;
+            if !self.store.locks.is_held(&owner)? {
+                let read = |row: &Row<'_>| Ok((row.get(3)?, share_in(row)?));
+                lapsed.extend(rows(db, sql, [&self.name, &owner], read)?);
+            }
+        }
+        Ok(lapsed)
+    }
+
+    /// Takes this handle's lock, if this process has yet to. Call it inside a writing transaction.
+    fn owner(&self) -> Result<String, Fault> {
+        let (mut owner, process) = (lock(&self.owner), std::process::id());
+        owner.take_if(|(_, taken_by)| *taken_by != process);
+        let (name, _) = owner.get_or_insert_with(|| (new_id(), process));
+        self.store.locks.hold(name)?;
+        Ok(name.clone())
+    }
+
+    fn expect_one(&self, changed: usize) -> Result<(), Fault> {
+        let why = || {
+            format!(
+                "the budget {:?} no longer counts this call; it was deleted meanwhile, or the \
+                 locks beside the store {} were",
+                self.name,
+                self.store.path().display()
+            )
+        };
+        if changed == 1 { Ok(()) } else { Err(Error::Store(why()).into()) }
+    }
+}
+
+impl Drop for StoredBudget {
+    fn drop(&mut self) {
+        let owner = lock(&self.owner).take();
+        if let Some((name, _)) = owner.filter(|(_, process)| *process == std::process::id()) {
+            self.store.locks.release(&name);
+        }
+    }
+}
+
+/// Deletes a budget, inside the caller's transaction.
+#[allow(dead_code, reason = "conversations are to use it")]
+pub(crate) fn delete(db: &Connection, name: &str) -> Result<(), Fault> {
+    db.prepare_cached("DELETE FROM budget_shares WHERE budget = ?")?.execute([name])?;
+    db.prepare_cached("DELETE FROM budget_totals WHERE budget = ?")?.execute([name])?;
+    Ok(())
+}
+
+/// Replaces the budget `to` by a copy of `from`, inside the caller's transaction. Shares that are
+/// only held do not count in the copy, and a proposal that is rejected gives its share back to both.
+#[allow(dead_code, reason = "conversations are to use it")]
+pub(crate) fn copy(db: &Connection, from: &str, to: &str) -> Result<(), Fault> {
+    delete(db, to)?;
+    for sql in [
+        "INSERT INTO budget_totals (budget, tool, slot, period, tally)
+         SELECT ?2, tool, slot, period, tally FROM budget_totals WHERE budget = ?1",
+        "INSERT INTO budget_shares (budget, id, tool, slot, owner, proposal, tally)
+         SELECT ?2, id, tool, slot, CASE WHEN owner IS NOT NULL THEN 'nobody' END, proposal, tally
+         FROM budget_shares WHERE budget = ?1",
+        "INSERT INTO budget_keys (budget, key, share)
+         SELECT ?2, key, share FROM budget_keys WHERE budget = ?1",
+    ] {
+        db.prepare_cached(sql)?.execute([from, to])?;
+    }
+    Ok(())
+}
+
+/// A tool's account with the slots from `since` on, and no keys.
+fn account(db: &Connection, budget: &str, tool: &str, since: i64) -> Result<Account, Fault> {
+    let sql = "SELECT slot, tally FROM budget_totals WHERE budget = ? AND tool = ? AND slot >= ?";
+    let recent =
+        rows(db, sql, params![budget, tool, since], |row| Ok((row.get(0)?, tally_in(row, 1)?)))?;
+    let (all, period) = total(db, budget, tool, ALL)?.unwrap_or_default();
+    Ok(Account { all, period, recent: recent.into_iter().collect(), ..Account::default() })
+}
+
+fn count(db: &Connection, budget: &str, id: &str, owner: &str, share: &Share) -> Result<(), Fault> {
+    let Share { tool, slot, tally, keys, period } = share;
+    db.prepare_cached(
+        "INSERT INTO budget_shares (budget, id, tool, slot, owner, tally) VALUES (?, ?, ?, ?, ?, ?)",
+    )?
+    .execute(params![budget, id, tool, slot, owner, json(tally)?])?;
+    for key in keys {
+        db.prepare_cached("INSERT INTO budget_keys (budget, key, share) VALUES (?, ?, ?)")?
+            .execute([budget, key, id])?;
+    }
+    for slot in [ALL, *slot] {
+        let (mut sum, _) = total(db, budget, tool, slot)?.unwrap_or_default();
+        sum.add(tally);
+        put_total(db, budget, tool, slot, &sum, period)?;
+    }
+    let sql = "DELETE FROM budget_totals WHERE budget = ? AND tool = ? AND slot >= 0 AND slot < ?";
+    db.prepare_cached(sql)?.execute(params![budget, tool, slot - SLOTS_KEPT])?;
+    Ok(())
+}
+
+fn give_back(db: &Connection, budget: &str, id: &str) -> Result<(), Fault> {
+    let sql = "DELETE FROM budget_shares WHERE budget = ? AND id = ? RETURNING tool, slot, tally";
+    for share in rows(db, sql, [budget, id], share_in)? {
+        for slot in [ALL, share.slot] {
+            if let Some((mut sum, period)) = total(db, budget, &share.tool, slot)? {
+                sum.subtract(&share.tally);
+                put_total(db, budget, &share.tool, slot, &sum, &period)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn total(
+    db: &Connection,
+    budget: &str,
+    tool: &str,
+    slot: i64,
+) -> rusqlite::Result<Option<(Tally, Option<String>)>> {
+    let sql = "SELECT tally, period FROM budget_totals WHERE budget = ? AND tool = ? AND slot = ?";
+    let read = |row: &Row<'_>| Ok((tally_in(row, 0)?, row.get(1)?));
+    db.prepare_cached(sql)?.query_row(params![budget, tool, slot], read).optional()
+}
+
+fn put_total(
+    db: &Connection,
+    budget: &str,
+    tool: &str,
+    slot: i64,
+    sum: &Tally,
+    period: &Option<String>,
+) -> Result<(), Fault> {
+    db.prepare_cached(
+        "INSERT INTO budget_totals (budget, tool, slot, period, tally) VALUES (?, ?, ?, ?, ?)
+         ON CONFLICT (budget, tool, slot)
+         DO UPDATE SET period = excluded.period, tally = excluded.tally",
+    )?
+    .execute(params![budget, tool, slot, period, json(sum)?])?;
+    Ok(())
+}
+
+/// Reads a row that begins with a share's tool, slot and tally.
+fn share_in(row: &Row<'_>) -> rusqlite::Result<Share> {
+    let (tool, slot, tally) = (row.get(0)?, row.get(1)?, tally_in(row, 2)?);
+    Ok(Share { tool, slot, tally, keys: Vec::new(), period: None })
+}
+
+fn tally_in(row: &Row<'_>, column: usize) -> rusqlite::Result<Tally> {
+    serde_json::from_str(&row.get::<_, String>(column)?).map_err(damaged)
+}
+
+fn json(tally: &Tally) -> rusqlite::Result<String> {
+    serde_json::to_string(tally).map_err(damaged)
+}
+
+fn damaged(why: serde_json::Error) -> rusqlite::Error {
+    rusqlite::Error::ToSqlConversionFailure(why.into())
+}
