@@ -209,6 +209,23 @@ retrying.mount("http://", requests.adapters.HTTPAdapter(max_retries=retry))
     assert (len(refused.calls), other.seen) == (1, [])
 
 
+def test_an_opener_of_urllib_keeps_cookies_and_can_leave_a_redirect_alone(online, server, other):
+    script = """
+import json
+from urllib.request import HTTPCookieProcessor, HTTPRedirectHandler, build_opener
+class Stay(HTTPRedirectHandler):
+    def http_error_302(self, request, response, *_):
+        return response
+opener = build_opener(HTTPCookieProcessor())
+moved = opener.open(f"{url}/redirect?to=/echo")
+json.load(moved)["cookie"], moved.url, build_opener(Stay).open(f"{url}/redirect?to=/echo").status
+"""
+    session = online("")
+    assert session.run(script).value == ("visit=1", f"http://{server.host}/echo", 302)
+    result = session.run("opener.open(f'{url}/redirect?to={other}')", raise_on_error=False)
+    assert ("The policy does not allow" in result.text, other.seen) == (True, [])
+
+
 def test_https_is_asked_for_as_such(online, other):
     session = online("import httpx, requests; other = other.replace('http', 'https')")
     for library in ("httpx", "requests"):

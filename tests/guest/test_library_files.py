@@ -125,3 +125,15 @@ def test_attaching_a_mounted_database_is_explained(limited, tmp_path):
 
     script = "import sqlite3; sqlite3.connect('').execute(\"attach 'data/t.db' as t\")"
     assert "attach a copy" in session.run(script, raise_on_error=False).text
+
+
+def test_a_database_that_is_mounted_without_its_log_is_said_to_be(limited, tmp_path):
+    script = "import sqlite3; sqlite3.connect({!r}).execute('select n from t').fetchall()"
+    with logged_database(tmp_path / "a.db") as original:
+        original.executescript("pragma wal_checkpoint; insert into t values (8)")
+        result = limited(mounts={"shop": tmp_path / "a.db"}).run(script.format("shop"))
+        assert result.value == [(7,)]
+        assert "'shop' is mounted without its write-ahead log" in result.text
+
+        result = limited(mounts={"data": tmp_path}).run(script.format("data/a.db"))
+        assert (result.value, "log" in result.text) == ([(7,), (8,)], False)

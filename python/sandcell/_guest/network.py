@@ -129,7 +129,25 @@ def install() -> None:
     when_imported("urllib.request", lambda it: setattr(it.AbstractHTTPHandler, "do_open", _open))
 
 
-def _open(_handler: object, _connection: object, request: Any, **_: object) -> Any:
+def own_headers(headers: list[tuple[str, str]], asked: str, reached: str) -> list[tuple[str, str]]:
+    """The host follows some redirects itself. A library would file the last site's cookies under
+    the first one's name, so they are left out."""
+    from urllib.parse import urlsplit
+
+    same_site = urlsplit(reached).hostname == urlsplit(asked).hostname
+    return [(name, value) for name, value in headers if same_site or name != "set-cookie"]
+
+
+def _watches_redirects(opener: Any) -> bool:
+    """Whether the opener keeps cookies, or treats redirects in a way of its own."""
+    from urllib.request import HTTPCookieProcessor, HTTPRedirectHandler
+
+    handlers = opener.handlers
+    keeps_cookies = any(isinstance(it, HTTPCookieProcessor) for it in handlers)
+    return keeps_cookies or HTTPRedirectHandler not in map(type, handlers)
+
+
+def _open(handler: Any, _connection: object, request: Any, **_: object) -> Any:
     from http.client import HTTPMessage
     from urllib.error import URLError
     from urllib.response import addinfourl
@@ -138,14 +156,15 @@ def _open(_handler: object, _connection: object, request: Any, **_: object) -> A
     body = data.read() if hasattr(data, "read") else data
     body = bytes(body) if isinstance(body, bytes | bytearray | memoryview) else b"".join(body)
     method, fields = request.get_method(), request.header_items()
+    described = describe_request(method, request.full_url, fields, body, request.timeout)
+    if watches := _watches_redirects(handler.parent):
+        described["redirects"] = True
     try:
-        status, reason, url, headers, content = tools.call(
-            None, (), describe_request(method, request.full_url, fields, body, request.timeout)
-        )
+        status, reason, url, headers, content = tools.call(None, (), described)
     except OSError as error:
         raise URLError(error) from None
     message = HTTPMessage()
-    for name, value in headers:
+    for name, value in own_headers(headers, request.full_url, url) if watches else headers:
         message[name] = value
     response: Any = addinfourl(io.BytesIO(content), message, url, status)
     response.msg = response.reason = reason

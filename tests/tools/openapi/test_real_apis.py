@@ -145,6 +145,38 @@ def test_none_removes_a_key_in_a_merge_patch(load, call, api):
     assert [json.loads(it.body) for it in api.seen] == [{"phone": None, "home": {"floor": None}}]
 
 
+@pytest.mark.parametrize("described", [ref("Person"), {"type": "object"}])
+def test_a_call_goes_as_a_merge_patch_if_plain_json_cannot_say_it(load, call, api, described):
+    schemas = {"Person": record("name", name=TEXT, phone=TEXT, home=record(floor=INTEGER))}
+    plain, patch = "application/json", "application/merge-patch+json"
+    tools = load(offering({plain: ref("Person"), patch: described}), {"schemas": schemas})
+    for arguments in ["'A'", "'A', phone=None", "'A', home={'floor': None}", "phone='1'"]:
+        assert call(tools, f"await op({arguments})").error is None
+    assert call(tools, "await op(phone=1)").error
+    assert [(it.headers["content-type"], json.loads(it.body)) for it in api.seen] == [
+        (plain, {"name": "A"}),
+        (patch, {"name": "A", "phone": None}),
+        (patch, {"name": "A", "home": {"floor": None}}),
+        (patch, {"phone": "1"}),
+    ]
+
+
+def test_the_text_of_a_time_with_no_zone_gets_the_hosts_offset_too(load, call, api):
+    moment, day = {"type": "string", "format": "date-time"}, {"type": "string", "format": "date"}
+    fields = record(at={"type": "array", "items": moment}, on={"anyOf": [moment, day]}, note=TEXT)
+    tools = load(posting("application/json", fields))
+    times = ["2025-01-02 03:00", "2025-01-02T03:00:00.123456789", "2025-01-02", "2025-01-02T03:00Z"]
+    call(tools, f"await op(at={times}, on='2025-01-02', note='2025-01-02 03:00')")
+    offset = datetime(2025, 1, 2).astimezone().isoformat()[19:]
+    zoned = [f"2025-01-02T{it}{offset}" for it in ("03:00:00", "03:00:00.123456789", "00:00:00")]
+    assert json.loads(api.seen[0].body) == {
+        "at": [*zoned, times[-1]],
+        "on": "2025-01-02",
+        "note": "2025-01-02 03:00",
+    }
+    assert "at: month must be in 1..12" in call(tools, "await op(at=['2025-13-01'])").text
+
+
 def test_a_time_with_no_zone_gets_the_hosts_offset(load, call, api):
     moment = {"type": "string", "format": "date-time"}
     tools = load(posting("application/json", record(at={"type": "array", "items": moment})))

@@ -160,6 +160,11 @@ def is_mounted(real: str) -> bool:
     return f"{real}/".startswith(tuple(f"{it}/" for it in folders))
 
 
+def mount_of_file(real: str) -> str | None:
+    """The name of the mount that is this one file, if there is one."""
+    return next((it for it in _mounts if os.path.realpath(follow(f"/{it}")) == real), None)
+
+
 def follow(path: str) -> str:
     """The path that Python's file functions use in place of this one."""
     return str(_translate(path))

@@ -9,12 +9,18 @@ import functools
 import os
 from typing import Any
 
+from .. import notices
 from ..files import paths
 from ..hooks import when_imported
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 # The byte of an SQLite file's header that is 2 if the database has a write-ahead log.
 _SQLITE_FORMAT = 18
+_BESIDE = ("wal", "shm")
+_NO_LOG = (
+    "The database {!r} is mounted without its write-ahead log. If a program has it open, its "
+    "latest rows and tables may be missing here. Tell the user, who can mount its folder instead."
+)
 _NO_NLTK_DATA = (
     "NLTK's data {!r} is not installed, and nltk.download works only if the policy allows its "
     "host. The application can mount the data as nltk_data. These need none: wordpunct_tokenize, "
@@ -60,7 +66,10 @@ def _read_sqlite(module: Any) -> None:
 
         # The index of the log is normally a file that all connections share. With no locks and
         # in exclusive mode, SQLite keeps it in memory. That needs a log to exist.
-        how = "vfs=unix-none" if os.path.exists(f"{file}-wal") else "immutable=1"
+        alone = paths.mount_of_file(file)
+        how = "vfs=unix-none" if not alone and os.path.exists(f"{file}-wal") else "immutable=1"
+        if alone:
+            notices.tell(_NO_LOG.format(alone))
         uri = f"file:{quote(os.fsencode(file))}?mode=ro&{how}"
         connection = original(uri, *args, **{**kwargs, "uri": True})
         connection.execute("pragma locking_mode=exclusive").close()
@@ -76,7 +85,10 @@ def _unindexed_log(database: object, is_uri: bool) -> str | None:
 
         database = unquote(urlsplit(database).path)
     file = _read_only_file(database)
-    if file is None or all(os.path.exists(f"{file}-{it}") for it in ("wal", "shm")):
+    if file is None:
+        return None
+    # Without namespaces, a cell sees the names beside a mounted file, but cannot open them.
+    if not paths.mount_of_file(file) and all(os.path.exists(f"{file}-{it}") for it in _BESIDE):
         return None
     try:
         with open(file, "rb") as content:

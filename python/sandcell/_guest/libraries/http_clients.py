@@ -15,7 +15,7 @@ from typing import Any
 from .. import tools
 from ..exceptions import FROM_HOST
 from ..hooks import when_imported
-from ..network import describe_request
+from ..network import describe_request, own_headers
 
 _Answer = tuple[int, str, str, list[tuple[str, str]], bytes]
 
@@ -43,13 +43,8 @@ def _describe(
 
 
 def _own_headers(answer: _Answer, url: str) -> list[tuple[str, str]]:
-    """The host follows some redirects itself. A library would file the last site's cookies under
-    the first one's name, so they are left out."""
-    from urllib.parse import urlsplit
-
-    _, _, last, headers, _ = answer
-    same_site = urlsplit(last).hostname == urlsplit(url).hostname
-    return [(name, value) for name, value in headers if same_site or name != "set-cookie"]
+    _, _, reached, headers, _ = answer
+    return own_headers(headers, url, reached)
 
 
 class _Socket:

@@ -15,7 +15,7 @@ from sandcell._tools.openapi.operation import (
     is_json,
 )
 
-_MERGE_PATCH = "application/merge-patch+json"
+_JSON_PATCH = "application/json-patch+json"
 _BINARY = {"type": "string", "format": "binary"}
 _NAMED_FILE = {
     "type": "object",
@@ -41,6 +41,9 @@ def read(document: Document, operation: Operation, reserved: Reserved) -> None:
     _read_as(document, operation, reserved, body, usual)
     operation.declared = dict(operation.parameters)
     _loosen(document, operation)
+    patch = next(filter(_is_merge_patch, others), None)
+    if patch and not _is_merge_patch(usual) and bare_media_type(usual) != _JSON_PATCH:
+        _offer_patch(document, operation, bare, reserved, body, patch)
     for media in others if not operation.files else ():
         other = replace(bare, parameters=dict(bare.parameters), files=set(), body_needs=[])
         _read_as(document, other, reserved, body, media)
@@ -85,9 +88,36 @@ def _read_as(
             operation.add(Parameter(name, "field", inner, needed))
 
 
+def _is_merge_patch(media: str) -> bool:
+    """Kubernetes has a "strategic" kind, which treats null in the same way."""
+    return bare_media_type(media).endswith("merge-patch+json")
+
+
+def _offer_patch(
+    document: Document,
+    operation: Operation,
+    bare: Operation,
+    reserved: Reserved,
+    body: dict[str, Any],
+    media: str,
+) -> None:
+    """Let the tool also take a merge patch, which alone can say that a key is to be removed."""
+    patch = replace(bare, parameters=dict(bare.parameters), files=set(), body_needs=[])
+    _read_as(document, patch, reserved, body, media)
+    if not operation.parameters.keys() <= patch.parameters.keys():
+        # Documents often describe a patch only as "an object".
+        patch.parameters = dict(operation.parameters)
+    _loosen(document, patch)
+    operation.as_patch, operation.arguments = patch, dict(patch.parameters)
+    for key, it in operation.parameters.items():
+        if it.is_in_body:
+            either = {"anyOf": [it.schema, patch.parameters[key].schema]}
+            operation.arguments[key] = replace(patch.parameters[key], schema=either)
+
+
 def _loosen(document: Document, operation: Operation) -> None:
     """Demand no field that only the server sets. A merge patch needs none, and takes null."""
-    is_patch, described = bare_media_type(operation.media) == _MERGE_PATCH, list[object]()
+    is_patch, described = _is_merge_patch(operation.media), list[object]()
     for key, it in operation.parameters.items():
         schema = it.schema
         if is_patch and it.is_in_body:
@@ -119,8 +149,8 @@ def _files_that_need(
 def _offer_too(operation: Operation, with_file: Operation, files: dict[str, Parameter]) -> None:
     """Let the tool also take the arguments of `with_file`. Those that only one of the two forms
     needs are demanded when the form is known."""
+    ours, theirs = operation.arguments or operation.parameters, with_file.parameters
     operation.with_file, operation.file_arguments, operation.arguments = with_file, files, {}
-    ours, theirs = operation.parameters, with_file.parameters
     for key, it in (theirs | ours).items():
         in_both = key in ours and key in theirs
         required = in_both and it.required and theirs[key].required

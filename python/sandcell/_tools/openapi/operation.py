@@ -68,8 +68,10 @@ class Operation:
     """The same operation in another media type, for a call that gives a file."""
     file_arguments: dict[str, Parameter] = field(default_factory=dict)
     """The parameters of `with_file` that are files."""
+    as_patch: "Operation | None" = None
+    """The same operation as a merge patch, for a call that the usual form cannot express."""
     arguments: dict[str, Parameter] | None = None
-    """The parameters of both forms together, if there are two."""
+    """The parameters of all its forms together, if there are several."""
     needs_body: bool = False
     body_needs: list[str] = field(default_factory=list)
     """The fields that a body must have, if one is sent."""
@@ -119,6 +121,8 @@ class Operation:
             for key in self.file_arguments
         )
         form = self.with_file if self.with_file and has_file else self
+        if self.as_patch and not has_file and self._needs_patch(arguments):
+            form = self.as_patch
         how = f"{self} is sent as {form.media} when it has {'a' if has_file else 'no'} file"
         if foreign := [key for key in arguments if key not in form.parameters]:
             raise TypeError(f"{how}, and then cannot take {foreign[0]!r}")
@@ -127,11 +131,24 @@ class Operation:
             raise TypeError(f"{how}, and then also needs: {', '.join(map(repr, missing))}")
         return form
 
+    def _needs_patch(self, arguments: dict[str, Any]) -> bool:
+        if not arguments.keys() <= self.parameters.keys():
+            return True
+        given = ((self.parameters[key], value) for key, value in arguments.items())
+        body = {it.name: value for it, value in given if it.is_in_body}
+        is_partial = any(name not in body for name in self.body_needs)
+        return _has_null(body) or (is_partial and bool(body or self.needs_body))
+
     def add(self, parameter: Parameter) -> None:
         key = parameter.name
         while key in self.parameters:
             key += "_body" if parameter.place == "field" else f"_{parameter.place}"
         self.parameters[key] = parameter
+
+
+def _has_null(value: object) -> bool:
+    """A merge patch replaces a list whole, so a null inside one removes nothing."""
+    return value is None or (isinstance(value, dict) and any(map(_has_null, value.values())))
 
 
 def _object(parameters: dict[str, Parameter]) -> dict[str, Any]:

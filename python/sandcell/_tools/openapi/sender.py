@@ -115,7 +115,7 @@ class Sender:
         """Make a script's call, from any loop."""
         arguments = dict(arguments)
         with_headers = bool(arguments.pop(operation.headers_argument, False))
-        form = operation.form_for(arguments) if operation.with_file else operation
+        form = operation.form_for(arguments) if operation.arguments else operation
         parts = encode(form, arguments, self.reserves)
         routes.check(operation, parts.path)
         return await imported.finish(self._send(operation, base_url, parts, with_headers))

@@ -3,12 +3,15 @@
 import base64
 import json
 import math
+import re
 import sys
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
 from sandcell._tools.schemas import Schema, branches
+
+_NAIVE_TIME = re.compile(r"\d{4}-\d\d-\d\d([Tt ]\d\d:\d\d(:\d\d(?P<fraction>\.\d+)?)?)?", re.ASCII)
 
 
 def as_json(
@@ -19,6 +22,8 @@ def as_json(
     With `zoned`, a time of the format `date-time` that has no zone is taken as the host's local
     time, as Python takes it, since RFC 3339 demands an offset.
     """
+    if zoned and type(value) is str and (spelled := _NAIVE_TIME.fullmatch(value)):
+        return _text_with_zone(spelled, branches(schemas, definitions))
     if value is None or type(value) in (str, int, bool):
         return value
     schemas = branches(schemas, definitions)
@@ -65,6 +70,17 @@ def _with_zone(value: Any, formats: set[str | None]) -> Any:
         return naive.astimezone() if naive else value
     except (OverflowError, OSError, ValueError):
         raise ValueError(f"{value} is out of range in the host's zone; give it a tzinfo") from None
+
+
+def _text_with_zone(spelled: re.Match[str], schemas: list[Schema]) -> str:
+    """Text that some other branch of a union takes as it is, such as a day, is left alone."""
+    text = spelled[0]
+    formats = {it.get("format") for it in schemas if "string" in _types(it)}
+    if "date-time" not in formats or None in formats or ("date" in formats and not spelled[1]):
+        return text
+    whole = _with_zone(datetime.fromisoformat(text), {"date-time"}).isoformat(timespec="seconds")
+    # The fraction may be finer than a `datetime` holds.
+    return f"{whole[:19]}{spelled['fraction'] or ''}{whole[19:]}"
 
 
 def _object(
