@@ -37,6 +37,26 @@ duckdb.connect("/tmp/a.duckdb").execute("create table t as select 7").close()
 tables = duckdb.read_csv("/data/sales.csv"), duckdb.connect("/tmp/a.duckdb").table("t")
 [it.fetchall()[0][0] for it in tables]
 """,
+    "duckdb's SQL and methods": """
+import duckdb, pandas
+def count(database):
+    local = pandas.DataFrame({"path": ["/data/sales.csv"]})
+    return database.execute('''
+        select n from local, read_csv(['/tmp/a.csv']) -- it's from '/data'
+        where path = '/data/sales.csv' and path is not distinct from '/data/sales.csv'
+        and length($$ from '/data'$$) = 13
+    ''').fetchone()[0]
+database = duckdb.connect()
+database.read_csv("/data/sales.csv").write_parquet("/out/a.parquet")
+duckdb.sql("ATTACH '/tmp/b.duckdb'; COPY (FROM '/out/*.parquet') TO '/tmp/a.csv'")
+whole = duckdb.sql("from '/data/sales.csv'").df()
+[count(database), duckdb.execute(query="from whole").fetchone()[0]]
+""",
+    "lxml's trees": """
+from lxml import etree
+etree.ElementTree(etree.XML("<a>7</a>")).write("/out/a.xml", encoding="utf-8")
+[int(etree.ElementTree().parse("/out/a.xml").text), int(etree.parse("out/a.xml").getroot().text)]
+""",
     "geopandas and lxml": """
 import geopandas, lxml.etree, shapely
 geopandas.GeoDataFrame({"n": [7]}, geometry=[shapely.Point(1, 0)], crs=4326).to_file("/out/a.gpkg")

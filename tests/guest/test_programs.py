@@ -7,6 +7,7 @@ import docx
 import pypdf
 import pytest
 
+from sandcell._guest.libraries import office
 from tests.support.machine import require
 
 pytestmark = pytest.mark.local
@@ -33,6 +34,18 @@ open("out/the report.pdf", "rb").read()
     (page,) = pypdf.PdfReader(io.BytesIO(result.value)).pages
     assert page.extract_text() == "Quarterly report"
     assert result.stderr == ""
+
+
+def test_soffice_follows_absolute_paths(converting):
+    command = ["soffice", "--convert-to", "txt", "--outdir", "/out", "/data/the report.docx"]
+    result = converting.run(f"subprocess.run({command}, check=True)")
+    assert b"Quarterly report" in result.files["the report.txt"].read_bytes()
+
+
+def test_a_part_of_libreoffice_that_is_not_installed_is_named(tmp_path):
+    assert "(libreoffice-calc)" in office._missing_part(tmp_path, tmp_path / "a.XLSX")
+    (tmp_path / "libsclo.so").touch()
+    assert office._missing_part(tmp_path, tmp_path / "a.xlsx") is None
 
 
 @pytest.mark.parametrize(

@@ -193,3 +193,36 @@ def groups(n):
 groups(2), multiprocessing.get_context("spawn").Pool(2).map(groups, [3, 4])
 """
     assert limited(processes=2, seconds=30).run(script).value == (2, [3, 4])
+
+
+@pytest.mark.one_mode
+def test_a_process_in_which_polars_would_hang_is_told_so(limited):
+    script = """
+import multiprocessing, polars
+def groups():
+    polars.DataFrame({"a": range(100_000)}).group_by(polars.col("a") % 3).len()
+def in_process():
+    (process := multiprocessing.Process(target=groups)).start()
+    process.join()
+    return process.exitcode
+in_process(), groups(), in_process(), groups()
+"""
+    result = limited(processes=1, seconds=30).run(script)
+    assert result.value == (0, None, 1, None)
+    assert "RuntimeError: polars would hang in this process" in result.stderr
+
+
+@pytest.mark.one_mode
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "multiprocessing.Pool().apply_async(time.sleep, [0.1]).get({})",
+        "multiprocessing.Pool().map_async(time.sleep, [0.1]).get(timeout={})",
+        "futures.ProcessPoolExecutor().submit(time.sleep, 0.1).result({})",
+        "list(futures.ProcessPoolExecutor().map(time.sleep, [0.1], timeout={}))",
+    ],
+)
+def test_a_serial_job_that_outlasts_its_timeout_gives_a_warning(session, wait):
+    session.run("import multiprocessing, time; from concurrent import futures")
+    assert session.run(wait.format(600)).stderr == ""
+    assert "A job outlasted its timeout" in session.run(wait.format(0.01)).stderr

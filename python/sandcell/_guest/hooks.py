@@ -31,6 +31,19 @@ class BuiltinWrapper:
         return repr(self.__wrapped__)
 
 
+def set_method(kind: type, name: str, function: object) -> None:
+    """Like `setattr`, but also for a class of Cython's, which refuses that."""
+    try:
+        setattr(kind, name, function)
+    except TypeError:
+        import ctypes
+        import gc
+
+        # `vars` gives a read-only view, whose one referent is the class's real dict.
+        gc.get_referents(vars(kind))[0][name] = function
+        ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
+
+
 def around_import(name: str, wrapper: _Wrapper) -> None:
     """Run the module's own code within `wrapper(module)`."""
     _waiting.setdefault(name, []).append(wrapper)

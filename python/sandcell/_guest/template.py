@@ -43,9 +43,9 @@ def main(template: _native.Template, preloads: list[str]) -> NoReturn:
 
 
 def _adjust_libraries() -> None:
-    from .libraries import data_files, http_clients, library_paths, machine, workers
+    from .libraries import data_files, duckdb_sql, http_clients, library_paths, machine, workers
 
-    for module in (data_files, http_clients, library_paths, machine, workers):
+    for module in (data_files, duckdb_sql, http_clients, library_paths, machine, workers):
         module.install()
 
 

@@ -5,8 +5,7 @@ import pytest
 USES = [
     ("/out/x.db", "import sqlite3\nsqlite3.connect('').execute('attach ? as t', [{!r}])"),
     ("/out/x.db", "import pathlib, sqlite3\npath = pathlib.Path({!r})\nsqlite3.Connection(path)"),
-    ("/out/y.csv", "import duckdb\nduckdb.sql('select 1').write_csv({!r})"),
-    ("/data/x.csv", 'import duckdb\nduckdb.sql("from {!r}").fetchall()'),
+    ("/data/x.csv", 'import duckdb\nduckdb.execute("from read_csv(?)", [{!r}])'),
     ("/out/y.bin", "import pyarrow\npyarrow.OSFile({!r}, 'w').close()"),
     ("/data/x.csv", "import subprocess\nsubprocess.run(['cat', {!r}], check=True)"),
 ]

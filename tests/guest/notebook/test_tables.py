@@ -40,6 +40,14 @@ def test_every_column_is_named_within_the_budget(run_data, library, rows, column
     assert "left out" not in text
 
 
+@pytest.mark.parametrize("kind", ["table", "record_batch"])
+def test_pyarrow_gives_the_values_of_every_column(run, kind):
+    code = f"import pyarrow\nt = pyarrow.{kind}({{f'c{{n}}': [7000 + n] for n in range(24)}})\n"
+    printed = run(code + "print(t)").stdout
+    assert [n for n in range(7000, 7024) if str(n) not in printed] == []
+    assert "7002" not in run("t.to_string(preview_cols=2)").value
+
+
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_rows_and_long_cells_are_whole_while_they_fit(run_data, library):
     code = f"import {library}\nprint({library}.DataFrame({{'a': ['x' * 150 + 'END'] * 20}}))"

@@ -11,7 +11,7 @@ import re
 from typing import Any
 
 from ..files import paths
-from ..hooks import BuiltinWrapper, when_imported
+from ..hooks import BuiltinWrapper, set_method, when_imported
 
 # By module and class, a pattern for the names of the functions that take a file, and the place of
 # that argument. A method's first is `self`.
@@ -19,9 +19,12 @@ _FUNCTIONS = [
     ("PIL.ImageFont", "FreeTypeFont", "__init__", 1),
     ("cv2", "", "im(read|write)(multi)?", 0),
     ("duckdb", "", "(read|from)_(csv|csv_auto|json|parquet)", 0),
+    ("duckdb", "DuckDBPyConnection", "(read|from)_(csv|csv_auto|json|parquet)", 1),
+    ("duckdb", "DuckDBPyRelation", "(to|write)_(csv|parquet)", 1),
     ("geopandas", "", "read_(feather|file|parquet)|list_layers", 0),
     ("geopandas", "GeoDataFrame", "to_file", 1),
     ("lxml.etree", "", "parse", 0),
+    ("lxml.etree", "_ElementTree", "parse|write|write_c14n", 1),
     ("polars", "", "(read|scan)_(avro|csv|excel|ipc|json|ndjson|parquet)", 0),
     ("polars", "DataFrame", "write_(avro|csv|ipc|json|ndjson|parquet)", 1),
     ("polars", "LazyFrame", "sink_(csv|ipc|ndjson|parquet)", 1),
@@ -43,7 +46,17 @@ _FUNCTIONS = [
     ("torch", "", "save", 1),
 ]
 # What these functions call that argument.
-_KEYWORDS = {"base_dir", "f", "file", "filename", "path", "root_path", "source", "where"}
+_KEYWORDS = {
+    "base_dir",
+    "f",
+    "file",
+    "file_name",
+    "filename",
+    "path",
+    "root_path",
+    "source",
+    "where",
+}
 
 
 def install() -> None:
@@ -61,7 +74,7 @@ def _redirect(class_name: str, pattern: str, place: int, module: Any) -> None:
         if owner is module:
             # pickle finds a function by these, when it is a worker's job.
             function.__module__, function.__qualname__ = module.__name__, name
-        setattr(owner, name, function)
+        set_method(owner, name, function)
 
 
 def _following(original: Any, place: int) -> Any:

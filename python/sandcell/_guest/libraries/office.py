@@ -22,6 +22,12 @@ _ONLY_CONVERTS = (
 )
 # Commas, double quotes and UTF-8, as LibreOffice numbers them.
 _DEFAULT_OPTIONS = {".csv": "44,34,76"}
+# By Debian's package, a library that comes with it and the files that need it.
+_PARTS = {
+    "libreoffice-calc": ("libsclo.so", "csv ods tsv xls xlsm xlsx"),
+    "libreoffice-impress": ("libwpftimpresslo.so", "odp ppt pptx"),
+    "libreoffice-writer": ("libswlo.so", "doc docx odt rtf"),
+}
 
 
 class _Office(Structure):
@@ -71,6 +77,14 @@ def _start(program: Path, profile: str) -> int:
     return office
 
 
+def _missing_part(program: Path, source: Path) -> str | None:
+    """Distributions split LibreOffice, and it reports a missing part as an unknown format."""
+    for package, (library, suffixes) in _PARTS.items():
+        if source.suffix.lower()[1:] in suffixes.split() and not (program / library).exists():
+            return f"the part of LibreOffice that reads {source} is not installed ({package})"
+    return None
+
+
 def _convert(office: int, source: Path, target: Path, export: str, load: str) -> str | None:
     """Convert one file. Returns why that failed, if it did."""
     if not source.is_file():
@@ -81,6 +95,7 @@ def _convert(office: int, source: Path, target: Path, export: str, load: str) ->
     export = export or _DEFAULT_OPTIONS.get(target.suffix.lower(), "")
     document = kit.load_with_options(office, source.absolute().as_uri().encode(), load.encode())
     if not document and source.suffix.lower() in (".csv", ".tsv"):
+        # The kit asks for a CSV's separator in a dialog, whatever options it is given.
         return f"LibreOffice cannot load {source} without a dialog; save it as .xlsx first"
     if not document:
         return f"source file could not be loaded: {source}: {kit.get_error(office).decode()}"
@@ -117,7 +132,7 @@ def main(program: Path, arguments: list[str]) -> int:
         for source in sources:
             target = folder / f"{source.stem}.{extension}"
             if why := _convert(office, source, target, export, options.infilter.partition(":")[2]):
-                print(f"Error: {why}", file=sys.stderr)
+                print(f"Error: {_missing_part(program, source) or why}", file=sys.stderr)
                 failed = True
             else:
                 print(f"convert {source} -> {target}")

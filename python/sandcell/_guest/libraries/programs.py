@@ -15,6 +15,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from ..files import paths
 from ..hooks import when_imported
 
 _HERE = os.path.dirname(__file__)
@@ -85,6 +86,8 @@ def _prefer_our_office(ours: str, subprocess: Any) -> None:
     def start(self: object, args: object, *others: object, **options: object) -> None:
         if isinstance(args, list | tuple) and args:
             args = [replace(args[0]), *args[1:]]
+            if os.path.basename(str(args[0])) in _OFFICE_COMMANDS:
+                args[1:] = (paths.follow(os.fsdecode(it)) for it in args[1:])
         original(self, replace(args), *others, **options)
 
     subprocess.Popen.__init__ = start

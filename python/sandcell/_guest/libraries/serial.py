@@ -8,10 +8,17 @@ from __future__ import annotations
 
 import functools
 import io
+import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 _Outcome = tuple[bool, Any]
+_QUICK_SECONDS = 0.05
+_NO_TIMEOUT = (
+    "A job outlasted its timeout, which cannot fire: with no room for processes, each job runs to "
+    "its end when it is submitted. For a timeout, use a ThreadPoolExecutor."
+)
 
 # What managers have made, by id. Jobs get these objects themselves, and not copies.
 _shared: dict[int, object] = {}
@@ -42,6 +49,21 @@ def _attempt(*job: object) -> _Outcome:
         return True, _copy(function(*args, **kwargs))
     except Exception as error:
         return False, error
+
+
+def _warn_of_timeout(result: Any, method: str, began: float) -> Any:
+    """Make a finished job's `method` say so if the job has outlasted the timeout that it gets."""
+    original, took = getattr(result, method), time.monotonic() - began
+
+    def wait(timeout: float | None = None) -> Any:
+        if timeout and took > timeout:
+            warnings.warn(_NO_TIMEOUT, RuntimeWarning, stacklevel=2)
+        return original(timeout)
+
+    # This makes a cycle, which would keep the results of many quick jobs in memory for longer.
+    if took > _QUICK_SECONDS:
+        setattr(result, method, wait)
+    return result
 
 
 class _Results:
@@ -96,6 +118,14 @@ def pool_class(module: Any) -> type:
             if initializer is not None:
                 initializer(*initargs)
 
+        def apply_async(self, *args: object, **kwargs: object) -> Any:
+            began = time.monotonic()
+            return _warn_of_timeout(super().apply_async(*args, **kwargs), "get", began)
+
+        def _map_async(self, *args: object, **kwargs: object) -> Any:
+            began = time.monotonic()
+            return _warn_of_timeout(super()._map_async(*args, **kwargs), "get", began)
+
         def imap(self, func: object, iterable: Iterable[object], chunksize: int = 1) -> _Results:
             self._check_running()
             self._unfinished.append(_Results(_attempt(func, [it], {}) for it in iterable))
@@ -145,10 +175,10 @@ def executor_class(module: Any) -> type:
         def submit(self, function: object, /, *args: object, **kwargs: object) -> Any:
             if not self._is_open:
                 raise RuntimeError("cannot schedule new futures after shutdown")
-            future = module._base.Future()
+            future, began = module._base.Future(), time.monotonic()
             returned, value = _attempt(function, args, kwargs)
             (future.set_result if returned else future.set_exception)(value)
-            return future
+            return _warn_of_timeout(future, "result", began)
 
         def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
             self._is_open = False

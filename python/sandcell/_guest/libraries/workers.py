@@ -7,11 +7,18 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import sys
 from typing import Any
 
 from ..hooks import when_imported
 from . import joblib_workers, managers, serial
+
+_POLARS_JOBS = r"collect(_all)?|_collect_eager|(read|sink|write)_\w+"
+_POLARS_HANGS = (
+    "polars would hang in this process, which is a fork of one that has used it. "
+    "Use a threading.Thread or a multiprocessing.Pool; polars uses several cores by itself."
+)
 
 _limit = 0
 
@@ -27,6 +34,7 @@ def install() -> None:
 def allow(processes: int) -> None:
     global _limit
     _limit = processes
+    when_imported("polars", _refuse_polars_in_forks)
     # A worker cannot know what its siblings have started, so pools inside it are serial.
     os.register_at_fork(after_in_child=lambda: globals().update(_limit=0))
 
@@ -41,6 +49,30 @@ def _room() -> int:
     tracker = sys.modules.get("multiprocessing.resource_tracker")
     is_tracking = tracker is not None and tracker._resource_tracker._pid is not None
     return max(_limit - len(multiprocessing.active_children()) - is_tracking, 0)
+
+
+def _refuse_polars_in_forks(polars: Any) -> None:
+    """Raise where polars would hang: in a `Process` whose parent has started polars' threads."""
+    users: set[int] = set()
+
+    def guarded(original: Any) -> Any:
+        @functools.wraps(original)
+        def function(*args: object, **kwargs: object) -> object:
+            module = sys.modules.get("multiprocessing")
+            if users and os.getpid() not in users and module and module.parent_process():
+                raise RuntimeError(_POLARS_HANGS)
+            users.add(os.getpid())
+            return original(*args, **kwargs)
+
+        return function
+
+    for owner in (polars, polars.DataFrame, polars.LazyFrame):
+        for name in [it for it in vars(owner) if re.fullmatch(_POLARS_JOBS, it)]:
+            function = guarded(getattr(owner, name))
+            if owner is polars:
+                # pickle finds a function by these, when it is a worker's job.
+                function.__module__, function.__qualname__ = "polars", name
+            setattr(owner, name, function)
 
 
 def _fit(pool: Any, serial_pool: type, keyword: str) -> None:

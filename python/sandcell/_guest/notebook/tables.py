@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from ..hooks import set_method
 from . import display_settings
 from .adjusting import try_when_imported
 
@@ -42,6 +43,7 @@ _POLARS = {
 def install() -> None:
     try_when_imported("pandas", _adjust_pandas)
     try_when_imported("polars", _adjust_polars)
+    try_when_imported("pyarrow", _adjust_pyarrow)
     try_when_imported("duckdb._relation", _adjust_duckdb)
     try_when_imported("rich.console", _adjust_rich)
     for name in ("numpy._core.arrayprint", "numpy.core.arrayprint"):
@@ -134,6 +136,23 @@ def _fitted_polars(config: Any, original: Any) -> Any:
         return _fit(render, len(table), names)
 
     return fitted
+
+
+def _adjust_pyarrow(pyarrow: Any) -> None:
+    """Its text names every column, but gives the values of only the first ten, a line for each."""
+    kind = pyarrow.lib._Tabular
+    original = kind.to_string
+
+    @functools.wraps(original)
+    def to_string(table: Any, **options: Any) -> Any:
+        if options != {"preview_cols": _FEW}:
+            return original(table, **options)
+        for columns in (_MAX_COLUMNS, 100, 50, 20, _FEW):
+            if len(text := original(table, preview_cols=columns)) <= _budget():
+                break
+        return text
+
+    set_method(kind, "to_string", to_string)
 
 
 def _adjust_duckdb(module: Any) -> None:
