@@ -4,22 +4,21 @@ import contextlib
 import gzip
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
 import sandcell
 from sandcell import Limits, Policy, Secret
+from tests.support import loopback
 
 pytestmark = pytest.mark.one_isolation
 
 TOKEN = "made-up-token-7f3a9c"
 
 
-class Handler(BaseHTTPRequestHandler):
-    def serve(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+class Handler(loopback.Handler):
+    def serve(self, body):
         url = urlsplit(self.path)
         query = dict(parse_qsl(url.query))
         credential = self.headers.get("authorization", "")
@@ -51,39 +50,9 @@ class Handler(BaseHTTPRequestHandler):
                 echo = [self.command, query, kind, body.decode(), credential]
                 self.reply(json.dumps(echo).encode(), x_echo=credential)
 
-    do_GET = do_HEAD = do_POST = do_DELETE = serve
 
-    def reply(self, body, status=200, **headers):
-        self.send_response(status)
-        for name, value in {"content_length": len(body), **headers}.items():
-            self.send_header(name.replace("_", "-"), value)
-        self.end_headers()
-        with contextlib.suppress(ConnectionError):
-            self.wfile.write(b"" if self.command == "HEAD" else body)
-
-    def log_message(self, *_):
-        pass
-
-
-class Server(ThreadingHTTPServer):
-    request_queue_size = 128
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.host = f"127.0.0.1:{self.server_port}"
-        self.url = f"http://{self.host}"
-        self.seen, self.barrier, self.closing = [], threading.Barrier(8), threading.Event()
-
-
-@contextlib.contextmanager
 def serving():
-    with Server() as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            yield server
-        finally:
-            server.closing.set()
-            server.shutdown()
+    return loopback.serving(Handler, barrier=threading.Barrier(8))
 
 
 @pytest.fixture

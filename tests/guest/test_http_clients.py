@@ -4,12 +4,12 @@ import contextlib
 import gzip
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
 from sandcell import Policy, Secret
+from tests.support import loopback
 
 pytestmark = pytest.mark.one_mode
 
@@ -38,9 +38,8 @@ Failure, Timeout = httpx.ConnectError, httpx.TimeoutException
 }
 
 
-class Handler(BaseHTTPRequestHandler):
-    def serve(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+class Handler(loopback.Handler):
+    def serve(self, body):
         url, server = urlsplit(self.path), self.server
         query = dict(parse_qsl(url.query))
         credential = self.headers.get("authorization")
@@ -67,30 +66,9 @@ class Handler(BaseHTTPRequestHandler):
                 echo |= {"cookie": self.headers.get("cookie"), "credential": credential}
                 self.reply(json.dumps(echo).encode(), 404 if url.path == "/missing" else 200)
 
-    do_GET = do_HEAD = do_POST = do_DELETE = serve
 
-    def reply(self, body, status=200, **headers):
-        self.send_response(status)
-        for name, value in {"content_length": len(body), **headers}.items():
-            self.send_header(name.replace("_", "-"), value)
-        self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else body)
-
-    def log_message(self, *_):
-        pass
-
-
-@contextlib.contextmanager
 def serving():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.host = f"127.0.0.1:{server.server_port}"
-        server.seen, server.barrier, server.closing = [], threading.Barrier(3), threading.Event()
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            yield server
-        finally:
-            server.closing.set()
-            server.shutdown()
+    return loopback.serving(Handler, barrier=threading.Barrier(3))
 
 
 @pytest.fixture

@@ -1,19 +1,16 @@
 """An API on loopback that records what it is sent."""
 
 import json
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
 
 from sandcell.openapi import OpenAPITools
+from tests.support import loopback
 
 
-class Handler(BaseHTTPRequestHandler):
-    def answer(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+class Handler(loopback.Handler):
+    def serve(self, body):
         seen = SimpleNamespace(
             method=self.command, target=self.path, headers=self.headers, body=body
         )
@@ -25,26 +22,11 @@ class Handler(BaseHTTPRequestHandler):
                 {"Content-Type": "application/json"} | headers,
                 json.dumps(body).encode(),
             )
-        self.send_response(status)
-        for name, value in ({"Content-Length": len(body)} | headers).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else body)
-
-    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = do_OPTIONS = answer
-
-    def log_message(self, *_):
-        pass
+        self.reply(body, status, **headers)
 
 
-@contextmanager
 def serving():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.seen, server.answers = [], []
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+    return loopback.serving(Handler, answers=[])
 
 
 @pytest.fixture
