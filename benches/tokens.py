@@ -124,14 +124,13 @@ async def reconciliation(pool: sandcell.AsyncPool, folder: Path) -> Job:
         [("read_file", {"path": path}) for path in exports],
         [("write_file", {"path": f"out/{report}", "text": expected})],
     ]
-    look = f"for path in {list(exports)}:\n    print(path, open(path).readlines()[:3])"
     return Job(
         f"Compare {', '.join(exports)}. A seller is due the sum of its refunds whose reason is "
         f"chargeable. Write the sellers that were charged another amount to out/{report}, with "
         "seller_id, currency, due, charged and difference (charged less due). How many are there?",
         [read_file, write_file],
         {"policy": policy},
-        {"plain": plain, "code": scripts(look, it.SCRIPT)},
+        {"plain": plain, "code": scripts(it.SCRIPT)},
         right.stdout,
         is_right,
         files,
