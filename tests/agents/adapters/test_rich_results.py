@@ -109,17 +109,48 @@ def untidy():
         yield tools
 
 
-@every
-async def test_the_model_sees_the_picture_of_an_mcp_tools_error(driver, any_pool, untidy):
+def with_mcp_tools(driver, pool, untidy):
     # In these two, `tools` is the framework's own argument too.
     is_shared = driver in (OpenAIAgents, SmolagentsDriver)
     options = {"approver": lambda _: True} | ({} if is_shared else {"tools": untidy})
-    agent = driver(any_pool, **options)
+    agent = driver(pool, **options)
     if driver is OpenAIAgents:
         agent.agent = agent.agent.clone(tools=list(untidy))
     elif is_shared:
         agent.arguments["tools"] = list(untidy)
-    seen = await agent.run(f"await odd(result={failure(RED)})")
+    return agent
+
+
+@every
+@pytest.mark.parametrize("show", ["{}", "display({})"])
+async def test_an_mcp_tools_sound_and_pdf_reach_the_model_or_it_is_told(
+    driver, any_pool, untidy, show
+):
+    sound = {"type": "audio", "mimeType": "audio/wav", "data": encoded(b"RIFF" + bytes(300))}
+    pdf = "application/pdf"
+    file = {"uri": "plans://1", "mimeType": pdf, "blob": encoded(PDF)}
+    call = f"await odd(result={ {'content': [sound, {'type': 'resource', 'resource': file}]} })"
+    seen = await with_mcp_tools(driver, any_pool, untidy).run(show.format(call))
+    refused = {OpenAIAgents: "audio/wav", SmolagentsDriver: "application/pdf, audio/wav"}
+    if driver in refused:
+        assert f"You cannot be shown {refused[driver]} here." in seen.texts[0]
+    if driver is PydanticAI:
+        assert [it.media_type for it in returned_part(seen).files] == [
+            "audio/wav",
+            file["mimeType"],
+        ]
+    elif driver is FastMCP:
+        assert [it.type for it in seen.result.content[1:3]] == ["audio", "resource"]
+    elif driver is OpenAIAgents:
+        assert f"base64,{file['blob']}" in str(seen.result.to_input_list()[2])
+    elif driver is not SmolagentsDriver:
+        _, *blocks = seen.result["messages"][2].content
+        assert [it["base64"] for it in blocks] == [sound["data"], file["blob"]]
+
+
+@every
+async def test_the_model_sees_the_picture_of_an_mcp_tools_error(driver, any_pool, untidy):
+    seen = await with_mcp_tools(driver, any_pool, untidy).run(f"await odd(result={failure(RED)})")
     assert "is shown after" in seen.texts[0] and [color_of(it) for it in seen.images] == ["red"]
 
 
@@ -143,6 +174,13 @@ async def test_pydantic_ais_files_reach_the_model_as_the_tool_made_them(any_pool
     tools = [returning(["a caption", file], list[str | type(file)])]
     seen = await PydanticAI(any_pool, tools).run("await fetch_it()")
     assert returned_part(seen).files == [file] and "a caption" in seen.texts[0]
+
+
+async def test_a_displayed_file_reaches_the_model_only_if_a_tool_returned_it(any_pool):
+    file = BinaryContent(PDF, media_type="application/pdf", identifier="plan")
+    script = "it = await fetch_it()\ndisplay(it, it['data'][:-1] + b'!')"
+    seen = await PydanticAI(any_pool, [returning(file)]).run(script)
+    assert returned_part(seen).files == [file] and "out/display-2.pdf" in seen.texts[0]
 
 
 async def test_a_file_has_the_keys_of_its_stub_and_of_its_class(any_pool):

@@ -22,6 +22,10 @@ async def test_they_arrive_as_the_upstream_server_sent_them(tmp_path):
         async with over_stdio("--config", path, "--no-store") as client:
             assert len((await run(client, "it = await count()\nlen(it)")).content) == 1
             result = await run(client, "{'all': it, 'again': it[1]}")
+            displayed = await run(client, "display(it)")
+    sound, document = displayed.content[-2:]
+    assert (sound.data, sound.mime_type) == (sent[0]["data"], "audio/wav")
+    assert (document.resource.blob, document.resource.mime_type) == (file["blob"], file["mimeType"])
     got = [it.model_dump(mode="json", by_alias=True, exclude_none=True) for it in result.content]
     assert got[1:] == sent
     assert "\\x00" not in text(result)

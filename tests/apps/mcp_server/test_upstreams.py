@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import socket
 import subprocess
 
 import pytest
@@ -80,6 +81,28 @@ def test_a_slow_server_holds_up_no_other_and_joins_when_it_is_ready(working):
         working.ready.set()
         roster = upstreams.wait()
     assert (list(roster.tools), roster.absent) == (["slow_count", "slow_write"], {})
+
+
+async def test_a_server_that_is_down_at_the_start_joins_later(working, caplog):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        working.refuses = lambda request: request.answer(503) or True
+        servers = {
+            "busy": {"url": f"{working.url}/mcp"},
+            "closed": {"url": f"http://127.0.0.1:{closed.getsockname()[1]}/mcp"},
+            "wrong": {"url": f"{working.url}/elsewhere", "type": "http"},
+        }
+        with Upstreams(config.read_each(servers), 60) as upstreams:
+            may_join = {name: it.may_end for name, it in upstreams.wait().absent.items()}
+            assert may_join == {"busy": True, "closed": True, "wrong": False}
+            await upstreams.try_again(60)
+            assert upstreams.wait().tools == {}
+            del working.refuses
+            await upstreams.try_again(60)
+            roster = upstreams.wait()
+    assert list(roster.tools) == ["busy_count", "busy_write"]
+    assert sorted(roster.absent) == ["closed", "wrong"]
+    assert caplog.text.count("Left out a server") == 3
 
 
 def test_a_server_cannot_take_the_place_of_another_tool(working):

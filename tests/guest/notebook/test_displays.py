@@ -260,3 +260,13 @@ def test_a_printed_picture_says_how_to_see_it(run, kind):
     label = "<an image's bytes; to see the image, pass it to display()>"
     assert result.text == f"Output:\n{{'data': {label}, 'width': 300}}"
     assert result.stdout == f"{picture}\n"
+
+
+@pytest.mark.every_mode
+def test_a_displayed_sound_or_document_is_saved_for_the_user(run):
+    result = run(
+        "display(b'%PDF-1.7', [{'type': 'audio', 'mimeType': 'audio/mpeg', 'data': b'1'}])"
+    )
+    saved = {name: it.read_bytes() for name, it in result.files.items()}
+    assert saved == {"display-1.pdf": b"%PDF-1.7", "display-2.mp3": b"1"}
+    assert "%PDF" not in result.text

@@ -225,3 +225,14 @@ def test_what_is_not_honoured_is_named_and_a_clients_own_fields_are_not(caplog):
         "Ignored in the settings of the MCP server 'b', as unsupported: 'headersHelper'",
         'Ignored in the MCP settings, as unsupported: the servers under "projects"',
     ]
+
+
+@pytest.mark.parametrize("code", ["f({env:UNSET_VARIABLE})", "f({file:absent})"])
+def test_an_argument_that_names_no_variable_stays_with_a_warning(code, caplog):
+    assert read({"command": "node", "args": ["-e", code]})[0].command == ["node", "-e", code]
+    assert "is passed on as it is" in caplog.text
+
+
+def test_an_empty_list_of_tools_is_pointed_out(caplog):
+    read(SERVER | {"tools": []})
+    assert "offers no tool" in caplog.text

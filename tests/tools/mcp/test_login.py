@@ -184,3 +184,18 @@ def test_the_users_browser_is_opened_and_a_refusal_is_reported(authority, server
 def test_a_server_with_a_key_of_its_own_is_offered_no_login(server, own):
     with pytest.raises(UsageError, match="HTTP 401; check its url and headers"):
         MCPTools({"url": f"{server.url}/mcp", **own}).__enter__()
+
+
+async def test_damaged_logins_keep_out_only_the_servers_that_need_one(server, logins, caplog):
+    assert log_in(f"{server.url}/mcp")[0] == 0
+    for file in logins.iterdir():
+        file.write_text("{ cut short")
+    with Fickle() as open_to_all:
+        async with MCPTools({"url": f"{open_to_all.url}/mcp"}) as tools:
+            assert len(list(tools)) == 2
+    assert "delete that folder and log in again" in caplog.text
+    with pytest.raises(UsageError, match="sandcell mcp login"):
+        MCPTools({"url": f"{server.url}/mcp"}).__enter__()
+    command, browser = [*SANDCELL, "mcp", "login", f"{server.url}/mcp"], {"BROWSER": "true"}
+    done = subprocess.run(command, capture_output=True, env=os.environ | browser, timeout=60)
+    assert b"delete that folder and log in again" in done.stderr

@@ -7,23 +7,30 @@ and a script cannot make the framework or the provider download an address of it
 
 import base64
 import operator
+import re
 import threading
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import reduce
-from typing import Any, NotRequired
+from typing import Any, NamedTuple, NotRequired
 
 from pydantic import with_config
 
 # Before Python 3.12, Pydantic refuses the one in `typing`.
 from typing_extensions import TypedDict
 
+from sandcell._core.files import File
+from sandcell._core.result import Result
+
 # A search for media gives up after this many other values, so that a large table costs no time.
 _MAX_SEARCHED = 1_000
 _MAX_KEPT = 256
 DEPTH = 8
+PDF = "application/pdf"
+# The cell's `display` saves a sound or a file under such a name.
+_DISPLAYED = re.compile(r"display-(\d{1,9})\.\w+")
 _SCALARS = (str, int, float, bool, type(None))
 
 
@@ -35,6 +42,23 @@ class Media(TypedDict):
     mimeType: NotRequired[str]
     data: NotRequired[bytes]
     url: NotRequired[str]
+
+
+class Unsendable(NamedTuple):
+    """Stands for a sound or a file that the framework has no way to give a model."""
+
+    media_type: str
+
+
+def displayed(files: Mapping[str, File]) -> list[File]:
+    """Those of a run's files that its script passed to `display`, in that order."""
+    numbers = {name: int(found[1]) for name in files if (found := _DISPLAYED.fullmatch(name))}
+    return [files[it] for it in sorted(numbers, key=numbers.__getitem__)]
+
+
+def is_for_models(media_type: str) -> bool:
+    """Whether models take it. A provider refuses a whole request for a type that it never takes."""
+    return kind_of(media_type) in ("audio", "video") or media_type == PDF
 
 
 def kind_of(media_type: str | None) -> str:
@@ -114,10 +138,12 @@ class ToolMedia:
 
     def original(self, plain: object) -> Any:
         """The object that this data was made from, or `None`."""
-        return self._find(plain)[0]
+        original = self._find(plain)[0]
+        return None if isinstance(original, Unsendable) else original
 
-    def within(self, value: object, *, pictures: bool = True) -> list[Any]:
-        """The originals of those that a script's value holds, with or without the pictures."""
+    def shown_by(self, result: Result, *, pictures: bool = True) -> list[Any]:
+        """The originals of those that a script displayed or has in its value, with or without the
+        pictures."""
         found: dict[int, Any] = {}
 
         def note(item: object) -> object:
@@ -127,7 +153,12 @@ class ToolMedia:
             return None if original is None else item
 
         if self._kept:
-            replaced(value, note)
+            with self._lock:
+                sizes = {len(it) for it in self._kept if isinstance(it, bytes)}
+            for file in displayed(result.files):
+                if file.size in sizes:
+                    note(file.read_bytes())
+            replaced(result.value, note)
         return list(found.values())
 
     def _find(self, plain: object) -> tuple[Any, bool]:

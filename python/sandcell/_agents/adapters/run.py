@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.extras import MAX_FOR_MODEL, Extras
 from sandcell._agents.adapters.framework_tool import FrameworkTool
-from sandcell._agents.adapters.media import DEPTH, ToolMedia, replaced
+from sandcell._agents.adapters.media import DEPTH, ToolMedia, Unsendable, replaced
 from sandcell._agents.adapters.recorder import Recorder
 from sandcell._agents.adapters.threads import in_thread
 from sandcell._agents.codetool import AsyncCodeTool, CodeTool
 from sandcell._base.errors import UsageError
+from sandcell._base.text import inert
 from sandcell._core.files import Image
 from sandcell._core.result import Rejected, Result, ScriptError
+from sandcell._tools import returned_media
 from sandcell._tools.described import schema_tool
 
 _REPLY_NOT_SENT = "\nYour reply was not sent. Give your answer now."
@@ -67,6 +69,14 @@ class AgentRun:
     def picture(self, image: Image) -> Any:
         """One of a script's images, in the framework's own form."""
         raise NotImplementedError
+
+    def attachment(self, plain: dict[str, Any]) -> Any:
+        """An MCP server's sound or file in the framework's own form, or `None` if it has none."""
+        return None
+
+    def _keep_attachment(self, plain: dict[str, Any]) -> None:
+        plain = {"mimeType": "application/octet-stream"} | plain
+        self.media.add(plain, self.attachment(plain) or Unsendable(plain["mimeType"]))
 
     @property
     def in_script(self) -> bool:
@@ -181,7 +191,10 @@ class AgentRun:
         """Surround a call of the code tool, to record it and to raise what `abort` was given."""
         token = _extras.set(extras := Extras(self))
         try:
-            with self.recorder.activate() if hasattr(self, "recorder") else nullcontext():
+            with (
+                self.recorder.activate() if hasattr(self, "recorder") else nullcontext(),
+                returned_media.listening(self._keep_attachment),
+            ):
                 yield extras
         finally:
             extras.run = None
@@ -218,6 +231,10 @@ class AgentRun:
         self.reply = result.reply
         self._has_inputs = _set_inputs(result) or (self._has_inputs and result.state != "lost")
         text, media = result.text, self._shown(result, extras)
+        if kinds := sorted({it.media_type[:100] for it in media if isinstance(it, Unsendable)}):
+            media = [it for it in media if not isinstance(it, Unsendable)]
+            text += f"\nYou cannot be shown {inert(', '.join(kinds))} here. "
+            text += "The user gets the files that are in out/."
         if extras.media and not (media or extras.for_model or result.error):
             counts = ", ".join(f"{count} from {tool}" for tool, count in extras.media.items())
             text += f"\nPictures or files not shown: {counts}. To see one, end a script with it."
@@ -232,10 +249,10 @@ class AgentRun:
         return ScriptOutcome(result, text, media, extras)
 
     def _shown(self, result: Result, extras: Extras) -> list[Any]:
-        """The script's images, and the tools' links and files that its value holds."""
+        """The script's images, and the tools' links and files that it displayed or ended with."""
         shown = [self.media.original(it.data) or self.picture(it) for it in result.images]
         # The cell shows the pictures in a value itself, unless it has no library to read them.
-        others = self.media.within(result.value, pictures=not shown)
+        others = self.media.shown_by(result, pictures=not shown)
         extras.left_out += len(others[MAX_FOR_MODEL:])
         return shown + others[:MAX_FOR_MODEL]
 

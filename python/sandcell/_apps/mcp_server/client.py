@@ -119,7 +119,7 @@ class Client:
                 with self._task.activate():
                     result = await self._tool.call(code, on_output=run.note_output)
                 await in_thread(partial(self._settings.announce, result))
-                attached, unsent = await attachments.of_value(result.value, version)
+                attached, unsent = await attachments.of_result(result, version)
                 remarks = [await self._save(result), unsent, run.remark, news, remark]
                 answer = self._present(result, remarks, version >= _FIRST_VERSION_WITH_LINKS)
                 answer.content += attached

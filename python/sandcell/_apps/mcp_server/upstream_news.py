@@ -7,7 +7,7 @@ from sandcell._base.text import inert, quantity
 from sandcell._base.threads import in_thread
 from sandcell._tools.mcp.upstreams import Roster, Upstreams
 
-# A request waits this long for a server to which the user has just logged in.
+# A request waits this long for a server that was down, or to which the user has just logged in.
 _JOIN_SECONDS = 5.0
 _MAX_REASON_CHARS = 600
 _MAX_NAMED = 30
@@ -21,7 +21,7 @@ class UpstreamNews:
 
     async def catch_up(self) -> str:
         """Give scripts the tools of the servers that have joined, and say what has changed."""
-        old, new = self.roster, await self._upstreams.admit_logins(_JOIN_SECONDS)
+        old, new = self.roster, await self._upstreams.try_again(_JOIN_SECONDS)
         notes = [
             f"Note: tell the user that a server is missing: {inert(it.reason[:_MAX_REASON_CHARS])}"
             for name, it in new.absent.items()

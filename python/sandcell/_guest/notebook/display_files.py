@@ -29,8 +29,10 @@ def save(what: str, content: str | bytes, suffix: str) -> str:
     # An application that checks a run's files, or takes its one file, expects only the script's.
     if _is_unasked and (display_settings.is_verified or _script_wrote_files()):
         return f"{what} is not saved; if the user should get it, pass it to display()."
-    names = (f"out/{_PREFIX}{number}.{suffix}" for number in itertools.count(1))
-    name = next(it for it in names if not os.path.lexists(f"{notices.work}/{it}"))
+    # Files of all types are numbered together, so that the host knows their order.
+    taken = {it.partition(".")[0] for it in os.listdir(f"{notices.work}/out")}
+    stems = (f"{_PREFIX}{number}" for number in itertools.count(1))
+    name = f"out/{next(it for it in stems if it not in taken)}.{suffix}"
     try:
         with open(f"{notices.work}/{name}", "wb") as file:
             file.write(content.encode(errors="replace") if isinstance(content, str) else content)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..._values import Label, image_label, image_type, replace_parts
 from .. import notices
-from . import bundles, charts, display_files, figures, images
+from . import attachments, bundles, charts, display_files, figures, images
 
 _PLAIN = frozenset((type(None), bool, int, float, str, list, tuple, set))
 # The text that these packages give for their objects says all that their HTML or LaTeX does.
@@ -45,7 +45,7 @@ def display(*things: Any, raw: bool = False, **options: object) -> Handle | None
     for thing in things:
         if raw:
             bundles.show(thing, again=True)
-        elif not Showing(again=True).show(thing):
+        elif not Showing(again=True).show(thing) and not attachments.save_those_in(thing):
             print(thing if isinstance(thing, str) else _with_parts_shown(thing))
     return Handle() if options.get("display_id") else None
 

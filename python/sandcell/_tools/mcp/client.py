@@ -14,11 +14,11 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError, OAuthUnavai
 from mcp.shared.exceptions import ConnectionClosedError
 
 from sandcell._base.errors import UsageError
-from sandcell._tools import imported
-from sandcell._tools.mcp import login, results
+from sandcell._tools import imported, returned_media
+from sandcell._tools.mcp import login, results, warn
 from sandcell._tools.mcp.connection import Connection, Delivery, Refused, delivering
 from sandcell._tools.mcp.server_tool import ServerTool
-from sandcell._tools.mcp.settings import Settings, is_named, warn
+from sandcell._tools.mcp.settings import Settings, is_named
 
 _MAX_PAGES = 1_000
 # The protocol says 404 for a session that a server does not know, but many servers say 400.
@@ -29,6 +29,10 @@ _WRONG_TRANSPORT = (400, 404, 405)
 # A proxy may drop a silent event stream and tell neither side, so one is tested before it is used.
 _SILENT_SECONDS = 30.0
 _PING_SECONDS = 5.0
+
+
+class ServerDown(UsageError):
+    """A server at a URL cannot be reached, or says that it has trouble which may pass."""
 
 
 class ServerClient:
@@ -48,7 +52,8 @@ class ServerClient:
         except Exception as error:
             if self._link is not None:
                 self._link.end()
-            kind = login.LoginNeeded if self._needs_login(error) else UsageError
+            kind = ServerDown if self._is_down(error) else UsageError
+            kind = login.LoginNeeded if self._needs_login(error) else kind
             late = f"it did not answer in {self._timeout:g} s"
             why = late if isinstance(error, TimeoutError) else self._explain(error)
             raise kind(f"cannot load the tools of {settings}: {why}") from None
@@ -93,8 +98,12 @@ class ServerClient:
         async def invoke(arguments: dict[str, Any]) -> Any:
             result = await imported.finish(self._call(tool.name, arguments))
             if result.is_error:
-                parts = results.error_message(result), results.error_attachments(result)
+                message = results.error_message(result.content, result.structured_content)
+                parts = message, results.error_attachments(result)
                 raise results.ToolError("".join(map(results.shortened, map(self._redact, parts))))
+            if listener := returned_media.listener():
+                for it in results.sounds_and_files(result):
+                    listener(self._redact(it))
             return self._redact(results.value(result, wrapped))
 
         return ServerTool(
@@ -161,6 +170,12 @@ class ServerClient:
             f"lost {server}: {why}. The tool {'may have run' if was_sent else 'did not run'}. "
             "The next call connects afresh."
         )
+
+    def _is_down(self, error: BaseException) -> bool:
+        status = self._refusal_at_start() or 0
+        passing = (TimeoutError, httpx2.TransportError, OAuthUnavailableError)
+        may_pass = isinstance(_cause(error), passing) or status == 429 or status >= 500
+        return may_pass and bool(self._settings.url)
 
     def _needs_login(self, error: BaseException) -> bool:
         was_refused = self._refusal_at_start() == 401 and self._settings.oauth is not None

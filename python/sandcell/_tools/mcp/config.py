@@ -10,7 +10,8 @@ from typing import Any
 
 from sandcell._base.errors import UsageError
 from sandcell._tools.imported import is_path, read_text
-from sandcell._tools.mcp.settings import URLS, Settings, read_server, warn
+from sandcell._tools.mcp import warn
+from sandcell._tools.mcp.settings import URLS, Settings, read_server
 
 _LISTS = ("mcpServers", "servers", "mcp_servers", "context_servers", "amp.mcpServers", "mcp")
 _EXAMPLE = '{"mcpServers": {"time": {"command": "mcp-server-time"}}}'

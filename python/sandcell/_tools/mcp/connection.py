@@ -113,7 +113,7 @@ class Connection:
         _delivery.set(None)
         try:
             with self._scope:
-                self._auth = await login.stored(self._settings)
+                self._auth = await login.if_readable(self._settings)
                 async with Client(
                     self._watched_transport(),
                     client_info=identity,

@@ -18,11 +18,16 @@ from mcp.client.oauth import (
 )
 
 from sandcell._base.errors import UsageError
+from sandcell._tools.mcp import warn
 from sandcell._tools.mcp.settings import OAuth, Settings
 
 
 class LoginNeeded(UsageError):
     """A server refused to list its tools, and a login may change that."""
+
+
+class UnreadableLogins(UsageError):
+    """The file of tokens is damaged, or closed to this user."""
 
 
 def folder() -> Path:
@@ -54,12 +59,21 @@ async def stored(server: Settings) -> UserAuth | None:
         # The SDK takes fewer forms of URL than a server without a login may have.
         if error.reason == "invalid_url":
             return None
-        raise UsageError(
+        raise UnreadableLogins(
             f"cannot read the logins in {folder()}: {error}. If they are damaged, delete that "
             "folder and log in again"
         ) from None
     # A client's secret goes only to the issuer that the person saw when logging in.
     return None if tokens is None else _auth(server, tokens.authorization_server.issuer)
+
+
+async def if_readable(server: Settings) -> UserAuth | None:
+    """Like `stored`, but unreadable logins count as none, since most servers need none."""
+    try:
+        return await stored(server)
+    except UnreadableLogins as error:
+        warn(f"Connecting to {server} without a login: {error}")
+        return None
 
 
 async def log_in(
@@ -71,6 +85,8 @@ async def log_in(
             f"{server} takes no login: it has no url, has an Authorization header, "
             'or has "oauth": false'
         )
+    # This says what to do about damaged logins, before a person has gone to any trouble.
+    await stored(server)
     # Given the server's own form of asking for more scopes, the SDK keeps those that a login has.
     lack = {"error": "insufficient_scope", "scope": " ".join(more_scopes)}
     challenge = Challenge(server_url=server.url, params=lack) if more_scopes else None

@@ -1,6 +1,5 @@
 """One server's settings, read from the spellings that MCP clients write."""
 
-import logging
 import os
 import re
 import shlex
@@ -13,6 +12,7 @@ from pathlib import Path
 from sandcell._base.errors import UsageError
 from sandcell._base.policy import Secret
 from sandcell._tools.credentials import Credentials
+from sandcell._tools.mcp import warn
 from sandcell._tools.mcp.fields import Fields
 from sandcell._tools.mcp.variables import Variables, bare_name
 
@@ -80,10 +80,6 @@ def is_named(tool: str, pattern: str) -> bool:
     return tool == pattern or fnmatchcase(tool, pattern)
 
 
-def warn(message: str) -> None:
-    logging.getLogger("sandcell").warning("%s", message)
-
-
 def read_server(name: str | None, entry: object, file: Path | None) -> Settings | None:
     """None if the server is disabled. A mistake is noted in the result, and not raised."""
     server = Settings(name, file)
@@ -145,6 +141,8 @@ def _read_choice(fields: Fields, server: Settings) -> None:
         server.only = [it for it in server.only if any(is_named(it, name) for name in names)]
     elif names is not None:
         server.only = names
+    if tools == []:
+        warn(f'{server} offers no tool, since its "tools" is empty; leave that out to offer all')
 
 
 def _read_remote(fields: Fields, server: Settings) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -11,11 +12,13 @@ from mcp.client.oauth import OAuthError
 
 from sandcell._base.errors import UsageError
 from sandcell._tools import imported
-from sandcell._tools.mcp import login
-from sandcell._tools.mcp.client import ServerClient
-from sandcell._tools.mcp.settings import Settings, warn
+from sandcell._tools.mcp import login, warn
+from sandcell._tools.mcp.client import ServerClient, ServerDown
+from sandcell._tools.mcp.settings import Settings
 
 _SSE_LOG = logging.getLogger("mcp.client.sse")
+# A request waits for another try at a server only if the last one failed within this time.
+_QUICK_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Absence:
 
     reason: str
     may_end: bool
-    """Whether the server can still join, since it is only slow or waits for a login."""
+    """Whether the server can still join, since it is slow, is down or waits for a login."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Upstreams:
         self._starting: set[asyncio.Task[None]] = set()
         self._refused: dict[str, str | None] = {}
         """For each server that waits for a login, the token with which it was last tried."""
+        self._down: dict[str, bool] = {}
+        """For each server that is down and not being tried, whether its last try failed quickly."""
         self.roster = Roster()
         self.taken: set[str] = set()
         """The names of other tools. A server that has one of them is left out."""
@@ -61,10 +66,11 @@ class Upstreams:
         imported.start(self._wait(seconds)).result()
         return self.roster
 
-    async def admit_logins(self, seconds: float) -> Roster:
-        """Start the servers to which the user has logged in by now, and give them `seconds`."""
-        if self._refused:
-            await imported.finish(self._admit_logins(seconds))
+    async def try_again(self, seconds: float) -> Roster:
+        """Start the servers that were down, and those to which the user has logged in by now, and
+        give them `seconds`."""
+        if self._refused or self._down:
+            await imported.finish(self._try_again(seconds))
         return self.roster
 
     async def _start_all(self) -> None:
@@ -76,17 +82,23 @@ class Upstreams:
 
     def _start(self, server: Settings, client: ServerClient) -> asyncio.Task[None]:
         self._note(server, Absence(f"{server} is still starting", may_end=True))
+        return self._try(server, client)
+
+    def _try(self, server: Settings, client: ServerClient) -> asyncio.Task[None]:
         task = asyncio.create_task(self._open(server, client))
         self._starting.add(task)
         task.add_done_callback(self._starting.discard)
         return task
 
     async def _open(self, server: Settings, client: ServerClient) -> None:
-        token = await _token(server)
+        token, began = await _token(server), time.monotonic()
         try:
             tools = {it.__name__: it for it in await client.open()}
         except login.LoginNeeded as error:
             self._refused[_key(server)] = token
+            self._leave_out(server, str(error), may_end=True)
+        except ServerDown as error:
+            self._down[_key(server)] = time.monotonic() - began < _QUICK_SECONDS
             self._leave_out(server, str(error), may_end=True)
         except UsageError as error:
             self._leave_out(server, str(error))
@@ -99,16 +111,20 @@ class Upstreams:
                 self.roster = Roster(self.roster.tools | tools, absent)
 
     def _leave_out(self, server: Settings, reason: str, *, may_end: bool = False) -> None:
-        warn(f"Left out a server: {reason}")
-        self._note(server, Absence(reason, may_end))
+        if self.roster.absent.get(_key(server)) != (absence := Absence(reason, may_end)):
+            warn(f"Left out a server: {reason}")
+            self._note(server, absence)
 
     def _note(self, server: Settings, absence: Absence) -> None:
         self.roster = replace(self.roster, absent=self.roster.absent | {_key(server): absence})
 
-    async def _admit_logins(self, seconds: float) -> None:
+    async def _try_again(self, seconds: float) -> None:
         started = []
         for server, client in self._servers:
             key = _key(server)
+            if key in self._down:
+                task = self._try(server, client)
+                started += [task] * self._down.pop(key)
             token = await _token(server) if key in self._refused else None
             # Another request may have started it while the token was read.
             if token is not None and self._refused.get(key, token) != token:

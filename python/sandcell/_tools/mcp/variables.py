@@ -7,6 +7,7 @@ from pathlib import Path
 from sandcell._base.errors import UsageError
 from sandcell._tools.credentials import Credentials
 from sandcell._tools.imported import read_text
+from sandcell._tools.mcp import warn
 
 # The first two are narrow, since an argument may be code, such as `serve({file: "a.db"})`.
 _VARIABLE = re.compile(
@@ -37,8 +38,19 @@ class Variables:
         }
 
     def expand(self, text: str, *, bare: bool = True) -> str:
-        """Without `bare`, `$NAME` stays as it is, since it may be meant for a shell."""
-        return _VARIABLE.sub(lambda it: self._fill(it, bare), text)
+        """Without `bare`, the text may be code. `$NAME` then stays as it is, since it may be meant
+        for a shell, and so does an `{env:NAME}` or a `{file:PATH}` that names nothing."""
+
+        def fill(found: re.Match[str]) -> str:
+            try:
+                return self._fill(found, bare)
+            except UsageError as error:
+                if bare or found[0].startswith("$"):
+                    raise
+                warn(f"{found[0]} is passed on as it is: {error}")
+                return found[0]
+
+        return _VARIABLE.sub(fill, text)
 
     def _fill(self, found: re.Match[str], bare: bool) -> str:
         if found["foreign"]:

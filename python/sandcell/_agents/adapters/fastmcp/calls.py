@@ -1,7 +1,7 @@
 """Takes a script's call through the server, and its result to the script and on to the client."""
 
+import base64
 import inspect
-import json
 from contextvars import ContextVar
 from typing import Any
 
@@ -9,15 +9,22 @@ from fastmcp.exceptions import ToolError
 from fastmcp.server.context import Context
 from fastmcp.tools import Tool, ToolResult
 from fastmcp.tools.base import InputRequiredToolResult
-from mcp.types import AudioContent, EmbeddedResource, ImageContent, ResourceLink, TextContent
+from mcp.types import (
+    AudioContent,
+    BlobResourceContents,
+    EmbeddedResource,
+    ImageContent,
+    ResourceLink,
+    TextContent,
+)
 
 from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.fastmcp.files import Files
 from sandcell._agents.adapters.framework_tool import FrameworkTool
-from sandcell._agents.adapters.media import from_base64
 from sandcell._agents.adapters.run import AgentRun, ScriptOutcome
 from sandcell._agents.adapters.values import as_base64, from_text
 from sandcell._core.files import Image
+from sandcell._tools.mcp import results
 
 # A result that is not an object is sent under the key `result`, and its schema has this mark.
 _WRAPPED = "x-fastmcp-wrap-result"
@@ -53,22 +60,26 @@ class FastMCPRun(AgentRun):
         for block in beside:
             self.extras.tell_model(name, block)
         if structured is None or result.is_error:
-            text = "\n".join(it.text for it in result.content if isinstance(it, TextContent))
-            if not text and structured is not None:
-                text = json.dumps(structured, ensure_ascii=False)
-            raise ToolError(text or "the tool failed, and gave no reason")
+            raise ToolError(results.error_message(result.content, structured))
         if (self.tools[name].output_schema or {}).get(_WRAPPED) and "result" in structured:
             return structured["result"]
         if beside:
-            return {"mcp_content": self.with_plain_media(name, beside, _plain_media)} | structured
+            return {results.BESIDE: self.with_plain_media(name, beside, _plain_media)} | structured
         return structured
 
     def picture(self, image: Image) -> ImageContent:
         return ImageContent(type="image", data=as_base64(image), mime_type=image.media_type)
 
+    def attachment(self, plain: dict[str, Any]) -> AudioContent | EmbeddedResource:
+        encoded, media_type = base64.b64encode(plain["data"]).decode(), plain["mimeType"]
+        if plain["type"] == "audio":
+            return AudioContent(data=encoded, mime_type=media_type)
+        file = BlobResourceContents(uri=plain["uri"], mime_type=media_type, blob=encoded)
+        return EmbeddedResource(resource=file)
+
     def answer(self, outcome: ScriptOutcome, files: Files) -> ToolResult:
         result, text, media, extras = outcome
-        shown = {id(it) for it in (*media, *self.media.within(result.value))}
+        shown = {id(it) for it in (*media, *self.media.shown_by(result))}
         beside = [it for _, it in extras.for_model if id(it) not in shown]
         return ToolResult(
             [TextContent(type="text", text=text), *media, *beside, *files.add(result.files)],
@@ -79,15 +90,9 @@ class FastMCPRun(AgentRun):
 
 def _plain_media(block: object) -> dict[str, Any] | None:
     """A part of a result other than text, in the form that `MCPTools` gives it."""
-    if not isinstance(block, ImageContent | AudioContent | EmbeddedResource | ResourceLink):
-        return None
-    inner = block.resource if isinstance(block, EmbeddedResource) else block
-    fields = inner.model_dump(
-        mode="json", by_alias=True, exclude_none=True, exclude={"meta", "annotations"}
-    )
-    for key in {"data", "blob"} & set(fields):
-        fields["data"] = from_base64(fields.pop(key)).get("data", b"")
-    return {"type": block.type, **fields}
+    if isinstance(block, ImageContent | AudioContent | EmbeddedResource | ResourceLink):
+        return dict(results.part(block))
+    return None
 
 
 def describe_tool(tool: Tool) -> FrameworkTool:

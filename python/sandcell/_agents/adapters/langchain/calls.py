@@ -87,6 +87,9 @@ class LangChainRun(AgentRun):
     def picture(self, image: Image) -> dict[str, str]:
         return {"type": "image", "base64": as_base64(image), "mime_type": image.media_type}
 
+    def attachment(self, plain: dict[str, Any]) -> dict[str, Any] | None:
+        return results.content_block(plain["data"], plain["mimeType"])
+
     async def invoke(self, name: str, arguments: dict[str, Any]) -> object:
         call = ToolCall(name=name, args=arguments, id=f"call_{uuid.uuid4().hex}", type="tool_call")
         guards = self._others

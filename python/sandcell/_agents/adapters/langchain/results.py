@@ -1,5 +1,6 @@
 """Content blocks and `Command`s, on their way from a tool to a script and on to the agent."""
 
+from base64 import b64encode
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ from langgraph.channels import BaseChannel, EphemeralValue, LastValue, Untracked
 from langgraph.types import Command
 
 from sandcell._agents.adapters.langchain import internals
-from sandcell._agents.adapters.media import from_base64
+from sandcell._agents.adapters.media import PDF, from_base64, is_for_models, kind_of
 from sandcell._agents.adapters.run import ScriptOutcome
 
 MEDIA_CLASSES = (
@@ -51,6 +52,16 @@ def plain_media(block: object) -> dict[str, Any] | None:
             # LangChain's older form has its base64 under this key.
             plain["bytes"] = plain["data"]
     return plain | block
+
+
+def content_block(data: bytes, media_type: str) -> dict[str, Any] | None:
+    """A sound or a file in LangChain's own form, if models take its type."""
+    if not is_for_models(media_type):
+        return None
+    block = {"type": kind_of(media_type), "base64": b64encode(data).decode()}
+    # OpenAI demands a file's name.
+    name = {"extras": {"filename": "document.pdf"}} if media_type == PDF else {}
+    return {**block, "mime_type": media_type, **name}
 
 
 def split_answer(answer: Any, call: ToolCall) -> tuple[ToolMessage | None, list[Command[Any]]]:

@@ -23,7 +23,7 @@ from pydantic_core import to_jsonable_python
 from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.framework_tool import FrameworkTool
 from sandcell._agents.adapters.openai_agents import history, internals
-from sandcell._agents.adapters.openai_agents.results import plain_media
+from sandcell._agents.adapters.openai_agents.results import file_content, plain_media
 from sandcell._agents.adapters.openai_agents.schemas import defaults, describe_tool
 from sandcell._agents.adapters.run import AgentRun
 from sandcell._agents.adapters.values import Script, as_base64, from_text
@@ -90,6 +90,9 @@ class OpenAIAgentsRun(AgentRun):
 
     def picture(self, image: Image) -> ToolOutputImage:
         return ToolOutputImage(image_url=f"data:{image.media_type};base64,{as_base64(image)}")
+
+    def attachment(self, plain: dict[str, Any]) -> object:
+        return file_content(plain["data"], plain["mimeType"])
 
     async def invoke(self, name: str, arguments: dict[str, Any]) -> object:
         tool = self.tools[name]

@@ -1,5 +1,6 @@
 """A tool's pictures and files, as a script gets them."""
 
+from base64 import b64encode
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +12,7 @@ from agents import (
 )
 from pydantic import BaseModel, ValidationError
 
-from sandcell._agents.adapters.media import from_base64
+from sandcell._agents.adapters.media import PDF, from_base64
 
 MEDIA_CLASSES = (
     ToolOutputImage,
@@ -38,6 +39,14 @@ def plain_media(item: Any) -> dict[str, Any] | None:
         else:
             plain["url"] = source
     return plain
+
+
+def file_content(data: bytes, media_type: str) -> ToolOutputFileContent | None:
+    """A PDF as a tool's output, which has no form for a sound."""
+    if media_type != PDF:
+        return None
+    url = f"data:{PDF};base64,{b64encode(data).decode()}"
+    return ToolOutputFileContent(file_data=url, filename="document.pdf")
 
 
 def _is_media_dict(item: object) -> bool:

@@ -24,7 +24,7 @@ from pydantic_core import to_jsonable_python
 
 from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.framework_tool import FrameworkTool, return_type
-from sandcell._agents.adapters.media import with_media
+from sandcell._agents.adapters.media import is_for_models, with_media
 from sandcell._agents.adapters.pydantic_ai.internals import function_of
 from sandcell._agents.adapters.pydantic_ai.results import MEDIA_CLASSES, plain_media
 from sandcell._agents.adapters.run import AgentRun
@@ -70,6 +70,11 @@ class PydanticAIRun(AgentRun):
 
     def picture(self, image: Image) -> BinaryContent:
         return BinaryContent(image.data, media_type=image.media_type)
+
+    def attachment(self, plain: dict[str, Any]) -> BinaryContent | None:
+        media_type = plain["mimeType"]
+        is_taken = is_for_models(media_type)
+        return BinaryContent(plain["data"], media_type=media_type) if is_taken else None
 
     async def _handle(self, call: ToolCallPart) -> object:
         try:

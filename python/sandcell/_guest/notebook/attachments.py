@@ -1,0 +1,65 @@
+"""Saves the sounds and files that a script displays. The host passes them on from out/."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from ..._values import image_type
+from .. import notices
+from . import display_files
+
+_KINDS = ("audio", "video", "file", "resource")
+_MAX_FILES = 20
+_MAX_SEARCHED = 1_000
+_SIGNATURES = {
+    "pdf": rb"%PDF-",
+    "wav": rb"RIFF....WAVE",
+    "mp3": rb"ID3[\x02-\x04]\0",
+    "ogg": rb"OggS\0",
+    "flac": rb"fLaC[\0\x80]",
+}
+
+
+def save_those_in(thing: object) -> bool:
+    """Return whether `thing` is itself the bytes of one, so that nothing is left to print."""
+    found = dict(_search(thing))
+    for data, suffix in islice(found.items(), _MAX_FILES):
+        notices.tell(display_files.save(f"The {suffix.upper()} file", data, suffix))
+    if len(found) > _MAX_FILES:
+        notices.tell(f"Only {_MAX_FILES} sounds and files of a value are displayed.")
+    return bool(found) and type(thing) is bytes
+
+
+def _search(thing: object) -> Iterator[tuple[bytes, str]]:
+    parts: list[Any] = [thing]
+    for part in parts:
+        room = max(_MAX_SEARCHED - len(parts), 0)
+        if type(part) is bytes and (suffix := _suffix_by_content(part)):
+            yield part, suffix
+        elif type(part) is dict and (data := _data_of(part)):
+            yield data, _suffix_by_content(data) or _suffix_by_type(part.get("mimeType"))
+        elif type(part) in (dict, list, tuple):
+            parts += islice(part.values() if type(part) is dict else part, room)
+
+
+def _data_of(record: dict[Any, Any]) -> bytes | None:
+    """Its bytes, if this is how a tool returns a sound or a file."""
+    kind, data = record.get("type"), record.get("bytes", record.get("data"))
+    is_file = type(kind) is str and kind in _KINDS and type(data) is bytes
+    return data if is_file and not image_type(data) else None
+
+
+def _suffix_by_content(data: bytes) -> str | None:
+    return next((it for it, sign in _SIGNATURES.items() if re.match(sign, data, re.DOTALL)), None)
+
+
+def _suffix_by_type(media_type: object) -> str:
+    import mimetypes
+
+    bare = str(media_type).partition(";")[0].strip().lower()
+    # Python knows some types, such as that of WAV, only by their older names.
+    known = mimetypes.guess_extension
+    return (known(bare) or known(bare.replace("/", "/x-")) or ".bin")[1:]
