@@ -137,6 +137,16 @@ impl Catalogue {
         self.0.description(style, &packages, replies, &documents.0)
     }
 
+    fn totals_left(
+        &self,
+        py: Python<'_>,
+        policy: &Policy,
+        budget: &crate::policy::Budget,
+        may_wait: bool,
+    ) -> Option<String> {
+        py.detach(|| self.0.totals_left(&policy.0, &budget.0, may_wait))
+    }
+
     fn context(
         &self,
         py: Python<'_>,

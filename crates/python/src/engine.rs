@@ -61,6 +61,10 @@ impl Engine {
         self.0.tell_shapes(&shapes.0);
     }
 
+    fn budget(&self) -> Budget {
+        Budget(self.0.budget().clone())
+    }
+
     fn fileno(&self) -> i64 {
         self.0.descriptor()
     }
@@ -206,6 +210,10 @@ impl Call {
 
     fn arguments<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         codec::decode(py, &self.call.arguments)
+    }
+
+    fn unique(&self) -> Vec<String> {
+        self.engine.unique_arguments(self.call.id)
     }
 
     fn bound(&self, arguments: &Bound<'_, PyAny>, fingerprint: String) -> PyResult<bool> {

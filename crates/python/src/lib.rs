@@ -37,7 +37,7 @@ mod _native {
         },
         engine::{Call, Engine},
         outcome::{File, Outcome},
-        policy::{Budget, Policy},
+        policy::{Budget, Policy, Rule},
         pool::Pool,
         proposals::{Claim, Document, DocumentSet, Proposal},
         schema::{Definitions, SchemaParameters, follow_pointer},

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use sandcell::{Limit, Rule, Secret};
+use sandcell::{Limit, Secret};
 
-use crate::error::raise;
+use crate::error::{detached, raise};
 
 type Ceilings = BTreeMap<String, String>;
-/// Mode, `max`, `max_total` and `max_calls`.
-type RuleData = (String, Ceilings, Ceilings, Option<u64>);
+/// Mode, `max`, `max_total`, `max_calls`, `per`, `zone`, `unique` and `signed`.
+type RuleData =
+    (String, Ceilings, Ceilings, Option<u64>, Option<String>, String, Vec<String>, bool);
 /// Host, header, variable and prefix.
 type CredentialData = (String, String, String, String);
 
@@ -27,7 +28,7 @@ impl Policy {
         mounts: Option<BTreeMap<String, PathBuf>>,
         network: Option<Vec<String>>,
         credentials: Option<Vec<CredentialData>>,
-        rules: BTreeMap<String, RuleData>,
+        rules: BTreeMap<String, PyRef<'_, Rule>>,
         limits: BTreeMap<String, String>,
     ) -> PyResult<Self> {
         let mut builder = parent.map_or_else(sandcell::Policy::builder, |parent| parent.0.narrow());
@@ -47,7 +48,7 @@ impl Policy {
             }
         }
         for (key, rule) in rules {
-            builder = builder.rule(key, to_rule(rule).map_err(raise)?);
+            builder = builder.rule(key, rule.0.clone());
         }
         for (name, value) in limits {
             builder = builder.limit(name.parse().map_err(raise)?, value);
@@ -84,12 +85,12 @@ impl Policy {
         self.0.credentials().map(convert).collect()
     }
 
-    fn rules(&self) -> BTreeMap<String, RuleData> {
-        self.0.rules().iter().map(|(key, rule)| (key.clone(), from_rule(rule))).collect()
+    fn rules(&self) -> BTreeMap<String, Rule> {
+        self.0.rules().iter().map(|(key, rule)| (key.clone(), Rule(rule.clone()))).collect()
     }
 
-    fn rule_for(&self, tool: &str, origin: &str) -> RuleData {
-        from_rule(&crate::tools::origin(origin).rule(tool, &self.0))
+    fn rule_for(&self, tool: &str, origin: &str) -> Rule {
+        Rule(crate::tools::origin(origin).rule(tool, &self.0))
     }
 
     fn limits<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
@@ -103,26 +104,55 @@ impl Policy {
         Ok(fields)
     }
 
+    fn review(&self, budget: Option<&Budget>) -> String {
+        self.0.review(budget.map(|budget| &budget.0))
+    }
+}
+
+#[pyclass(frozen, eq, module = "sandcell._native")]
+#[derive(PartialEq)]
+pub(crate) struct Rule(sandcell::Rule);
+
+#[pymethods]
+impl Rule {
+    #[new]
+    fn new(data: RuleData) -> PyResult<Self> {
+        to_rule(data).map(Self).map_err(raise)
+    }
+
+    fn data(&self) -> RuleData {
+        let rule = &self.0;
+        let own = |(argument, ceiling): (&str, String)| (argument.to_owned(), ceiling);
+        (
+            rule.mode().name().into(),
+            rule.max().map(own).collect(),
+            rule.max_total().map(own).collect(),
+            rule.max_calls(),
+            rule.per().map(|period| period.name().into()),
+            rule.zone().into(),
+            rule.unique().into(),
+            rule.is_signed(),
+        )
+    }
+
     fn __str__(&self) -> String {
         self.0.to_string()
     }
 }
 
-fn to_rule((mode, max, max_total, max_calls): RuleData) -> sandcell::Result<Rule> {
-    let mut rule = Rule::new(mode.parse()?);
+fn to_rule(data: RuleData) -> sandcell::Result<sandcell::Rule> {
+    let (mode, max, max_total, max_calls, per, zone, unique, signed) = data;
+    let mut rule = sandcell::Rule::new(mode.parse()?).with_unique(unique).with_signed(signed);
     for (argument, ceiling) in max {
         rule = rule.with_max(&argument, ceiling)?;
     }
     for (argument, ceiling) in max_total {
         rule = rule.with_max_total(&argument, ceiling)?;
     }
-    Ok(max_calls.into_iter().fold(rule, Rule::with_max_calls))
-}
-
-fn from_rule(rule: &Rule) -> RuleData {
-    let own = |(argument, ceiling): (&str, String)| (argument.to_owned(), ceiling);
-    let (max, max_total) = (rule.max().map(own).collect(), rule.max_total().map(own).collect());
-    (rule.mode().name().to_owned(), max, max_total, rule.max_calls())
+    if let Some(per) = per {
+        rule = rule.with_per(per.parse()?, &zone)?;
+    }
+    Ok(max_calls.into_iter().fold(rule, sandcell::Rule::with_max_calls))
 }
 
 #[pyclass(frozen, module = "sandcell._native")]
@@ -133,5 +163,13 @@ impl Budget {
     #[new]
     fn new() -> Self {
         Self(sandcell::Budget::new())
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.0.name()
+    }
+
+    fn spent(&self, py: Python<'_>, tool: &str, argument: Option<&str>) -> PyResult<String> {
+        detached(py, || self.0.spent(tool, argument))
     }
 }

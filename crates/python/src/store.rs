@@ -38,6 +38,10 @@ impl Store {
         codec::decode(py, bytes)
     }
 
+    fn budget(&self, name: &str) -> PyResult<crate::policy::Budget> {
+        self.public().budget(name).map(crate::policy::Budget).map_err(crate::error::raise)
+    }
+
     fn tasks<'py>(&self, py: Python<'py>, limit: Option<u64>) -> Data<'py> {
         read(py, || self.0.tasks(limit))
     }

@@ -11,9 +11,10 @@ from types import MappingProxyType
 from typing import Any, Literal, NoReturn, Self, TypeAlias
 
 from sandcell import _native as native
-from sandcell._base.errors import PolicyError
+from sandcell._base.errors import PolicyError, UsageError
 
 Mode: TypeAlias = Literal["allow", "ask", "stage", "deny"]
+Period: TypeAlias = Literal["day", "week", "month"]
 StrPath: TypeAlias = str | os.PathLike[str]
 
 
@@ -25,6 +26,7 @@ class _Value:
     """
 
     _fields: tuple[str, ...] = ()
+    _defaults: Mapping[str, object] = MappingProxyType({})
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"a {type(self).__name__} cannot be changed; make a new one")
@@ -49,7 +51,7 @@ class _Value:
         fields = (
             f"{name}={dict(value) if isinstance(value, Mapping) else value!r}"
             for name, value in self._values().items()
-            if value not in (None, (), {})
+            if value not in (None, (), {}, self._defaults.get(name))
         )
         return f"{type(self).__name__}({', '.join(fields)})"
 
@@ -108,16 +110,24 @@ class Rule(_Value):
     """A tool's mode and ceilings.
 
     `max` bounds arguments in each call. `max_total` bounds their sums and `max_calls` the number
-    of calls, for each tool, over all that share a `Budget`.
+    of calls, for each tool, over all that share a `Budget`. With `per`, those two start again each
+    day, week or month, at midnight in `zone`. `unique` refuses a call whose values of these
+    arguments are those of a call that the budget counts, in any period. With `signed`, amounts may
+    be negative, and ceilings bound their size.
     """
 
     mode: Mode
     max: Mapping[str, float | Decimal]
     max_total: Mapping[str, float | Decimal]
     max_calls: int | None
+    per: Period | None
+    zone: str
+    unique: tuple[str, ...]
+    signed: bool
 
-    _fields = ("mode", "max", "max_total", "max_calls")
-    _data: native._RuleData
+    _fields = tuple(__annotations__)  # Those above.
+    _defaults = MappingProxyType({"zone": "UTC", "signed": False})
+    _native: native.Rule
 
     def __init__(
         self,
@@ -126,23 +136,44 @@ class Rule(_Value):
         max: Mapping[str, float | Decimal] | None = None,
         max_total: Mapping[str, float | Decimal] | None = None,
         max_calls: int | None = None,
+        per: Period | None = None,
+        zone: str = "UTC",
+        unique: Iterable[str] | None = None,
+        signed: bool = False,
     ) -> None:
         if max_calls is not None and (type(max_calls) is not int or not 0 <= max_calls < 2**64):
             raise PolicyError(f"max_calls must be a whole number, 0 or more, not {max_calls!r}")
+        if not isinstance(zone, str):
+            raise _wrong("zone", 'a name such as "Europe/Berlin"', zone)
+        if per is None and zone != "UTC":
+            raise PolicyError('zone says when a period begins, so it needs a per, such as "day"')
+        if not isinstance(signed, bool):
+            raise _wrong("signed", "True or False", signed)
         given = (
             _text(mode, "a rule's mode"),
             _ceilings(max, "max"),
             _ceilings(max_total, "max_total"),
             max_calls,
+            None if per is None else _text(per, "per"),
+            zone,
+            [] if unique is None else _texts(unique, "unique", '["invoice"]', "an entry of unique"),
+            signed,
         )
-        self._fill(native.Policy(None, None, None, None, {"*": given}, {}).rules()["*"])
+        # A policy checks that the fields make sense together.
+        checked = native.Policy(None, None, None, None, {"*": native.Rule(given)}, {})
+        self._fill(checked.rules()["*"])
 
-    def _fill(self, data: native._RuleData) -> Self:
-        mode, each, total, calls = data
-        vars(self).update(
-            mode=mode, max=_amounts(each), max_total=_amounts(total), max_calls=calls, _data=data
-        )
+    def _fill(self, rule: native.Rule) -> Self:
+        mode, each, total, calls, per, zone, unique, signed = rule.data()
+        values = mode, _amounts(each), _amounts(total), calls, per, zone, tuple(unique), signed
+        vars(self).update(zip(self._fields, values, strict=True), _native=rule)
         return self
+
+    def __eq__(self, other: object) -> bool:
+        # A rule that combines others may have totals for more periods than its fields show.
+        return isinstance(other, Rule) and self._native == other._native
+
+    __hash__ = _Value.__hash__
 
 
 class Secret(_Value):
@@ -168,10 +199,33 @@ class Secret(_Value):
 
 
 class Budget:
-    """What has been spent against `max_total` and `max_calls`. Sessions given one share it."""
+    """What has been spent against `max_total`, `max_calls` and `unique`. Sessions given one share
+    it. `Budget()` ends with the process, and `store.budget(name)` outlasts it."""
 
     def __init__(self) -> None:
         self._native = native.Budget()
+
+    def spent(self, tool: str, argument: str | None = None) -> int | Decimal:
+        """The sum of a bounded argument over the tool's calls, or without one, their number.
+
+        It covers the present day, week or month if the rule of the tool's latest call had one.
+        Calls that are staged or wait for a person count too.
+        """
+        if not (isinstance(tool, str) and isinstance(argument, str | None)):
+            example = 'such as spent("refund", "amount")'
+            raise UsageError(f"spent takes the names of a tool and an argument, {example}")
+        text = self._native.spent(tool, argument)
+        return int(text) if text.isdigit() else Decimal(text)
+
+    @classmethod
+    def _wrap(cls, budget: native.Budget) -> Self:
+        wrapper = cls.__new__(cls)
+        wrapper._native = budget
+        return wrapper
+
+    def __repr__(self) -> str:
+        name = self._native.name()
+        return "<Budget in memory>" if name is None else f"<Budget {name!r} in a store>"
 
 
 class Policy(_Value):
@@ -257,7 +311,7 @@ class Policy(_Value):
         return Rule.__new__(Rule)._fill(data)
 
     def __str__(self) -> str:
-        return str(self._native)
+        return self._native.review(None)
 
     def _with_mounts(self, mounts: Mapping[str, StrPath]) -> Self:
         policy = self._native
@@ -298,9 +352,13 @@ def _mounts(mounts: object) -> dict[str, str]:
 
 
 def _network(network: object) -> list[str]:
-    if isinstance(network, str | bytes | Mapping) or not isinstance(network, Iterable):
-        raise _wrong("network", 'a list such as ["api.example.com"]', network)
-    return [_text(entry, "a network entry") for entry in network]
+    return _texts(network, "network", '["api.example.com"]', "a network entry")
+
+
+def _texts(given: object, what: str, example: str, each: str) -> list[str]:
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+        raise _wrong(what, f"a list such as {example}", given)
+    return [_text(entry, each) for entry in given]
 
 
 def _credentials(credentials: object) -> list[native._CredentialData]:
@@ -314,12 +372,12 @@ def _credentials(credentials: object) -> list[native._CredentialData]:
     return found
 
 
-def _rules(rules: object) -> dict[str, native._RuleData]:
+def _rules(rules: object) -> dict[str, native.Rule]:
     items = _items(rules, "rules", '{"delete_*": "deny"}')
     for key, rule in items:
         if not isinstance(rule, Rule | str):
             raise _wrong(f"rule {key!r}", 'a Rule, or a mode such as "deny"', rule)
-    return {key: (it if isinstance(it, Rule) else Rule(it))._data for key, it in items}
+    return {key: (it if isinstance(it, Rule) else Rule(it))._native for key, it in items}
 
 
 def _ceilings(ceilings: object, kind: str) -> dict[str, str]:

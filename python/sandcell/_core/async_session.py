@@ -34,6 +34,9 @@ class AsyncSession:
         self._unfinished: Future[Any] | None = None
         self._closed = False
 
+    def _budget(self) -> _native.Budget | None:
+        return None if self._listener is None else self._listener.engine.budget()
+
     async def _prepare(self) -> Listener:
         if self._listener is None and not self._closed:
             pool = self._launcher.started or await in_thread(self._launcher.start)

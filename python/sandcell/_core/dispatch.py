@@ -226,7 +226,8 @@ def _bind(tool: Tool, call: _native.Call) -> Bound:
     """Answers the bind step, and gives the arguments of a call that is still open after it."""
     bound = _validated(tool, call)
     try:
-        if call.bound(exposed(shown_arguments(bound)), fingerprint.of(tool.parameters)):
+        shown = shown_arguments(bound, call.unique())
+        if call.bound(exposed(shown), fingerprint.of(tool.parameters)):
             return bound
     except (TypeError, ValueError) as error:
         why = f"{tool.name}() has a rule, which needs arguments that are plain data: {error}"

@@ -63,6 +63,9 @@ class Session:
                 driver.close()
         return driver.result(step)
 
+    def _budget(self) -> _native.Budget | None:
+        return self._engine.budget()
+
     def close(self) -> None:
         """Destroy the cell. The results' files stay readable."""
         self._engine.close()

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from sandcell import _native
 from sandcell._base.errors import UsageError
+from sandcell._base.policy import Budget
 from sandcell._base.text import brief, storable
 from sandcell._records import entries
 from sandcell._records.entries import AuditEntry, RunRecord, RunSummary, TaskRecord
@@ -25,6 +26,13 @@ class Store:
             raise UsageError(f"a store needs the path of a file, {example}, not {brief(path)}")
         self._path = os.path.expanduser(path)
         self._native = _native.Store(self._path, bool(payloads))
+
+    def budget(self, name: str) -> Budget:
+        """The budget of this name, which all processes share and which outlasts them. Give it to
+        sessions as `budget=`. A new name has spent nothing."""
+        if not isinstance(name, str) or storable(name) != name:
+            raise UsageError(f"a budget's name is text such as 'refunds', not {brief(name)}")
+        return Budget._wrap(self._native.budget(name))
 
     def runs(
         self,

@@ -1,7 +1,7 @@
 """A guarded call's arguments: those that a person sees, and binding them again at approval."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -13,8 +13,9 @@ from sandcell._tools.parameters import Arguments, Bound, Parameters
 from sandcell._tools.tool import Tool, unpack_arguments
 
 
-def shown_arguments(bound: Bound) -> dict[str, object]:
-    """The validated arguments that rules check and a person sees, by name."""
+def shown_arguments(bound: Bound, needed: Collection[str] = ()) -> dict[str, object]:
+    """The validated arguments that rules check and a person sees, by name. Those that are `needed`
+    are among them even if they were left to their defaults."""
     if not isinstance(bound, Arguments):
         return dict(bound.kwargs)
     passed, shown = bound.passed, {}
@@ -25,7 +26,8 @@ def shown_arguments(bound: Bound) -> dict[str, object]:
             value = list(value)
             bound.arguments[name] = iter(value)
         # Any other default may be a secret or a connection.
-        if name in passed or isinstance(value, int | float | Decimal):
+        is_needed = name in needed and value is not parameter.empty
+        if name in passed or is_needed or isinstance(value, int | float | Decimal):
             shown[name] = value
     return shown
 
@@ -35,6 +37,7 @@ class Binder:
 
     def __init__(self, tool: Tool) -> None:
         self._function, self._parameters = tool.function, tool.parameters
+        self._shown: Collection[str] = ()
 
     def fingerprint(self) -> str:
         return fingerprint.of(self._parameters)
@@ -44,13 +47,16 @@ class Binder:
         person would see of them and the call to make, or `None` if they do not fit."""
         try:
             given = _native.Store.decode(encoded)
+            if by_name:
+                # The core tries this first. What the script sent may leave some of these out.
+                self._shown = set(given)
             if by_name and isinstance(self._parameters, Parameters):
                 named = inspect.BoundArguments(self._parameters._signature, given)
                 given = named.args, named.kwargs
             elif by_name:
                 given = (), given
             bound = self._parameters.bind(*unpack_arguments(given))
-            shown = _native.Store.encode(exposed(shown_arguments(bound)))
+            shown = _native.Store.encode(exposed(shown_arguments(bound, self._shown)))
         except Exception:
             return None
         return shown, partial(self._function, *bound.args, **bound.kwargs)

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sandcell import CodeTool, Opaque, Pool, Store, _native
+from sandcell import CodeTool, Opaque, Policy, Pool, Rule, Store, _native
 
 SAMPLES = Path(__file__).with_name("data")
 VERSIONS = [1, 2, 3]
@@ -148,6 +148,17 @@ def test_a_store_of_any_version_keeps_shapes_and_one_of_version_3_has_one(path, 
         assert (shape in tool.context) == (version == 3)
         tool.call("await stock('nut')")
         assert shape in CodeTool(pool, tools=[stock]).context
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_store_of_any_version_keeps_budgets_and_one_of_version_3_has_one(any_pool, path, version):
+    budget = Store(path).budget("corrections")
+    assert budget.spent("correct", "amount") == (Decimal("9.5") if version == 3 else 0)
+    policy = Policy(rules={"correct": Rule("allow", unique=["invoice"])})
+    options = {"tools": {"correct": lambda invoice: None}, "policy": policy, "budget": budget}
+    with any_pool.session(**options) as session:
+        (call,) = session.run("correct('A-1')", raise_on_error=False).calls
+    assert call.outcome == ("refused" if version == 3 else "ok")
 
 
 def test_the_current_version_has_a_sample(tmp_path):

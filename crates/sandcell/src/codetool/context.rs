@@ -2,11 +2,12 @@
 
 use std::io;
 use std::path::Path;
+use std::time::SystemTime;
 
 use super::Catalogue;
 use crate::quoting::start_of;
 use crate::tools::python::{json_string, short_number, thousands};
-use crate::{Mode, Policy, Rule};
+use crate::{Budget, Mode, Policy};
 
 const MAX_LISTED: usize = 20;
 /// A mount may hold millions of files.
@@ -59,6 +60,29 @@ impl Catalogue {
         lines.join("\n")
     }
 
+    /// A line on what is left of the totals that have been drawn on, or nothing if there are none.
+    /// It is `None` if that takes a store, and the caller may not wait for one.
+    pub fn totals_left(&self, policy: &Policy, budget: &Budget, may_wait: bool) -> Option<String> {
+        if !policy.rules().values().any(|rule| rule.has_totals()) {
+            return Some(String::new());
+        } else if may_wait {
+            budget.reclaim_rejected();
+        } else if budget.name().is_some() {
+            return None;
+        }
+        let (now, mut items) = (SystemTime::now(), Vec::new());
+        for (alias, tool) in &self.tools {
+            let rule = tool.origin.rule(&tool.name, policy);
+            match budget.left(&tool.name, &rule, now) {
+                Ok(left) if left.is_empty() || rule.mode() == Mode::Deny => {}
+                Ok(left) => items.push(format!("{alias} ({left})")),
+                Err(_) => return Some("What is left of the totals could not be read.".into()),
+            }
+        }
+        let line = || format!("Left of the totals: {}.", first_few(&items, ""));
+        Some(if items.is_empty() { String::new() } else { line() })
+    }
+
     fn limits(&self, policy: &Policy) -> [String; 2] {
         let limits = policy.limits();
         let mut time = format!("A script may take {} s", short_number(limits.seconds));
@@ -85,7 +109,7 @@ impl Catalogue {
             if let Some(at) = MODES.iter().position(|it| it.0 == mode) {
                 by_mode[at].push(alias.clone());
             }
-            let ceilings = ceilings(&rule);
+            let ceilings = rule.ceilings();
             if !ceilings.is_empty() && mode != Mode::Deny {
                 limited.push(format!("{alias} ({ceilings})"));
             }
@@ -96,13 +120,6 @@ impl Catalogue {
         };
         lists.filter_map(line).collect()
     }
-}
-
-fn ceilings(rule: &Rule) -> String {
-    let each = rule.max().map(|(name, most)| format!("{name} at most {most} a call"));
-    let total = rule.max_total().map(|(name, most)| format!("{name} at most {most} in all"));
-    let calls = rule.max_calls().map(|most| format!("at most {most} calls"));
-    each.chain(total).chain(calls).collect::<Vec<_>>().join(", ")
 }
 
 fn mount(name: &str, path: &Path) -> String {

@@ -180,6 +180,9 @@ impl CodeTool {
         let parts = [
             self.skills.context(self.options.max_chars),
             self.catalogue.context_with(policy, approver.is_some(), documents, previews.as_deref()),
+            self.catalogue
+                .totals_left(policy, self.session.engine.budget(), true)
+                .unwrap_or_default(),
             self.shapes.context(&self.catalogue, policy),
         ];
         parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n")

@@ -95,7 +95,10 @@ fn read_rule(value: &Value<'_>) -> Read<Rule> {
     let Some(fields) = value.get_ref().as_table() else {
         return read_mode(value).map(Rule::new);
     };
-    check_keys(fields, &["mode", "max", "max_total", "max_calls"])?;
+    check_keys(
+        fields,
+        &["mode", "max", "max_total", "max_calls", "per", "zone", "unique", "signed"],
+    )?;
     let no_mode = || at(value)("this rule needs a mode: \"allow\", \"ask\", \"stage\" or \"deny\"");
     let mut rule = Rule::new(read_mode(fields.get("mode").ok_or_else(no_mode)?)?);
     let ceilings = |kind| pairs(fields, kind, "ceilings by argument, such as { amount = 100 }");
@@ -109,6 +112,25 @@ fn read_rule(value: &Value<'_>) -> Read<Rule> {
         let wrong = |_| at(calls)("max_calls must be a whole number, 0 or more");
         rule = rule.with_max_calls(number(calls)?.parse().map_err(wrong)?);
     }
+    let zone = fields.get("zone");
+    if let Some(per) = fields.get("per") {
+        let period = string(per, "\"day\", \"week\" or \"month\"")?.parse().map_err(at(per))?;
+        let name = zone.map_or(Ok("UTC"), |zone| string(zone, "a time zone in quotes"))?;
+        rule = rule.with_per(period, name).map_err(at(zone.unwrap_or(per)))?;
+    } else if let Some(zone) = zone.filter(|zone| zone.get_ref().as_str() != Some("UTC")) {
+        return Err(at(zone)("zone says when a period begins, so it needs a per, such as \"day\""));
+    }
+    if let Some(unique) = fields.get("unique") {
+        let list = || expected(unique, "a list such as unique = [\"invoice\"]");
+        let names = unique.get_ref().as_array().ok_or_else(list)?.iter();
+        let names = names.map(|name| string(name, "an argument's name in quotes"));
+        rule = rule.with_unique(names.collect::<Read<Vec<_>>>()?);
+    }
+    if let Some(signed) = fields.get("signed") {
+        let flag = signed.get_ref().as_bool().ok_or_else(|| expected(signed, "true or false"))?;
+        rule = rule.with_signed(flag);
+    }
+    rule.check().map_err(at(value))?;
     Ok(rule)
 }
 

@@ -3,9 +3,12 @@
 mod amount;
 mod arguments;
 mod budget;
+#[cfg(test)]
+mod budget_tests;
 mod builder;
 mod credentials;
 mod demand;
+mod left;
 mod load;
 mod mounts;
 mod narrow;
@@ -29,7 +32,6 @@ pub use builder::PolicyBuilder;
 pub use credentials::Secret;
 pub(crate) use credentials::{Credential, is_reserved_header};
 pub use period::Period;
-pub(crate) use review::describe;
 pub use rules::{Mode, Rule};
 
 use crate::{Error, Limit, Limits, Result};

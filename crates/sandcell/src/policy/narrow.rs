@@ -1,5 +1,6 @@
 //! Keeping a child policy within its parent.
 
+use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
 use super::rules::{self, Table};
@@ -59,15 +60,42 @@ fn excess(rule: &Rule, bound: &Rule) -> Option<String> {
     if rule.mode < bound.mode {
         return Some(format!("mode {}, and the parent's {}", rule.mode.name(), bound.mode.name()));
     }
-    let ceilings =
-        [("max", &rule.max, &bound.max), ("max_total", &rule.max_total, &bound.max_total)];
-    for (kind, ours, theirs) in ceilings {
-        for (argument, ours) in ours {
-            if let Some(theirs) = theirs.get(argument).filter(|&theirs| ours > theirs) {
-                return Some(format!("{kind} {ours} for {argument:?}, and the parent's {theirs}"));
-            }
+    if rule.signed && !bound.signed && bound.bounded_arguments().next().is_some() {
+        return Some("signed, and the parent's refuses negative amounts".into());
+    }
+    for (argument, ours) in &rule.max {
+        if let Some(theirs) = bound.max.get(argument).filter(|&theirs| ours > theirs) {
+            return Some(format!("max {ours} for {argument:?}, and the parent's {theirs}"));
+        }
+    }
+    // More arguments tell more calls apart, and so let more of them through.
+    let is_looser = |ours: &[String], theirs: &[String]| {
+        ours.len() > theirs.len() && theirs.iter().all(|name| ours.contains(name))
+    };
+    if let Some(theirs) = bound.unique_sets().find(|theirs| is_looser(&rule.unique, theirs)) {
+        return Some(format!("unique {:?}, and the parent's {theirs:?}", rule.unique));
+    }
+    bound.parts().find_map(|part| excess_total(rule, part))
+}
+
+/// A total over a longer period than the parent's restricts something, whatever its size. One that
+/// starts again at other times than the parent's does so only if it is smaller.
+fn excess_total(rule: &Rule, bound: &Rule) -> Option<String> {
+    let length = |rule: &Rule| (rule.per().is_none(), rule.per());
+    let is_wider = |order: Ordering| match rule.calendar == bound.calendar {
+        true => order.is_gt(),
+        false => length(rule) <= length(bound) && order.is_ge(),
+    };
+    let (our_period, their_period) = (rule.per_period(), bound.per_period());
+    for (argument, ours) in &rule.max_total {
+        if let Some(theirs) = bound.max_total.get(argument).filter(|&it| is_wider(ours.cmp(it))) {
+            return Some(format!(
+                "max_total {ours}{our_period} for {argument:?}, and the parent's \
+                 {theirs}{their_period}"
+            ));
         }
     }
     let (ours, theirs) = rule.max_calls.zip(bound.max_calls)?;
-    (ours > theirs).then(|| format!("max_calls {ours}, and the parent's {theirs}"))
+    is_wider(ours.cmp(&theirs))
+        .then(|| format!("max_calls {ours}{our_period}, and the parent's {theirs}{their_period}"))
 }

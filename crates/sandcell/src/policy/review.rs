@@ -2,10 +2,17 @@
 
 use std::fmt;
 
-use super::{Limit, Policy, Rule};
+use super::{Budget, Limit, Policy, Rule};
 
 impl fmt::Display for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.review(None))
+    }
+}
+
+impl Policy {
+    /// The one-page review, for sessions that have this budget. `Display` gives it for none.
+    pub fn review(&self, budget: Option<&Budget>) -> String {
         let mounts = self.mounts().iter().map(|(name, path)| {
             let note = if path.exists() { "" } else { " (missing)" };
             (name.clone(), format!("{}{note}", path.display()))
@@ -16,14 +23,19 @@ impl fmt::Display for Policy {
             .credentials()
             .map(|(host, header, secret)| (host, format!("{header} from ${}", secret.variable())));
         let mut rules: Vec<_> =
-            self.rules().iter().map(|(key, rule)| (key.clone(), describe(rule))).collect();
+            self.rules().iter().map(|(key, rule)| (key.clone(), rule.to_string())).collect();
         if !self.rules().contains_key("*") {
             let default = "allow; ask if it is imported and not read-only";
             rules.push(("any other tool".to_owned(), default.to_owned()));
         }
         let limits = Limit::ALL.map(|limit| (limit.name().to_owned(), self.limits().show(limit)));
 
-        let sections = [
+        let totals = match budget.and_then(Budget::name) {
+            Some(name) => format!("kept in the stored budget {name:?}, which all processes share"),
+            None => format!("{IN_MEMORY}, unless the session has a stored budget"),
+        };
+
+        let mut sections = vec![
             section("Mounts (read-only)", mounts.collect()),
             section("Network", network.collect()),
             section(
@@ -31,19 +43,42 @@ impl fmt::Display for Policy {
                 credentials.collect(),
             ),
             section("Tools (an exact name wins, then the strictest glob)", rules),
-            section("Limits", limits.into()),
         ];
-        f.write_str(&sections.join("\n\n"))
+        if self.rules().values().any(Rule::has_totals) {
+            sections.push(format!("Totals\n  {}", escape(&totals)));
+        }
+        sections.push(section("Limits", limits.into()));
+        sections.join("\n\n")
     }
 }
 
-pub(crate) fn describe(rule: &Rule) -> String {
-    let mut parts = vec![rule.mode().name().to_owned()];
-    parts.extend(rule.max().map(|(argument, max)| format!("{argument} at most {max} per call")));
-    parts
-        .extend(rule.max_total().map(|(argument, max)| format!("{argument} at most {max} in all")));
-    parts.extend(rule.max_calls().map(|calls| format!("calls at most {calls}")));
-    parts.join("; ")
+const IN_MEMORY: &str = "each total starts again with the process";
+
+/// The rule in the words of the policy's review.
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut words = vec![self.mode().name().to_owned()];
+        words.extend(self.max().map(|(name, max)| format!("{name} at most {max} per call")));
+        for part in self.parts() {
+            let per = part.per_period();
+            let span = if per.is_empty() { " in all" } else { &per };
+            words.extend(part.max_total().map(|(name, max)| format!("{name} at most {max}{span}")));
+            words.extend(part.max_calls().map(|calls| format!("calls at most {calls}{per}")));
+        }
+        words.extend(self.is_signed().then(|| "negative amounts count by their size".into()));
+        words.extend(self.unique_sets().map(|it| format!("unique by {}", it.join(" and "))));
+        f.write_str(&words.join("; "))
+    }
+}
+
+impl Rule {
+    /// The rule as the reviewer of a proposal reads it, who may be relying on its totals.
+    pub(crate) fn describe(&self, budget: &Budget) -> String {
+        match self.has_totals() && budget.name().is_none() {
+            true => format!("{self}; {IN_MEMORY}"),
+            false => self.to_string(),
+        }
+    }
 }
 
 fn section(title: &str, rows: Vec<(String, String)>) -> String {

@@ -170,7 +170,7 @@ impl Rule {
         self.parts().any(|part| part.has_sums() || !part.unique.is_empty())
     }
 
-    fn has_sums(&self) -> bool {
+    pub(super) fn has_sums(&self) -> bool {
         self.max_calls.is_some() || !self.max_total.is_empty()
     }
 
@@ -184,7 +184,7 @@ impl Rule {
         self.max.keys().chain(summed).map(String::as_str)
     }
 
-    pub(super) fn unique_sets(&self) -> impl Iterator<Item = &[String]> {
+    pub(crate) fn unique_sets(&self) -> impl Iterator<Item = &[String]> {
         self.parts().map(|part| &part.unique[..]).filter(|names| !names.is_empty())
     }
 

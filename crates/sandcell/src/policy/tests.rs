@@ -59,6 +59,9 @@ Tools (an exact name wins, then the strictest glob)
   refund          stage; usd at most 150.5 per call; usd at most 1000 in all; calls at most 9
   any other tool  allow; ask if it is imported and not read-only
 
+Totals
+  each total starts again with the process, unless the session has a stored budget
+
 Limits
   seconds      0.5 s
   memory       1500 MB

@@ -19,7 +19,7 @@ use super::charging::{Charged, uncounted};
 use super::{
     Action, Answer, CallId, CallStep, Run, Service, Step, Stop, ToolCall, Work, exception,
 };
-use crate::policy::{Charge, describe};
+use crate::policy::Charge;
 use crate::semaphore::Permit;
 use crate::{Call, CallOutcome, Limit, Mode, Value, text};
 
@@ -133,6 +133,12 @@ impl Run {
         })
     }
 
+    /// The arguments that tell an open call apart from others, under its rule.
+    pub(crate) fn unique_arguments(&mut self, id: CallId) -> Option<Vec<String>> {
+        let Target::Tool(tool) = self.calls.open(id)?.0.target else { return None };
+        Some(self.context.tools.rule(tool).unique_sets().flatten().cloned().collect())
+    }
+
     pub(crate) fn is_open(&mut self, id: CallId) -> bool {
         self.calls.open(id).is_some()
     }
@@ -223,7 +229,7 @@ impl Run {
                     arguments,
                     sent: open.arguments.to_vec(),
                     schema: fingerprint,
-                    rule: describe(rule),
+                    rule: rule.describe(budget),
                 };
                 let receipt = receipt(&staged.id);
                 self.drafts.push(Draft { staged, reservation, _permit: open.permit.clone() });

@@ -17,8 +17,8 @@ impl Engine {
         task: Option<String>,
         has_tools: bool,
     ) -> Arc<RunStart> {
-        let (session, mut policy) =
-            self.0.identity.get_or_init(|| (new_id(), self.0.policy.to_string())).clone();
+        let review = || self.0.policy.review(Some(self.budget()));
+        let (session, mut policy) = self.0.identity.get_or_init(|| (new_id(), review())).clone();
         // A script can be run again only in the style that it was written for.
         policy += match self.0.spec.tool_style {
             ToolStyle::Async if has_tools => "\n\nTool style: async",

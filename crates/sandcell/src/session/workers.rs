@@ -55,6 +55,17 @@ impl Engine {
         }
     }
 
+    /// The arguments that the rule of a call names as `unique`. The answer to its
+    /// [`Bind`](crate::engine::Step::Bind) must have them, with their defaults if need be.
+    pub fn unique_arguments(&self, id: CallId) -> Vec<String> {
+        self.with_run(|run| run.unique_arguments(id)).flatten().unwrap_or_default()
+    }
+
+    /// What the totals of its rules count against.
+    pub fn budget(&self) -> &crate::Budget {
+        &self.0.context.budget
+    }
+
     /// Serves a call on a thread. The session's lock is held, and `run` is the run under way.
     pub(super) fn start_work(&self, run: &mut Run, work: Work) {
         let (id, mut thread) = (work.id, self.0.service_threads.claim());

@@ -8,8 +8,9 @@ from typing import Any, Self, TypeAlias, Unpack, cast
 
 from sandcell import _native
 from sandcell._agents.codetool.catalogue import catalogue_of
-from sandcell._agents.codetool.previews import Previews
+from sandcell._agents.codetool.previews import Previews, is_on_loop
 from sandcell._agents.codetool.skills import Skills, load_skills
+from sandcell._agents.codetool.totals import Totals
 from sandcell._base.errors import UsageError
 from sandcell._base.text import show, storable
 from sandcell._base.threads import in_thread, wait_for
@@ -78,6 +79,7 @@ class BaseCodeTool:
         self._skills = load_skills(skills)
         self._options.cell_policy = self._skills.mounted_in(self._options.policy._native)
         self._options.shapes = self._shapes = _native.ResultShapes(self._launcher.store, max_chars)
+        self._totals = Totals(self._options.policy._native)
         self._session: Any = None
         self._lock, self._closed = threading.Lock(), False
         self.set_extra_tools(None)
@@ -121,7 +123,7 @@ class BaseCodeTool:
     @property
     def context(self) -> str:
         """What is particular to this session: its mounts with previews of their files, and its
-        network, rules, limits and documents."""
+        network, rules, limits and documents, and what is left of its totals."""
         options = self._options
         has_approver = options.approver is not None
         previews = None if self._previews is None else self._previews.text()
@@ -129,9 +131,19 @@ class BaseCodeTool:
         parts = [
             self._skills.context(self._max_chars),
             catalogue.context(policy, has_approver, options.documents, previews),
+            self._totals_left(may_wait=not is_on_loop()),
             self._shapes.context(catalogue, policy),
         ]
         return "\n\n".join(filter(None, parts))
+
+    def _budget(self) -> _native.Budget | None:
+        """Without one of the caller's, the session has its own, once it is open."""
+        if self._options.budget is not None:
+            return self._options.budget._native
+        return None if self._session is None else cast(Session, self._session)._budget()
+
+    def _totals_left(self, *, may_wait: bool) -> str:
+        return self._totals.text(self._catalogue.native, self._budget(), may_wait)
 
     def set_extra_tools(
         self, tools: Tools | None, *, final: Callable[..., object] | None = None
@@ -264,6 +276,8 @@ class AsyncCodeTool(BaseCodeTool):
             result = await session._run(self._script(code, reply, inputs, on_output))
         if is_awaitable(pending := self._deliver(result, pictures)):
             await cast(Awaitable[object], pending)
+        if result._outcome.call_count():
+            await self._read_totals()
         return result
 
     async def close(self) -> None:
@@ -282,7 +296,14 @@ class AsyncCodeTool(BaseCodeTool):
         if self._previews is not None:
             self._previews.may_hold_up_loop = False
         await self._open(AsyncSession).__aenter__()
+        await self._read_totals()
         return self
+
+    async def _read_totals(self) -> None:
+        """Keeps `context` up to date, which on the loop must not read a stored budget itself."""
+        budget, policy = self._budget(), self._options.policy._native
+        if budget and self._catalogue.native.totals_left(policy, budget, False) is None:
+            await in_thread(lambda: self._totals_left(may_wait=True))
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()

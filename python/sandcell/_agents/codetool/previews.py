@@ -21,7 +21,7 @@ class Previews:
         """On an event loop, it leaves out the files that have changed, and a thread reads those."""
         if not self._policy.mounts:
             return ""
-        text, is_current = self._read(self.may_hold_up_loop or not _is_on_loop())
+        text, is_current = self._read(self.may_hold_up_loop or not is_on_loop())
         if not is_current and (self._refresh is None or self._refresh.done()):
             self._refresh = begin(lambda: self._read(True))
         return text
@@ -35,7 +35,7 @@ class Previews:
         return ("", False) if pool is None else _native.previews(pool, self._policy._native, wait)
 
 
-def _is_on_loop() -> bool:
+def is_on_loop() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:

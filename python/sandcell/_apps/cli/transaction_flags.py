@@ -1,4 +1,4 @@
-"""What makes `sandcell run` a transaction: its check and its store."""
+"""What makes `sandcell run` a transaction: its check, its store and its budget."""
 
 import argparse
 from collections.abc import Awaitable, Callable, Iterator
@@ -8,6 +8,7 @@ from typing import Any
 from sandcell._apps.cli import store_flag, tool_flags, user_files
 from sandcell._apps.console import Console
 from sandcell._base.errors import Error, UsageError
+from sandcell._base.policy import Budget
 from sandcell._core.result import Result
 from sandcell._core.verify import is_awaitable
 from sandcell._records.store import Store
@@ -18,6 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--verify",
         metavar="FILE.py:FUNCTION",
         help="release files and proposals only if this function accepts the result",
+    )
+    parser.add_argument(
+        "--budget",
+        metavar="NAME",
+        help="count the rules' totals in the store's budget of this name, so that they last",
     )
     recording = parser.add_mutually_exclusive_group()
     store_flag.add_argument(recording)
@@ -56,6 +62,14 @@ def _no_exit(name: str) -> Iterator[None]:
     except SystemExit as error:
         advice = "return True to accept; raise, or return False, to reject"
         raise UsageError(f"the check {name} called sys.exit({error.code!r}); {advice}") from None
+
+
+def budget(options: argparse.Namespace, store: Store | None) -> Budget | None:
+    if options.budget is None:
+        return None
+    if store is None:
+        raise UsageError("--budget needs a store to keep its totals in; pass --store FILE")
+    return store.budget(options.budget)
 
 
 def open_store(options: argparse.Namespace, console: Console) -> Store | None:

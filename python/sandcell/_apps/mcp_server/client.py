@@ -48,6 +48,8 @@ class ClientSettings:
     """The servers whose tools `code_tool` has. Others may join later."""
     call_seconds: float | None
     """After this long a call is answered, even if its script has not ended."""
+    budget: Budget | None = None
+    """The stored budget that all clients share, if there is one."""
 
 
 class Client:
@@ -62,7 +64,7 @@ class Client:
         """A client that is not `alone` on the server saves its files in a subfolder of its own."""
         self._settings, self._turn = settings, asyncio.Lock()
         approver = self._ask if can_ask(context) else None
-        self._tool = settings.code_tool(approver=approver, budget=budget)
+        self._tool = settings.code_tool(approver=approver, budget=settings.budget or budget)
         self.news = UpstreamNews(settings.upstreams, settings.at_start, self._tool)
         hello = context.session.client_params
         name = f"MCP client {hello.client_info.name[:100] if hello else ''}".strip()

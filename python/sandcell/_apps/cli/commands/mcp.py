@@ -71,6 +71,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
     verify, skills = transaction_flags.load_check(options), load_skills(options.skill)
     policy, documents = mcp_policy.load(options), session_flags.documents(options)
     store = transaction_flags.open_store(options, console)
+    budget = transaction_flags.budget(options, store)
     if store is None and (documents or any(it.mode == "stage" for it in policy.rules.values())):
         raise UsageError("proposals would be lost without a store; leave out --no-store")
     if out:
@@ -105,6 +106,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
             upstreams,
             roster,
             mcp_policy.call_seconds(policy),
+            budget,
         )
         asyncio.run(_serve(transport, settings, options))
     return 0
@@ -133,7 +135,7 @@ async def _serve(
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with settings.pool:
         # Opening one session finds a wrong mount or credential before any client connects.
-        async with settings.code_tool():
+        async with settings.code_tool(budget=settings.budget):
             server = await in_thread(partial(CodeServer, settings, clients))
         try:
             await transport.serve(server, stop)

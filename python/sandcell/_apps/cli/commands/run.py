@@ -46,6 +46,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
     policy = Policy._wrap(_native.Skills(options.skill).mounted_in(policy._native))
     verify = transaction_flags.load_check(options)
     store = transaction_flags.open_store(options, console)
+    budget = transaction_flags.budget(options, store)
     documents, screen, approver = session_flags.documents(options), threading.Lock(), None
     if os.isatty(0) and os.isatty(2):
         approver = partial(ask, console, screen)
@@ -62,6 +63,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
             policy=policy,
             tool_style=options.tool_style,
             approver=approver,
+            budget=budget,
             documents=documents,
         ) as session,
     ):
