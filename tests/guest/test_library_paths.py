@@ -42,7 +42,7 @@ import duckdb, pandas
 def count(database):
     local = pandas.DataFrame({"path": ["/data/sales.csv"]})
     return database.execute('''
-        select n from local, read_csv(['/tmp/a.csv']) -- it's from '/data'
+        select n from local, read_csv (['/tmp/a.csv']) -- it's from '/data'
         where path = '/data/sales.csv' and path is not distinct from '/data/sales.csv'
         and length($$ from '/data'$$) = 13
     ''').fetchone()[0]
@@ -51,6 +51,15 @@ database.read_csv("/data/sales.csv").write_parquet("/out/a.parquet")
 duckdb.sql("ATTACH '/tmp/b.duckdb'; COPY (FROM '/out/*.parquet') TO '/tmp/a.csv'")
 whole = duckdb.sql("from '/data/sales.csv'").df()
 [count(database), duckdb.execute(query="from whole").fetchone()[0]]
+""",
+    "rarer formats": """
+import polars, pyarrow, pyarrow.ipc as ipc, pyarrow.orc as orc, scipy.io
+orc.write_table(pyarrow.table({"n": [7]}), "/out/a.orc")
+with ipc.new_file("/tmp/a.arrow", (table := orc.read_table("/out/a.orc")).schema) as file:
+    file.write(table)
+assert list(polars.read_ipc_schema("/tmp/a.arrow")) == ["n"]
+scipy.io.mmwrite("/out/a.mtx", [[7]])
+[ipc.open_file("/tmp/a.arrow").read_all()["n"][0].as_py(), scipy.io.mmread("/out/a.mtx")[0, 0]]
 """,
     "lxml's trees": """
 from lxml import etree

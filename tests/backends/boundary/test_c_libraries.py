@@ -28,3 +28,10 @@ def test_a_file_that_is_simply_missing_draws_no_such_advice(limited, tmp_path):
     result = limited(mounts={"data": tmp_path}).run("open('/data/no.csv')", raise_on_error=False)
     assert "No such file or directory: '/data/no.csv'" in result.text
     assert "relative" not in result.text
+
+
+def test_of_several_paths_in_a_line_the_one_that_failed_is_named(limited, isolation, tmp_path):
+    (tmp_path / "x.csv").touch()
+    script = "import pyarrow\nopen('/out/y', 'w').close(); pyarrow.OSFile('/data/x.csv')"
+    text = limited(mounts={"data": tmp_path}).run(script, raise_on_error=False).text
+    assert ("such as 'data/x.csv'" in text) == (isolation == "landlock")

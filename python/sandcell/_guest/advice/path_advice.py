@@ -33,14 +33,16 @@ _MAX_FILES_SEARCHED = 2_000
 
 def advice(error: BaseException, context: str) -> str | None:
     """What to do, if `error` looks like a C library's failure to follow an alias in `context`."""
-    if getattr(error, "_redirected", False) or not re.search(_NOT_FOUND, context, re.IGNORECASE):
+    is_followed = getattr(error, "_redirected", False) or not paths.aliases
+    if is_followed or not re.search(_NOT_FOUND, context, re.IGNORECASE):
         return None
     context = " ".join([context, *_variables(error)])
-    for alias in paths.aliases:
-        found = re.finditer(rf"(?<![\w./]){re.escape(alias)}(?![\w.-])[^\s'\"`,:)]*", context)
+    # The first path is the likeliest, since the context begins with the error's own message.
+    aliases = "|".join(map(re.escape, paths.aliases))
+    for match in re.finditer(rf"(?<![\w./])({aliases})(?![\w.-])[^\s'\"`,:)]*", context):
         # A real path may lie beneath an alias, such as that of a mount beneath /tmp.
-        if match := next((it for it in found if paths.follow(it[0]) != it[0]), None):
-            relative = match[0][1:] if alias not in ("/tmp", "/dev/shm") else "scratch.tmp"
+        if paths.follow(match[0]) != match[0]:
+            relative = match[0][1:] if match[1] not in ("/tmp", "/dev/shm") else "scratch.tmp"
             return (
                 f"This library or program cannot follow {match[0]!r} here. "
                 f"Use a relative path, such as {relative!r}."

@@ -20,7 +20,7 @@ _PLACES = rf"""
     | \b(?:distinct\s+from|similar\s+to) | \b(?:trim|substring)\s*\((?:{_TEXT}|[^'()])*
     | (?P<before>
           \b(?:from|join|to|attach|database|exists|describe|summarize)\s*
-        | \b(?:read_\w+|parquet_\w+|sniff_csv|glob)\(\s*\[?\s*
+        | \b(?:read_\w+|parquet_\w+|sniff_csv|glob)\s*\(\s*\[?\s*
       )(?P<files>{_TEXT}(?:\s*,\s*{_TEXT})*)
     | {_TEXT}
 """
@@ -35,7 +35,11 @@ def install() -> None:
 def _redirect(duckdb: Any) -> None:
     for owner, place in ((duckdb, 0), (duckdb.DuckDBPyConnection, 1)):
         for name in _FUNCTIONS if paths.is_redirecting() else ():
-            setattr(owner, name, _following(getattr(owner, name), place))
+            function = _following(getattr(owner, name), place)
+            if owner is duckdb:
+                # pickle finds a function by these, when it is a worker's job.
+                function.__module__, function.__qualname__ = "duckdb", name
+            setattr(owner, name, function)
 
 
 def _following(original: Any, place: int) -> Any:

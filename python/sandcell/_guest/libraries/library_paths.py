@@ -26,6 +26,7 @@ _FUNCTIONS = [
     ("lxml.etree", "", "parse", 0),
     ("lxml.etree", "_ElementTree", "parse|write|write_c14n", 1),
     ("polars", "", "(read|scan)_(avro|csv|excel|ipc|json|ndjson|parquet)", 0),
+    ("polars", "", "read_(ipc|parquet)_(metadata|schema)", 0),
     ("polars", "DataFrame", "write_(avro|csv|ipc|json|ndjson|parquet)", 1),
     ("polars", "LazyFrame", "sink_(csv|ipc|ndjson|parquet)", 1),
     ("pyarrow", "", "(in|out)put_stream|memory_map", 0),
@@ -35,28 +36,24 @@ _FUNCTIONS = [
     ("pyarrow.dataset", "", "write_dataset", 1),
     ("pyarrow.feather", "", "read_(feather|table)", 0),
     ("pyarrow.feather", "", "write_feather", 1),
+    ("pyarrow.ipc", "", "(new|open)_(file|stream)", 0),
     ("pyarrow.json", "", "read_json", 0),
+    ("pyarrow.orc", "", "read_table", 0),
+    ("pyarrow.orc", "ORCFile", "__init__", 1),
+    ("pyarrow.orc", "ORCWriter", "__init__", 1),
     ("pyarrow.parquet", "", "read_(metadata|schema|table)", 0),
     ("pyarrow.parquet", "", "write_(table|to_dataset)", 1),
     ("pyarrow.parquet", "ParquetDataset", "__init__", 1),
     ("pyarrow.parquet", "ParquetFile", "__init__", 1),
     ("pyarrow.parquet", "ParquetWriter", "__init__", 1),
     ("pypdfium2", "PdfDocument", "__init__", 1),
+    ("scipy.io", "", "mm(info|read|write)", 0),
     ("torch", "", "load", 0),
     ("torch", "", "save", 1),
 ]
 # What these functions call that argument.
-_KEYWORDS = {
-    "base_dir",
-    "f",
-    "file",
-    "file_name",
-    "filename",
-    "path",
-    "root_path",
-    "source",
-    "where",
-}
+_KEYWORDS = {"base_dir", "f", "path", "root_path", "sink", "source", "target", "where"}
+_KEYWORDS |= {"file", "file_name", "filename"}
 
 
 def install() -> None:

@@ -73,6 +73,10 @@ def provide(folder: str, limit: int) -> None:
             )
 
 
+def _follow(argument: Any) -> str:
+    return paths.follow(os.fsdecode(argument))
+
+
 def _prefer_our_office(ours: str, subprocess: Any) -> None:
     """A script may name LibreOffice by its full path, which `PATH` has no say in."""
     original = subprocess.Popen.__init__
@@ -87,7 +91,7 @@ def _prefer_our_office(ours: str, subprocess: Any) -> None:
         if isinstance(args, list | tuple) and args:
             args = [replace(args[0]), *args[1:]]
             if os.path.basename(str(args[0])) in _OFFICE_COMMANDS:
-                args[1:] = (paths.follow(os.fsdecode(it)) for it in args[1:])
+                args[1:] = map(_follow, args[1:])
         original(self, replace(args), *others, **options)
 
     subprocess.Popen.__init__ = start

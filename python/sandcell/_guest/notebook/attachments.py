@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -30,13 +31,15 @@ def save_those_in(thing: object) -> bool:
         notices.tell(display_files.save(f"The {suffix.upper()} file", data, suffix))
     if len(found) > _MAX_FILES:
         notices.tell(f"Only {_MAX_FILES} sounds and files of a value are displayed.")
-    return bool(found) and type(thing) is bytes
+    return bool(found) and type(thing) in (bytes, io.BytesIO)
 
 
 def _search(thing: object) -> Iterator[tuple[bytes, str]]:
     parts: list[Any] = [thing]
     for part in parts:
         room = max(_MAX_SEARCHED - len(parts), 0)
+        if type(part) is io.BytesIO and not part.closed:
+            part = part.getvalue()
         if type(part) is bytes and (suffix := _suffix_by_content(part)):
             yield part, suffix
         elif type(part) is dict and (data := _data_of(part)):
