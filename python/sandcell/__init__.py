@@ -2,6 +2,7 @@
 
 from sandcell._agents.codetool import AsyncCodeTool, CodeTool
 from sandcell._base.errors import (
+    ConversationBusy,
     Error,
     IsolationError,
     PolicyError,
@@ -26,6 +27,7 @@ from sandcell._core.result import (
     TypeCheckError,
 )
 from sandcell._core.session import Session
+from sandcell._core.snapshot import Snapshot
 from sandcell._core.verify import PendingCall
 from sandcell._native import VERSION as _VERSION
 from sandcell._records.proposals import Proposal, proposal_id
@@ -44,6 +46,7 @@ __all__ = [
     "Call",
     "CellLost",
     "CodeTool",
+    "ConversationBusy",
     "Error",
     "File",
     "Image",
@@ -64,6 +67,7 @@ __all__ = [
     "Secret",
     "ServerError",
     "Session",
+    "Snapshot",
     "Store",
     "StoreError",
     "Task",

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use sandcell_protocol::{self as protocol, Fault, FromCell, MAX_IMAGE_BYTES, Outbox};
 use serde::{Deserialize, Serialize};
 
-use crate::files::{Changes, Ledger};
+use crate::files::{Changes, File, Ledger};
 use crate::{CancelCheck, Limit, Limits};
 
 /// The largest head of a frame from a cell, in bytes. Any traceback that a cell sends fits in it.
@@ -55,8 +55,38 @@ pub trait Cell: std::fmt::Debug + Send {
         keep_waiting: CancelCheck<'_>,
     ) -> Result<(), String>;
 
+    /// Whether it is on a server that knows only version 1 of the wire protocol, and so nothing of
+    /// snapshots, uploads or a run's settings.
+    fn is_on_old_server(&self) -> bool {
+        false
+    }
+
+    /// Between runs, lets it read `file` as `uploads/NAME`. It waits. The name must have passed
+    /// [`check_upload`](crate::files::check_upload).
+    fn add_upload(
+        &mut self,
+        name: &str,
+        file: &File,
+        keep_waiting: CancelCheck<'_>,
+    ) -> io::Result<()>;
+
+    /// Lets the back end destroy the idle cell when it needs room, because all that it holds has
+    /// been saved.
+    fn make_expendable(&mut self) {}
+
+    /// Takes that back, though the cell may have been destroyed by then. Returns `false` if that
+    /// takes waiting, and it may not wait.
+    fn reclaim(&mut self, _may_wait: bool) -> bool {
+        true
+    }
+
     /// Begins a run, which may last until `deadline`.
     fn begin(&mut self, deadline: Instant);
+
+    /// Begins to save or load variables. That goes as a run does, but ends with `survey`.
+    fn begin_snapshot(&mut self, deadline: Instant) {
+        self.begin(deadline);
+    }
 
     /// Sends as much of the run's queued frames as the cell will take, and passes on an
     /// interruption or a new deadline.
@@ -85,6 +115,10 @@ pub trait Cell: std::fmt::Debug + Send {
 
     /// Replaces the cell by its checkpoint, and waits for that. Returns `false` if there is none.
     fn roll_back(&mut self) -> bool;
+
+    /// Whether it has no checkpoint because it could not fork: it has threads or processes, or no
+    /// gate. The answer is `None` if that cannot be told without `keep_waiting`.
+    fn cannot_fork(&mut self, keep_waiting: Option<CancelCheck<'_>>) -> Option<bool>;
 
     /// Why [`roll_back`](Self::roll_back) has just returned `false`.
     fn why_no_checkpoint(&self) -> NoCheckpoint {

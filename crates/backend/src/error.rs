@@ -27,6 +27,9 @@ pub enum Error {
     /// The pool is near its bound on memory, and has no room for another session.
     #[error("{0}")]
     Full(String),
+    /// Another session holds the conversation, and did not close in time.
+    #[error("{0}")]
+    Busy(String),
     /// The caller gave up waiting.
     #[error("interrupted")]
     Interrupted,

@@ -54,6 +54,7 @@ pub(crate) enum Order {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Change {
     Mount { source: Vec<u8>, target: Vec<u8> },
+    MountLate { source: Vec<u8>, target: Vec<u8> },
     Remount { source: Vec<u8>, target: Vec<u8> },
     Disk(u64),
 }

@@ -20,12 +20,14 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        channel::{Channel, Encoded, Reply},
+        channel::{Channel, Encoded, LoadOrder, Reply, SaveOrder},
         documents::{Plan, Snapshot},
         previews::preview,
         start::{Cell, Template, keep},
     };
 
+    #[pymodule_export]
+    const CHUNK_SIZE: usize = sandcell_protocol::CHUNK_SIZE;
     #[pymodule_export]
     const INTERRUPT_SIGNAL: i32 = sandcell_protocol::INTERRUPT_SIGNAL;
     #[pymodule_export]

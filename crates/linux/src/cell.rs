@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use rustix::net::SendFlags;
 use rustix::process::Signal;
-use sandcell_backend::files::{Changes, Ledger, Spool};
+use sandcell_backend::files::{Changes, File, Ledger, Spool};
 use sandcell_backend::{
     CancelCheck, Cell, CellChannel, CellRequest, Context, End, Exit, MAX_HEAD, NoCheckpoint,
     Poller, Result, Status, Stream, descriptors, max_body,
@@ -24,6 +24,7 @@ use crate::mirror::Size;
 use crate::out::{self, EmptyCheck};
 use crate::supervisor::{Supervisor, Terms};
 use crate::templates::Templates;
+use crate::uploads::Uploads;
 
 /// The most that an output pipe can hold: 16 of the largest pages. A cell cannot enlarge its pipes.
 const PIPE_CAPACITY: usize = 1 << 20;
@@ -47,6 +48,7 @@ pub(crate) struct LocalCell {
     /// The cell's processes when its last run began.
     children: Vec<i32>,
     mounts: Vec<Attached>,
+    uploads: Option<Uploads>,
     spool: Arc<Spool>,
     disk: u64,
     empty_check: EmptyCheck,
@@ -100,6 +102,7 @@ impl LocalCell {
             successor: None,
             children: Vec::new(),
             mounts,
+            uploads: None,
             spool: backend.spool.clone(),
             disk: limits.disk,
             empty_check: EmptyCheck::default(),
@@ -195,6 +198,23 @@ impl Cell for LocalCell {
         mount.map_or(Ok(()), |mount| mount.update(&self.lease, path, room))
     }
 
+    fn add_upload(&mut self, name: &str, file: &File, _: CancelCheck<'_>) -> io::Result<()> {
+        let uploads = match &mut self.uploads {
+            Some(uploads) => uploads,
+            none => none.insert(Uploads::attach(&self.lease)?),
+        };
+        descriptors::patiently(|| uploads.add(&self.lease, name, file))
+    }
+
+    fn make_expendable(&mut self) {
+        self.supervisor().set_expendable(true);
+    }
+
+    fn reclaim(&mut self, _: bool) -> bool {
+        self.supervisor().set_expendable(false);
+        true
+    }
+
     fn begin(&mut self, deadline: Instant) {
         self.children = self.supervisor().list();
         self.lease.begin(deadline);
@@ -223,6 +243,12 @@ impl Cell for LocalCell {
         self.inbox.clear();
         (self.backlog, self.wants_writing) = (Outbox::default(), false);
         watched.inspect_err(|_| self.supervisor().kill()).is_ok()
+    }
+
+    fn cannot_fork(&mut self, keep_waiting: Option<CancelCheck<'_>>) -> Option<bool> {
+        use NoCheckpoint::{NoGate, ThreadsOrProcesses};
+        let is_settled = self.is_settled(keep_waiting.is_some());
+        is_settled.then(|| matches!(self.why_no_checkpoint(), NoGate | ThreadsOrProcesses))
     }
 
     fn why_no_checkpoint(&self) -> NoCheckpoint {
@@ -316,6 +342,7 @@ impl Drop for LocalCell {
         if self.lease.is_ours() {
             self.poller.remove(self.channel());
             self.lease.streams.output.iter().for_each(|pipe| self.poller.remove(pipe));
+            self.uploads.iter().for_each(Uploads::remove);
         }
     }
 }

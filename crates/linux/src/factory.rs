@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
+use sandcell_backend::files::UPLOADS;
 use sandcell_backend::{CancelCheck, Context, Error, Limits, Owner, Poller, Result};
 use sandcell_confine::LoadedFile;
 use sandcell_confine::outside::{Keeper, Launch, Scratch, Streams};
@@ -303,6 +304,27 @@ impl Lease {
 
     pub(crate) fn remount(&self, source: &Path, target: &Path) -> std::io::Result<()> {
         self.factory.keeper.remount(&self.supervisor.cell, source, target)
+    }
+
+    /// Where the host is to put the cell's uploads.
+    pub(crate) fn folder_for_uploads(&self) -> PathBuf {
+        let cell = &self.supervisor.cell;
+        match cell.isolation() {
+            Isolation::Namespaces => {
+                self.factory.scratch.path().join(format!("uploads-{}", cell.id()))
+            }
+            _ => cell.mirrors().join(UPLOADS),
+        }
+    }
+
+    /// Shows that folder to the cell, and returns where the cell finds it.
+    pub(crate) fn mount_uploads(&self) -> std::io::Result<PathBuf> {
+        let (cell, folder) = (&self.supervisor.cell, self.folder_for_uploads());
+        if cell.isolation() != Isolation::Namespaces {
+            return Ok(folder);
+        }
+        let target = Path::new("/").join(UPLOADS);
+        self.factory.keeper.mount_late(cell, &folder, &target).map(|()| target)
     }
 
     pub(crate) fn set_disk(&self, disk: u64) -> Result<()> {

@@ -15,6 +15,7 @@ mod mounts;
 mod out;
 mod supervisor;
 mod templates;
+mod uploads;
 mod watch;
 
 use std::path::PathBuf;

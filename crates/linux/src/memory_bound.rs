@@ -1,6 +1,7 @@
 //! A bound on the memory of many sessions together.
 //!
-//! Near the bound, new sessions wait. Past it, the largest running script is stopped.
+//! Cells that are idle and saved go first. After that, new sessions wait near the bound, and past it
+//! the largest running script is stopped.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -67,6 +68,9 @@ impl MemoryBound {
         let with_one_more = |used: u64| used.checked_add(SESSION_OVERHEAD).filter(|it| *it <= most);
         while let Err(used) = self.used.fetch_update(Relaxed, Relaxed, with_one_more) {
             let Some(keep_waiting) = &mut keep_waiting else { return Ok(None) };
+            if expend_one(&self.cells.lock()) {
+                continue;
+            }
             if !keep_waiting() {
                 return Err(Error::Interrupted);
             }
@@ -98,6 +102,7 @@ impl MemoryBound {
     /// Stops the script whose end frees the most: a running one, or that of the cell which `grew`.
     pub(crate) fn stop_largest(&self, grew: &Supervisor) {
         let cells = self.cells.lock();
+        while self.is_passed() && expend_one(&cells) {}
         let sized = cells.iter().filter_map(Weak::upgrade).filter_map(|cell| {
             let bytes = cell.freeable_memory(std::ptr::eq(&*cell, grew))?;
             Some((bytes, cell))
@@ -113,6 +118,13 @@ impl MemoryBound {
             largest.kill_for_pool(why, std::ptr::eq(&*largest, grew));
         }
     }
+}
+
+/// Destroys the cell that has been expendable for longest. Returns whether there was one.
+fn expend_one(cells: &[Weak<Supervisor>]) -> bool {
+    let cells = cells.iter().filter_map(Weak::upgrade);
+    let dated = cells.filter_map(|cell| Some((cell.expendable_since()?, cell)));
+    dated.min_by_key(|(since, _)| *since).inspect(|(_, cell)| cell.expend()).is_some()
 }
 
 impl Share {

@@ -99,6 +99,8 @@ struct State {
     promoted: bool,
     /// Whether its session has dropped it.
     dismissed: bool,
+    /// Since when its pool may destroy it to make room, if it may.
+    expendable_since: Option<Instant>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -144,6 +146,7 @@ impl Supervisor {
             old_processes: Vec::new(),
             promoted: false,
             dismissed: false,
+            expendable_since: None,
         };
         Ok(Self {
             meter: Mutex::new(MemoryMeter::new(cell.group().leader(), gated)?),
@@ -167,7 +170,7 @@ impl Supervisor {
     pub(crate) fn begin(&self, deadline: Instant, list: impl FnOnce()) {
         let mut state = self.state.lock();
         self.resume(&mut state, list);
-        state.phase = Phase::Running { deadline: Some(deadline) };
+        (state.phase, state.expendable_since) = (Phase::Running { deadline: Some(deadline) }, None);
         // The host may have been held up since it set the deadline.
         let allowed = Duration::from_secs_f64(state.terms.limits.seconds);
         state.extension = (Instant::now() + allowed).saturating_duration_since(deadline);
@@ -279,6 +282,24 @@ impl Supervisor {
         state.exit.get_or_insert(None);
         self.kill_locked(&mut state, None);
         self.changed.notify_all();
+    }
+
+    pub(crate) fn set_expendable(&self, is_expendable: bool) {
+        self.state.lock().expendable_since = is_expendable.then(Instant::now);
+    }
+
+    pub(crate) fn expendable_since(&self) -> Option<Instant> {
+        self.state.lock().expendable_since
+    }
+
+    /// Kills the cell and its checkpoint and frees its share of the pool, if it is still expendable.
+    pub(crate) fn expend(&self) {
+        let mut state = self.state.lock();
+        if state.expendable_since.take().is_some() {
+            self.give_up_checkpoint(&mut state, NoCheckpoint::PoolMemory);
+            self.kill_locked(&mut state, None);
+            state.terms.share = None;
+        }
     }
 
     /// Kills the cell, but not its checkpoint.

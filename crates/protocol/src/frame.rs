@@ -47,6 +47,14 @@ impl Inbox {
         Ok(count)
     }
 
+    /// Moves bytes that have arrived outside any frame into `target`, and returns how many.
+    pub fn take_raw(&mut self, target: &mut [u8]) -> usize {
+        let count = target.len().min(self.end - self.start);
+        target[..count].copy_from_slice(&self.buffer[self.start..self.start + count]);
+        self.start += count;
+        count
+    }
+
     /// Forgets what has come, to start on another stream.
     pub fn clear(&mut self) {
         *self = Self::new(self.max_head, self.max_body);

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What the host says to a cell.
+use crate::{Load, Progress, Save};
+
+/// What the host says to a cell. Those from `Settings` on need version 2 of the wire protocol.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum ToCell {
     /// Makes a spare cell a session's own. Sent once, first. No body.
@@ -18,6 +20,30 @@ pub enum ToCell {
     },
     /// Asks for a checkpoint, between runs. No body.
     Checkpoint,
+    /// Comes before a `Run` whose settings are not the defaults. The body is the run's tape.
+    Settings(Settings),
+    /// Asks for the variables, between runs. The body has the hashes of the host's chunks.
+    Save(Save),
+    /// Asks the cell to give up the save that is under way, if one is. No body.
+    StopSaving,
+    /// Gives variables. No body: the bytes of the parts follow it, outside any frame.
+    Load(Load),
+    /// Asks the script to say `Idle` once it can do nothing more until a reply comes. No body.
+    Probe,
+}
+
+/// What a cell must know of some runs only.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    /// The most characters in the run's text, unless that is the default.
+    pub max_chars: Option<u64>,
+    /// Whether the host verifies the run's files.
+    pub is_verified: bool,
+    /// Whether the session has uploads.
+    pub has_uploads: bool,
+    /// Whether the run may pause, and so must keep a tape of the clocks and the random numbers that
+    /// it reads. A run that is being replayed reads them from the tape, until that is used up.
+    pub may_pause: bool,
 }
 
 /// What a cell must know of one run.
@@ -80,17 +106,6 @@ impl Signature {
     /// also tells the model, so it serves as the flag.
     pub const ENDS_SCRIPT: &str = "It ends the script.";
 
-    /// Tells a cell how its displays will be received: the most characters in the run's text, and
-    /// whether the host verifies its files.
-    ///
-    /// Wire version 1 has no field for that either, and every cell of that version passes over an
-    /// own tool with a dot in its name.
-    pub fn display_settings(max_chars: usize, is_verified: bool) -> Self {
-        let doc = format!("{max_chars} {}", u8::from(is_verified));
-        let name = String::from("display.settings");
-        Self { alias: name.clone(), name, awaitable: false, doc, own: true }
-    }
-
     /// Whether the script stops, as a success, once a call of this tool has returned.
     pub fn ends_script(&self) -> bool {
         self.own && self.doc.ends_with(Self::ENDS_SCRIPT)
@@ -139,6 +154,12 @@ pub enum FromCell {
         /// `false` if the checker failed, or ran out of time.
         complete: bool,
     },
+    /// Part of the answer to `Save` or `Load`.
+    Snapshot(Progress),
+    /// The body continues the tape of a run that may pause.
+    Tape,
+    /// Answers a `Probe`. No body.
+    Idle,
 }
 
 /// A script's failure, in the cell's own words.

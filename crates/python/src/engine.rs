@@ -1,5 +1,6 @@
 //! A session's engine, and the steps that it hands out.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use pyo3::IntoPyObjectExt;
@@ -12,11 +13,12 @@ use sandcell_protocol::Raised;
 
 use crate::codec::{self, Failure};
 use crate::error::{interruptibly, raise};
-use crate::outcome::Outcome;
+use crate::outcome::{File, Outcome};
 use crate::policy::{Budget, Policy};
 use crate::pool::Pool;
 use crate::proposals::DocumentSet;
 use crate::skills::ResultShapes;
+use crate::snapshot::Snapshot;
 use crate::store::Store;
 use crate::tasks::Task;
 use crate::timeline::TimedCall;
@@ -43,6 +45,7 @@ impl Engine {
         budget: Option<&Budget>,
         has_approver: bool,
         store: Option<&Store>,
+        restore: Option<&Snapshot>,
     ) -> PyResult<Self> {
         let spec: SessionSpec =
             serde_json::from_str(spec).map_err(|why| raise(Error::Usage(why.to_string())))?;
@@ -53,6 +56,7 @@ impl Engine {
             budget: budget.map(|budget| budget.0.clone()),
             has_approver,
             store: store.map(|store| store.0.clone()),
+            restore: restore.map(|snapshot| snapshot.0.clone()),
         };
         engine::Engine::new(&pool.0, setup).map(Self).map_err(raise)
     }
@@ -147,8 +151,25 @@ impl Engine {
         self.0.closes_quickly()
     }
 
-    fn close(&self, py: Python<'_>) {
-        py.detach(|| self.0.close());
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        interruptibly(py, |keep_waiting| self.0.save_and_close(keep_waiting))
+    }
+
+    fn snapshot(&self, py: Python<'_>) -> PyResult<Snapshot> {
+        interruptibly(py, |keep_waiting| self.0.snapshot(keep_waiting)).map(Snapshot)
+    }
+
+    fn add_bytes(&self, py: Python<'_>, name: &str, content: &[u8]) -> PyResult<()> {
+        let content = (content, content.len() as u64);
+        interruptibly(py, |keep_waiting| self.0.add_file(name, content, keep_waiting))
+    }
+
+    fn add_path(&self, py: Python<'_>, name: &str, path: PathBuf) -> PyResult<()> {
+        interruptibly(py, |keep_waiting| self.0.add_file_at(name, &path, keep_waiting))
+    }
+
+    fn uploads(&self) -> Vec<(String, File)> {
+        self.0.uploads().into_iter().map(|(name, file)| (name, File(file))).collect()
     }
 }
 
@@ -174,7 +195,11 @@ impl Engine {
 impl Drop for Engine {
     /// A tool that never returns holds its call, which must not keep the cell alive.
     fn drop(&mut self) {
-        self.0.close();
+        // Saving takes a while, and the garbage collector may be running on an event loop.
+        let (engine, thread) = (self.0.clone(), std::thread::Builder::new());
+        if !(self.0.must_save() && thread.spawn(move || engine.close()).is_ok()) {
+            self.0.close();
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use pyo3::prelude::*;
 use sandcell::Error;
 
+pyo3::import_exception!(sandcell._base.errors, ConversationBusy);
 pyo3::import_exception!(sandcell._base.errors, IsolationError);
 pyo3::import_exception!(sandcell._base.errors, PolicyError);
 pyo3::import_exception!(sandcell._base.errors, PoolFull);
@@ -38,6 +39,7 @@ pub(crate) fn raise(error: Error) -> PyErr {
         Error::Store(message) => StoreError::new_err(message),
         Error::Usage(message) => UsageError::new_err(message),
         Error::Full(message) => PoolFull::new_err(message),
+        Error::Busy(message) => ConversationBusy::new_err(message),
         Error::Server(message) => ServerError::new_err(message),
         Error::System { source, .. } if source.get_ref().is_some_and(|it| it.is::<PyErr>()) => {
             source.into()

@@ -14,6 +14,7 @@ mod schema;
 #[cfg(all(feature = "local", target_os = "linux"))]
 mod server;
 mod skills;
+mod snapshot;
 mod store;
 mod tables;
 mod tasks;
@@ -42,6 +43,7 @@ mod _native {
         proposals::{Claim, Document, DocumentSet, Proposal},
         schema::{Definitions, SchemaParameters, follow_pointer},
         skills::{ResultShapes, Skills},
+        snapshot::Snapshot,
         store::Store,
         tables::{decode_text, read_csv},
         tasks::{ModelCall, Task},

@@ -120,7 +120,7 @@ impl Outcome {
 }
 
 #[pyclass(frozen)]
-pub(crate) struct File(sandcell::File);
+pub(crate) struct File(pub sandcell::File);
 
 #[pymethods]
 impl File {

@@ -77,6 +77,10 @@ impl Pool {
         counts(py.detach(|| self.0.usage()))
     }
 
+    fn drop_warm_cell(&self, py: Python<'_>) -> bool {
+        py.detach(|| self.0.drop_warm_cell())
+    }
+
     fn close(&self, py: Python<'_>) {
         py.detach(|| self.0.close());
     }

@@ -94,6 +94,18 @@ impl Store {
         read(py, || self.0.audit(run))
     }
 
+    fn conversations<'py>(&self, py: Python<'py>) -> Data<'py> {
+        read(py, || self.0.conversations())
+    }
+
+    fn branch(&self, py: Python<'_>, source: &str, name: &str, run: Option<&str>) -> PyResult<()> {
+        detached(py, || self.public().branch(source, name, run))
+    }
+
+    fn forget(&self, py: Python<'_>, conversation: &str) -> PyResult<()> {
+        detached(py, || self.public().forget(conversation))
+    }
+
     fn prune(&self, py: Python<'_>, before: Option<u64>, keep: Option<u64>) -> PyResult<usize> {
         detached(py, || self.0.prune(before.map(time), keep))
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use sandcell_backend::files::{Changes, Ledger, Spool};
+use sandcell_backend::files::{Changes, File, Ledger, Spool};
 use sandcell_backend::{
     CancelCheck, Cell, CellChannel, End, Exit, Limit, Limits, NoCheckpoint, Status, Stream, clip,
 };
@@ -13,7 +13,7 @@ use sandcell_protocol::{self as protocol, Outbox};
 
 use crate::Link;
 use crate::remount::{self, SentMounts};
-use crate::transfer::FileReceiver;
+use crate::transfer::{self, FileReceiver};
 use crate::wire::{CHUNK, CollectError, FromRelay, Refusal, ToRelay, WINDOW};
 
 /// How long after a deadline or an interruption the server has to end the run, before the client
@@ -36,8 +36,13 @@ pub(crate) struct RemoteCell {
     mounts: SentMounts,
     /// Whether the server's cells have a gate.
     gate: bool,
+    /// The newest version of the protocol that the server knows.
+    version: u32,
     /// Why there is no checkpoint, if the client can tell that by itself.
     no_checkpoint: Option<NoCheckpoint>,
+    /// What the server said of the last checkpoint, and how many such reports are still to come.
+    cannot_fork: bool,
+    fork_reports_due: u32,
     /// What the cell has yet to be sent from earlier runs.
     backlog: Outbox,
     /// How many bytes have been sent that the cell has not read.
@@ -61,6 +66,7 @@ impl RemoteCell {
         limits: Limits,
         gate: bool,
         mounts: SentMounts,
+        version: u32,
     ) -> Self {
         Self {
             link,
@@ -68,7 +74,10 @@ impl RemoteCell {
             limits,
             mounts,
             gate,
+            version,
             no_checkpoint: None,
+            cannot_fork: false,
+            fork_reports_due: 0,
             backlog: Outbox::default(),
             unread: 0,
             dead: false,
@@ -88,6 +97,9 @@ impl RemoteCell {
         match message {
             FromRelay::Taken(bytes) => self.unread = self.unread.saturating_sub(bytes),
             FromRelay::Died => self.dead = true,
+            FromRelay::CannotFork(answer) if self.fork_reports_due > 0 => {
+                (self.cannot_fork, self.fork_reports_due) = (answer, self.fork_reports_due - 1);
+            }
             other => return Some(other),
         }
         None
@@ -213,15 +225,28 @@ impl RemoteCell {
     /// Sends a request and waits for the answer. Returns whether the server did as it was asked.
     fn ask(&mut self, message: &ToRelay) -> bool {
         self.send(message);
+        self.await_answer(&mut || true)
+    }
+
+    fn await_answer(&mut self, keep_waiting: CancelCheck<'_>) -> bool {
         self.link.set_timeout(FILE_WORK_TIMEOUT);
         let until = Instant::now() + FILE_WORK_TIMEOUT;
-        match self.wait(&mut || Instant::now() < until) {
+        match self.wait(&mut || Instant::now() < until && keep_waiting()) {
             Ok((FromRelay::Done(done), _)) => return done,
             Ok(_) => drop(self.unexpected_message()),
             Err(_) => {}
         }
         self.dead = true;
         false
+    }
+
+    fn begin_with(&mut self, message: fn(Duration) -> ToRelay, deadline: Instant) {
+        (self.deadline, self.must_end, self.running, self.files) =
+            (Some(deadline), None, true, None);
+        self.send(&message(deadline.saturating_duration_since(Instant::now())));
+        if self.link.ending().is_some() {
+            self.link.poller().ring();
+        }
     }
 
     fn feed(&mut self) -> (&mut Outbox, ChannelWriter<'_>) {
@@ -282,13 +307,43 @@ impl Cell for RemoteCell {
         Err("its files kept changing while they were sent".into())
     }
 
-    fn begin(&mut self, deadline: Instant) {
-        (self.deadline, self.must_end, self.running, self.files) =
-            (Some(deadline), None, true, None);
-        self.send(&ToRelay::Begin(deadline.saturating_duration_since(Instant::now())));
-        if self.link.ending().is_some() {
-            self.link.poller().ring();
+    fn is_on_old_server(&self) -> bool {
+        self.version < 2
+    }
+
+    fn add_upload(
+        &mut self,
+        name: &str,
+        file: &File,
+        keep_waiting: CancelCheck<'_>,
+    ) -> io::Result<()> {
+        self.link.set_timeout(FILE_WORK_TIMEOUT);
+        self.send(&ToRelay::Upload(name.into(), file.size()));
+        let send = |message, body| self.link.stream(&ToRelay::File(message), body, keep_waiting);
+        if let Err(error) = transfer::send_data(file, send) {
+            return Err(self.link.cut(&error.to_string()));
         }
+        match self.await_answer(keep_waiting) {
+            true => Ok(()),
+            false => Err(io::Error::other("the server could not take it")),
+        }
+    }
+
+    fn make_expendable(&mut self) {
+        self.send(&ToRelay::MakeExpendable);
+    }
+
+    fn reclaim(&mut self, may_wait: bool) -> bool {
+        self.dead |= may_wait && !self.ask(&ToRelay::Reclaim);
+        may_wait
+    }
+
+    fn begin(&mut self, deadline: Instant) {
+        self.begin_with(ToRelay::Begin, deadline);
+    }
+
+    fn begin_snapshot(&mut self, deadline: Instant) {
+        self.begin_with(ToRelay::BeginSnapshot, deadline);
     }
 
     fn flush(&mut self, run: &mut dyn CellChannel) {
@@ -364,6 +419,10 @@ impl Cell for RemoteCell {
         let possible = possible && self.backlog.is_empty();
         self.no_checkpoint = (!possible).then_some(NoCheckpoint::UnreadFrames);
         self.send(&ToRelay::Checkpoint { possible });
+        if !self.is_on_old_server() {
+            self.fork_reports_due += 1;
+            self.send(&ToRelay::ReportFork);
+        }
     }
 
     fn roll_back(&mut self) -> bool {
@@ -374,11 +433,30 @@ impl Cell for RemoteCell {
         done
     }
 
+    fn cannot_fork(&mut self, mut keep_waiting: Option<CancelCheck<'_>>) -> Option<bool> {
+        self.link.set_timeout(FILE_WORK_TIMEOUT);
+        // As in `wait`, the number of status messages is capped.
+        for _ in 0..WINDOW / CHUNK + 2 {
+            if self.is_dead() || self.fork_reports_due == 0 {
+                return Some(self.cannot_fork && !self.dead);
+            }
+            match self.link.receive(keep_waiting.as_mut()?).map(|(it, _)| self.handle_status(it)) {
+                Ok(None) => {}
+                Ok(Some(_)) => break,
+                Err(_) => return Some(false),
+            }
+        }
+        self.unexpected_message();
+        Some(false)
+    }
+
     fn why_no_checkpoint(&self) -> NoCheckpoint {
         if self.link.ending().is_some() {
             NoCheckpoint::Disconnected
         } else if !self.gate {
             NoCheckpoint::NoGate
+        } else if self.cannot_fork {
+            NoCheckpoint::ThreadsOrProcesses
         } else {
             self.no_checkpoint.unwrap_or(NoCheckpoint::Unreported)
         }

@@ -115,7 +115,8 @@ impl RemoteBackend {
                 Response::Ready => {
                     let gate = welcomed.is_none_or(|welcome| welcome.gate);
                     let mounts = SentMounts::new(&mounts, self.hashes.clone(), version);
-                    return Ok(RemoteCell::new(link, self.spool.clone(), *limits, gate, mounts));
+                    let spool = self.spool.clone();
+                    return Ok(RemoteCell::new(link, spool, *limits, gate, mounts, version));
                 }
                 _ => None,
             };

@@ -13,7 +13,7 @@ pub struct InnerPath(Vec<u8>);
 
 impl InnerPath {
     /// From a relative path of plain names.
-    pub(crate) fn of(path: &Path) -> Self {
+    pub fn of(path: &Path) -> Self {
         #[cfg(unix)]
         let names = path.iter().map(|name| name.as_encoded_bytes());
         #[cfg(windows)]
@@ -22,7 +22,7 @@ impl InnerPath {
     }
 
     /// The path on this system, unless it could lead out of the folder that it is joined to.
-    pub(crate) fn check(&self) -> Option<PathBuf> {
+    pub fn check(&self) -> Option<PathBuf> {
         let names = || self.0.split(|byte| *byte == b'/');
         let plain = |name: &[u8]| {
             !matches!(name, b"" | b"." | b"..") && name.len() <= NAME_MAX && !name.contains(&0)

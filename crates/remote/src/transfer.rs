@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sandcell_backend::files::{Changes, Extent, Item, Ledger, Spool, Stamp, weight_of_path};
+use sandcell_backend::files::{Changes, Extent, File, Item, Ledger, Spool, Stamp, weight_of_path};
 use sandcell_protocol::MAX_FILES;
 use serde::{Deserialize, Serialize};
 
@@ -43,15 +43,23 @@ pub fn send_changes(
             (Item::Folder, _) => send(FileMessage::Folder(InnerPath::of(path)), Vec::new())?,
             (Item::File(file, _), _) => {
                 send(FileMessage::File(InnerPath::of(path), file.size()), Vec::new())?;
-                for start in (0..file.size()).step_by(CHUNK) {
-                    let mut chunk = vec![0; (file.size() - start).min(CHUNK as u64) as usize];
-                    file.read_at(&mut chunk, start)?;
-                    send(FileMessage::Data, chunk)?;
-                }
+                send_data(file, &mut send)?;
             }
         }
     }
     Ok(())
+}
+
+/// Sends a file's bytes.
+pub(crate) fn send_data(
+    file: &File,
+    mut send: impl FnMut(FileMessage, Vec<u8>) -> io::Result<()>,
+) -> io::Result<()> {
+    (0..file.size()).step_by(CHUNK).try_for_each(|start| {
+        let mut chunk = vec![0; (file.size() - start).min(CHUNK as u64) as usize];
+        file.read_at(&mut chunk, start)?;
+        send(FileMessage::Data, chunk)
+    })
 }
 
 fn transferable<'a>(ledger: &'a Ledger, path: &Path) -> Option<&'a Item> {

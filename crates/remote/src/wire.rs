@@ -18,16 +18,16 @@ use sandcell_backend::{End, Error, Exit, Status};
 use sandcell_protocol::{FromCell, Isolation, Signature};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-pub(crate) use crate::path::InnerPath;
+pub use crate::path::InnerPath;
 use crate::transfer::FileMessage;
 
 /// The version of the protocol in which every connection begins. It must change with the encoding
 /// of these messages, of a cell's, or of their values. Variants and fields are encoded by position,
 /// so they can be renamed but not reordered.
 pub const VERSION: u32 = 1;
-/// The newest version, which only adds messages to [`VERSION`]. Version 2 adds
-/// [`ToRelay::Remount`], and the mounts of skills. A client sends those only to a server that says
-/// that it knows them.
+/// The newest version, which only adds messages to [`VERSION`]. Version 2 adds the
+/// messages from [`ToRelay::Remount`] on, a cell's messages for snapshots and pauses, and the mounts
+/// of skills. A client sends those only to a server that says that it knows them.
 pub const NEWEST: u32 = 2;
 /// The header in which a server gives [`NEWEST`].
 pub const NEWEST_HEADER: &str = "sandcell-newest-protocol";
@@ -213,6 +213,17 @@ pub enum ToRelay {
     /// Offers a new version of a mount. After `Done`, both sides speak as they do before a session
     /// is ready, until `Ready` or `Refused`. The session goes on after either.
     Remount(Offer),
+    /// As `Begin`, to save or load variables. No files are sent at its end.
+    BeginSnapshot(Duration),
+    /// Gives the cell an upload of this name and size. Its bytes follow as `File`, and the answer to
+    /// the last of them is `Done`.
+    Upload(String, u64),
+    /// Lets the server end the idle session when it needs room.
+    MakeExpendable,
+    /// Takes that back. The answer is `Done`.
+    Reclaim,
+    /// Asks for `CannotFork`, once the checkpoint is settled.
+    ReportFork,
 }
 
 /// A server's messages about a session's cell.
@@ -239,8 +250,10 @@ pub enum FromRelay {
     Survey(Status, Option<Exit>, Option<CollectError>),
     /// The cell died between runs.
     Died,
-    /// Whether `RollBack` or `Undo` worked. It also acknowledges `Remount`.
+    /// Whether a request worked. It also acknowledges `Remount`.
     Done(bool),
+    /// Whether the cell was unable to fork its checkpoint.
+    CannotFork(bool),
 }
 
 /// Why a run's files could not be collected.

@@ -34,6 +34,8 @@ pub struct Outcome {
     pub(crate) value: Vec<u8>,
     /// What became of this script's variables, if `state` tells of an earlier loss instead.
     pub(crate) own_state: Option<State>,
+    /// Whether variables that are lost have gone back to a save, of which a note tells.
+    pub(crate) went_back: bool,
     /// Things that a model should know, which did not fail the run.
     pub(crate) notes: Vec<String>,
     /// A line for each tool whose results have a shape that the model has not been told.
@@ -190,7 +192,8 @@ pub enum State {
     Kept,
     /// They are as they were before the script.
     RolledBack,
-    /// The cell died, during this run or before it. The session goes on in a fresh one.
+    /// The cell died, during this run or before it. The session goes on in a fresh one, from its
+    /// last save if it has one.
     Lost,
 }
 

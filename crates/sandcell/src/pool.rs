@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use sandcell_backend::files::Spool;
 use sandcell_backend::{AUTO_PRELOAD, Backend, CancelCheck, Cell, CellRequest, Owner};
 use sandcell_remote::wire::Hello;
 use sandcell_remote::{RemoteBackend, Servers};
 
 use crate::codetool::PreviewCache;
+use crate::session::Conversations;
 use crate::{
     Capabilities, Error, Isolation, Policy, PoolUsage, Result, ServerLocation, Session,
     SessionOptions, Tool,
@@ -28,6 +30,9 @@ struct Inner {
     /// The packages that a code tool names to a model, once a cell has been asked.
     packages: OnceLock<Vec<String>>,
     previews: PreviewCache,
+    conversations: Conversations,
+    /// Holds uploads and the chunks of snapshots, which would otherwise take the host's memory.
+    spool: Arc<Spool>,
 }
 
 /// The options of a [`Pool`].
@@ -147,8 +152,17 @@ impl Pool {
     }
 
     pub(crate) fn with_backend(backend: Box<dyn Backend>, preload: Vec<String>) -> Self {
-        let (packages, previews) = Default::default();
-        Self(Arc::new(Inner { backend, owner: Owner::current(), preload, packages, previews }))
+        let (packages, previews, conversations, spool) = Default::default();
+        let owner = Owner::current();
+        Self(Arc::new(Inner { backend, owner, preload, packages, previews, conversations, spool }))
+    }
+
+    pub(crate) fn conversations(&self) -> &Conversations {
+        &self.0.conversations
+    }
+
+    pub(crate) fn spool(&self) -> &Arc<Spool> {
+        &self.0.spool
     }
 
     /// What its cells have found in mounted files, for the context of code tools.
@@ -184,9 +198,16 @@ impl Pool {
         SessionOptions::new().policy(policy).tools(tools).open(self)
     }
 
-    /// Kills every cell, those of open sessions too, and waits until nothing is left.
+    /// Saves its open conversations, kills every cell, and waits until nothing is left.
     pub fn close(&self) {
         self.0.close();
+    }
+
+    /// Ends one of the cells that closed conversations have left warm, and returns whether there was
+    /// one. A [located](PoolBuilder::located) pool's owner calls this when its servers are short of
+    /// room. Any other pool does so by itself.
+    pub fn drop_warm_cell(&self) -> bool {
+        self.0.owner.is_current() && self.0.conversations.drop_oldest()
     }
 
     /// How busy it is now.
@@ -219,6 +240,7 @@ impl Pool {
 impl Inner {
     fn close(&self) {
         if self.owner.is_current() {
+            self.conversations.close();
             self.backend.close();
         }
     }

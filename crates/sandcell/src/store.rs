@@ -6,10 +6,11 @@ use std::path::Path;
 use std::time::SystemTime;
 
 pub use sandcell_store::{
-    AuditEntry, Call, File, Filter, Image, Milestone, ModelCallRecord, Payload, RunRecord,
-    RunSummary, TaskRecord,
+    AuditEntry, Call, ConversationSummary, File, Filter, Image, Milestone, ModelCallRecord,
+    Payload, RunRecord, RunSummary, TaskRecord,
 };
 
+use crate::snapshot::Manifest;
 use crate::{Budget, Error, Proposal, Result};
 
 /// A SQLite file that several processes may share. Clones share one connection.
@@ -65,6 +66,29 @@ impl Store {
     /// One proposal.
     pub fn proposal(&self, id: &str) -> Result<Proposal> {
         Ok(Proposal::stored(&self.0, self.0.proposal(id)?))
+    }
+
+    /// The conversations, those saved last first.
+    pub fn conversations(&self) -> Result<Vec<ConversationSummary>> {
+        self.0.conversations()
+    }
+
+    /// Begins the conversation `to` from a save of `from`: the first that holds the run with the
+    /// id `run`, or else the last. It also starts with all that `from` has spent.
+    pub fn branch(&self, from: &str, to: &str, run: Option<&str>) -> Result<()> {
+        let chunks = |head: &[u8]| match Manifest::decode(head) {
+            Ok((manifest, _)) => Ok(manifest.hashes()),
+            Err(why) => {
+                Err(crate::Error::Store(format!("that save of {from:?} cannot be used: {why}")))
+            }
+        };
+        self.0.branch((from, to), run, chunks, &mut || true)
+    }
+
+    /// Deletes a conversation with its saves, its spending and its runs, and overwrites their bytes.
+    /// The audit log stays, as does a run with a proposal that awaits a person.
+    pub fn forget(&self, conversation: &str) -> Result<()> {
+        self.0.forget(conversation, &mut || true)
     }
 
     /// Who decided what and when, oldest first.

@@ -102,10 +102,11 @@ fn closing(outcome: &Outcome) -> String {
             "Nothing ran, and variables are unchanged. Fix this and send the whole script again.";
         sentences.push(advice.into());
     } else if outcome.failure.is_some() {
-        sentences.push(match state {
-            State::Kept => "Variables are kept.".into(),
-            State::RolledBack => "Variables are as they were before this script.".into(),
-            State::Lost => "Variables are lost; the next script starts afresh.".into(),
+        sentences.extend(match state {
+            State::Kept => Some("Variables are kept.".into()),
+            State::RolledBack => Some("Variables are as they were before this script.".into()),
+            State::Lost if outcome.went_back => None,
+            State::Lost => Some("Variables are lost; the next script starts afresh.".into()),
         });
         let ran = [CallOutcome::Ok, CallOutcome::Error];
         sentences.extend(calls(outcome, &ran).map(|calls| format!("{calls} had already run.")));
@@ -133,7 +134,7 @@ fn calls(outcome: &Outcome, wanted: &[CallOutcome]) -> Option<String> {
     Some(if phrases.is_empty() { last } else { format!("{} and {last}", phrases.join(", ")) })
 }
 
-fn counted(count: usize, one: &str, many: &str) -> String {
+pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 

@@ -9,6 +9,7 @@
 //! and its own cached files.
 
 mod cache;
+mod expendable;
 mod keys;
 mod listener;
 mod log;
@@ -19,6 +20,7 @@ mod relay;
 mod routes;
 mod session;
 mod tenants;
+mod uploads;
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
@@ -36,6 +38,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 
 use cache::Cache;
+use expendable::Expendable;
 pub use keys::{Key, KeyFile};
 use log::Log;
 pub use metrics::Ended;
@@ -103,6 +106,7 @@ struct Shared {
     /// One permit for each session that there is room for.
     slots: Arc<Semaphore>,
     queue: Semaphore,
+    expendable: Expendable,
     draining: AtomicBool,
     metrics: Metrics,
     log: Log,
@@ -135,6 +139,7 @@ impl Server {
             capacity,
             slots: Arc::new(Semaphore::new(capacity)),
             queue: Semaphore::new(routes::MAX_QUEUED),
+            expendable: Expendable::default(),
             draining: AtomicBool::new(false),
             metrics: Metrics::new().expect("the metrics have valid names"),
             log,
@@ -193,6 +198,7 @@ impl Server {
         if !self.shared.draining.swap(true, Ordering::SeqCst) {
             self.shared.log.info("draining", json!({ "sessions": self.sessions() }));
         }
+        while self.shared.expendable.end_one(None) {}
     }
 
     /// Ends every session, and waits until nothing is left.

@@ -22,14 +22,16 @@ use sandcell_remote::wire::{
 };
 
 use crate::mounts::SessionMounts;
+use crate::session::Connection;
+use crate::uploads::UploadReceiver;
 
 /// The most messages from the client that are handled before the cell and the clock are checked
 /// again.
 const ROUND: usize = 256;
 
 /// One session's cell, and the link to its client. Dropping it destroys the cell.
-#[derive(Debug)]
 pub(crate) struct Relay<'a> {
+    connection: &'a Connection,
     cell: Box<dyn Cell>,
     client: Client<'a>,
     longest_run: Duration,
@@ -39,6 +41,10 @@ pub(crate) struct Relay<'a> {
     /// When the last run began, if there has been one.
     began: Option<SystemTime>,
     running: bool,
+    /// Whether what is running, or ran last, saves or loads variables.
+    is_snapshot: bool,
+    is_expendable: bool,
+    uploads: UploadReceiver,
     told_of_death: bool,
 }
 
@@ -70,6 +76,7 @@ impl<'a> Relay<'a> {
     /// Opens a cell, gives it the client's files if there are any, and tells the client that it is
     /// ready.
     pub(crate) fn open(
+        connection: &'a Connection,
         pool: &LocalBackend,
         limits: &Limits,
         mounts: &Mounts,
@@ -95,6 +102,7 @@ impl<'a> Relay<'a> {
             pool.open(request, Some(&mut || link.ending().is_none()))?.ok_or_else(pool_closed)?;
         link.send(&Response::Ready, Vec::new());
         Ok(Self {
+            connection,
             cell,
             client: Client {
                 link,
@@ -107,6 +115,9 @@ impl<'a> Relay<'a> {
             candidate: None,
             began: None,
             running: false,
+            is_snapshot: false,
+            is_expendable: false,
+            uploads: UploadReceiver::new(pool.spool().clone(), limits.disk),
             told_of_death: false,
         })
     }
@@ -152,7 +163,9 @@ impl<'a> Relay<'a> {
             }
             if self.running && self.client.has_ended() {
                 self.running = false;
-                ran(self.began.and_then(|began| began.elapsed().ok()).unwrap_or_default());
+                if !self.is_snapshot {
+                    ran(self.began.and_then(|began| began.elapsed().ok()).unwrap_or_default());
+                }
                 self.client.link.set_timeout(idle);
                 if let Err(error) = self.report() {
                     return error;
@@ -160,6 +173,9 @@ impl<'a> Relay<'a> {
                 expires = Instant::now() + idle;
             }
             if !self.running && self.cell.is_dead() && !self.told_of_death {
+                if self.is_expendable {
+                    return self.client.link.cut("the session was saved and idle, and has ended");
+                }
                 self.told_of_death = true;
                 self.client.send(&FromRelay::Died);
             }
@@ -176,7 +192,34 @@ impl<'a> Relay<'a> {
                 (ToRelay::Feed, _) if client.fed.len() + body.len() <= WINDOW => {
                     client.fed.extend(body);
                 }
-                (ToRelay::Begin(time), _) if !self.running => {
+                (ToRelay::Reclaim, _) if self.is_expendable => {
+                    self.connection.server.expendable.remove(self.connection.peer.id);
+                    self.is_expendable = false;
+                    self.cell.reclaim(true);
+                    client.send(&FromRelay::Done(true));
+                }
+                _ if self.is_expendable => {
+                    return Err(client.link.violation(protocol::Error::Malformed));
+                }
+                (ToRelay::MakeExpendable, _) if !self.running => {
+                    self.is_expendable = true;
+                    self.cell.make_expendable();
+                    self.connection.make_expendable(client.link);
+                }
+                (ToRelay::ReportFork, _) if !self.running => {
+                    let answer = self.cell.cannot_fork(Some(&mut || true));
+                    client.send(&FromRelay::CannotFork(answer == Some(true)));
+                }
+                (ToRelay::Upload(name, size), _) if !self.running => {
+                    let file = self.uploads.receive(&name, size, client.link)?;
+                    self.cell.is_settled(true);
+                    let added = self.cell.add_upload(&name, &file, &mut || true);
+                    client.send(&FromRelay::Done(added.is_ok()));
+                }
+                (begin @ (ToRelay::Begin(time) | ToRelay::BeginSnapshot(time)), _)
+                    if !self.running =>
+                {
+                    self.is_snapshot = matches!(begin, ToRelay::BeginSnapshot(_));
                     self.ledger = self.candidate.take().unwrap_or(std::mem::take(&mut self.ledger));
                     self.cell.is_settled(true);
                     client.run = RunState::new(now + time.min(self.longest_run));
@@ -243,7 +286,7 @@ impl<'a> Relay<'a> {
         let (status, exit) = self.cell.survey(vanished, &mut || true);
         let mut collect_error = None;
         if let (Some(End::Done(Ok(_))), Some(began)) = (&run.end, self.began)
-            && !(stopped || status.dead)
+            && !(stopped || status.dead || self.is_snapshot)
         {
             match self.cell.collect(&self.ledger, began) {
                 Ok(changes) => {

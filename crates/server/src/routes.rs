@@ -133,6 +133,12 @@ async fn admit(
         Purpose::Pool => (tenant.handshakes.clone(), "too many pools starting".into()),
         Purpose::Session => (tenant.slots(key.sessions), format!("{} sessions", key.sessions)),
     };
+    if purpose == Purpose::Session {
+        let is_freeing = own.available_permits() == 0 && server.expendable.end_one(Some(&key.id));
+        if !is_freeing && server.slots.available_permits() == 0 {
+            server.expendable.end_one(None);
+        }
+    }
     let own = queue(server, own, until).await.ok_or_else(|| {
         let words = format!("this API key has {what}, and may have no more; close some");
         Refusal(StatusCode::TOO_MANY_REQUESTS, "key_full", words)

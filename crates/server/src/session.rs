@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use hyper::upgrade::OnUpgrade;
@@ -20,6 +21,7 @@ use crate::keys::Key;
 use crate::listener::Peer;
 use crate::mounts::SessionMounts;
 use crate::relay::Relay;
+use crate::routes::MAX_QUEUED;
 use crate::tenants::Tenant;
 
 /// The largest message is the one with the names and docstrings of all of a session's tools.
@@ -77,6 +79,7 @@ impl Connection {
             server.log.info("refused", fields);
             link.send(&Response::Refused(refusal), Vec::new());
         }
+        self.server.expendable.remove(self.peer.id);
         self.tenant.leave(self.peer.id);
     }
 
@@ -106,7 +109,7 @@ impl Connection {
             policy = policy.mount(offer.0.clone(), mounts.add(index, offer, link)?);
         }
         let policy = policy.build()?;
-        let relay = Relay::open(&pool, policy.limits(), policy.mounts(), opening, link)?;
+        let relay = Relay::open(self, &pool, policy.limits(), policy.mounts(), opening, link)?;
 
         let (id, key, began, mut runs) = (self.peer.id, &self.key.name, Instant::now(), 0);
         metrics.opened.inc();
@@ -121,6 +124,16 @@ impl Connection {
             json!({ "session": id, "key": key, "runs": runs, "seconds": seconds, "message": why }),
         );
         Ok(())
+    }
+
+    /// Lets the server end the session when it needs room. It does so at once if a session is
+    /// waiting for a place, or if the server is draining.
+    pub(crate) fn make_expendable(&self, link: &Link) {
+        let Shared { expendable, queue, draining, .. } = &*self.server;
+        expendable.add(self.peer.id, &self.key.id, link.hangup());
+        if queue.available_permits() < MAX_QUEUED || draining.load(Ordering::SeqCst) {
+            expendable.end_one(Some(&self.key.id));
+        }
     }
 
     fn check(&self, Hello { preload, isolation }: &Hello) -> Result<()> {

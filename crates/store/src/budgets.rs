@@ -179,7 +179,6 @@ impl Drop for StoredBudget {
 }
 
 /// Deletes a budget, inside the caller's transaction.
-#[allow(dead_code, reason = "conversations are to use it")]
 pub(crate) fn delete(db: &Connection, name: &str) -> Result<(), Fault> {
     db.prepare_cached("DELETE FROM budget_shares WHERE budget = ?")?.execute([name])?;
     db.prepare_cached("DELETE FROM budget_totals WHERE budget = ?")?.execute([name])?;
@@ -188,7 +187,6 @@ pub(crate) fn delete(db: &Connection, name: &str) -> Result<(), Fault> {
 
 /// Replaces the budget `to` by a copy of `from`, inside the caller's transaction. Shares that are
 /// only held do not count in the copy, and a proposal that is rejected gives its share back to both.
-#[allow(dead_code, reason = "conversations are to use it")]
 pub(crate) fn copy(db: &Connection, from: &str, to: &str) -> Result<(), Fault> {
     delete(db, to)?;
     for sql in [

@@ -143,6 +143,19 @@ impl Database {
         })
     }
 
+    /// Moves all that the log holds into the file and empties it, so that no deleted bytes are left.
+    pub(crate) fn empty_log(&self) -> Result<(), Error> {
+        self.with(|connection| {
+            let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
+            if connection.query_row(sql, [], |row| row.get(0))? {
+                let why = "the data is deleted, but a copy stays in the store's log until another \
+                           process has ended its transaction";
+                return Err(io::Error::other(why).into());
+            }
+            Ok(())
+        })
+    }
+
     fn commit<T>(
         &self,
         connection: &mut Connection,

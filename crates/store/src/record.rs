@@ -11,6 +11,8 @@ pub struct RunStart {
     pub id: String,
     /// The session's id, which is the same for all of its runs.
     pub session: String,
+    /// Its place in its conversation, if it is in one.
+    pub position: Option<i64>,
     /// The id of the agent's task that it belongs to.
     pub task: Option<String>,
     /// When it started.

@@ -137,8 +137,8 @@ impl Store {
         }
         db.prepare_cached(
             "INSERT INTO runs (id, owner, session, started, verdict, payloads, code, policy,
-                 inputs_size, inputs_sha256, inputs, task)
-             VALUES (?1, ?1, ?, ?, 'running', ?, ?, ?, ?, ?, ?, ?)",
+                 inputs_size, inputs_sha256, inputs, task, position)
+             VALUES (?1, ?1, ?, ?, 'running', ?, ?, ?, ?, ?, ?, ?, ?)",
         )?
         .execute(params![
             run.id,
@@ -151,6 +151,7 @@ impl Store {
             inputs_hash(),
             Allowance::new(self.payloads).value(&run.inputs),
             run.task,
+            run.position,
         ])?;
         Ok((db.last_insert_rowid(), true))
     }

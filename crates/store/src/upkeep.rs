@@ -115,7 +115,7 @@ impl Store {
 }
 
 /// Deletes a run, unless it is running or has a proposal that awaits a person, and counts it.
-fn delete_run(db: &Connection, id: &str) -> rusqlite::Result<usize> {
+pub(crate) fn delete_run(db: &Connection, id: &str) -> rusqlite::Result<usize> {
     let mut delete = db.prepare_cached(
         "DELETE FROM runs WHERE id = ?1 AND verdict != 'running' AND NOT EXISTS (
              SELECT 1 FROM proposals

@@ -29,5 +29,9 @@ class StoreError(Error):
     """The store could not be opened, read or written."""
 
 
+class ConversationBusy(StoreError):
+    """Another session holds the conversation, and did not close while this one waited."""
+
+
 class UsageError(Error):
     """The API was called in a way that cannot work."""

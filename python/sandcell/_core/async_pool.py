@@ -70,7 +70,7 @@ class AsyncPool:
         return await batch.run(awaited=True)
 
     async def close(self) -> None:
-        """Kill every cell, and wait until nothing is left."""
+        """Save the open conversations, kill every cell, and wait until nothing is left."""
         await in_thread(self._launcher.close)
 
     async def __aenter__(self) -> Self:

@@ -16,6 +16,7 @@ from sandcell._core.launcher import Launcher
 from sandcell._core.listener import Listener
 from sandcell._core.options import Options
 from sandcell._core.result import Result
+from sandcell._core.snapshot import Bytes, Snapshot, Upload, add_file
 from sandcell._core.verify import Verify
 from sandcell._tools.tool import Tools
 
@@ -40,6 +41,8 @@ class AsyncSession:
     async def _prepare(self) -> Listener:
         if self._listener is None and not self._closed:
             pool = self._launcher.started or await in_thread(self._launcher.start)
+            if isinstance(self._options.restore, Bytes):
+                await in_thread(self._options.snapshot)
             self._listener = Listener(self._options.engine(pool, self._launcher.store))
         if self._listener is None or self._closed:
             await self.close()
@@ -122,15 +125,37 @@ class AsyncSession:
                 polled, since = await listener.next(), time.monotonic()
             step = polled
 
+    async def add_file(self, name: str, content: Upload) -> None:
+        """As `Session.add_file`."""
+        await self._between_runs(lambda engine: add_file(engine, name, content))
+
+    async def snapshot(self) -> Snapshot:
+        """As `Session.snapshot`."""
+        return Snapshot._of(await self._between_runs(_native.Engine.snapshot))
+
+    async def _between_runs(self, work: Callable[[_native.Engine], _T]) -> _T:
+        refuse_reentry(self)
+        async with self._turn:
+            listener = await self._prepare()
+            listener.stop()
+            return await self._on_thread(partial(work, listener.engine))
+
     async def close(self) -> None:
-        """Destroy the cell. The results' files stay readable."""
+        """Give up the cell, once any conversation is saved. The results' files stay readable."""
         self._closed = True
         if self._listener and (closing := self._listener.close()):
             await asyncio.wrap_future(closing)
 
     async def __aenter__(self) -> Self:
         async with self._turn:
-            await self._prepare()
+            try:
+                await self._prepare()
+            except BaseException:
+                # Nobody will call `__aexit__`, and the conversation must not stay held.
+                if self._listener and self._options.spec["conversation"] is not None:
+                    self._listener.close()
+                    self._listener = None
+                raise
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -43,6 +43,9 @@ class Batch:
             raise UsageError(f"concurrency must be a whole number above 0, not {concurrency!r}")
         if isinstance(inputs, Mapping | str) or not isinstance(inputs, Iterable):
             raise UsageError("inputs must be a list with a dict of variables for each item")
+        if options.spec["conversation"] is not None:
+            fix = "pass restore= to start each item from the same snapshot"
+            raise UsageError(f"the items of a batch cannot share a conversation; {fix}")
         self._items = list(inputs)
         options.budget = options.budget or Budget()
         self._launcher, self._options, self._code, self._verify = launcher, options, code, verify
@@ -53,6 +56,7 @@ class Batch:
     async def run(self, *, awaited: bool) -> list[Result]:
         """`awaited` is whether the results' proposals are to be decided with `await`."""
         await in_thread(self._check_items)
+        await in_thread(self._options.snapshot)
         tqdm = await in_thread(_progress_bar)
         await in_thread(self._launcher.start)
         results: dict[int, Result] = {}

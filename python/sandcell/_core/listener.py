@@ -23,7 +23,7 @@ class Listener:
 
     def __init__(self, engine: _native.Engine) -> None:
         self.engine = engine
-        self._descriptor, self._process = engine.fileno(), os.getpid()
+        self._descriptor, self._process = -1, os.getpid()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._waiter: asyncio.Future[Polled] | None = None
         self._reads, self._closed = 0, False
@@ -38,6 +38,8 @@ class Listener:
             self.stop()
             if self._closed:
                 return self._next_by_thread()
+            # A conversation that finds its cell warm takes over that cell's descriptor.
+            self._descriptor = self.engine.fileno()
             try:
                 loop.add_reader(self._descriptor, self._readable)
             except NotImplementedError:

@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal, TypeAlias, TypedDict, TypeVar, Unpac
 from sandcell import _native
 from sandcell._base.errors import Error, PolicyError, UsageError
 from sandcell._base.policy import Budget, Policy
+from sandcell._base.text import brief, storable
+from sandcell._core.snapshot import Bytes, Snapshot
 from sandcell._core.verify import Approver
 from sandcell._records.documents import Document, document_set
 from sandcell._tools.tool import Tools, ToolStyle, gather_tools
@@ -45,6 +47,10 @@ def _part_of_policy(kind: type, advice: str = "") -> _Option:
     return _Option(None, lambda it: isinstance(it, kind), f"a {kind.__name__}", advice, PolicyError)
 
 
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and storable(value) == value
+
+
 class SessionOptions(TypedDict, total=False):
     """The keywords of `Pool.session`, and of all that opens a session for its caller."""
 
@@ -56,6 +62,11 @@ class SessionOptions(TypedDict, total=False):
     approver: Annotated[Approver | None, _Option(None, callable, "a function that takes a call")]
     budget: Annotated[Budget | None, _part_of_policy(Budget)]
     documents: Annotated[Documents | None, _Option()]
+    conversation: Annotated[str | None, _Option(None, _is_text, "a name", in_spec=True)]
+    restore: Annotated[
+        Snapshot | Bytes | None,
+        _Option(None, lambda it: isinstance(it, Snapshot | Bytes), "a Snapshot or its bytes"),
+    ]
 
 
 _OPTIONS: dict[str, tuple[Any, _Option]] = {
@@ -95,7 +106,7 @@ class Options:
             _, option = _OPTIONS[name]
             if value is not option.default and not option.accepts(value):
                 raise option.error(
-                    f"{name} must be {option.expected}, not {value!r}{option.advice}"
+                    f"{name} must be {option.expected}, not {brief(value)}{option.advice}"
                 )
         given: dict[str, Any] = {**_DEFAULTS, **options}
         self.spec = {name: given[name] for name in _IN_SPEC}
@@ -106,10 +117,17 @@ class Options:
         self.style: ToolStyle = given["tool_style"]
         self.tools = gather_tools(given["tools"], self.style)
         self.documents = document_set(given["documents"])
+        self.restore: Snapshot | Bytes | None = given["restore"]
         self.cell_policy = self.policy._native
         """The policy that the engine gets, to which a code tool adds the mounts of its skills."""
         self.shapes: _native.ResultShapes | None = None
         """Set by a code tool, since a model reads its results."""
+
+    def snapshot(self) -> _native.Snapshot | None:
+        """What `restore` gave. Bytes are checked at the first call, which may take a while."""
+        if isinstance(self.restore, Bytes):
+            self.restore = Snapshot(self.restore)
+        return None if self.restore is None else self.restore._native
 
     def engine(self, pool: _native.Pool, store: _native.Store | None) -> _native.Engine:
         engine = _native.Engine(
@@ -121,6 +139,7 @@ class Options:
             None if self.budget is None else self.budget._native,
             self.approver is not None,
             store,
+            self.snapshot(),
         )
         if self.shapes is not None:
             engine.tell_shapes(self.shapes)

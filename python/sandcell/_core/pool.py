@@ -59,7 +59,7 @@ class Pool:
         self,
         **options: Unpack[SessionOptions],
     ) -> Session:
-        """Open a session on a cell that no other has used.
+        """Open a session on a cell that no other session or conversation has used.
 
         `tools` is a list of functions, or a dict of them by name. Scripts await all of them with
         `tool_style="async"`, none with `"blocking"`, and the `async def` ones with `"mirror"`.
@@ -68,6 +68,9 @@ class Pool:
         `"error"` after any failed run. `approver(call)` says yes or no to calls under `ask` rules.
         Sessions that share a `budget` share the totals of the policy's rules. `documents` are Word
         files by variable name, which scripts read and propose edits to.
+
+        `conversation` names one in the pool's store, which the session begins or goes on with, and
+        holds until it is closed. `restore` begins the session from a `Snapshot` or its bytes.
         """
         return Session(Options(**options), self._launcher)
 
@@ -94,7 +97,7 @@ class Pool:
         return wait_for(batch.run(awaited=False))
 
     def close(self) -> None:
-        """Kill every cell, and wait until nothing is left."""
+        """Save the open conversations, kill every cell, and wait until nothing is left."""
         self._launcher.close()
 
     def __enter__(self) -> Self:

@@ -10,6 +10,7 @@ from sandcell._core.driver import Driver, OnOutput, Script, refuse_reentry
 from sandcell._core.launcher import Launcher
 from sandcell._core.options import Options
 from sandcell._core.result import Result
+from sandcell._core.snapshot import Snapshot, Upload, add_file
 from sandcell._core.verify import Verify
 from sandcell._tools.tool import Tools
 
@@ -20,7 +21,12 @@ class Session:
     def __init__(self, options: Options, launcher: Launcher) -> None:
         self._options, self._launcher, self._turn = options, launcher, threading.Lock()
         self._engine = options.engine(launcher.start(), launcher.store)
-        self._engine.prepare()
+        try:
+            self._engine.prepare()
+        except BaseException:
+            # The traceback would keep the session alive, and with it the hold on its conversation.
+            self._engine.close()
+            raise
 
     def run(
         self,
@@ -66,8 +72,20 @@ class Session:
     def _budget(self) -> _native.Budget | None:
         return self._engine.budget()
 
+    def add_file(self, name: str, content: Upload) -> None:
+        """Let scripts read `content`, bytes or a copy of the file at a path, as `uploads/NAME`."""
+        refuse_reentry(self)
+        with self._turn:
+            add_file(self._engine, name, content)
+
+    def snapshot(self) -> Snapshot:
+        """Save the variables, `out/`, the uploads and what the budget has spent."""
+        refuse_reentry(self)
+        with self._turn:
+            return Snapshot._of(self._engine.snapshot())
+
     def close(self) -> None:
-        """Destroy the cell. The results' files stay readable."""
+        """Give up the cell, once any conversation is saved. The results' files stay readable."""
         self._engine.close()
 
     def __enter__(self) -> Self:

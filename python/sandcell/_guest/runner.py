@@ -56,36 +56,39 @@ class Runner:
     ) -> _native.Encoded | _native._Fault:
         self._count += 1
         self._interrupted, self._last_value = False, None
-        value, error = self._attempt(self._execute, code, inputs, check)
+        value, error = self.attempt(self._execute, code, inputs, check)
         if self.forked:
             # A child of `os.fork` has reached the end of the script, where CPython would exit.
             os._exit(faults.exit_status(error))
         if isinstance(error, SystemExit) and error.code in (None, 0):
             error = None
         if error is not None:
-            self._attempt(threads.stop, interruptible=False)
+            self.attempt(threads.stop, interruptible=False)
         # Each step can run the script's own code, and so can fail or be interrupted.
-        late = self._attempt(self._clean_up)[1]
+        late = self.attempt(self._clean_up)[1]
         if self._interrupted:
             loop.discard()
             figures.discard()
         if error is None and (error := late) is None:
-            encoded, error = self._attempt(_deliver, value, limit)
+            encoded, error = self.attempt(_deliver, value, limit)
             if error is None and self.after_success is not None:
-                error = self._attempt(self.after_success)[1]
+                error = self.attempt(self.after_success)[1]
             if error is None:
                 if encoded.size() >= _native.RECALLED_FROM:
                     self._last_value = value
                 return encoded  # type: ignore[no-any-return]
+        return self.fault(error)
+
+    def fault(self, error: BaseException) -> _native._Fault:
         # The host signals until it gets an answer. A later signal must not abort this report.
         interruptible = not isinstance(error, Interrupted)
-        fault: _native._Fault | None = self._attempt(
+        fault: _native._Fault | None = self.attempt(
             faults.describe, error, interruptible=interruptible
         )[0]
         # Describing it calls the exception's own methods, which may have failed or hung.
         return fault or _name_only(error)
 
-    def _attempt(
+    def attempt(
         self, step: Callable[..., Any], *args: Any, interruptible: bool = True
     ) -> tuple[Any, BaseException | None]:
         """Call `step`, and return its result and its exception, one of which is None."""

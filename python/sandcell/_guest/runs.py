@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from . import _native, notices, streams, threads, tools
+from . import _native, notices, saving, streams, threads, tools
 from .check import check_script
-from .files import paths
+from .files import listings, paths
 from .files.open_files import OpenFiles
 from .files.stray_files import StrayFiles
 from .files.working_folder import WorkingFolder
@@ -33,7 +33,15 @@ class RunServer:
     def serve_next(self, limit: int) -> None:
         """Wait for a run, execute it, and send its result. `limit` bounds the value's size."""
         channel, runner = self._channel, self._runner
-        code, inputs, signatures, after_failure, contracts, recall = channel.next_run()
+        while not isinstance(order := channel.next_run(), tuple):
+            saving.serve(channel, runner, order)
+            if isinstance(order, _native.LoadOrder):
+                self.prepare()
+        code, inputs, signatures, after_failure, contracts, recall, settings = order
+        max_chars, is_verified, has_uploads, _tape = settings or (None, False, False, None)
+        if has_uploads:
+            paths.add_uploads()
+            listings.configure(self._work, ["uploads"])
         if recall:
             runner.recall()
         paths.find_replaced_mounts()
@@ -43,7 +51,7 @@ class RunServer:
             threads.stop()
             self._folder.go_back()
         threads.begin_run()
-        display_settings.begin_run(signatures)
+        display_settings.begin_run(max_chars, is_verified)
         if signatures:
             tools.define_for_run(runner.variables, signatures)
         self._open_files.begin_run(after_failure)

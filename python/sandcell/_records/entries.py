@@ -31,6 +31,20 @@ class RunSummary:
 
 
 @dataclass(frozen=True, slots=True)
+class ConversationSummary:
+    name: str
+    session: str
+    """The `session` of its runs."""
+    updated: datetime | None
+    """When it was saved last, unless it has yet to be."""
+    size: int
+    """The bytes of the variables and files in that save."""
+    runs: int
+    """How many scripts it had run by then."""
+    is_open: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Interval:
     start: float
     """Seconds from the start of the run."""
@@ -169,6 +183,11 @@ def task(record: dict[str, Any]) -> TaskRecord:
     calls = tuple(ModelCallRecord(**it | _timing(it)) for it in record["model_calls"])
     decoded: dict[str, Any] = {"model_calls": calls, "milestones": _milestones(record)}
     return TaskRecord(**record | _timing(record) | decoded)
+
+
+def conversation(record: dict[str, Any]) -> ConversationSummary:
+    record["updated"] = record["updated"] and moment(record["updated"])
+    return ConversationSummary(**record)
 
 
 def audit_entry(record: dict[str, Any]) -> AuditEntry:

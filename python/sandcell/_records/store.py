@@ -8,7 +8,13 @@ from sandcell._base.errors import UsageError
 from sandcell._base.policy import Budget
 from sandcell._base.text import brief, storable
 from sandcell._records import entries
-from sandcell._records.entries import AuditEntry, RunRecord, RunSummary, TaskRecord
+from sandcell._records.entries import (
+    AuditEntry,
+    ConversationSummary,
+    RunRecord,
+    RunSummary,
+    TaskRecord,
+)
 from sandcell._records.proposals import Proposal, Status
 from sandcell._tools.tool import Tools, gather_tools
 
@@ -94,6 +100,20 @@ class Store:
         """Who decided what and when, oldest first."""
         return [entries.audit_entry(it) for it in self._native.audit(None)]
 
+    def conversations(self) -> list[ConversationSummary]:
+        """The conversations, those saved last first."""
+        return [entries.conversation(it) for it in self._native.conversations()]
+
+    def branch(self, conversation: str, name: str, *, run: str | None = None) -> None:
+        """Begin the conversation `name` from a save of another: the first that holds the run with
+        this id, or else the last. It also starts with all that the other has spent."""
+        self._native.branch(_name(conversation), _name(name), None if run is None else _id(run))
+
+    def forget(self, conversation: str) -> None:
+        """Delete a conversation with its saves, its spending and its runs, and overwrite their
+        bytes. The audit log stays, as does a run with a proposal that awaits a person."""
+        self._native.forget(_name(conversation))
+
     def prune(self, *, before: datetime | None = None, keep: int | None = None) -> int:
         """Delete the runs that started before `before` and are not among the newest `keep`, and
         count them. The audit log stays, as does a run that is running or has a proposal that is
@@ -116,6 +136,13 @@ def _id(id: object) -> str:
     if not isinstance(id, str) or not id.isascii():
         raise UsageError(f"an id is text such as '3f9a1c0e', not {brief(id)}")
     return id
+
+
+def _name(conversation: object) -> str:
+    if not isinstance(conversation, str):
+        example = "such as 'chat-42'"
+        raise UsageError(f"a conversation's name is text {example}, not {brief(conversation)}")
+    return storable(conversation)
 
 
 def _text(name: str, value: object) -> str | None:

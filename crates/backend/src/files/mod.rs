@@ -2,6 +2,7 @@
 
 mod ledger;
 mod spool;
+mod uploads;
 
 use std::fs;
 use std::io::{self, Read};
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub use ledger::{Changes, Item, Ledger, Stamp, weight_of_path};
 pub use spool::{Extent, Spool};
+pub use uploads::{UPLOADS, Uploads, check_upload};
 
 /// A file that a run wrote. It lies on disk, and stays readable after its session and pool close.
 #[derive(Debug, Clone)]

@@ -61,7 +61,6 @@ struct Prepared {
 pub struct Sealed {
     /// The rules that still lack the session's mounts.
     rules: Option<Rules>,
-    folder: PathBuf,
 }
 
 impl Cell {
@@ -89,10 +88,7 @@ impl Cell {
     /// Installs the seccomp filter and tells the host. Returns the cell's end of the channel.
     pub fn seal(self) -> (Sealed, UnixStream) {
         match self.install_filter() {
-            Ok(channel) => {
-                let Prepared { rules, folder, .. } = self.prepared;
-                (Sealed { rules, folder }, channel)
-            }
+            Ok(channel) => (Sealed { rules: self.prepared.rules }, channel),
             Err(error) => {
                 report_failure(&self.host, self.order.id, error);
                 sys::exit(1);
@@ -135,10 +131,6 @@ impl Sealed {
     pub fn open<'a>(self, mounts: impl Iterator<Item = &'a Path>, disk: u64) -> Result<()> {
         set_limit(Resource::Fsize, with_slack(disk))?;
         if let Some(mut rules) = self.rules {
-            let mut mounts = mounts.peekable();
-            if mounts.peek().is_some() {
-                rules.allow_reading(&mirrors_of(&self.folder))?;
-            }
             for mount in mounts {
                 rules.allow_reading(mount)?;
             }
@@ -228,6 +220,10 @@ fn prepare(order: Fork, settings: &Settings, view: &View) -> Result<Prepared> {
                 }
             } else {
                 view.real.iter().try_for_each(|(path, _)| rules.allow_reading(path))?;
+                // No rule can be added later, so this is where the host puts what comes later.
+                let mirrors = mirrors_of(&folder);
+                fs::create_dir(&mirrors).context(format_args!("create {}", mirrors.display()))?;
+                rules.allow_reading(&mirrors)?;
             }
             // Rules can only be narrowed once they are enforced, so mounts must be added first.
             if namespaced {

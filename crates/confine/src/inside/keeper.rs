@@ -201,6 +201,9 @@ impl Keeper {
             Change::Mount { source, target } => {
                 namespaces::attach(&cell, path(source), path(target))
             }
+            Change::MountLate { source, target } => {
+                namespaces::attach_late(&cell, path(source), path(target))
+            }
             Change::Remount { source, target } => {
                 namespaces::replace(&cell, path(source), path(target))
             }

@@ -96,6 +96,14 @@ pub(super) fn attach(cell: &OwnedFd, source: &Path, target: &Path) -> Result<()>
         .context(format_args!("mount {}", source.display()))
 }
 
+/// As [`attach`], but first makes the folder `target` in the cell's root. Neither step follows a link
+/// that a script may have put there.
+pub(super) fn attach_late(cell: &OwnedFd, source: &Path, target: &Path) -> Result<()> {
+    // If it is there already, or cannot be made, mounting will tell.
+    let _ = in_mount_namespace(cell, || fs::create_dir(target));
+    attach(cell, source, target)
+}
+
 /// Mounts `source` in the place of what [`attach`] put on `target`. The old mount goes first, since
 /// the kernel mounts nothing on a file that has been deleted.
 pub(super) fn replace(cell: &OwnedFd, source: &Path, target: &Path) -> Result<()> {

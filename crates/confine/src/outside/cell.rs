@@ -102,7 +102,7 @@ impl Cell {
         &self.folder
     }
 
-    /// Without namespaces, the folder in which it may read new versions of its mounts.
+    /// Without namespaces, the folder in which it may read uploads and new versions of its mounts.
     pub fn mirrors(&self) -> PathBuf {
         mirrors_of(&self.folder)
     }

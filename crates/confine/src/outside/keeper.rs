@@ -200,10 +200,14 @@ impl Keeper {
             target = cell.make_mount_point(name, source.is_dir())?;
             let [source, target] = [source, &target].map(|path| path.as_os_str().as_bytes().into());
             self.adjust(cell, Change::Mount { source, target })?;
-        } else {
-            fs::create_dir_all(cell.mirrors())?;
         }
         Ok(target)
+    }
+
+    /// Shows the folder `source` to a cell with namespaces that may already have run scripts.
+    pub fn mount_late(&self, cell: &Cell, source: &Path, target: &Path) -> io::Result<()> {
+        let [source, target] = [source, target].map(|path| path.as_os_str().as_bytes().into());
+        self.adjust(cell, Change::MountLate { source, target })
     }
 
     /// Shows `source` to a cell with namespaces in the place of the mount at `target`.

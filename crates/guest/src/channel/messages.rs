@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use pyo3::prelude::*;
-use sandcell_protocol::{Cause, Fault, Raised, Signature};
+use sandcell_protocol::{Cause, Fault, Raised, Settings, Signature};
 
 /// A tool's name, its alias, whether it is awaited, its docstring, whether it is sandcell's own,
 /// and whether a call of it ends the script.
@@ -13,8 +13,13 @@ pub(super) type ToolFields = (String, String, bool, String, bool, bool);
 pub(super) type SessionFields =
     (Vec<ToolFields>, Vec<(String, OsString)>, bool, u64, Vec<String>, bool, u32);
 /// The code, its inputs, the tools for this run alone, whether the last run was discarded, the
-/// contracts to check it against, and whether the last run's value is wanted in a variable.
-pub(super) type RunFields = (String, Reply, Vec<ToolFields>, bool, Option<String>, bool);
+/// contracts to check it against, whether the last run's value is wanted in a variable, and its
+/// settings unless they are the defaults.
+pub(super) type RunFields =
+    (String, Reply, Vec<ToolFields>, bool, Option<String>, bool, Option<SettingsFields>);
+/// The most characters in its text, whether it is verified, whether there are uploads, and the
+/// tape of a run that may pause.
+pub(super) type SettingsFields = (Option<u64>, bool, bool, Option<Vec<u8>>);
 /// The cause, the exception's class, its message, the traceback, and the line's number and text.
 pub(super) type FaultFields = (String, String, String, String, Option<(u32, String)>);
 
@@ -24,6 +29,11 @@ pub(super) fn tools(signatures: Vec<Signature>) -> Vec<ToolFields> {
         (it.name, it.alias, it.awaitable, it.doc, it.own, ends_script)
     };
     signatures.into_iter().map(fields).collect()
+}
+
+pub(super) fn settings(settings: Settings, tape: Vec<u8>) -> SettingsFields {
+    let Settings { max_chars, is_verified, has_uploads, may_pause } = settings;
+    (max_chars, is_verified, has_uploads, may_pause.then_some(tape))
 }
 
 pub(super) fn fault((cause, type_name, message, traceback, line): FaultFields) -> Fault {

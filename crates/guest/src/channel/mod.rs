@@ -5,6 +5,7 @@
 
 mod messages;
 mod receiver;
+mod snapshots;
 
 use std::ffi::OsString;
 use std::os::fd::{AsFd, AsRawFd, IntoRawFd, RawFd};
@@ -19,10 +20,14 @@ use messages::{FaultFields, RunFields, SessionFields};
 use parking_lot::Mutex;
 use pyo3::exceptions::{PyOSError, PyRuntimeError};
 use pyo3::prelude::*;
+use pyo3::{IntoPyObjectExt, types::PyByteArray};
 use receiver::Receiver;
 use sandcell_codec::Failure;
 use sandcell_confine::inside::{self, Sealed};
-use sandcell_protocol::{FromCell, Order, Outbox, ToCell};
+use sandcell_protocol::{
+    FromCell, Load, MAX_IMAGE_BYTES, Order, Outbox, Progress, Save, Skipped, ToCell,
+};
+pub(crate) use snapshots::{LoadOrder, SaveOrder};
 
 #[pyclass(frozen)]
 pub(crate) struct Channel {
@@ -73,21 +78,44 @@ impl Channel {
         Ok((tools, mounts, open.network, limit, open.documents, open.checked, open.process_limit))
     }
 
-    /// Waits for a run, and makes the checkpoints that the host asks for in the meantime.
-    fn next_run(&self, py: Python<'_>) -> PyResult<RunFields> {
-        let (order, body) = loop {
+    /// Waits for a run, or an order to save or load, and makes the checkpoints that the host asks
+    /// for in the meantime.
+    fn next_run<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let mut settings = None;
+        let begin = |run| py.detach(|| *self.run.lock() = Some(run));
+        loop {
             match self.receiver.next_order(py)? {
                 (ToCell::Checkpoint, _) => py.detach(|| self.make_checkpoint()),
-                (ToCell::Run(order), body) => break (order, body),
+                (ToCell::Settings(given), tape) => settings = Some(messages::settings(given, tape)),
+                (ToCell::Run(Order { run, code, tools, after_failure, check, recall }), body) => {
+                    let last = self.last_run.lock().replace(run);
+                    let recall = recall.is_some() && recall == last;
+                    begin(run);
+                    let (inputs, tools) = (Reply { raised: None, body }, messages::tools(tools));
+                    let fields: RunFields =
+                        (code, inputs, tools, after_failure, check, recall, settings);
+                    return fields.into_bound_py_any(py);
+                }
+                (ToCell::Save(Save { run, limit, skip, recall }), body) => {
+                    begin(run);
+                    let recall = recall.is_some() && recall == *self.last_run.lock();
+                    let known = body.as_chunks().0.iter().copied().collect();
+                    return SaveOrder { limit, skip, recall, known }.into_bound_py_any(py);
+                }
+                (ToCell::Load(Load { run, sizes, skip }), _) => {
+                    begin(run);
+                    let fill = |part: &mut [u8]| {
+                        self.receiver.read_raw(part);
+                        Ok(())
+                    };
+                    let read = |size| PyByteArray::new_with(py, size as usize, fill);
+                    let parts = sizes.into_iter().map(|size| read(size).map(Bound::unbind));
+                    let parts = parts.collect::<PyResult<_>>()?;
+                    return LoadOrder { parts, skip }.into_bound_py_any(py);
+                }
                 _ => exit(),
             }
-        };
-        let Order { run, code, tools, after_failure, check, recall } = order;
-        let last = self.last_run.lock().replace(run);
-        let recall = recall.is_some() && recall == last;
-        py.detach(|| *self.run.lock() = Some(run));
-        let inputs = Reply { raised: None, body };
-        Ok((code, inputs, messages::tools(tools), after_failure, check, recall))
+        }
     }
 
     /// Makes a call, whose reply goes to the `on_reply` callback.
@@ -110,8 +138,8 @@ impl Channel {
         tool: Option<String>,
         arguments: &Bound<'_, PyAny>,
     ) -> PyResult<Reply> {
-        let reply = self.receiver.reply_to(py, call, || self.start(py, call, tool, arguments));
-        reply?.ok_or_else(run_has_ended)
+        let start = || self.start(py, call, tool, arguments);
+        self.receiver.reply_to(py, call, start, || self.idle(py))?.ok_or_else(run_has_ended)
     }
 
     /// Tells the host that nothing waits for a call any more. After the run that needs no telling.
@@ -139,6 +167,50 @@ impl Channel {
         self.send(py, |_| FromCell::Image, image.to_vec())
     }
 
+    /// Sends what has been added to the tape of a run that may pause.
+    fn tape(&self, py: Python<'_>, added: &[u8]) -> PyResult<()> {
+        // A frame's body is sure to be accepted only up to the size of an image.
+        let send = |piece: &[u8]| self.send(py, |_| FromCell::Tape, piece.to_vec());
+        added.chunks(MAX_IMAGE_BYTES).try_for_each(send)
+    }
+
+    /// Whether the host has asked for [`idle`](Self::idle), since this was last called. A call that
+    /// blocks answers by itself.
+    fn take_probe(&self) -> bool {
+        self.receiver.take_probe()
+    }
+
+    /// Tells the host that the script can do nothing more until a reply comes.
+    fn idle(&self, py: Python<'_>) -> PyResult<()> {
+        self.send(py, |_| FromCell::Idle, Vec::new())
+    }
+
+    fn working_on(&self, py: Python<'_>, name: String) -> PyResult<()> {
+        self.report(py, (Progress::WorkingOn(name), Vec::new()))
+    }
+
+    fn send_chunk(&self, py: Python<'_>, order: &SaveOrder, chunk: &[u8]) -> PyResult<()> {
+        self.report(py, order.frame(chunk))
+    }
+
+    fn end_part(&self, py: Python<'_>) -> PyResult<()> {
+        self.report(py, (Progress::EndOfPart, Vec::new()))
+    }
+
+    fn skipped(&self, py: Python<'_>, name: String, why: String, line: String) -> PyResult<()> {
+        self.report(py, (Progress::Skipped(Skipped { name, why, line }), Vec::new()))
+    }
+
+    fn must_stop_saving(&self) -> bool {
+        self.receiver.must_stop_saving()
+    }
+
+    /// Ends a save, of which these parts are to be kept, or a load.
+    fn end_snapshot(&self, py: Python<'_>, kept: Vec<u32>) -> PyResult<()> {
+        let body = kept.into_iter().flat_map(u32::to_le_bytes).collect();
+        self.send(py, |run| FromCell::Done { run, fault: None }, body)
+    }
+
     fn succeed(&self, py: Python<'_>, mut value: PyRefMut<'_, Encoded>) -> PyResult<()> {
         self.send(py, |run| FromCell::Done { run, fault: None }, std::mem::take(&mut value.0))
     }
@@ -159,6 +231,10 @@ impl Channel {
             last_run: Mutex::new(None),
             checkpoint: Mutex::new(None),
         }
+    }
+
+    fn report(&self, py: Python<'_>, (progress, body): (Progress, Vec<u8>)) -> PyResult<()> {
+        self.send(py, |_| FromCell::Snapshot(progress), body)
     }
 
     /// Writes one whole frame. `message` gets the number of the run under way.

@@ -4,7 +4,8 @@
 //! already does. Python's signal handlers run only between reads, so they cannot tear a frame.
 
 use std::collections::{HashMap, VecDeque};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
+use std::ops::ControlFlow::{Break, Continue};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -31,12 +32,14 @@ pub(super) struct Receiver {
 struct Received {
     /// `None` while a thread is reading.
     inbox: Option<Inbox>,
-    /// Every frame that is not a reply.
+    /// Every frame that is not a reply, a probe or an order to stop saving.
     orders: VecDeque<(ToCell, Vec<u8>)>,
     /// The calls that threads are blocked on, and their replies once they have come.
     blocked_calls: HashMap<u64, Option<Reply>>,
     /// The replies that `on_reply` has yet to get.
     other_replies: Vec<(u64, Reply)>,
+    must_stop_saving: bool,
+    is_probed: bool,
 }
 
 impl Receiver {
@@ -55,20 +58,45 @@ impl Receiver {
         self.wait(py, |received| received.orders.pop_front())
     }
 
+    /// Fills `target` with the bytes that follow an order to load.
+    pub(super) fn read_raw(&self, target: &mut [u8]) {
+        let count = self.received.lock().inbox.as_mut().map_or(0, |inbox| inbox.take_raw(target));
+        (&self.stream).read_exact(&mut target[count..]).unwrap_or_else(|_| exit());
+    }
+
+    pub(super) fn must_stop_saving(&self) -> bool {
+        let mut received = self.received.lock();
+        self.read(&mut received, RecvFlags::DONTWAIT);
+        received.must_stop_saving
+    }
+
+    /// Whether the host has asked to hear when the script is idle, since this was last called.
+    pub(super) fn take_probe(&self) -> bool {
+        std::mem::take(&mut self.received.lock().is_probed)
+    }
+
     /// Runs `send`, and waits for the reply to `call`. Gives `None` if the run ends first.
+    /// `on_probe` is called if the host asks meanwhile whether the script is idle.
     pub(super) fn reply_to(
         &self,
         py: Python<'_>,
         call: u64,
         send: impl FnOnce() -> PyResult<()>,
+        on_probe: impl Fn() -> PyResult<()>,
     ) -> PyResult<Option<Reply>> {
         // This comes first, since another thread may read the reply before `send` returns.
         self.received.lock().blocked_calls.insert(call, None);
         let reply = send().and_then(|()| {
-            self.wait(py, |received| match received.blocked_calls.get_mut(&call) {
-                Some(slot) => slot.take().map(Some),
-                None => Some(None),
-            })
+            loop {
+                let found = self.wait(py, |received| match received.blocked_calls.get_mut(&call) {
+                    Some(None) => std::mem::take(&mut received.is_probed).then_some(Continue(())),
+                    slot => Some(Break(slot.and_then(Option::take))),
+                });
+                match found? {
+                    Break(reply) => return Ok(reply),
+                    Continue(()) => on_probe()?,
+                }
+            }
         });
         self.received.lock().blocked_calls.remove(&call);
         reply
@@ -145,7 +173,17 @@ impl Receiver {
                         None => received.other_replies.push((call, reply)),
                     }
                 }
-                order => received.orders.push_back(order),
+                (ToCell::StopSaving, _) => received.must_stop_saving = true,
+                (ToCell::Probe, _) => received.is_probed = true,
+                order @ (ToCell::Load(_), _) => {
+                    received.orders.push_back(order);
+                    // What follows it is not a frame.
+                    break;
+                }
+                order => {
+                    (received.must_stop_saving, received.is_probed) = (false, false);
+                    received.orders.push_back(order);
+                }
             }
         }
         received.inbox = Some(inbox);

@@ -25,6 +25,8 @@ pub struct Budget(Arc<Shared>);
 #[derive(Debug, Default)]
 struct Shared {
     stored: Option<StoredBudget>,
+    /// A budget in memory that each call must fit as well.
+    also: Option<Budget>,
     /// An event loop may wait for this lock, so no store is used while it is held.
     memory: Mutex<Memory>,
 }
@@ -59,6 +61,7 @@ pub(crate) struct Charge {
     /// `None` if it is not counted, as in a stored budget under a rule without totals.
     entry: Option<Entry>,
     has_totals: bool,
+    also: Option<Box<Charge>>,
 }
 
 impl Budget {
@@ -73,10 +76,15 @@ impl Budget {
     }
 
     /// A budget in memory that has spent this much.
-    #[allow(dead_code, reason = "snapshots are to use it")]
     pub(crate) fn from_totals(totals: Totals) -> Self {
         let memory = Mutex::new(Memory { totals, ..Memory::default() });
-        Self(Arc::new(Shared { stored: None, memory }))
+        Self(Arc::new(Shared { memory, ..Shared::default() }))
+    }
+
+    /// Has a budget that was only just made count each call in `other` too, which is in memory.
+    pub(crate) fn and(mut self, other: Option<Self>) -> Self {
+        Arc::get_mut(&mut self.0).expect("the budget has no clone yet").also = other;
+        self
     }
 
     /// What a budget in memory has spent. A stored one has nothing here: see
@@ -86,7 +94,6 @@ impl Budget {
     }
 
     /// What a budget of either kind has spent. It may wait for a store.
-    #[allow(dead_code, reason = "snapshots are to use it")]
     pub(crate) fn read_totals(&self) -> Result<Totals> {
         self.reclaim_rejected();
         self.0.stored.as_ref().map_or_else(|| Ok(self.totals()), |it| it.accounts().map(Totals))
@@ -162,8 +169,13 @@ impl Budget {
                 })
             }
         };
-        let charge = |entry| Charge { budget: self.clone(), entry, has_totals: rule.has_totals() };
-        Ok(entry.map(charge).map_err(refusal))
+        let (budget, has_totals) = (self.clone(), rule.has_totals());
+        let charge = entry.map(|entry| Charge { budget, entry, has_totals, also: None });
+        let (Ok(own), Some(other)) = (&charge, &self.0.also) else {
+            return Ok(charge.map_err(refusal));
+        };
+        let also = other.charge(tool, rule, arguments, now)?.inspect_err(|_| own.clone().refund());
+        Ok(also.map(|also| Charge { also: Some(also.into()), ..own.clone() }))
     }
 
     /// Writes the refunds of stored shares, which are made where no disk may be waited for. With
@@ -196,11 +208,12 @@ impl Budget {
 
     /// Whether [`reclaim_rejected`](Self::reclaim_rejected) has any proposal to ask after.
     pub(crate) fn counts_proposals(&self) -> bool {
-        !self.0.memory.lock().staged.is_empty()
+        !self.0.memory.lock().staged.is_empty() || self.0.also.iter().any(Self::counts_proposals)
     }
 
     /// Takes back the shares of proposals that are rejected or stale, in this process or another.
     pub(crate) fn reclaim_rejected(&self) {
+        self.0.also.iter().for_each(Self::reclaim_rejected);
         let counted: Vec<_> = (self.0.memory.lock().staged.iter())
             .map(|(rejections, id, _)| (rejections.clone(), id.clone()))
             .collect();
@@ -219,6 +232,7 @@ impl Charge {
     /// Gives the share back, for a call that never ran. A store learns of that at the next
     /// [`Budget::settle`].
     pub(crate) fn refund(self) {
+        self.also.into_iter().for_each(|also| also.refund());
         if let Some(entry) = self.entry {
             self.budget.0.memory.lock().take_back(entry);
         }
@@ -232,7 +246,8 @@ impl Charge {
 
     /// Leaves the share spent, unless the proposal `id` is rejected or goes stale.
     pub(crate) fn until_rejected(self, store: &Store, id: &str) {
-        let Shared { stored, memory } = &*self.budget.0;
+        self.also.into_iter().for_each(|also| also.until_rejected(store, id));
+        let Shared { stored, memory, .. } = &*self.budget.0;
         let must_ask = self.has_totals && !stored.as_ref().is_some_and(|it| it.is_in(store));
         if let Some(entry) = self.entry.filter(|_| must_ask) {
             memory.lock().staged.push((store.rejections(), id.to_owned(), entry));

@@ -26,7 +26,6 @@ use std::sync::Arc;
 use sandcell_backend::{set_limit, spelling};
 
 pub use budget::Budget;
-#[allow(unused_imports, reason = "snapshots are to use `Totals`")]
 pub(crate) use budget::{Charge, Totals};
 pub use builder::PolicyBuilder;
 pub use credentials::Secret;

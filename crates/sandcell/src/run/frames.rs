@@ -29,6 +29,9 @@ impl Run {
                     self.check = TypeCheck::Over { took: self.elapsed(), complete };
                 }
             }
+            FromCell::Snapshot(_) | FromCell::Tape | FromCell::Idle => {
+                return Err(protocol::Error::Malformed);
+            }
             FromCell::Image => {
                 let fits = self.images.len() < MAX_IMAGES && body.len() <= MAX_IMAGE_BYTES;
                 if !(fits && body.starts_with(PNG_SIGNATURE)) {

@@ -27,6 +27,11 @@ impl KeptValue {
         runs.promised
     }
 
+    /// The run whose value was promised last.
+    pub(crate) fn promised(&self) -> Option<u64> {
+        self.0.lock().promised
+    }
+
     /// Returns whether the next script will find the value of `run`.
     pub(crate) fn promise(&self, run: u64) -> bool {
         let mut runs = self.0.lock();

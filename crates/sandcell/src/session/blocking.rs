@@ -7,12 +7,15 @@ use super::options::Approver;
 use super::{Engine, Job, SessionOptions, Setup, ToolStyle, Verification};
 use crate::run::{Answer, CallStep, Step, ToolCall, Verdict};
 use crate::tools::{ToolOrigin, ToolSpec};
-use crate::{Arguments, Error, Mode, Outcome, Pool, Result, Stream, Task, Tool, ToolError, Value};
+use crate::{
+    Arguments, Error, Mode, Outcome, Pool, Result, Snapshot, Stream, Task, Tool, ToolError, Value,
+};
 
 type OnOutput<'a> = dyn FnMut(Stream, &str) + 'a;
 type Verify<'a> = dyn FnOnce(&Outcome) -> Result<(), String> + 'a;
 
-/// A series of runs whose variables persist. Dropping it destroys its cell.
+/// A series of runs whose variables persist. Dropping it saves its conversation, if it has one, and
+/// gives up its cell.
 #[derive(Debug)]
 pub struct Session {
     pub(crate) engine: Engine,
@@ -106,8 +109,24 @@ impl Session {
             ..options.setup.clone()
         };
         let engine = Engine::new(pool, setup)?;
-        engine.prepare(Some(&mut || true))?;
-        Ok(Self { engine, options: options.clone(), running: false })
+        let session = Self { engine, options: options.clone(), running: false };
+        session.engine.prepare(Some(&mut || true))?;
+        Ok(session)
+    }
+
+    /// Lets scripts read `content` as `uploads/NAME`, in the place of any earlier upload of that name.
+    pub fn add_file(&mut self, name: &str, content: &[u8]) -> Result<()> {
+        self.engine.add_file(name, (content, content.len() as u64), &mut || true)
+    }
+
+    /// Saves the variables, `out/`, the uploads and what the budget has spent.
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        self.engine.snapshot(&mut || true)
+    }
+
+    /// As dropping it, but tells whether its conversation was saved.
+    pub fn close(self) -> Result<()> {
+        self.engine.save_and_close(&mut || true)
     }
 
     /// Runs a script to its end, serving its tool calls meanwhile.

@@ -1,25 +1,28 @@
 //! The one loop that every kind of session shares.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use parking_lot::{Mutex, MutexGuard, RwLock};
-use sandcell_protocol::{Open, Order, Signature, Spinner, ToCell};
+use parking_lot::{Condvar, Mutex, RwLock};
+use sandcell_protocol::{Order, Settings, Spinner, ToCell};
 use sandcell_store::Store;
 
-use super::state::{Loss, Phase, SessionCell, SessionState, session_closed};
+use super::conversation::{Conversation, Origin};
+use super::state::{Phase, SessionCell, SessionState};
 use super::{SessionSpec, documents};
 use crate::codetool::{ResultShapes, Samples};
 use crate::run::{
     Action, Answer, CallId, Clock, Context, KeptValue, Run, RunId, Step, SystemClock, Verdict,
 };
 use crate::semaphore::Semaphore;
+use crate::snapshot::HashedFiles;
 use crate::text::DEFAULT_MAX_CHARS;
 use crate::tools::{ToolSpec, Toolbox};
-use crate::{Budget, Call, Error, Outcome, Policy, Pool, Result, http};
+use crate::{Budget, Call, Error, Outcome, Policy, Pool, Result, Snapshot, http};
+use sandcell_backend::CancelCheck;
 use sandcell_backend::Context as _;
 use sandcell_backend::Poller;
-use sandcell_backend::{CancelCheck, CellRequest};
 
 /// The longest script, in bytes.
 const MAX_CODE: usize = 16 << 20;
@@ -39,6 +42,8 @@ pub struct Setup {
     pub has_approver: bool,
     /// Where runs are recorded.
     pub store: Option<Store>,
+    /// What it begins from, unless it goes on with a conversation.
+    pub restore: Option<Snapshot>,
 }
 
 /// A script, and what goes with it into one run.
@@ -104,12 +109,23 @@ pub(super) struct Shared {
     /// Counts the threads of requests and documents, those that earlier runs left unanswered included.
     pub service_threads: Semaphore,
     /// `None` once the session is closed, so that it keeps no descriptor.
-    poller: Mutex<Option<Arc<Poller>>>,
+    pub poller: Mutex<Option<Arc<Poller>>>,
     spinner: Spinner,
     /// Held for writing while a run is ended, and for reading while one of its calls is recorded,
     /// so that the run's final record is written after that of the call.
     pub end_of_run: RwLock<()>,
+    /// Held while the cell is used between runs. It is taken before any other lock.
+    pub turn: Mutex<()>,
+    pub waiting_for_turn: AtomicUsize,
+    pub origin: Mutex<Option<Origin>>,
+    /// Held while a save is written, and taken before `state`.
+    pub conversation: Mutex<Option<Conversation>>,
+    pub hashed_files: Mutex<HashedFiles>,
+    /// Held by whoever is closing the session, so that a second caller waits for its last save.
+    closing: Mutex<()>,
     pub state: Mutex<SessionState>,
+    /// Wakes the thread that saves, which waits on `state`.
+    pub schedule_changed: Condvar,
 }
 
 impl Engine {
@@ -120,7 +136,8 @@ impl Engine {
 
     pub(super) fn with_clock(pool: &Pool, setup: Setup, clock: Arc<dyn Clock>) -> Result<Self> {
         pool.check_owner()?;
-        let Setup { spec, policy, mut tools, budget, has_approver, store } = setup;
+        let Setup { spec, policy, mut tools, budget, has_approver, store, restore } = setup;
+        let origin = Origin::new(spec.conversation.as_deref(), store.as_ref(), restore)?;
         let host_tools = tools.len();
         tools.extend(documents::tools(&spec.documents));
         let document_tools = host_tools..tools.len();
@@ -133,7 +150,7 @@ impl Engine {
             limits,
             allows_network,
             has_approver,
-            budget: budget.unwrap_or_default(),
+            budget: Origin::budget(origin.as_ref(), budget),
             bytes_in_flight: Semaphore::new(limits.value),
             kept_value: KeptValue::default(),
             clock,
@@ -147,6 +164,13 @@ impl Engine {
             poller: Mutex::new(Some(Arc::new(Poller::new().context("open a session")?))),
             spinner: Spinner::default(),
             end_of_run: RwLock::default(),
+            turn: Mutex::default(),
+            waiting_for_turn: AtomicUsize::default(),
+            origin: Mutex::new(origin),
+            conversation: Mutex::default(),
+            hashed_files: Mutex::default(),
+            closing: Mutex::default(),
+            schedule_changed: Condvar::new(),
             state: Mutex::new(SessionState::new(Phase::Idle(None))),
             spec,
             policy,
@@ -167,7 +191,7 @@ impl Engine {
         self.poller().map_or(-1, |poller| poller.descriptor())
     }
 
-    fn poller(&self) -> Option<Arc<Poller>> {
+    pub(super) fn poller(&self) -> Option<Arc<Poller>> {
         self.0.poller.lock().clone()
     }
 
@@ -183,112 +207,6 @@ impl Engine {
     /// The most that one value may weigh.
     pub fn value_limit(&self) -> u64 {
         self.0.context.limits.value
-    }
-
-    /// Makes sure that the session has a living cell, whose mounts are up to date. Without
-    /// `keep_waiting`, does so only if that takes no waiting, and returns whether it has one.
-    pub fn prepare(&self, keep_waiting: Option<CancelCheck<'_>>) -> Result<bool> {
-        let mounts = self.0.policy.mounts();
-        if mounts.is_empty() {
-            return self.ensure_cell(keep_waiting);
-        }
-        // Even a look at a mount may have to wait, as on a network's file system.
-        let Some(keep_waiting) = keep_waiting else { return Ok(false) };
-        self.0.pool.check_owner()?;
-        let had_cell = self.0.state.lock().idle()?.is_some();
-        self.ensure_cell(Some(&mut *keep_waiting))?;
-        let mut state = self.0.state.lock();
-        // A cell that has only just been opened has the mounts as they are.
-        let Some(mut cell) = state.idle()?.take_if(|_| had_cell) else { return Ok(true) };
-        let mut is_wanted =
-            || keep_waiting() && !matches!(self.0.state.lock().phase, Phase::Closed);
-        let warnings =
-            MutexGuard::unlocked(&mut state, || cell.update_mounts(mounts, &mut is_wanted));
-        let has_died = cell.cell.is_dead();
-        *state.idle()? = Some(cell);
-        let mut warnings = warnings?;
-        if has_died {
-            drop(state);
-            return self.ensure_cell(Some(keep_waiting));
-        }
-        state.notes.append(&mut warnings);
-        Ok(true)
-    }
-
-    fn ensure_cell(&self, mut keep_waiting: Option<CancelCheck<'_>>) -> Result<bool> {
-        let Shared { pool, policy, spec, context, state, .. } = &*self.0;
-        pool.check_owner()?;
-        let poller = self.poller().ok_or_else(session_closed)?;
-        while self.is_checkpointing() {
-            let Some(keep_waiting) = &mut keep_waiting else { return Ok(false) };
-            poller.wait_for_bell(Duration::from_millis(100));
-            if self.is_checkpointing() && !keep_waiting() {
-                return Err(Error::Interrupted);
-            }
-        }
-        let (mut state, may_wait) = (state.lock(), keep_waiting.is_some());
-        state.idle()?;
-        if state.loss == Loss::Reported {
-            state.loss = Loss::None;
-        }
-        // A cell that has run nothing can be exchanged at no loss.
-        state.idle()?.take_if(|it| it.runs == 0 && it.cell.is_outdated());
-        if let Some(SessionCell { cell, .. }) = state.idle()? {
-            let is_alive = !cell.is_dead();
-            if is_alive || !may_wait {
-                return Ok(is_alive);
-            }
-        }
-        if !may_wait && !state.ledger.is_empty() {
-            return Ok(false);
-        }
-        // What follows may wait for a server, so it must not hold the lock: a late answer to an
-        // earlier run's call may come from an event loop.
-        let (dead, mut ledger) = (state.idle()?.take(), state.ledger.clone());
-        let revived = MutexGuard::unlocked(&mut state, || dead.map(|dead| self.revive(dead)));
-        if matches!(revived, Some(None)) {
-            state.loss = Loss::Unreported;
-        }
-        let cell = match revived.flatten() {
-            Some(cell) => cell,
-            None => {
-                let open = Open {
-                    tools: context.tools.signatures(),
-                    network: context.allows_network,
-                    documents: spec.documents.names(),
-                    checked: spec.type_check,
-                    ..Open::default()
-                };
-                let request = CellRequest {
-                    limits: policy.limits(),
-                    mounts: policy.mounts(),
-                    open,
-                    ledger: &mut ledger,
-                    poller,
-                    is_replacement: state.has_begun,
-                    strict_deadlines: false,
-                };
-                let is_open = || !matches!(self.0.state.lock().phase, Phase::Closed);
-                let mut keep_waiting = keep_waiting.map(|check| move || check() && is_open());
-                let keep_waiting = keep_waiting.as_mut().map(|check| check as CancelCheck<'_>);
-                let cell = MutexGuard::unlocked(&mut state, || pool.open(request, keep_waiting));
-                state.idle()?;
-                let Some(cell) = cell? else { return Ok(false) };
-                SessionCell::new(cell)
-            }
-        };
-        *state.idle()? = Some(cell);
-        (state.ledger, state.has_begun) = (ledger, true);
-        Ok(true)
-    }
-
-    /// Replaces a cell that died between runs by its checkpoint, which has all of its variables.
-    fn revive(&self, mut dead: SessionCell) -> Option<SessionCell> {
-        if self.0.spec.rollback.is_some() && dead.cell.roll_back() {
-            self.checkpoint(&mut dead);
-            dead.cell.is_settled(true);
-        }
-        (!dead.cell.is_dead()).then_some(dead)
     }
 
     /// The session's tools, with a run's on top.
@@ -310,12 +228,8 @@ impl Engine {
             return Err(Error::Usage(format!("the script is longer than 16 MiB; {fix}")));
         }
         let (adds_tools, toolbox) = (!tools.is_empty(), self.toolbox(tools)?);
-        let mut tools = if adds_tools { toolbox.signatures() } else { Vec::new() };
-        let max_chars = self.0.spec.max_chars.unwrap_or(DEFAULT_MAX_CHARS);
-        let is_verified = verification != Verification::Never;
-        if is_verified || max_chars != DEFAULT_MAX_CHARS {
-            tools.push(Signature::display_settings(max_chars, is_verified));
-        }
+        let tools = if adds_tools { toolbox.signatures() } else { Vec::new() };
+        let _turn = self.wait_for_turn(&mut || true)?;
         let has_tools = toolbox.callable().any(|(index, ..)| !toolbox.is_own(index));
         let check = type_check.then(|| toolbox.contracts_for(&code)).transpose()?;
         let shapes = self.0.shapes.get().filter(|_| has_tools);
@@ -331,6 +245,17 @@ impl Engine {
         let mut state = self.0.state.lock();
         let no_cell = || Error::Usage("the session has no cell".into());
         let mut cell = state.idle()?.take().ok_or_else(no_cell)?;
+        state.saved.begin_run(&code);
+        let max_chars = self.0.spec.max_chars.filter(|most| *most != DEFAULT_MAX_CHARS);
+        let settings = Settings {
+            max_chars: max_chars.map(|most| most as u64),
+            is_verified: verification != Verification::Never,
+            has_uploads: !state.uploads.is_empty(),
+            may_pause: false,
+        };
+        if settings != Settings::default() && !cell.cell.is_on_old_server() {
+            run.send(&ToCell::Settings(settings), Vec::new());
+        }
         let recall = self.0.context.kept_value.advance(Some(run.token));
         let after_failure = cell.begin(run.deadline());
         let order = Order { run: run.token, code, tools, after_failure, check, recall };
@@ -441,22 +366,48 @@ impl Engine {
         outcome
     }
 
-    /// Whether [`close`](Self::close) would have no run to record and no files to free.
+    /// Whether [`close`](Self::close) would have no run to record, nothing to save and no files
+    /// to free.
     pub fn closes_quickly(&self) -> bool {
-        let state = self.0.state.try_lock();
-        state.is_some_and(|it| matches!(it.phase, Phase::Idle(_)) && it.ledger.is_empty())
+        let is_bare = |it: &SessionState| {
+            it.ledger.is_empty() && it.uploads.is_empty() && it.saved.variables.is_none()
+        };
+        let state = self.0.state.try_lock().filter(|_| self.0.spec.conversation.is_none());
+        state.is_some_and(|it| matches!(it.phase, Phase::Idle(_)) && is_bare(&it))
     }
 
-    /// Destroys the cell. A run under way is recorded as cancelled.
+    /// Whether it has a conversation that it has yet to close.
+    pub fn must_save(&self) -> bool {
+        self.0.spec.conversation.is_some() && self.0.pool.owner().is_current() && !self.is_closed()
+    }
+
+    /// As [`save_and_close`](Self::save_and_close), for a caller that could do nothing about a
+    /// failure.
     pub fn close(&self) {
-        if self.0.pool.owner().is_current() {
-            let closed = SessionState::new(Phase::Closed);
-            let SessionState { phase, .. } = std::mem::replace(&mut *self.0.state.lock(), closed);
-            self.0.context.kept_value.advance(None);
-            self.0.poller.lock().take().inspect(|poller| poller.ring());
-            self.0.http.iter().for_each(http::Client::close_idle_connections);
-            self.record_cut_off(phase);
+        let _ = self.save_and_close(&mut || true);
+    }
+
+    /// Waits until its conversation is saved, if it has one, and gives up the cell. A run under way
+    /// is recorded as cancelled. The session is closed even if this fails.
+    pub fn save_and_close(&self, keep_waiting: CancelCheck<'_>) -> Result<()> {
+        if !self.0.pool.owner().is_current() {
+            return Ok(());
         }
+        let _closing = self.0.closing.lock();
+        let saved = self.end_turn(keep_waiting);
+        let closed = SessionState::new(Phase::Closed);
+        let SessionState { phase, .. } = std::mem::replace(&mut *self.0.state.lock(), closed);
+        self.0.schedule_changed.notify_one();
+        self.0.context.kept_value.advance(None);
+        self.0.poller.lock().take().inspect(|poller| poller.ring());
+        self.0.http.iter().for_each(http::Client::close_idle_connections);
+        self.record_cut_off(phase);
+        if self.0.spec.conversation.is_some() {
+            // A thread that is ending a run must record it before the next turn counts the runs.
+            drop(self.0.end_of_run.read());
+            self.0.conversation.lock().take();
+        }
+        saved
     }
 
     /// Acts on the run, if one is under way.

@@ -1,17 +1,22 @@
 //! Sessions: the engine that runs their scripts, and the driver for a Rust host.
 
 mod blocking;
+mod conversation;
 mod documents;
 mod engine;
 mod fetch;
 mod mounts;
 mod options;
+mod preparing;
 mod record;
+mod saving;
 mod spec;
 mod state;
 #[cfg(test)]
 mod tests;
 mod transaction;
+mod uploads;
+mod warm;
 mod workers;
 
 pub(crate) use blocking::specs;
@@ -19,3 +24,4 @@ pub use blocking::{PendingCall, Script, Session};
 pub use engine::{Engine, Job, Polled, Setup, Verification};
 pub use options::SessionOptions;
 pub use spec::{Rollback, SessionSpec, ToolStyle};
+pub(crate) use warm::Conversations;

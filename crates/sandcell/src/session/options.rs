@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{PendingCall, Session, SessionSpec, Setup};
-use crate::{Budget, Policy, Pool, Result, Tool};
+use crate::{Budget, Policy, Pool, Result, Snapshot, Tool};
 
 pub(super) type Approver = dyn Fn(&PendingCall) -> bool + Send + Sync;
 
@@ -58,6 +58,12 @@ impl SessionOptions {
     /// Records every run in `store`.
     pub fn store(mut self, store: &crate::Store) -> Self {
         self.setup.store = Some(store.0.clone());
+        self
+    }
+
+    /// Begins with the variables, files and spending of `snapshot`.
+    pub fn restore(mut self, snapshot: &Snapshot) -> Self {
+        self.setup.restore = Some(snapshot.clone());
         self
     }
 

@@ -26,7 +26,9 @@ impl Engine {
             _ => "",
         };
         let (id, code, inputs) = (new_id(), code.into(), inputs.into());
-        Arc::new(RunStart { id, session, task, started, code, policy, inputs })
+        let position = self.0.spec.conversation.as_ref();
+        let position = position.map(|_| self.0.state.lock().saved.last_run + 1);
+        Arc::new(RunStart { id, session, position, task, started, code, policy, inputs })
     }
 }
 

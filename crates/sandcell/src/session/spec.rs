@@ -18,6 +18,8 @@ pub struct SessionSpec {
     pub rollback: Option<Rollback>,
     /// Word documents, which scripts read and propose edits to.
     pub documents: DocumentSet,
+    /// The name of the conversation that it begins or goes on with.
+    pub conversation: Option<String>,
     /// A code tool's limit on the text of a run, to which scripts fit the tables that they print.
     pub(crate) max_chars: Option<usize>,
 }
@@ -36,6 +38,11 @@ impl SessionSpec {
     /// Sets when the variables are rolled back.
     pub fn rollback(self, rollback: impl Into<Option<Rollback>>) -> Self {
         Self { rollback: rollback.into(), ..self }
+    }
+
+    /// Begins the conversation of this name in the session's store, or goes on from its last save.
+    pub fn conversation(self, name: impl Into<String>) -> Self {
+        Self { conversation: Some(name.into()), ..self }
     }
 
     /// Sets the documents.

@@ -11,11 +11,13 @@
 use std::time::Instant;
 
 use super::Verification;
+use super::conversation::Moment;
+use super::saving::{Saved, Schedule};
 use super::transaction::Transaction;
 use crate::run::Run;
 use crate::{Error, Outcome, Result, State};
 use sandcell_backend::Cell;
-use sandcell_backend::files::Ledger;
+use sandcell_backend::files::{Ledger, Uploads};
 
 #[derive(Debug)]
 pub(super) enum Phase {
@@ -48,6 +50,13 @@ pub(super) struct SessionState {
     pub phase: Phase,
     /// What `out/` held after the last accepted run.
     pub ledger: Ledger,
+    pub uploads: Uploads,
+    pub saved: Saved,
+    pub schedule: Schedule,
+    /// What a conversation has yet to write to its store.
+    pub unwritten: Option<Moment>,
+    /// Whether a run may start at any moment, so that the pool must not take the cell.
+    pub is_prepared: bool,
     pub loss: Loss,
     /// Whether the session has ever had a cell.
     pub has_begun: bool,
@@ -57,8 +66,28 @@ pub(super) struct SessionState {
 
 impl SessionState {
     pub(super) fn new(phase: Phase) -> Self {
-        let (ledger, notes) = Default::default();
-        Self { phase, ledger, loss: Loss::None, has_begun: false, notes }
+        let (ledger, uploads, saved, schedule, notes) = Default::default();
+        let (unwritten, is_prepared, has_begun) = (None, false, false);
+        let loss = Loss::None;
+        Self {
+            phase,
+            ledger,
+            uploads,
+            saved,
+            schedule,
+            unwritten,
+            is_prepared,
+            loss,
+            has_begun,
+            notes,
+        }
+    }
+
+    /// Notes that the cell has gone between runs, so that the next will have only what was saved.
+    pub(super) fn lose_cell(&mut self) {
+        if self.saved.go_back() {
+            self.loss = Loss::Unreported;
+        }
     }
 
     /// The place of an idle session's cell.
@@ -76,11 +105,14 @@ impl SessionState {
     }
 
     /// Has `outcome` tell of an earlier loss, and of all else that the host has not heard of.
-    pub(super) fn report_loss(&mut self, outcome: &mut Outcome) {
+    pub(super) fn add_news(&mut self, outcome: &mut Outcome) {
         outcome.notes.append(&mut self.notes);
         if self.loss == Loss::Unreported {
             outcome.own_state = Some(std::mem::replace(&mut outcome.state, State::Lost));
-            outcome.notes.push("Earlier variables had been lost before this script began.".into());
+            outcome.notes.push(match &self.saved.loss {
+                Some(loss) => format!("Before this script, the session had lost its cell. {loss}"),
+                None => "Earlier variables had been lost before this script began.".into(),
+            });
         }
         self.loss = if outcome.state == State::Lost { Loss::Reported } else { Loss::None };
     }
@@ -102,6 +134,8 @@ pub(super) fn session_closed() -> Error {
 pub(super) struct SessionCell {
     pub cell: Box<dyn Cell>,
     pub runs: u64,
+    /// Whether the pool may destroy it to make room.
+    pub is_expendable: bool,
     /// Whether the host discarded the cell's last run, which the cell hears with its next.
     pub discarded_last_run: bool,
     /// What the model has been told of the mounts that are out of date.
@@ -110,7 +144,19 @@ pub(super) struct SessionCell {
 
 impl SessionCell {
     pub(super) fn new(cell: Box<dyn Cell>) -> Self {
-        Self { cell, runs: 0, discarded_last_run: false, mount_warnings: Vec::new() }
+        Self {
+            cell,
+            runs: 0,
+            is_expendable: false,
+            discarded_last_run: false,
+            mount_warnings: Vec::new(),
+        }
+    }
+
+    /// Keeps the pool from taking it. Returns `false` if that would take waiting, and it may not.
+    pub(super) fn reclaim(&mut self, may_wait: bool) -> bool {
+        self.is_expendable = self.is_expendable && !self.cell.reclaim(may_wait);
+        !self.is_expendable
     }
 
     /// Lets the cell run until `deadline`. Returns whether its last run was discarded.

@@ -95,7 +95,9 @@ impl Engine {
         let mut outcome = Outcome { reply: run.reply.take(), ..run.conclude(None) };
         self.checkpoint(&mut cell);
         state.phase = Phase::Idle(Some(cell));
-        state.report_loss(&mut outcome);
+        state.add_news(&mut outcome);
+        state.saved.end_run(&mut outcome);
+        self.save_soon(state);
         Some(Step::Done(Box::new(outcome)))
     }
 
@@ -236,7 +238,7 @@ impl Engine {
         } else {
             self.undo(&mut cell, &mut ledger, began, &mut outcome)
         };
-        self.0.state.lock().report_loss(&mut outcome);
+        self.0.state.lock().add_news(&mut outcome);
 
         match self.record(start, began, &mut outcome) {
             Ok(Some(store)) if accepted => {
@@ -270,6 +272,8 @@ impl Engine {
                 self.checkpoint(&mut cell);
             }
             (state.phase, state.ledger) = (Phase::Idle(has_cell.then_some(cell)), ledger);
+            state.saved.end_run(&mut outcome);
+            self.save_soon(&mut state);
         }
         host_error.map_or(Ok(outcome), Err)
     }
@@ -293,6 +297,13 @@ impl Engine {
         }
         if wanted && cell.roll_back() {
             outcome.state = State::RolledBack;
+        } else if (wanted || dead) && self.0.state.lock().saved.is_current() {
+            outcome.state = State::RolledBack;
+            // A script that the type check refused has changed nothing, so its cell will do.
+            if dead || !outcome.failed_as(&FailureKind::TypeCheck) {
+                self.note_going_back(outcome);
+                return false;
+            }
         } else if wanted {
             let why = cell.why_no_checkpoint();
             outcome.notes.push(format!("There was no checkpoint to roll back to; {why}."));
@@ -303,6 +314,17 @@ impl Engine {
             outcome.state = State::Lost;
         }
         outcome.state != State::Lost
+    }
+
+    /// Tells what it costs that a fresh cell is to load the variables from before the run.
+    fn note_going_back(&self, outcome: &mut Outcome) {
+        let note = "The session went back to a save, so files outside out/ and uploads/ that \
+                    scripts made are gone.";
+        outcome.notes.push(note.into());
+        // Nobody reads a cancelled run's outcome, so the next run's will tell.
+        if !outcome.failed_as(&FailureKind::Cancelled) {
+            outcome.notes.extend(self.0.state.lock().saved.tell_of_missing(&[]));
+        }
     }
 
     /// Returns the store that has the run. Proposals always go to one, if need be in memory, so

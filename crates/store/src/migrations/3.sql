@@ -48,3 +48,41 @@ BEGIN UPDATE budget_shares SET owner = NULL WHERE proposal = NEW.id; END;
 CREATE TRIGGER proposals_give_their_share_back AFTER UPDATE OF status ON proposals
 WHEN NEW.status IN ('rejected', 'stale')
 BEGIN UPDATE budget_shares SET owner = 'nobody' WHERE proposal = NEW.id; END;
+
+-- A conversation's id is the `session` of its runs, whose `position`s count from 1.
+CREATE TABLE conversations (
+    id TEXT PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    owner TEXT -- the lock of the session that opened it last, which is held until that closes
+) STRICT;
+ALTER TABLE runs ADD COLUMN position INTEGER;
+CREATE INDEX runs_by_position ON runs (session, position) WHERE position IS NOT NULL;
+
+-- A save is the first to hold the runs from `first_run` to `last_run`, of which there may be none.
+CREATE TABLE saves (
+    conversation TEXT NOT NULL REFERENCES conversations (id) ON DELETE CASCADE,
+    number INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    first_run INTEGER NOT NULL,
+    last_run INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    manifest BLOB NOT NULL, -- the head of a snapshot, which lists its chunks
+    PRIMARY KEY (conversation, number)
+) STRICT;
+
+-- The bytes of all saves, each stored once under its BLAKE3 hash. One goes with its last use.
+CREATE TABLE chunks (
+    seq INTEGER PRIMARY KEY,
+    hash BLOB NOT NULL UNIQUE,
+    content BLOB NOT NULL
+) STRICT;
+CREATE TABLE chunk_uses (
+    conversation TEXT NOT NULL REFERENCES conversations (id) ON DELETE CASCADE,
+    chunk INTEGER NOT NULL REFERENCES chunks (seq),
+    save INTEGER NOT NULL, -- the number of the conversation's latest save that has it
+    PRIMARY KEY (conversation, chunk)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX chunk_uses_by_chunk ON chunk_uses (chunk);
+CREATE TRIGGER chunks_go_with_their_last_use AFTER DELETE ON chunk_uses
+WHEN NOT EXISTS (SELECT 1 FROM chunk_uses WHERE chunk = OLD.chunk)
+BEGIN DELETE FROM chunks WHERE seq = OLD.chunk; END;

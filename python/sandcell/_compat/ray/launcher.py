@@ -1,6 +1,7 @@
 """A pool's options, for a pool that asks Ray where each session goes."""
 
 import os
+import weakref
 from collections.abc import Iterable, Mapping
 
 import ray
@@ -38,6 +39,9 @@ class RayLauncher(Launcher):
 
     def _launch(self) -> _native.Pool:
         pool = _native.Pool.located(self._placement.locate, self.preload, self._isolation)
+        # The cells that conversations have left warm hold reservations too.
+        weak = weakref.ref(pool)
+        self._placement.make_room = lambda: (it := weak()) and it.drop_warm_cell()
         # Connect now, so that a preload which the nodes lack fails here and not in every session.
         try:
             pool.isolation()

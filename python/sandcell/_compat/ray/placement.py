@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -50,6 +51,8 @@ class Placement:
         # releases them.
         self._freed: queue.SimpleQueue[PlacementGroup | None] = queue.SimpleQueue()
         self._cleaner: threading.Thread | None = None
+        self.make_room: Callable[[], object] = lambda: None
+        """Called again and again while Ray has no node for a session."""
 
     def locate(self) -> tuple[str, str, object]:
         """A server's URL and key, and the object that keeps the session's resources reserved."""
@@ -84,7 +87,7 @@ class Placement:
 
     def _await_server(self, group: PlacementGroup, deadline: float) -> str | None:
         """The URL of the server on the node that Ray chose, or `None` if that node has died."""
-        self._wait(group.ready(), deadline)
+        self._wait(group.ready(), deadline, self.make_room)
         node = placement_group_table(group)["bundles_to_node_id"].get(0)
         if not node:
             return None
@@ -107,9 +110,10 @@ class Placement:
                     del self._servers[node]
             return None
 
-    def _wait(self, answer: Any, deadline: float) -> Any:
+    def _wait(self, answer: Any, deadline: float, meanwhile: Callable[[], object] = tuple) -> Any:
         while not ray.wait([answer], timeout=0.5)[0]:
             self._check(deadline)
+            meanwhile()
         self._check(deadline)
         return answer
 

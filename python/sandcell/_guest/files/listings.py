@@ -68,7 +68,7 @@ def install() -> None:
 
 
 def configure(folder: str, mounts: Iterable[str]) -> None:
-    _mounts[folder] = set(mounts)
+    _mounts.setdefault(folder, set()).update(mounts)
 
 
 def _mounts_in(path: Any) -> set[str]:

@@ -138,6 +138,11 @@ def add_mounts(mounts: list[tuple[str, str]]) -> None:
                 install()
 
 
+def add_uploads() -> None:
+    if "uploads" not in _mounts:
+        add_mounts([("uploads", f"{_folder}.mounts/uploads" if "/tmp" in aliases else "/uploads")])
+
+
 def find_replaced_mounts() -> None:
     """Without namespaces, the host puts the new version of a mount in a folder of mirrors. Lead
     the mount's alias there, and the real paths that a script has kept."""

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import time
 
-from .. import _native
-
-# The host sends them in the place of a tool with this name, unless they are the defaults.
-_NAME = "display.settings"
+_DEFAULT_MAX_CHARS = 8_000
 # File times come from this clock, which lags the exact one.
 _CLOCK_REALTIME_COARSE = 5
 
-max_chars = 8_000
+max_chars = _DEFAULT_MAX_CHARS
 """The most characters of the run's text."""
 is_verified = False
 """Whether the application checks the run's files before it accepts them."""
@@ -19,9 +16,7 @@ began = 0.0
 """No file that the run writes is older."""
 
 
-def begin_run(signatures: list[_native._Signature]) -> None:
+def begin_run(characters: int | None, verified: bool) -> None:
     global max_chars, is_verified, began
-    max_chars, is_verified, began = 8_000, False, time.clock_gettime(_CLOCK_REALTIME_COARSE)
-    if signatures and signatures[-1][0] == _NAME and signatures[-1][4]:
-        characters, verified, *_ = signatures[-1][3].split()
-        max_chars, is_verified = int(characters), verified == "1"
+    max_chars, is_verified = characters or _DEFAULT_MAX_CHARS, verified
+    began = time.clock_gettime(_CLOCK_REALTIME_COARSE)

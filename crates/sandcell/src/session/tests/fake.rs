@@ -116,6 +116,14 @@ impl Cell for Fake {
         Ok(())
     }
 
+    fn add_upload(&mut self, _: &str, _: &crate::File, _: CancelCheck<'_>) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn cannot_fork(&mut self, _: Option<CancelCheck<'_>>) -> Option<bool> {
+        Some(false)
+    }
+
     fn begin(&mut self, deadline: Instant) {
         self.0.lock().deadline = Some(deadline);
     }

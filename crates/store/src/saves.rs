@@ -1,0 +1,183 @@
+//! The saves of conversations, and the chunks that they are made of.
+//!
+//! The store reads neither. A save's chunks are written first, in as many transactions as that
+//! takes, and its row last, so a reader finds a whole save or none.
+
+use std::time::SystemTime;
+
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+use crate::database::Survives;
+use crate::error::{Error, Fault};
+use crate::{HeldConversation, Store, timestamp};
+
+/// How many of a conversation's saves are kept. Each new one deletes the oldest.
+const SAVES_KEPT: i64 = 50;
+/// The bytes written in one transaction, so that other processes get their turn to write.
+const BATCH: usize = 4 << 20;
+const COLUMNS: &str = "number, first_run, last_run, size, manifest";
+
+/// The name of a chunk.
+pub(crate) type Hash = [u8; 32];
+
+/// One save of a conversation.
+#[derive(Debug, Clone)]
+pub struct Save {
+    /// Counts from 1.
+    pub number: i64,
+    /// The position of the first run that no earlier save holds.
+    pub first_run: i64,
+    /// The position of the last run that it holds.
+    pub last_run: i64,
+    /// The bytes of its variables and files.
+    pub size: i64,
+    /// What lists its chunks.
+    pub manifest: Vec<u8>,
+}
+
+impl HeldConversation {
+    /// Adds a save, which is made of `chunks`. Only those that the store lacks are `read`.
+    pub fn save(
+        &self,
+        save: &Save,
+        chunks: &[Hash],
+        read: impl Fn(&Hash) -> Result<Vec<u8>, Error>,
+    ) -> Result<(), Error> {
+        let database = &self.store.database;
+        let claim = |db: &Connection| {
+            self.check(db)?;
+            let mut missing = Vec::new();
+            for hash in chunks {
+                if !add_use(db, &self.id, save.number, hash)? {
+                    missing.push(hash);
+                }
+            }
+            Ok(missing)
+        };
+        let mut missing = database.write(Survives::ProcessDeath, claim)?.into_iter().peekable();
+        loop {
+            // Reading is done while others can still write.
+            let (mut batch, mut size) = (Vec::new(), 0);
+            while let Some(hash) = missing.next_if(|_| size < BATCH) {
+                let content = read(hash)?;
+                size += content.len();
+                batch.push((hash, content));
+            }
+            let is_last = missing.peek().is_none();
+            let survives = if is_last { Survives::PowerLoss } else { Survives::ProcessDeath };
+            database.write(survives, |db| {
+                self.check(db)?;
+                for (hash, content) in &batch {
+                    let sql =
+                        "INSERT INTO chunks (hash, content) VALUES (?, ?) ON CONFLICT DO NOTHING";
+                    db.prepare_cached(sql)?.execute(params![hash, content])?;
+                    add_use(db, &self.id, save.number, hash)?;
+                }
+                if is_last { add_and_prune(db, &self.id, save) } else { Ok(()) }
+            })?;
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Fails if another session has taken the conversation, as one can if its lock's file is deleted.
+    pub(crate) fn check(&self, db: &Connection) -> Result<(), Fault> {
+        let sql = "SELECT 1 FROM conversations WHERE id = ? AND owner = ?";
+        if db.prepare_cached(sql)?.exists([&self.id, &self.owner])? {
+            return Ok(());
+        }
+        let why = "another session has taken the conversation over, because the locks beside the \
+                   store were deleted; open it again";
+        Err(Error::Store(why.into()).into())
+    }
+}
+
+impl Store {
+    /// The number of a conversation's last save, which may be 0, or `None` if it has been forgotten.
+    pub fn last_save(&self, conversation: &str) -> Result<Option<i64>, Error> {
+        let sql = "SELECT coalesce((SELECT max(number) FROM saves WHERE conversation = id), 0)
+                   FROM conversations WHERE id = ?";
+        self.database.read(|db| {
+            Ok(db.prepare_cached(sql)?.query_row([conversation], |row| row.get(0)).optional()?)
+        })
+    }
+
+    /// The bytes that are stored under a hash, which the caller must check.
+    pub fn chunk(&self, hash: &Hash) -> Result<Option<Vec<u8>>, Error> {
+        self.database.read(|db| {
+            let mut query = db.prepare_cached("SELECT content FROM chunks WHERE hash = ?")?;
+            Ok(query.query_row([hash], |row| row.get(0)).optional()?)
+        })
+    }
+}
+
+pub(crate) fn last(db: &Connection, conversation: &str) -> Result<Option<Save>, Fault> {
+    let sql =
+        format!("SELECT {COLUMNS} FROM saves WHERE conversation = ? ORDER BY number DESC LIMIT 1");
+    Ok(db.prepare_cached(&sql)?.query_row([conversation], save_in).optional()?)
+}
+
+/// The first save that holds the run at `position`. `name` is the conversation's.
+pub(crate) fn holding(db: &Connection, id: &str, position: i64, name: &str) -> Result<Save, Fault> {
+    let sql = format!(
+        "SELECT {COLUMNS} FROM saves WHERE conversation = ? AND ? BETWEEN first_run AND last_run"
+    );
+    let save = db.prepare_cached(&sql)?.query_row(params![id, position], save_in).optional()?;
+    let why = || {
+        format!(
+            "the conversation {name:?} has no save that holds that run: only its last {SAVES_KEPT} \
+             saves are kept, and a process may have ended before it saved; branch from a later run"
+        )
+    };
+    save.ok_or_else(|| Error::Usage(why()).into())
+}
+
+/// Makes another conversation's save the first of this one, sharing its chunks.
+pub(crate) fn begin_branch(
+    db: &Connection,
+    id: &str,
+    save: &Save,
+    chunks: &[Hash],
+) -> Result<(), Fault> {
+    let save = Save { number: 1, first_run: save.last_run + 1, ..save.clone() };
+    chunks.iter().try_for_each(|hash| add_use(db, id, save.number, hash).map(drop))?;
+    add_and_prune(db, id, &save)
+}
+
+/// Notes that a save has a chunk, if the store has that. Returns whether it does.
+fn add_use(db: &Connection, conversation: &str, save: i64, hash: &Hash) -> Result<bool, Fault> {
+    let mut insert = db.prepare_cached(
+        "INSERT INTO chunk_uses (conversation, chunk, save) SELECT ?, seq, ? FROM chunks WHERE hash = ?
+         ON CONFLICT (conversation, chunk) DO UPDATE SET save = excluded.save",
+    )?;
+    Ok(insert.execute(params![conversation, save, hash])? == 1)
+}
+
+fn add_and_prune(db: &Connection, conversation: &str, save: &Save) -> Result<(), Fault> {
+    let (Save { number, first_run, last_run, size, manifest }, now) = (save, SystemTime::now());
+    db.prepare_cached(&format!(
+        "INSERT INTO saves (conversation, time, {COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+    ))?
+    .execute(params![
+        conversation,
+        timestamp(now),
+        number,
+        first_run,
+        last_run,
+        size,
+        manifest
+    ])?;
+    for sql in [
+        "DELETE FROM saves WHERE conversation = ? AND number <= ?",
+        "DELETE FROM chunk_uses WHERE conversation = ? AND save <= ?",
+    ] {
+        db.prepare_cached(sql)?.execute(params![conversation, number - SAVES_KEPT])?;
+    }
+    Ok(())
+}
+
+fn save_in(row: &Row<'_>) -> rusqlite::Result<Save> {
+    let (number, first_run, last_run, size, manifest) = row.try_into()?;
+    Ok(Save { number, first_run, last_run, size, manifest })
+}

@@ -1,0 +1,79 @@
+"""Serves the host's orders to save the variables or to load them, which come between runs."""
+
+from __future__ import annotations
+
+from pickle import PickleBuffer
+from typing import Any
+
+from . import _native, snapshot, streams
+from .exceptions import Interrupted
+from .runner import Runner
+
+
+class Writer:
+    """Cuts the parts of a snapshot into chunks, and sends each as soon as it is full."""
+
+    def __init__(self, channel: _native.Channel, order: _native.SaveOrder) -> None:
+        self._channel, self._order = channel, order
+        self._pending, self._parts = bytearray(), 0
+
+    def write(self, data: Any) -> int:
+        whole = rest = PickleBuffer(data).raw()
+        while len(rest) >= (room := _native.CHUNK_SIZE - len(self._pending)):
+            self._send(b"".join((self._pending, rest[:room])))
+            rest = rest[room:]
+        self._pending += rest
+        return len(whole)
+
+    def end_part(self) -> int:
+        if self._pending:
+            self._send(bytes(self._pending))
+        self._channel.end_part()
+        self._parts += 1
+        return self._parts - 1
+
+    def working_on(self, name: str) -> None:
+        self._stop_if_asked()
+        self._channel.working_on(_sendable(name))
+
+    def _send(self, chunk: bytes) -> None:
+        self._stop_if_asked()
+        self._channel.send_chunk(self._order, chunk)
+        self._pending.clear()
+
+    def _stop_if_asked(self) -> None:
+        if self._channel.must_stop_saving():
+            raise Interrupted
+
+
+def serve(
+    channel: _native.Channel, runner: Runner, order: _native.SaveOrder | _native.LoadOrder
+) -> None:
+    kept, error = runner.attempt(_save_or_load, channel, runner, order)
+    # Objects may print as they are saved, which must not show in the next run's output.
+    runner.attempt(streams.flush)
+    if error is None:
+        channel.end_snapshot(kept)
+    else:
+        channel.fail(runner.fault(error))
+
+
+def _save_or_load(
+    channel: _native.Channel, runner: Runner, order: _native.SaveOrder | _native.LoadOrder
+) -> list[int]:
+    kept: list[int] = []
+    if isinstance(order, _native.SaveOrder):
+        if order.recall:
+            runner.recall()
+        kept, skipped = snapshot.save(runner, Writer(channel, order), order.skip, order.limit)
+    else:
+        skipped = snapshot.load(
+            runner, order.take_parts(), order.skip, lambda name: channel.working_on(_sendable(name))
+        )
+    for fields in skipped:
+        channel.skipped(*map(_sendable, fields))
+    return kept
+
+
+def _sendable(text: str) -> str:
+    return text[:1000].encode(errors="replace").decode()
