@@ -28,7 +28,7 @@ def test_a_crash_goes_back_to_the_save_even_without_rollback(worker, store):
 def test_a_save_that_fails_is_an_error_at_the_close_and_the_files_are_kept(worker):
     turn(worker(), "x = 1")
     with (
-        pytest.raises(sandcell.StoreError, match='"chat" could not be saved whole.*"doom"'),
+        pytest.raises(sandcell.StoreError, match=r'"chat" could not be saved whole.*"doom"'),
         worker().session(conversation="chat") as session,
     ):
         session.run(f"x = 2; open('out/a', 'w').write('kept')\n{DOOM}")
@@ -61,7 +61,8 @@ for _ in range(1000):
     with pool.session(conversation="chat") as session:
         for _ in range(3):
             n = session.run("n + 1").value
-            session.run(f"n = {n}; data = bytes([n % 256]) * 600_000; open('out/n', 'w').write(str(n))")
+            session.run((f"n = {n}; data = bytes([n % 256]) * 600_000; "
+"open('out/n', 'w').write(str(n))"))
             print(n)
             time.sleep(pauses.choice([0, 0.05, 0.06]))
     print("closed")

@@ -8,7 +8,10 @@ stop = threading.Event()
 threading.Thread(target=stop.wait, daemon=True).start()
 """
 LIBRARIES = {
-    "parquet": "import pandas; pandas.DataFrame({'a': range(50)}).to_parquet('t'); pandas.read_parquet('t')",
+    "parquet": (
+        "import pandas; pandas.DataFrame({'a': range(50)}).to_parquet('t'); "
+        "pandas.read_parquet('t')"
+    ),
     "duckdb": "import duckdb; duckdb.sql('select 1').fetchall()",
     "polars": "import polars; polars.DataFrame({'a': [1]}).sum()",
     "tqdm": "import tqdm\nfor _ in tqdm.tqdm(range(3)): pass",
@@ -48,7 +51,8 @@ def test_a_script_that_the_type_check_refuses_costs_nothing(pool):
 def test_a_session_that_can_fork_saves_nothing(pool):
     with pool.session(rollback="error") as session:
         session.run(
-            "saves = []\nclass Spy:\n    def __reduce__(self): saves.append(1); return int, ()\nspy = Spy()"
+            "saves = []\nclass Spy:\n    def __reduce__(self): saves.append(1); "
+            "return int, ()\nspy = Spy()"
         )
         assert session.run("saves").value == []
         session.run(THREAD)

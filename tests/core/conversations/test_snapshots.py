@@ -24,7 +24,10 @@ def test_each_restore_is_a_branch_with_the_variables_and_the_files(pool, session
     session.run("import os; rows = [1]; os.mkdir('out/empty'); open('out/a.txt', 'w').write('A')")
     snapshot = session.snapshot()
     session.run("rows.append(2); open('out/a.txt', 'w').write('later')")
-    look = "rows.append(3); rows, open('out/a.txt').read(), open('uploads/q3.csv').read(), os.path.isdir('out/empty')"
+    look = (
+        "rows.append(3); rows, open('out/a.txt').read(), "
+        "open('uploads/q3.csv').read(), os.path.isdir('out/empty')"
+    )
     for given in (snapshot, snapshot, bytes(snapshot), pickle.loads(pickle.dumps(snapshot))):
         with pool.session(restore=given) as branch:
             result = branch.run(look)
@@ -88,7 +91,8 @@ def test_no_tool_runs_while_variables_are_saved_or_loaded(pool, script):
 def test_the_host_runs_nothing_of_a_snapshot(pool, session, tmp_path):
     target = tmp_path / "made by a pickle"
     session.run(
-        f"import os\nclass Odd:\n    def __reduce__(self): return os.mkdir, ({str(target)!r},)\nodd = Odd()"
+        "import os\nclass Odd:\n    def __reduce__(self): return os.mkdir, "
+        f"({str(target)!r},)\nodd = Odd()"
     )
     data = bytes(session.snapshot())
     assert target.name.encode() in data

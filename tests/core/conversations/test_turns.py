@@ -23,7 +23,10 @@ def test_turns_go_on_from_each_other_whichever_worker_takes_them(worker, store):
     with first.session(conversation="chat") as session:
         session.add_file("a.txt", b"upload")
         session.run("seen = []; open('out/log', 'w').close()")
-    step = "seen.append(len(seen)); open('out/log', 'a').write('x'); seen, open('out/log').read(), open('uploads/a.txt').read()"
+    step = (
+        "seen.append(len(seen)); open('out/log', 'a').write('x'); "
+        "seen, open('out/log').read(), open('uploads/a.txt').read()"
+    )
     for count, pool in enumerate([second, first, first, second, first], 1):
         assert turn(pool, step).value == ([*range(count)], "x" * count, "upload")
     assert turn(first, "'seen' in globals()", name="Chat").value is False
@@ -259,13 +262,13 @@ def test_a_save_that_cannot_be_restored_is_left_as_it_is(worker, store):
     early = turn(worker(), "x = 1")
     turn(worker(), "data = bytes(70 << 20)")
     pool, small = worker(), Policy(limits=Limits(memory="64 MiB"))
-    with pytest.raises(sandcell.StoreError, match="too large for Limits.memory.*left as it is"):
+    with pytest.raises(sandcell.StoreError, match=r"too large for Limits.memory.*left as it is"):
         pool.session(conversation="chat", policy=small)
     assert turn(pool, "len(data) >> 20").value == 70
 
     query(store, "UPDATE chunks SET content = zeroblob(5) WHERE length(content) = 256 * 1024")
     saves = query(store, "SELECT * FROM saves")
-    with pytest.raises(sandcell.StoreError, match='"chat" cannot be restored: .* damaged'):
+    with pytest.raises(sandcell.StoreError, match=r'"chat" cannot be restored: .* damaged'):
         worker().session(conversation="chat")
     assert query(store, "SELECT * FROM saves") == saves
     store.branch("chat", "rescued", run=early.id)
