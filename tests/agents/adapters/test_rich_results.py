@@ -180,7 +180,7 @@ async def test_a_displayed_file_reaches_the_model_only_if_a_tool_returned_it(any
     file = BinaryContent(PDF, media_type="application/pdf", identifier="plan")
     script = "it = await fetch_it()\ndisplay(it, it['data'][:-1] + b'!')"
     seen = await PydanticAI(any_pool, [returning(file)]).run(script)
-    assert returned_part(seen).files == [file] and "out/display-2.pdf" in seen.texts[0]
+    assert returned_part(seen).files == [file] and "out/display-1.pdf" in seen.texts[0]
 
 
 async def test_a_file_has_the_keys_of_its_stub_and_of_its_class(any_pool):

@@ -267,5 +267,5 @@ def test_a_displayed_sound_or_document_is_saved_for_the_user(run):
     sound = {"type": "audio", "mimeType": "audio/mpeg", "data": b"1"}
     result = run(f"import io\ndisplay(io.BytesIO(b'%PDF-1.7'), [{sound}])")
     saved = {name: it.read_bytes() for name, it in result.files.items()}
-    assert saved == {"display-1.pdf": b"%PDF-1.7", "display-2.mp3": b"1"}
+    assert saved == {"display-1.pdf": b"%PDF-1.7", "attachment-1.mp3": b"1"}
     assert "%PDF" not in result.text

@@ -1,11 +1,12 @@
 """Pictures, sounds and files, as scripts get them from a framework's tools.
 
 A script gets each as plain data. The framework's own object is kept, and goes to the model if the
-script ends with that data. So the model is sent only links and files that a tool really returned,
+script ends with that data. So the model is sent only links that a tool really returned,
 and a script cannot make the framework or the provider download an address of its choice.
 """
 
 import base64
+import mimetypes
 import operator
 import re
 import threading
@@ -14,7 +15,7 @@ import typing
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import reduce
-from typing import Any, NamedTuple, NotRequired
+from typing import Any, NotRequired
 
 from pydantic import with_config
 
@@ -22,15 +23,17 @@ from pydantic import with_config
 from typing_extensions import TypedDict
 
 from sandcell._core.files import File
-from sandcell._core.result import Result
 
 # A search for media gives up after this many other values, so that a large table costs no time.
 _MAX_SEARCHED = 1_000
 _MAX_KEPT = 256
 DEPTH = 8
 PDF = "application/pdf"
-# The cell's `display` saves a sound or a file under such a name.
-_DISPLAYED = re.compile(r"display-(\d{1,9})\.\w+")
+# The cell's `display` saves a tool's sound or file under such a name.
+_DISPLAYED = re.compile(r"attachment-(\d{1,9})\.\w+")
+_MAX_DISPLAYED_BYTES = 32 << 20
+_MEDIA_TYPE = re.compile(r"[\w.+-]{1,50}/[\w.+-]{1,100}(; ?[\w.+-]{1,20}=[\w.+-]{1,20})?", re.ASCII)
+_ANY_TYPE = "application/octet-stream"
 _SCALARS = (str, int, float, bool, type(None))
 
 
@@ -44,16 +47,34 @@ class Media(TypedDict):
     url: NotRequired[str]
 
 
-class Unsendable(NamedTuple):
-    """Stands for a sound or a file that the framework has no way to give a model."""
-
-    media_type: str
-
-
-def displayed(files: Mapping[str, File]) -> list[File]:
-    """Those of a run's files that its script passed to `display`, in that order."""
+def displayed(files: Mapping[str, File]) -> list[dict[str, Any]]:
+    """The tools' sounds and files that a script passed to `display`, in that order. Those that do
+    not fit are left out, and remain among the run's files."""
     numbers = {name: int(found[1]) for name in files if (found := _DISPLAYED.fullmatch(name))}
-    return [files[it] for it in sorted(numbers, key=numbers.__getitem__)]
+    parts, room = [], _MAX_DISPLAYED_BYTES
+    for name in sorted(numbers, key=numbers.__getitem__)[:_MAX_KEPT]:
+        if files[name].size <= room:
+            room -= files[name].size
+            media_type = (mimetypes.guess_type(name)[0] or _ANY_TYPE).replace("audio/x-", "audio/")
+            kind = "audio" if kind_of(media_type) == "audio" else "resource"
+            parts.append({"type": kind, "data": files[name].read_bytes(), "mimeType": media_type})
+    return parts
+
+
+def attachments(value: object) -> list[dict[str, Any]]:
+    """The sounds and files in a value that have the form in which `MCPTools` gives them."""
+    found: dict[bytes, dict[str, Any]] = {}
+
+    def note(item: Any) -> None:
+        match item:
+            case {"type": "audio" | "resource", "data": bytes(data)} if data:
+                # The script may have written this field itself.
+                stated = item.get("mimeType")
+                is_valid = isinstance(stated, str) and _MEDIA_TYPE.fullmatch(stated)
+                found.setdefault(data, item | {"mimeType": stated if is_valid else _ANY_TYPE})
+
+    replaced(value, note)
+    return [it for it in found.values() if kind_of(it["mimeType"]) != "image"]
 
 
 def is_for_models(media_type: str) -> bool:
@@ -138,12 +159,10 @@ class ToolMedia:
 
     def original(self, plain: object) -> Any:
         """The object that this data was made from, or `None`."""
-        original = self._find(plain)[0]
-        return None if isinstance(original, Unsendable) else original
+        return self._find(plain)[0]
 
-    def shown_by(self, result: Result, *, pictures: bool = True) -> list[Any]:
-        """The originals of those that a script displayed or has in its value, with or without the
-        pictures."""
+    def within(self, value: object, *, pictures: bool = True) -> list[Any]:
+        """The originals of those that a script's value holds, with or without the pictures."""
         found: dict[int, Any] = {}
 
         def note(item: object) -> object:
@@ -153,12 +172,7 @@ class ToolMedia:
             return None if original is None else item
 
         if self._kept:
-            with self._lock:
-                sizes = {len(it) for it in self._kept if isinstance(it, bytes)}
-            for file in displayed(result.files):
-                if file.size in sizes:
-                    note(file.read_bytes())
-            replaced(result.value, note)
+            replaced(value, note)
         return list(found.values())
 
     def _find(self, plain: object) -> tuple[Any, bool]:

@@ -11,15 +11,13 @@ from typing import Any, NamedTuple
 from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.extras import MAX_FOR_MODEL, Extras
 from sandcell._agents.adapters.framework_tool import FrameworkTool
-from sandcell._agents.adapters.media import DEPTH, ToolMedia, Unsendable, replaced
+from sandcell._agents.adapters.media import DEPTH, ToolMedia, attachments, displayed, replaced
 from sandcell._agents.adapters.recorder import Recorder
 from sandcell._agents.adapters.threads import in_thread
 from sandcell._agents.codetool import AsyncCodeTool, CodeTool
 from sandcell._base.errors import UsageError
-from sandcell._base.text import inert
 from sandcell._core.files import Image
 from sandcell._core.result import Rejected, Result, ScriptError
-from sandcell._tools import returned_media
 from sandcell._tools.described import schema_tool
 
 _REPLY_NOT_SENT = "\nYour reply was not sent. Give your answer now."
@@ -73,10 +71,6 @@ class AgentRun:
     def attachment(self, plain: dict[str, Any]) -> Any:
         """An MCP server's sound or file in the framework's own form, or `None` if it has none."""
         return None
-
-    def _keep_attachment(self, plain: dict[str, Any]) -> None:
-        plain = {"mimeType": "application/octet-stream"} | plain
-        self.media.add(plain, self.attachment(plain) or Unsendable(plain["mimeType"]))
 
     @property
     def in_script(self) -> bool:
@@ -191,10 +185,7 @@ class AgentRun:
         """Surround a call of the code tool, to record it and to raise what `abort` was given."""
         token = _extras.set(extras := Extras(self))
         try:
-            with (
-                self.recorder.activate() if hasattr(self, "recorder") else nullcontext(),
-                returned_media.listening(self._keep_attachment),
-            ):
+            with self.recorder.activate() if hasattr(self, "recorder") else nullcontext():
                 yield extras
         finally:
             extras.run = None
@@ -230,10 +221,9 @@ class AgentRun:
     def _outcome(self, result: Result, drafted: str | None, extras: Extras) -> ScriptOutcome:
         self.reply = result.reply
         self._has_inputs = _set_inputs(result) or (self._has_inputs and result.state != "lost")
-        text, media = result.text, self._shown(result, extras)
-        if kinds := sorted({it.media_type[:100] for it in media if isinstance(it, Unsendable)}):
-            media = [it for it in media if not isinstance(it, Unsendable)]
-            text += f"\nYou cannot be shown {inert(', '.join(kinds))} here. "
+        text, (media, unsent) = result.text, self._shown(result, extras)
+        if unsent:
+            text += f"\nYou cannot be shown {', '.join(sorted(unsent)[:5])} here. "
             text += "The user gets the files that are in out/."
         if extras.media and not (media or extras.for_model or result.error):
             counts = ", ".join(f"{count} from {tool}" for tool, count in extras.media.items())
@@ -248,13 +238,20 @@ class AgentRun:
             text += _REPLY_NOT_SENT
         return ScriptOutcome(result, text, media, extras)
 
-    def _shown(self, result: Result, extras: Extras) -> list[Any]:
-        """The script's images, and the tools' links and files that it displayed or ended with."""
+    def _shown(self, result: Result, extras: Extras) -> tuple[list[Any], set[str]]:
+        """The script's images, and the tools' links and files that it displayed or ended with.
+        Then come the types of those for which the framework has no form."""
         shown = [self.media.original(it.data) or self.picture(it) for it in result.images]
         # The cell shows the pictures in a value itself, unless it has no library to read them.
-        others = self.media.shown_by(result, pictures=not shown)
+        value = [*files, result.value] if (files := displayed(result.files)) else result.value
+        others, unsent = self.media.within(value, pictures=not shown), set()
+        for plain in (it for it in attachments(value) if self.media.original(it) is None):
+            if (converted := self.attachment(plain)) is None:
+                unsent.add(plain["mimeType"])
+            else:
+                others.append(converted)
         extras.left_out += len(others[MAX_FOR_MODEL:])
-        return shown + others[:MAX_FOR_MODEL]
+        return shown + others[:MAX_FOR_MODEL], unsent
 
     def take_reply(self) -> str | None:
         reply, self.reply = self.reply, None

@@ -1,16 +1,14 @@
 """The sounds and files that a script shows, as the content in which a tool would have sent them."""
 
 import base64
-import mimetypes
 import re
 from functools import partial
 
 from mcp import types
 
-from sandcell._agents.adapters.media import PDF, displayed, kind_of, replaced
+from sandcell._agents.adapters.media import displayed, replaced
 from sandcell._base.text import quantity
 from sandcell._base.threads import in_thread
-from sandcell._core.files import File
 from sandcell._core.result import Result
 from sandcell._values import image_type
 
@@ -23,23 +21,9 @@ _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,50}:[!-~]{1,2000}")
 
 
 async def of_result(result: Result, version: str) -> tuple[list[types.ContentBlock], str]:
-    """Like `of_value`, and with the sounds and PDFs that the script displayed."""
-    files = displayed(result.files)
-    shown = await in_thread(partial(_read, files)) if files else []
+    """Like `of_value`, and with those that the script displayed."""
+    shown = await in_thread(partial(displayed, result.files)) if result.files else []
     return await of_value([*shown, result.value] if shown else result.value, version)
-
-
-def _read(files: list[File]) -> list[dict[str, object]]:
-    """Those that do not fit are still linked to, as every file is."""
-    parts, room = list[dict[str, object]](), _MAX_BYTES
-    for file in files:
-        media_type = (mimetypes.guess_type(file.name)[0] or "").replace("/x-", "/")
-        is_sound = kind_of(media_type) == "audio"
-        if (is_sound or media_type == PDF) and file.size <= room and len(parts) < _MAX_COUNT:
-            room -= file.size
-            kind = "audio" if is_sound else "resource"
-            parts.append({"type": kind, "data": file.read_bytes(), "mimeType": media_type})
-    return parts
 
 
 async def of_value(value: object, version: str) -> tuple[list[types.ContentBlock], str]:

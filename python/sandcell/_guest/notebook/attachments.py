@@ -1,4 +1,4 @@
-"""Saves the sounds and files that a script displays. The host passes them on from out/."""
+"""Saves the sounds and files that a script displays. The host passes on those of tools."""
 
 from __future__ import annotations
 
@@ -27,23 +27,28 @@ _SIGNATURES = {
 def save_those_in(thing: object) -> bool:
     """Return whether `thing` is itself the bytes of one, so that nothing is left to print."""
     found = dict(_search(thing))
-    for data, suffix in islice(found.items(), _MAX_FILES):
-        notices.tell(display_files.save(f"The {suffix.upper()} file", data, suffix))
+    for data, (suffix, is_a_tools) in islice(found.items(), _MAX_FILES):
+        what = f"The {suffix.upper()} file"
+        if is_a_tools:
+            notices.tell(display_files.save(what, data, suffix, display_files.ATTACHMENT))
+        else:
+            notices.tell(f"{display_files.save(what, data, suffix)} You cannot see or hear it.")
     if len(found) > _MAX_FILES:
         notices.tell(f"Only {_MAX_FILES} sounds and files of a value are displayed.")
     return bool(found) and type(thing) in (bytes, io.BytesIO)
 
 
-def _search(thing: object) -> Iterator[tuple[bytes, str]]:
+def _search(thing: object) -> Iterator[tuple[bytes, tuple[str, bool]]]:
+    """Each one's bytes, with its suffix and whether it has the form in which tools give it."""
     parts: list[Any] = [thing]
     for part in parts:
         room = max(_MAX_SEARCHED - len(parts), 0)
         if type(part) is io.BytesIO and not part.closed:
             part = part.getvalue()
         if type(part) is bytes and (suffix := _suffix_by_content(part)):
-            yield part, suffix
+            yield part, (suffix, False)
         elif type(part) is dict and (data := _data_of(part)):
-            yield data, _suffix_by_content(data) or _suffix_by_type(part.get("mimeType"))
+            yield data, (_suffix_by_content(data) or _suffix_by_type(part.get("mimeType")), True)
         elif type(part) in (dict, list, tuple):
             parts += islice(part.values() if type(part) is dict else part, room)
 

@@ -8,7 +8,10 @@ from contextlib import contextmanager, suppress
 from .. import notices
 from . import display_settings
 
-_PREFIX = "display-"
+_DISPLAY = "display-"
+ATTACHMENT = "attachment-"
+"""The host passes the files whose names begin so on to the model."""
+_PREFIXES = (_DISPLAY, ATTACHMENT)
 
 _is_unasked = False
 
@@ -24,14 +27,14 @@ def unasked() -> Iterator[None]:
         _is_unasked = before
 
 
-def save(what: str, content: str | bytes, suffix: str) -> str:
+def save(what: str, content: str | bytes, suffix: str, prefix: str = _DISPLAY) -> str:
     """Write it to a new file, and return a sentence that says what became of it."""
     # An application that checks a run's files, or takes its one file, expects only the script's.
     if _is_unasked and (display_settings.is_verified or _script_wrote_files()):
         return f"{what} is not saved; if the user should get it, pass it to display()."
     # Files of all types are numbered together, so that the host knows their order.
     taken = {it.partition(".")[0] for it in os.listdir(f"{notices.work}/out")}
-    stems = (f"{_PREFIX}{number}" for number in itertools.count(1))
+    stems = (f"{prefix}{number}" for number in itertools.count(1))
     name = f"out/{next(it for it in stems if it not in taken)}.{suffix}"
     try:
         with open(f"{notices.work}/{name}", "wb") as file:
@@ -48,5 +51,5 @@ def _script_wrote_files() -> bool:
         os.lstat(f"{folder}/{name}").st_ctime >= display_settings.began
         for folder, _, names in os.walk(f"{notices.work}/out")
         for name in names
-        if not name.startswith(_PREFIX)
+        if not name.startswith(_PREFIXES)
     )

@@ -14,7 +14,7 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError, OAuthUnavai
 from mcp.shared.exceptions import ConnectionClosedError
 
 from sandcell._base.errors import UsageError
-from sandcell._tools import imported, returned_media
+from sandcell._tools import imported
 from sandcell._tools.mcp import login, results, warn
 from sandcell._tools.mcp.connection import Connection, Delivery, Refused, delivering
 from sandcell._tools.mcp.server_tool import ServerTool
@@ -98,12 +98,8 @@ class ServerClient:
         async def invoke(arguments: dict[str, Any]) -> Any:
             result = await imported.finish(self._call(tool.name, arguments))
             if result.is_error:
-                message = results.error_message(result.content, result.structured_content)
-                parts = message, results.error_attachments(result)
+                parts = results.error_message(result), results.error_attachments(result)
                 raise results.ToolError("".join(map(results.shortened, map(self._redact, parts))))
-            if listener := returned_media.listener():
-                for it in results.sounds_and_files(result):
-                    listener(self._redact(it))
             return self._redact(results.value(result, wrapped))
 
         return ServerTool(

@@ -2,17 +2,15 @@
 
 import base64
 import json
-from collections.abc import Sequence
 from typing import Any
 
 from mcp import types
 
 from sandcell._tools import error_pictures
 from sandcell._tools.imported import parsed
-from sandcell._values import image_type
 
 _MAX_CHARS = 4_000
-BESIDE = "mcp_content"
+_BESIDE = "mcp_content"
 
 
 class ToolError(RuntimeError):
@@ -37,7 +35,7 @@ def schema(tool: types.Tool) -> dict[str, Any] | None:
 
 def value(result: types.CallToolResult, wrapped: bool) -> Any:
     if (structured := result.structured_content) is None:
-        parts = [part(it) for it in result.content]
+        parts = [_part(it) for it in result.content]
         return parts if len(parts) > 1 else parts[0] if parts else None
     unwrap = wrapped and isinstance(structured, dict) and "result" in structured
     data = structured["result"] if unwrap else structured
@@ -47,9 +45,9 @@ def value(result: types.CallToolResult, wrapped: bool) -> Any:
         return data
     if _lists(data, beside):
         blocks = iter(beside)
-        return [it | part(next(blocks)) if _is_block(it) else it for it in data]
-    record = data if isinstance(data, dict) and BESIDE not in data else {"result": data}
-    return record | {BESIDE: [part(it) for it in beside]}
+        return [it | _part(next(blocks)) if _is_block(it) else it for it in data]
+    record = data if isinstance(data, dict) and _BESIDE not in data else {"result": data}
+    return record | {_BESIDE: [_part(it) for it in beside]}
 
 
 def _lists(data: object, blocks: list[Any]) -> bool:
@@ -63,17 +61,11 @@ def _is_block(item: object) -> bool:
     return isinstance(item, dict) and item.get("type") in kinds
 
 
-def sounds_and_files(result: types.CallToolResult) -> list[dict[str, Any]]:
-    kinds = (types.AudioContent, types.EmbeddedResource)
-    parts = (part(it) for it in result.content if isinstance(it, kinds))
-    return [it for it in parts if it.get("data") and not image_type(it["data"])]
-
-
-def error_message(content: Sequence[types.ContentBlock], structured: object) -> str:
-    texts = (getattr(getattr(it, "resource", it), "text", None) for it in content)
+def error_message(result: types.CallToolResult) -> str:
+    texts = (getattr(getattr(it, "resource", it), "text", None) for it in result.content)
     text = "\n".join(filter(None, texts))
-    if not text and structured is not None:
-        return json.dumps(structured, ensure_ascii=False)
+    if not text and result.structured_content is not None:
+        return json.dumps(result.structured_content, ensure_ascii=False)
     return text or "the tool failed, and gave no reason"
 
 
@@ -94,7 +86,7 @@ def error_attachments(result: types.CallToolResult) -> str:
 
 def _is_passed_on(picture: types.ImageContent) -> bool:
     try:
-        return error_pictures.pass_on(part(picture)["data"])
+        return error_pictures.pass_on(_part(picture)["data"])
     except ValueError:
         return False
 
@@ -103,7 +95,7 @@ def shortened(message: str) -> str:
     return message if len(message) <= _MAX_CHARS else f"{message[:_MAX_CHARS]}..."
 
 
-def part(content: types.ContentBlock) -> Any:
+def _part(content: types.ContentBlock) -> Any:
     if isinstance(content, types.TextContent):
         return parsed(content.text)
     inner = content.resource if isinstance(content, types.EmbeddedResource) else content

@@ -2,6 +2,8 @@
 
 import base64
 import inspect
+import json
+import secrets
 from contextvars import ContextVar
 from typing import Any
 
@@ -21,10 +23,10 @@ from mcp.types import (
 from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.fastmcp.files import Files
 from sandcell._agents.adapters.framework_tool import FrameworkTool
+from sandcell._agents.adapters.media import from_base64
 from sandcell._agents.adapters.run import AgentRun, ScriptOutcome
 from sandcell._agents.adapters.values import as_base64, from_text
 from sandcell._core.files import Image
-from sandcell._tools.mcp import results
 
 # A result that is not an object is sent under the key `result`, and its schema has this mark.
 _WRAPPED = "x-fastmcp-wrap-result"
@@ -60,11 +62,14 @@ class FastMCPRun(AgentRun):
         for block in beside:
             self.extras.tell_model(name, block)
         if structured is None or result.is_error:
-            raise ToolError(results.error_message(result.content, structured))
+            text = "\n".join(it.text for it in result.content if isinstance(it, TextContent))
+            if not text and structured is not None:
+                text = json.dumps(structured, ensure_ascii=False)
+            raise ToolError(text or "the tool failed, and gave no reason")
         if (self.tools[name].output_schema or {}).get(_WRAPPED) and "result" in structured:
             return structured["result"]
         if beside:
-            return {results.BESIDE: self.with_plain_media(name, beside, _plain_media)} | structured
+            return {"mcp_content": self.with_plain_media(name, beside, _plain_media)} | structured
         return structured
 
     def picture(self, image: Image) -> ImageContent:
@@ -74,12 +79,13 @@ class FastMCPRun(AgentRun):
         encoded, media_type = base64.b64encode(plain["data"]).decode(), plain["mimeType"]
         if plain["type"] == "audio":
             return AudioContent(data=encoded, mime_type=media_type)
-        file = BlobResourceContents(uri=plain["uri"], mime_type=media_type, blob=encoded)
+        uri = f"sandcell://value/{secrets.token_hex(8)}"
+        file = BlobResourceContents(uri=uri, mime_type=media_type, blob=encoded)
         return EmbeddedResource(resource=file)
 
     def answer(self, outcome: ScriptOutcome, files: Files) -> ToolResult:
         result, text, media, extras = outcome
-        shown = {id(it) for it in (*media, *self.media.shown_by(result))}
+        shown = {id(it) for it in (*media, *self.media.within(result.value))}
         beside = [it for _, it in extras.for_model if id(it) not in shown]
         return ToolResult(
             [TextContent(type="text", text=text), *media, *beside, *files.add(result.files)],
@@ -89,10 +95,17 @@ class FastMCPRun(AgentRun):
 
 
 def _plain_media(block: object) -> dict[str, Any] | None:
-    """A part of a result other than text, in the form that `MCPTools` gives it."""
-    if isinstance(block, ImageContent | AudioContent | EmbeddedResource | ResourceLink):
-        return dict(results.part(block))
-    return None
+    """A part of a result other than text, in the form that `MCPTools` gives it. That code is
+    private, and adapters use only what is public."""
+    if not isinstance(block, ImageContent | AudioContent | EmbeddedResource | ResourceLink):
+        return None
+    inner = block.resource if isinstance(block, EmbeddedResource) else block
+    fields = inner.model_dump(
+        mode="json", by_alias=True, exclude_none=True, exclude={"meta", "annotations"}
+    )
+    for key in {"data", "blob"} & set(fields):
+        fields["data"] = from_base64(fields.pop(key)).get("data", b"")
+    return {"type": block.type, **fields}
 
 
 def describe_tool(tool: Tool) -> FrameworkTool:
