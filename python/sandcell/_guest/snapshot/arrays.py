@@ -62,7 +62,9 @@ def new_array(memory: Any, shape: Any, dtype: Any, order: str, writeable: bool) 
 
 
 @builder
-def array_view(base: Any, shape: Any, dtype: Any, offset: int, strides: Any, writeable: bool) -> Any:
+def array_view(
+    base: Any, shape: Any, dtype: Any, offset: int, strides: Any, writeable: bool
+) -> Any:
     was_writeable, base.flags.writeable = base.flags.writeable, True
     view = type(base)(shape, dtype, _as_bytes(base), offset, strides)
     view.flags.writeable, base.flags.writeable = writeable, was_writeable

@@ -226,7 +226,9 @@ def _plan_dataclass(cls: Any, annotations: _Members) -> Call:
     missing, fields = sys.modules["dataclasses"].MISSING, []
     for name, field in cls.__dataclass_fields__.items():
         if name in annotations:
-            given = {key: it for key in _FIELD_OPTIONS if (it := getattr(field, key)) is not missing}
+            given = {
+                key: it for key in _FIELD_OPTIONS if (it := getattr(field, key)) is not missing
+            }
             given["metadata"] = dict(field.metadata)
             fields.append((name, field.type, field._field_type.name, given))
     options = {key: getattr(cls.__dataclass_params__, key) for key in _DATACLASS_OPTIONS}

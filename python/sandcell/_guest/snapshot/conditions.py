@@ -39,9 +39,9 @@ def files_protected() -> Iterator[None]:
     original, folder = opener.__wrapped__, os.path.realpath(os.getcwd()) + "/"
 
     def open_to_read(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-        if not isinstance(file, int) and set(mode) & set("wax+"):
-            if os.path.realpath(os.fsdecode(file)).startswith(folder):
-                raise Lost("it would open a file for writing; make it again")
+        writes = not isinstance(file, int) and set(mode) & set("wax+")
+        if writes and os.path.realpath(os.fsdecode(file)).startswith(folder):
+            raise Lost("it would open a file for writing; make it again")
         return original(file, mode, *args, **kwargs)
 
     opener.__wrapped__ = open_to_read

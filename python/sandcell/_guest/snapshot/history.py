@@ -184,7 +184,7 @@ def _bound_by(node: Any) -> Iterator[str]:
 
 
 def _seeded_module(prefix: str, variables: dict[str, Any]) -> str:
-    """Whose generator a call of `seed` means. `prefix` is what stands before it, as "np.random."."""
+    """Whose generator a call of `seed` means. `prefix` stands before it, as in `np.random.`."""
     first = prefix.partition(".")[0]
     thing = variables.get(first or "seed")
     for module in ("numpy", "numpy.random", "random"):

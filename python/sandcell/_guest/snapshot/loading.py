@@ -66,7 +66,9 @@ def _import_submodules(names: list[str], skip: set[str], working_on: Callable[[s
 
 
 class _Variable:
-    def __init__(self, record: Record, pickled: bytes | bytearray, buffers: list[bytearray]) -> None:
+    def __init__(
+        self, record: Record, pickled: bytes | bytearray, buffers: list[bytearray]
+    ) -> None:
         self.record, self.pickled, self.buffers = record, pickled, buffers
 
     def open(self) -> io.BytesIO:

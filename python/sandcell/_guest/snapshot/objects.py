@@ -124,10 +124,9 @@ def set_attributes(thing: object, state: tuple[Any, Any]) -> None:
 
 def _reduce_method(method: types.MethodType) -> Recipe:
     function = method.__func__
-    if isinstance(function, types.FunctionType) and not is_importable(function):
-        # A script's method may be a lambda, or its class may not have been filled yet.
-        if function.__module__ == "__main__":
-            return bound_method, (function, method.__self__)
+    # A script's method may be a lambda, or its class may not have been filled yet.
+    if isinstance(function, types.FunctionType) and function.__module__ == "__main__":
+        return bound_method, (function, method.__self__)
     return NotImplemented
 
 
@@ -195,9 +194,9 @@ def _reduce_typing(thing: Any) -> Recipe:
     cls, options = type(thing), {}
     if cls.__name__ == "ForwardRef":
         return typing.ForwardRef, (thing.__forward_arg__,)
-    if getattr(sys.modules.get(thing.__module__), thing.__name__, None) is thing:
-        if thing.__module__ != "__main__":
-            return NotImplemented
+    home = None if thing.__module__ == "__main__" else sys.modules.get(thing.__module__)
+    if getattr(home, thing.__name__, None) is thing:
+        return NotImplemented
     arguments = [thing.__name__, *getattr(thing, "__constraints__", ())]
     if cls.__name__ == "NewType":
         arguments.append(thing.__supertype__)

@@ -22,7 +22,7 @@ def not_saved(error: BaseException, value: object) -> str:
     if isinstance(error, MemoryError):
         return "there was not enough memory to save it"
     text = _describe(error)
-    if found := re.match(r"TypeError: cannot pickle '([\w.]+)'", text):
+    if found := re.match(r"TypeError: cannot pickle '?([\w.]+)'? object", text):
         name = found[1].rpartition(".")[2]
         verb = "is" if name == type(value).__name__ else "holds"
         return f"it {verb} an object of type {name}, which cannot be saved; make it again"

@@ -189,7 +189,9 @@ class _Saver:
         streamed = stream.size if stream.is_large else 0
         size = record.size() + streamed + sum(map(_size_of, pickler.buffers))
         needs_parts = stream.is_large or record.buffers
-        if size > self._room or (needs_parts and self._parts_written + record.buffers >= _MAX_PARTS):
+        if size > self._room or (
+            needs_parts and self._parts_written + record.buffers >= _MAX_PARTS
+        ):
             raise _DoesNotFit
         if writer is None:
             return
