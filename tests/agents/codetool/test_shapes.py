@@ -140,6 +140,18 @@ def test_the_calls_of_one_run_add_up(stored):
         ({"items": [], "next": None}, '{"items": list, "next": None}'),
         ([{"betrag": 1, "kunde": "x"}] * 2, 'list[{"betrag": int, "kunde": str}]'),
         ({"zebra_count": 1, "keeper_name": "x"}, '{"zebra_count": int, "keeper_name": str}'),
+        ({"data": {"id": 1}}, '{"data": {"id": int}}'),
+        ([{"region": "N", "sales": 1}] * 2, 'list[{"region": str, "sales": int}]'),
+        ({"id": 1, "email": "a", "phone": "b"}, '{"id": int, "email": str, "phone": str}'),
+        ({"city": "x", "high": 3, "low": 1}, '{"city": str, "high": int, "low": int}'),
+        (
+            {"id": 1, "is_admin": True, "total_sales": 2},
+            '{"id": int, "is_admin": bool, "total_sales": int}',
+        ),
+        (
+            {"id": 1, "buyer": {"name": "x"}, "seller": {"name": "y"}},
+            '{"id": int, "buyer": {"name": str}, "seller": {"name": str}}',
+        ),
         # Keys that are data.
         ({"USD": 1.0, "EUR": 0.9}, "dict[str, float]"),
         ({17: "a", 18: "b"}, "dict[int, str]"),
@@ -180,6 +192,19 @@ def test_a_shape_has_fields_and_types_and_no_data(stored, value, shape):
         ({"name": "Ada", "id": 1, "ada_total": 2}, '{"name": str, "id": int, ...: int}'),
         ({"team": "sales", "sales": 2}, '{"team": str, ...: int}'),
         ({"sales": 3}, "dict[str, int]"),
+        ({"sales": {"size": 3}}, 'dict[str, {"size": int}]'),
+        ({"product": {"size": 3}}, 'dict[str, {"size": int}]'),
+        ({"sales": [{"id": 3}]}, 'dict[str, list[{"id": int}]]'),
+        ({"month": "May", "sales": 3}, '{"month": str, ...: int}'),
+        ({"total": 1, "sales": {"size": 3}}, '{"total": int, ...: {"size": int}}'),
+        ({"id": 1, "Delivery": {"size": 3}}, '{"id": int, ...: {"size": int}}'),
+        ({"sales": 3, "legal": "closed"}, "dict[str, int | str]"),
+        ({"email": 3, "phone": 5}, "dict[str, int]"),
+        ({"data": {"size": 3}, "legal": {"size": 1}}, 'dict[str, {"size": int}]'),
+        ({"day": "x", "product": 1, "sales": 2, "legal": 3}, '{"day": str, ...: int}'),
+        ({"id": 1, "by_team": {"data": [1]}}, '{"id": int, "by_team": dict[str, list[int]]}'),
+        ([{"id": 1, "acme": {"size": 3}}] * 2, 'list[{"id": int, ...: {"size": int}}]'),
+        ([{"sales": "x", "legal": "y"}] * 2, "list[dict[str, str]]"),
         ({"sales": 3, "support": 5, "total": 8}, '{"total": int, ...: int}'),
         ([{"sales": 3, "support": 5}] * 2, "list[dict[str, int]]"),
         ({"sales": {"size": 3}, "legal": {"size": 1}}, 'dict[str, {"size": int}]'),
@@ -190,6 +215,13 @@ def test_a_shape_has_fields_and_types_and_no_data(stored, value, shape):
 def test_a_key_in_doubt_is_not_stored(stored, value, shape):
     now, later = shapes(stored, returning(value), "x = await get(), await get()")
     assert later == shape != now
+
+
+def test_a_lone_key_is_stored_if_the_tool_is_named_after_it(stored):
+    tools = {"get_product": returning({"product": {"size": 3}})}
+    with CodeTool(stored, tools=tools) as tool:
+        tool.call("x = await get_product()")
+    assert CodeTool(stored, tools=tools).context.endswith('-> {"product": {"size": int}}')
 
 
 @pytest.mark.parametrize(("second", "key"), [("b", '"aisle"'), ("a", "...")])

@@ -12,8 +12,12 @@ const COMMON_WORDS: &str = include_str!("field_words.txt");
 /// Those among them that name a property of something, such as `price`. Unlike `sales` or `open`,
 /// they hardly ever name a team, a status or another group that a map might count by.
 const PROPERTY_WORDS: &str = include_str!("property_words.txt");
+/// Those among the common words that often name a department, a channel, a tier or the like, and so
+/// are what a map counts by.
+const GROUP_WORDS: &str = include_str!("group_words.txt");
 /// Those among the common words, which are there for names such as `price_usd`.
 const CURRENCIES: [&str; 3] = ["eur", "gbp", "usd"];
+const PREFIXES: [&str; 6] = ["can", "has", "is", "last", "n", "num"];
 const MAX_WORDS: usize = 6;
 
 /// Who is going to read a shape.
@@ -30,8 +34,10 @@ pub(super) enum Audience {
 enum Look {
     /// All of its words are common in fields' names, and the last names a property: `unit_price`.
     Property,
-    /// All of its words are common: `carrier`, but also `sales`.
+    /// All of its words are common: `carrier`.
     Common,
+    /// Likewise, but they may as well name a group: `sales`.
+    Group,
     /// It is written as an identifier, and its last word is common: `dwell_time`.
     Compound,
     /// It is written as an identifier in lower case: `dwell`, but also `alice`.
@@ -45,6 +51,9 @@ enum Look {
 pub(super) struct Keys<'a> {
     common: HashSet<&'static str>,
     properties: HashSet<&'static str>,
+    groups: HashSet<&'static str>,
+    /// The words of the tool's name, which every session knows.
+    name_words: Vec<String>,
     /// The texts that were seen as arguments or values, and the words in them.
     texts: &'a HashSet<String>,
     words_of_texts: HashSet<String>,
@@ -53,10 +62,12 @@ pub(super) struct Keys<'a> {
 }
 
 impl<'a> Keys<'a> {
-    pub(super) fn new(texts: &'a HashSet<String>, repeats: usize) -> Self {
+    pub(super) fn new(tool: &str, texts: &'a HashSet<String>, repeats: usize) -> Self {
         Self {
             common: COMMON_WORDS.split_whitespace().collect(),
             properties: PROPERTY_WORDS.split_whitespace().collect(),
+            groups: GROUP_WORDS.split_whitespace().collect(),
+            name_words: words(tool),
             texts,
             words_of_texts: texts.iter().flat_map(|it| words(it)).collect(),
             repeats,
@@ -77,7 +88,10 @@ impl<'a> Keys<'a> {
     fn redact_dict(&self, dict: Dict, audience: Audience) -> Dict {
         let kept = self.fields_to_keep(&dict, audience);
         let mut redacted = Dict { fields: Vec::new(), ..dict };
-        for (field, is_kept) in dict.fields.into_iter().zip(kept) {
+        for (mut field, is_kept) in dict.fields.into_iter().zip(kept) {
+            if audience == Audience::Anyone && names_a_map(&field.key) {
+                field.shape.forget_keys();
+            }
             if is_kept {
                 redacted.fields.push(Field { shape: self.redact(field.shape, audience), ..field });
             } else {
@@ -94,7 +108,7 @@ impl<'a> Keys<'a> {
             looks: dict.fields.iter().map(|it| self.look(&it.key)).collect(),
             kinds: dict.fields.iter().map(|it| kind(&it.shape)).collect(),
             holds_unlike_records: self.holds_unlike_records(dict),
-            repeats: self.repeats,
+            keys: self,
             dict,
         };
         let places = 0..dict.fields.len();
@@ -121,10 +135,8 @@ impl<'a> Keys<'a> {
     /// Whether two of the values are records, or lists of them, that share few of their fields.
     fn holds_unlike_records(&self, dict: &Dict) -> bool {
         let names = |field: &'_ Field| -> Option<HashSet<String>> {
-            let shapes = [&field.shape].into_iter().chain(field.shape.items.values());
-            let keys = shapes.filter_map(|it| it.dict.as_ref()).flat_map(|it| &it.fields);
-            let keys = keys.filter(|it| self.look(&it.key) <= Look::Common);
-            Some(keys.map(|it| it.key.clone()).collect::<HashSet<_>>()).filter(|it| !it.is_empty())
+            let keys = field.shape.keys().into_iter().filter(|it| self.look(it) <= Look::Group);
+            Some(keys.map(String::from).collect::<HashSet<_>>()).filter(|it| !it.is_empty())
         };
         let mut records = dict.fields.iter().filter_map(names);
         let Some(first) = records.next() else { return false };
@@ -148,7 +160,16 @@ impl<'a> Keys<'a> {
         let is_echo = words.len() > 2 && self.texts.contains(key);
         if words.iter().all(is_common) && !bare.contains('.') && !is_code && !is_echo {
             let is_property = words.last().is_some_and(|it| is_among(&self.properties, it));
-            if is_property { Look::Property } else { Look::Common }
+            // `total_sales` and `is_admin` name no group, as `customer_support` does.
+            let is_qualified = words.len() > 1
+                && (is_among(&self.properties, &words[0]) || PREFIXES.contains(&&*words[0]));
+            if is_property {
+                Look::Property
+            } else if self.may_name_group(key) && !is_qualified {
+                Look::Group
+            } else {
+                Look::Common
+            }
         } else if is_odd || self.texts.contains(key) || words.iter().any(|it| self.is_number(it)) {
             Look::Data
         } else if is_identifier && words.len() > 1 && words.last().is_some_and(is_common) {
@@ -160,6 +181,15 @@ impl<'a> Keys<'a> {
         }
     }
 
+    fn may_name_group(&self, key: &str) -> bool {
+        words(key).last().is_some_and(|it| is_among(&self.groups, it))
+    }
+
+    fn is_in_name(&self, key: &str) -> bool {
+        let name = self.name_words.iter().map(String::as_str).collect();
+        words(key).iter().all(|word| is_among(&name, word))
+    }
+
     fn is_number(&self, word: &str) -> bool {
         word.contains(char::is_numeric) && !self.is_common(word)
     }
@@ -167,6 +197,11 @@ impl<'a> Keys<'a> {
     fn is_common(&self, word: &str) -> bool {
         is_among(&self.common, word)
     }
+}
+
+/// Whether a key such as `by_team` or `salesPerRegion` says that the keys under it are data.
+fn names_a_map(key: &str) -> bool {
+    words(key).iter().rev().skip(1).any(|it| it == "by" || it == "per")
 }
 
 /// Whether the word, or its singular, is one of `words`.
@@ -184,7 +219,7 @@ struct Evidence<'a> {
     looks: Vec<Look>,
     kinds: Vec<Option<&'a str>>,
     holds_unlike_records: bool,
-    repeats: usize,
+    keys: &'a Keys<'a>,
 }
 
 impl Evidence<'_> {
@@ -204,12 +239,12 @@ impl Evidence<'_> {
 
     /// Whether the key recurs in each of several records. Asking again gives no further record.
     fn is_in_every_row(&self, at: usize) -> bool {
-        self.dict.count > 1 + self.repeats && self.dict.fields[at].count == self.dict.count
+        self.dict.count > 1 + self.keys.repeats && self.dict.fields[at].count == self.dict.count
     }
 
     /// Whether the dicts have fields, as opposed to being maps.
     fn is_record(&self) -> bool {
-        self.are_mostly(Look::Common) || (self.has_mixed_types() && self.are_mostly(Look::Words))
+        self.are_mostly(Look::Group) || (self.has_mixed_types() && self.are_mostly(Look::Words))
     }
 
     fn may_be_record(&self) -> bool {
@@ -220,24 +255,56 @@ impl Evidence<'_> {
         self.is_record() || is_wrapper || 2 * likely >= self.looks.len() || (are_rows && likely > 0)
     }
 
+    /// The other keys whose values are of the same kind, as the entries of one map would be.
+    fn alike(&self, at: usize) -> impl Iterator<Item = usize> {
+        let is_alike =
+            move |other: usize| self.kinds[other].is_none_or(|it| Some(it) == self.kinds[at]);
+        (0..self.looks.len()).filter(move |&other| other != at && is_alike(other))
+    }
+
+    /// Whether the company that a key keeps makes it an entry of a map, whatever its own words are.
+    fn is_among_entries(&self, at: usize) -> bool {
+        let Field { key, shape, .. } = &self.dict.fields[at];
+        let is_label =
+            |it: &usize| self.looks[*it] == Look::Group || self.looks[*it] > Look::Compound;
+        let labels: Vec<_> = self.alike(at).filter(is_label).collect();
+        let is_property = self.looks[at] == Look::Property;
+        // `Delivery` beside `id` was not named by whoever named the fields.
+        let is_capitalized = |key: &str| key.starts_with(char::is_uppercase);
+        let stands_out =
+            is_capitalized(key) && !self.dict.fields.iter().all(|it| is_capitalized(&it.key));
+        if shape.has_containers() {
+            let is_twin = |other: &usize| shape.resembles(&self.dict.fields[*other].shape);
+            stands_out || labels.iter().any(is_twin)
+        } else if is_property {
+            // `{"email": 3, "phone": 5}` is a tally.
+            let is_tally = self.kinds[at] == Some("number") && !self.has_mixed_types();
+            is_tally && words(key).len() == 1 && self.keys.may_name_group(key)
+        } else {
+            stands_out || (self.kinds[at] == Some("number") && labels.len() > 1)
+        }
+    }
+
     /// Whether a key of a record names a field beyond reasonable doubt.
     fn is_field(&self, at: usize) -> bool {
         let (Self { dict, looks, kinds, .. }, is_repeated) = (self, self.is_in_every_row(at));
+        let Field { key, shape, .. } = &dict.fields[at];
         let has_support = is_repeated || (self.has_mixed_types() && self.count(Look::Compound) > 1);
         // Uncommon keys with values of one kind may be a map among the fields, as in a table with
         // a column for each person.
-        let mut alike = (0..looks.len()).filter(|&other| {
-            let is_twin = kinds[other] == kinds[at] || kinds[other].is_none();
-            other != at && looks[other] > Look::Common && is_twin
-        });
+        let mut alike = self.alike(at).filter(|&other| looks[other] > Look::Common);
         match looks[at] {
+            _ if self.is_among_entries(at) => false,
             Look::Property => true,
-            // With nothing to set it apart, `sales: 3` may be an entry of a map, even in every row.
+            // A lone key may wrap a result, or be all that a map has.
+            Look::Common if looks.len() == 1 && shape.has_containers() => {
+                let is_plural = kinds[at] == Some("list") && key.ends_with('s');
+                is_plural || names_a_map(key) || self.keys.is_in_name(key)
+            }
+            // With nothing to set it apart, `open: 3` may be an entry of a map, even in every row.
             Look::Common => {
-                let is_wrapper = looks.len() == 1 && dict.fields[0].shape.has_containers();
                 self.has_mixed_types()
                     || self.holds_unlike_records
-                    || is_wrapper
                     || (is_repeated && kinds[at] != Some("number"))
             }
             // `alice_total` and `bob_total` differ only in what is data.
@@ -245,8 +312,14 @@ impl Evidence<'_> {
                 let last_word = |at: usize| words(&dict.fields[at].key).pop();
                 has_support && !alike.any(|other| last_word(other) == last_word(at))
             }
-            // In a single dict, nothing tells `aisle: "B"` from `alice: "admin"`.
-            Look::Identifier => is_repeated && !alike.any(|other| looks[other] > Look::Compound),
+            // In a single dict, nothing tells `aisle: "B"` from `alice: "admin"`, and in any number
+            // of them, nothing tells a map of one entry from a record within a record.
+            Look::Group | Look::Identifier => {
+                is_repeated
+                    && looks.len() > 1
+                    && !shape.has_containers()
+                    && !alike.any(|other| looks[other] != Look::Compound)
+            }
             Look::Words | Look::Data => false,
         }
     }

@@ -139,7 +139,7 @@ impl Samples {
                 self.shapes.memory.lock().settled.insert(tool.name.clone());
                 continue;
             }
-            let keys = Keys::new(&texts, repeats);
+            let keys = Keys::new(&tool.name, &texts, repeats);
             if let (Some(store), Some(run)) = (&self.shapes.store, &outcome.id) {
                 save(store, run, tool, &keys.redact(shape.clone(), Audience::Anyone));
             }

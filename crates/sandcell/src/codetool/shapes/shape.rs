@@ -85,6 +85,31 @@ impl Shape {
         text(&both) == text(self)
     }
 
+    /// Whether the two could be values of one map: records that share half of their keys, or
+    /// containers with no records in them.
+    pub(super) fn resembles(&self, other: &Self) -> bool {
+        let (own, others) = (self.keys(), other.keys());
+        if own.is_empty() || others.is_empty() {
+            own == others && other.has_containers()
+        } else {
+            2 * own.intersection(&others).count() >= own.len().min(others.len())
+        }
+    }
+
+    /// The keys of its dicts, or of those that it lists.
+    pub(super) fn keys(&self) -> BTreeSet<&str> {
+        let dicts = [self].into_iter().chain(self.items.values()).filter_map(|it| it.dict.as_ref());
+        dicts.flat_map(|it| &it.fields).map(|it| it.key.as_str()).collect()
+    }
+
+    /// Makes its dicts maps.
+    pub(super) fn forget_keys(&mut self) {
+        let Some(dict) = &mut self.dict else { return };
+        for field in std::mem::take(&mut dict.fields) {
+            dict.add_other(Self::of_type("str"), field.shape);
+        }
+    }
+
     pub(super) fn has_containers(&self) -> bool {
         self.dict.is_some() || !self.items.is_empty() || !self.places.is_empty()
     }
