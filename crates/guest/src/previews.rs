@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use sandcell_documents::{Paragraph, Story, WordFile};
-use sandcell_tables::{Bounds, Preview, Text};
+use sandcell_tables::{Bounds, Decoding, Preview, Text};
 
 /// Takes [`Bounds`] and gives a [`Preview`], both as JSON.
 #[pyfunction]
@@ -44,5 +44,5 @@ fn word_text(path: &Path, bounds: &Bounds) -> Option<Text> {
     let paragraphs = file.snapshot().paragraphs.iter().filter(|it| !it.text.is_empty());
     let text = paragraphs.map(line).collect::<Vec<_>>().join("\n");
     let start: String = text.chars().take(bounds.text_chars).collect();
-    Some(Text { is_whole: start.len() == text.len(), start, encoding: None })
+    Some(Text { is_whole: start.len() == text.len(), start, decoding: Decoding::default() })
 }

@@ -1,7 +1,7 @@
 //! Previews a file on disk, reading no more of it than the bounds allow.
 
 use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::panic::catch_unwind;
 use std::path::Path;
 
@@ -13,6 +13,9 @@ use crate::{Bounds, Preview, Result, Table, Text, delimited, json, parquet, text
 /// A long file is also sampled in this many places, since its first rows are often its shortest.
 const WINDOWS: u64 = 4;
 const WINDOW_BYTES: u64 = 16 << 10;
+/// Checking this many bytes for UTF-8 takes as long as counting one of CSV.
+const CHECK_SPEED: u64 = 12;
+const CHECK_BYTES: usize = 64 << 10;
 
 /// The first whole lines of a text file.
 struct Head {
@@ -21,6 +24,8 @@ struct Head {
     elsewhere: Vec<u8>,
     /// How many times as many lines the file has, or `None` if this is all of it.
     scale: Option<f64>,
+    /// Whether the rest may hold bytes of which neither sample tells.
+    has_unseen_bytes: bool,
 }
 
 /// Previews a file whose name ends in `suffix`, in lower case, such as `xlsx` or `csv.gz`.
@@ -60,14 +65,19 @@ fn read(path: &Path, suffix: &str, bounds: &Bounds) -> Result<Preview> {
 }
 
 fn of_text(head: &Head, suffix: &str, bounds: &Bounds) -> Result<Preview> {
-    let (text, encoding) = text::decode_with(&head.bytes, &head.elsewhere);
+    let (text, mut decoding) = text::decode_with(&head.bytes, &head.elsewhere);
+    decoding.is_unchecked =
+        head.has_unseen_bytes && head.bytes.is_ascii() && head.elsewhere.is_ascii();
     text::check_is_text(&text)?;
     let mut tables = match suffix {
-        "csv" | "tsv" | "tab" | "psv" => vec![delimited::table(&text, head.scale, bounds)?],
+        "csv" | "tsv" | "tab" | "psv" => delimited::tables(&text, head.scale, bounds)?,
         "json" | "jsonl" | "ndjson" | "geojson" => json::tables(&text, head.scale, bounds),
         // Excel saves "Unicode text" under such a name.
         "txt" | "dat" => {
-            Vec::from_iter(delimited::table(&text, head.scale, bounds).ok().filter(is_no_prose))
+            let tables = delimited::tables(&text, head.scale, bounds).ok();
+            tables
+                .filter(|it| it[0].rows_above < 10 && it.iter().all(is_no_prose))
+                .unwrap_or_default()
         }
         _ => Vec::new(),
     };
@@ -76,9 +86,10 @@ fn of_text(head: &Head, suffix: &str, bounds: &Bounds) -> Result<Preview> {
     // What surrounds the records of a short JSON object is worth as much as they are.
     tables.retain(|it| it.name.is_none() || !is_whole);
     for table in &mut tables {
-        table.spelling.encoding.clone_from(&encoding);
+        table.spelling.decoding.clone_from(&decoding);
+        table.spelling.is_json_lines &= suffix == "json";
     }
-    let text = tables.is_empty().then(|| Text { start: start.to_owned(), is_whole, encoding });
+    let text = tables.is_empty().then(|| Text { start: start.to_owned(), is_whole, decoding });
     Ok(Preview { tables, text, ..Preview::default() })
 }
 
@@ -88,7 +99,6 @@ fn is_no_prose(table: &Table) -> bool {
     let is_tabbed = table.spelling.separator == Some('\t');
     table.columns.len() > 1
         && table.rows.len() > 1
-        && table.rows_above < 10
         && (is_tabbed || !table.spelling.is_spaced)
         && table.columns.iter().all(|it| is_name(&it.name) || table.is_headerless)
         && table.rows.iter().all(|row| row.iter().filter(|it| !it.is_empty()).count() > 1)
@@ -115,8 +125,39 @@ fn plain(mut file: File, size: u64, bounds: &Bounds) -> Result<Head> {
         if here > 0.0 && there > 0.0 {
             head.scale = Some(size as f64 * there / head.elsewhere.len() as f64 / here);
         }
+        // A name with an accent may first come in the last row, and would stop a reader there.
+        let (start, most) = (head.bytes.len() as u64, bounds.bytes as u64 * CHECK_SPEED);
+        head.has_unseen_bytes = size.saturating_sub(start) > most;
+        let start =
+            if head.has_unseen_bytes { size.saturating_sub(most / CHECK_SPEED) } else { start };
+        if str::from_utf8(&head.bytes).is_ok() {
+            file.seek(SeekFrom::Start(start))?;
+            let mut rest = BufReader::with_capacity(CHECK_BYTES, file.take(most));
+            if head.has_unseen_bytes {
+                rest.skip_until(b'\n')?;
+            }
+            head.elsewhere.extend(first_lines_not_in_utf8(rest)?);
+        }
     }
     Ok(head)
+}
+
+/// Some whole lines, from the first that is not UTF-8.
+fn first_lines_not_in_utf8(mut reader: impl BufRead) -> Result<Vec<u8>> {
+    let mut lines = Vec::with_capacity(2 * CHECK_BYTES);
+    while (&mut reader).take(CHECK_BYTES as u64).read_to_end(&mut lines)? > 0 {
+        match str::from_utf8(&lines) {
+            Ok(_) => lines.clear(),
+            // The next piece has the rest of the character.
+            Err(cut) if cut.error_len().is_none() => drop(lines.drain(..cut.valid_up_to())),
+            Err(bad) => {
+                let line = memchr::memrchr2(b'\n', b'\r', &lines[..bad.valid_up_to()]);
+                reader.take(CHECK_BYTES as u64).read_until(b'\n', &mut lines)?;
+                return Ok(lines.split_off(line.unwrap_or(0)));
+            }
+        }
+    }
+    Ok(lines)
 }
 
 fn sample_size(bounds: &Bounds) -> usize {
@@ -147,8 +188,10 @@ fn archive(file: File, bounds: &Bounds) -> Result<Preview> {
         let most = (bounds.bytes / 4).max(16 << 10);
         let head = start_of(&mut zip.by_name(name)?, most, |it| Ok(it.size() as f64))?;
         let read = of_text(&head, &suffix(name), &bounds);
-        let table = read.ok().and_then(|mut it| it.tables.pop()).unwrap_or_default();
-        preview.tables.push(Table { name: Some(bounds.clip(name)), ..table });
+        let mut tables = read.map(|it| it.tables).unwrap_or_default();
+        tables.resize_with(tables.len().max(1), Table::default);
+        let named = |table| Table { name: Some(bounds.clip(name)), ..table };
+        preview.tables.extend(tables.into_iter().map(named));
     }
     Ok(preview)
 }
@@ -170,5 +213,5 @@ fn start_of<R: Read>(
         bytes.truncate(end + 1 + usize::from(is_utf16le));
         scale = Some(size(reader)? / bytes.len() as f64);
     }
-    Ok(Head { bytes, elsewhere: Vec::new(), scale })
+    Ok(Head { bytes, elsewhere: Vec::new(), scale, has_unseen_bytes: scale.is_some() })
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Deserializer, Map, Value};
 
-use crate::{Bounds, Column, Count, Kind, Table};
+use crate::{Bounds, Column, Count, Kind, Spelling, Table};
 
 type Record = Map<String, Value>;
 
@@ -23,7 +23,9 @@ pub(crate) fn tables(text: &str, scale: Option<f64>, bounds: &Bounds) -> Vec<Tab
         take::<Record>(&mut after).is_some() && after.trim_start().starts_with('{')
     };
     if is_lines || !rest.starts_with('{') {
-        return Vec::from_iter(table(rest, is_lines, scale, bounds).map(|it| it.0));
+        let spelling = Spelling { is_json_lines: is_lines, ..Spelling::default() };
+        let table = table(rest, is_lines, scale, bounds);
+        return Vec::from_iter(table.map(|it| Table { spelling, ..it.0 }));
     }
     let (mut tables, mut outer) = (Vec::new(), Vec::new());
     while tables.len() < bounds.tables

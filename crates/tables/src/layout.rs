@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use crate::kinds::{self, MISSING, Readings, TEXT};
-use crate::{Bounds, Column, Count, Kind, Table};
+use crate::{Bounds, Column, Count, Kind, Table, header};
 
 /// The header is among this many rows.
-pub(crate) const HEAD: usize = 50;
+const HEAD: usize = 50;
 /// The most rows in a block of remarks, above a table or below it.
 pub(crate) const REMARKS: usize = 5;
 /// What spreadsheets call a row of totals.
@@ -37,26 +37,28 @@ pub(crate) struct Cell {
 pub(crate) struct Row {
     /// Its place in the file, from 0. Empty rows count.
     pub index: u64,
+    /// The number of filled rows just above it that were counted, and not kept.
+    pub passed: u64,
     pub cells: Vec<Cell>,
 }
 
 impl Cell {
-    fn is_filled(&self) -> bool {
-        !self.text.trim().is_empty()
+    pub(crate) fn is_filled(&self) -> bool {
+        self.readings != MISSING || !self.text.trim().is_empty()
+    }
+
+    pub(crate) fn year(&self) -> Option<i64> {
+        self.text.trim().parse().ok().filter(|it| (1800..=2100).contains(it))
     }
 
     /// Whether it is a number, a date or the like.
-    fn is_value(&self) -> bool {
+    pub(crate) fn is_value(&self) -> bool {
         self.readings != TEXT && self.readings != MISSING
     }
 }
 
 impl Row {
-    pub(crate) fn is_filled(&self) -> bool {
-        self.cells.iter().any(Cell::is_filled)
-    }
-
-    fn filled(&self) -> usize {
+    pub(crate) fn filled(&self) -> usize {
         self.cells.iter().filter(|it| it.is_filled()).count()
     }
 
@@ -64,12 +66,25 @@ impl Row {
         self.cells.iter().position(Cell::is_filled).unwrap_or(0)
     }
 
-    fn end(&self) -> usize {
+    pub(crate) fn end(&self) -> usize {
         self.cells.iter().rposition(Cell::is_filled).map_or(0, |last| last + 1)
     }
 
-    fn has_values(&self) -> bool {
+    pub(crate) fn has_values(&self) -> bool {
         self.cells.iter().any(Cell::is_value)
+    }
+
+    /// Whether both have the same kind of value in some column.
+    pub(crate) fn shares_values(&self, other: &Self) -> bool {
+        let mut pairs = self.cells.iter().zip(&other.cells);
+        pairs.any(|(a, b)| a.is_value() && b.is_value() && a.readings & b.readings != 0)
+    }
+
+    /// Whether it has no values but years in their order.
+    pub(crate) fn may_be_header(&self) -> bool {
+        let values = self.cells.iter().filter(|it| it.is_value());
+        let years: Option<Vec<_>> = values.map(Cell::year).collect();
+        years.is_some_and(|it| it.is_empty() || (it.len() > 1 && is_in_order(&it)))
     }
 
     fn as_remark(&self, bounds: &Bounds) -> String {
@@ -89,7 +104,8 @@ pub(crate) fn table(rows: &[Row], more: Count, bounds: &Bounds) -> Table {
 
     let column_count = rows.iter().map(Row::end).max().unwrap_or(0).max(first.cells.len());
     let width = column_count.min(bounds.columns);
-    let is_headerless = !has_groups && is_data(first, &shared_readings(&rows[1..], width).0);
+    let (is_headerless, is_header_in_doubt) =
+        if has_groups { (false, false) } else { header::is_data(first, &rows[1..], width) };
     let body = &rows[usize::from(!is_headerless)..];
     let (second_header, body) = match body.split_first() {
         Some((row, below))
@@ -113,6 +129,8 @@ pub(crate) fn table(rows: &[Row], more: Count, bounds: &Bounds) -> Table {
     };
     let code_columns = (0..width).filter(has_codes).collect();
     let column = |((name, kind), has_gaps)| Column { name, kind, has_gaps };
+    let count = body.len() as u64 + rows.iter().chain(footer).map(|it| it.passed).sum::<u64>();
+    let shown = body.iter().take(bounds.rows).take_while(|it| it.passed == 0).count();
     Table {
         title: title.iter().take(REMARKS).map(|it| it.as_remark(bounds)).collect(),
         rows_above: first.index,
@@ -122,15 +140,17 @@ pub(crate) fn table(rows: &[Row], more: Count, bounds: &Bounds) -> Table {
             .zip(rows.last())
             .map_or(0, |(a, b)| a.index.saturating_sub(b.index)),
         is_headerless,
+        is_header_in_doubt,
+        has_empty_rows: rows.windows(2).any(|it| it[0].index + 1 + it[1].passed < it[1].index),
         second_header: second_header.map(texts),
         columns: names.into_iter().zip(kinds).zip(gaps).map(column).collect(),
         column_count,
         code_columns,
-        rows: body.iter().take(bounds.rows).map(texts).collect(),
-        last_row: body.last().filter(|_| is_whole && body.len() > bounds.rows).map(texts),
+        rows: body.iter().take(shown).map(texts).collect(),
+        last_row: body.last().filter(|_| is_whole && body.len() > shown).map(texts),
         row_count: match more {
-            Count::Exact(more) => Count::Exact(more + body.len() as u64),
-            Count::About(more) => Count::About(more.saturating_add(body.len() as u64)),
+            Count::Exact(more) => Count::Exact(more + count),
+            Count::About(more) => Count::About(more.saturating_add(count)),
             Count::Unknown => Count::Unknown,
         },
         spelling,
@@ -139,7 +159,7 @@ pub(crate) fn table(rows: &[Row], more: Count, bounds: &Bounds) -> Table {
 }
 
 /// For each column, the readings that fit all of its cells, and whether any cell is missing.
-fn shared_readings(rows: &[Row], width: usize) -> (Vec<Readings>, Vec<bool>) {
+pub(crate) fn shared_readings(rows: &[Row], width: usize) -> (Vec<Readings>, Vec<bool>) {
     let (mut shared, mut gaps) = (vec![MISSING; width], vec![false; width]);
     for row in rows {
         for at in 0..width {
@@ -153,12 +173,13 @@ fn shared_readings(rows: &[Row], width: usize) -> (Vec<Readings>, Vec<bool>) {
 
 /// The header is the first row that is as wide as the table, and mostly filled.
 fn header_position(head: &[Row]) -> usize {
-    let wide = || head.iter().filter(|row| row.filled() > 1);
-    let frequency = |end: usize| wide().filter(|row| row.end() == end).count();
-    let Some(end) = wide().map(Row::end).max_by_key(|&end| (frequency(end), end)) else {
+    let wide: Vec<_> = head.iter().filter(|row| row.filled() > 1).collect();
+    let ends: Vec<_> = wide.iter().map(|row| row.end()).collect();
+    let frequency = |end: usize| ends.iter().filter(|it| **it == end).count();
+    let Some(end) = ends.iter().copied().max_by_key(|&end| (frequency(end), end)) else {
         return after_remarks(head, 0, 1);
     };
-    if frequency(end) == 1 && wide().count() > 1 || wide().count() * 4 < head.len() {
+    if frequency(end) == 1 && wide.len() > 1 || wide.len() * 4 < head.len() {
         // The rows agree on no width, so only a single cell is taken for a title.
         let first_wide = head.iter().position(|row| row.filled() > 1).unwrap_or(0);
         return if first_wide <= REMARKS && !head[first_wide].has_values() {
@@ -167,14 +188,31 @@ fn header_position(head: &[Row]) -> usize {
             0
         };
     }
-    let span = end - wide().map(Row::start).min().unwrap_or(0);
+    let span = end - wide.iter().map(|row| row.start()).min().unwrap_or(0);
     let spans_table = |row: &Row| row.end() >= end && row.filled() * 2 >= span;
     let mut at = head.iter().position(spans_table).unwrap_or(0);
+    // The words of a title may be split into more cells than the table has.
+    if let [title, header, first, ..] = &head[at..]
+        && title.end() > end + 1
+        && header.filled() == end
+        && !header.has_values()
+        && first.has_values()
+    {
+        at += 1;
+    }
+    // With no header, the first rows may lack their last values.
+    let goes_on = |above: &Row, row: &Row| {
+        above.index + 1 == row.index && above.filled() > 1 && above.shares_values(row)
+    };
+    while at > 0 && !head[at].may_be_header() && goes_on(&head[at - 1], &head[at]) {
+        at -= 1;
+    }
     // A header may leave some columns unnamed, such as that of R's row names.
     if let Some(above) = at.checked_sub(1).map(|it| &head[it])
-        && (head[at].has_values() && !above.has_values() && above.filled() > 1
+        && (!head[at].may_be_header() && !above.has_values() && above.filled() > 1
             || above.filled() > 2 && above.filled() + 1 >= span)
         && above.index + 1 == head[at].index
+        && above.end() <= end + 1
     {
         at -= 1;
     }
@@ -198,7 +236,7 @@ fn after_remarks(head: &[Row], at: usize, span: usize) -> usize {
     // A title such as "Sales, May" is split at its comma, and keeps the space.
     let has_spaces = |row: &Row| row.cells.iter().any(|it| it.text.starts_with(' '));
     let is_prose = head.get(at).is_some_and(has_spaces);
-    let is_no_header = is_prose || head.get(at).is_some_and(Row::has_values);
+    let is_no_header = is_prose || head.get(at).is_some_and(|it| !it.may_be_header());
     let is_header = |next: usize| {
         let (above, row) = (&head[next - 1], &head[next]);
         let is_under_prose = is_prose
@@ -207,7 +245,7 @@ fn after_remarks(head: &[Row], at: usize, span: usize) -> usize {
             && head.get(next + 1).is_some_and(Row::has_values);
         (above.index + 1 < row.index || is_under_prose)
             && row.filled() >= span
-            && !row.has_values()
+            && row.may_be_header()
             && head.get(next + 1).is_some_and(|below| below.has_values() || is_no_header)
     };
     // A header above values begins a table of its own, which comes first.
@@ -250,24 +288,13 @@ fn notes_position(rows: &[Row]) -> usize {
         return rows.len();
     }
     let (last, note) = (&rows[start - 1], &rows[start]);
-    let is_apart = last.index + 1 < note.index && rows[start - 2].index + 1 == last.index;
+    let is_apart =
+        last.index + 1 < note.index && rows[start - 2].index + 1 + last.passed == last.index;
     let is_misfit = last.cells.get(note.start()).is_some_and(Cell::is_value);
     if is_apart || is_misfit { start } else { rows.len() }
 }
 
-/// Whether the first row is like those below it, whose columns have these readings.
-fn is_data(first: &Row, below: &[Readings]) -> bool {
-    let typed = first.cells.iter().zip(below).filter(|it| *it.1 != TEXT && *it.1 != MISSING);
-    let typed: Vec<_> = typed.collect();
-    // Years, or a count from 0 or 1, are names of columns although they are numbers.
-    let numbers: Option<Vec<i32>> = typed.iter().map(|it| it.0.text.trim().parse().ok()).collect();
-    let are_names = numbers.is_some_and(|numbers| {
-        let is_count =
-            numbers.len() > 1 && numbers.windows(2).all(|it| it[0].saturating_add(1) == it[1]);
-        is_count || numbers.iter().all(|year| (1900..=2100).contains(year))
-    });
-    typed.iter().any(|(cell, _)| cell.is_value())
-        && typed.iter().all(|(cell, readings)| cell.readings & **readings != 0)
-        && first.cells[0].is_filled()
-        && !are_names
+/// Whether each number is greater than the last, or each is less.
+pub(crate) fn is_in_order<T: PartialOrd>(numbers: &[T]) -> bool {
+    numbers.is_sorted_by(|a, b| a < b) || numbers.is_sorted_by(|a, b| a > b)
 }

@@ -12,8 +12,12 @@
 
 #[cfg(feature = "text")]
 mod delimited;
+#[cfg(feature = "text")]
+mod dialect;
 #[cfg(feature = "files")]
 mod file;
+#[cfg(feature = "text")]
+mod header;
 #[cfg(feature = "files")]
 mod json;
 #[cfg(feature = "text")]
@@ -24,6 +28,8 @@ mod layout;
 mod parquet;
 mod preview;
 #[cfg(feature = "text")]
+mod stacks;
+#[cfg(feature = "text")]
 mod text;
 #[cfg(feature = "files")]
 mod workbook;
@@ -32,7 +38,7 @@ mod workbook;
 pub use delimited::read_csv;
 #[cfg(feature = "files")]
 pub use file::read_file;
-pub use preview::{Bounds, Column, Count, Kind, Preview, Spelling, Table, Text};
+pub use preview::{Bounds, Column, Count, Decoding, Kind, Preview, Spelling, Table, Text};
 #[cfg(feature = "text")]
 pub use text::decode;
 

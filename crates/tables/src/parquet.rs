@@ -1,11 +1,13 @@
 //! Parquet. Its footer has the columns and the number of rows, however large the file is.
 
+use std::cmp::Ordering;
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use ::parquet::basic::{ConvertedType, LogicalType, Type as Physical};
+use ::parquet::basic::{Compression, ConvertedType, LogicalType, Type as Physical};
 use ::parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use ::parquet::file::reader::{FileReader, SerializedFileReader};
+use ::parquet::file::statistics::{Statistics, ValueStatistics};
 use ::parquet::record::Field;
 use ::parquet::schema::types::{Type, TypePtr};
 
@@ -13,6 +15,8 @@ use crate::{Bounds, Column, Count, Kind, Preview, Result, Table};
 
 /// The size at which the common writers end a page.
 const PAGE_BYTES: i64 = 1 << 20;
+/// Unpacking this many bytes takes as long as counting one of CSV.
+const UNPACK_SPEED: u64 = 6;
 
 pub(crate) fn read(file: File, bounds: &Bounds) -> Result<Preview> {
     let reader = SerializedFileReader::new(file)?;
@@ -24,15 +28,36 @@ pub(crate) fn read(file: File, bounds: &Bounds) -> Result<Preview> {
         kind: kind(field),
         has_gaps: groups.iter().any(|group| has_nulls(group, field.name())),
     };
-    // One row costs a whole page of every column. Unpacking is quicker than counting CSV.
-    let cost = groups.first().map_or(0, |it| it.columns().iter().map(first_page).sum());
-    let rows = || first_rows(&reader, shown, bounds).ok();
-    // The library cannot convert every type, and the columns are of use without any rows.
-    let rows = (cost / 3 <= bounds.bytes as u128).then(|| catch_unwind(AssertUnwindSafe(rows)));
+    // One row costs a whole page of every column, so only the cheapest columns may be read.
+    let cost = |at: &usize| -> u64 {
+        let chunks = groups.iter().take(1).flat_map(|group| group.columns());
+        chunks.filter(|it| it.column_path().parts()[0] == shown[*at].name()).map(first_page).sum()
+    };
+    let (mut places, mut left) =
+        (Vec::from_iter(0..shown.len()), bounds.bytes as u64 * UNPACK_SPEED);
+    places.sort_by_cached_key(cost);
+    let spend = |at: &&usize| left.checked_sub(cost(at)).map(|rest| left = rest).is_some();
+    let affordable = places.iter().take_while(spend).count();
+    let unread_columns = places.split_off(affordable);
+    places.sort_unstable();
+    // The library cannot convert every type, and the columns are of use without any values.
+    let rows = catch_unwind(AssertUnwindSafe(|| first_rows(&reader, shown, &places, bounds).ok()));
+    let extremes = || {
+        [Ordering::Less, Ordering::Greater].map(|end| {
+            let text = |field: &TypePtr| {
+                Some(bounds.clip(&text(&extreme(groups, field.name(), end)?, field)))
+            };
+            shown.iter().map(text).collect()
+        })
+    };
+    let extremes =
+        (!unread_columns.is_empty()).then(|| catch_unwind(AssertUnwindSafe(extremes)).ok());
     let table = Table {
         columns: shown.iter().map(column).collect(),
         column_count: fields.len(),
-        rows: rows.and_then(|it| it.ok().flatten()).unwrap_or_default(),
+        rows: rows.ok().flatten().unwrap_or_default(),
+        unread_columns,
+        extremes: extremes.flatten(),
         row_count: Count::Exact(about.num_rows().try_into()?),
         ..Table::default()
     };
@@ -40,9 +65,50 @@ pub(crate) fn read(file: File, bounds: &Bounds) -> Result<Preview> {
 }
 
 /// About how many bytes must be unpacked for a column's first value.
-fn first_page(chunk: &ColumnChunkMetaData) -> u128 {
+fn first_page(chunk: &ColumnChunkMetaData) -> u64 {
     let pages = if chunk.dictionary_page_offset().is_some() { 2 } else { 1 };
-    chunk.uncompressed_size().clamp(0, pages * PAGE_BYTES) as u128
+    let slowness = if matches!(chunk.compression(), Compression::GZIP(_)) { 3 } else { 1 };
+    chunk.uncompressed_size().clamp(0, pages * PAGE_BYTES) as u64 * slowness
+}
+
+/// The least or the greatest value of a column, if each group of rows states its own.
+fn extreme(groups: &[RowGroupMetaData], name: &str, end: Ordering) -> Option<Field> {
+    fn of<T>(stated: &ValueStatistics<T>, end: Ordering) -> Option<&T> {
+        match end {
+            Ordering::Less => stated.min_opt().filter(|_| stated.min_is_exact()),
+            _ => stated.max_opt().filter(|_| stated.max_is_exact()),
+        }
+    }
+    let value = |group: &RowGroupMetaData| {
+        let chunk = group.columns().iter().find(|it| it.column_path().parts() == [name])?;
+        let column = chunk.column_descr_ptr();
+        Some(match chunk.statistics()? {
+            Statistics::Boolean(it) => Field::Bool(*of(it, end)?),
+            Statistics::Int32(it) => Field::convert_int32(&column, *of(it, end)?),
+            Statistics::Int64(it) => Field::convert_int64(&column, *of(it, end)?),
+            Statistics::Float(it) => Field::Float(*of(it, end)?),
+            Statistics::Double(it) => Field::Double(*of(it, end)?),
+            Statistics::ByteArray(it) => {
+                Field::convert_byte_array(&column, of(it, end)?.clone()).ok()?
+            }
+            _ => return None,
+        })
+    };
+    let order = |one: &Field, other: &Field| match (one, other) {
+        (Field::Str(a), Field::Str(b)) => Some(a.cmp(b)),
+        (Field::Date(a), Field::Date(b)) => Some(a.cmp(b)),
+        (Field::Bool(a), Field::Bool(b)) => Some(a.cmp(b)),
+        (Field::TimestampMillis(a), Field::TimestampMillis(b))
+        | (Field::TimestampMicros(a), Field::TimestampMicros(b))
+        | (Field::Long(a), Field::Long(b)) => Some(a.cmp(b)),
+        _ => one.to_string().parse::<f64>().ok()?.partial_cmp(&other.to_string().parse().ok()?),
+    };
+    let mut values = groups.iter().map(value);
+    let first = values.next()??;
+    values.try_fold(first, |best, next| {
+        let next = next?;
+        Some(if order(&next, &best)? == end { next } else { best })
+    })
 }
 
 fn has_nulls(group: &RowGroupMetaData, name: &str) -> bool {
@@ -50,18 +116,26 @@ fn has_nulls(group: &RowGroupMetaData, name: &str) -> bool {
     chunk.and_then(|it| it.statistics()?.null_count_opt()).is_some_and(|nulls| nulls > 0)
 }
 
+/// The first rows, in which only the cells at these `places` are filled.
 fn first_rows(
     reader: &SerializedFileReader<File>,
     fields: &[TypePtr],
+    places: &[usize],
     bounds: &Bounds,
 ) -> Result<Vec<Vec<String>>> {
+    if places.is_empty() {
+        return Ok(Vec::new());
+    }
     let root = reader.metadata().file_metadata().schema().name();
-    let shown = Type::group_type_builder(root).with_fields(fields.to_vec()).build()?;
+    let read = places.iter().map(|&at| fields[at].clone()).collect();
+    let read = Type::group_type_builder(root).with_fields(read).build()?;
     let mut rows = Vec::new();
-    for row in reader.get_row_iter(Some(shown))?.with_batch_size(bounds.rows).take(bounds.rows) {
-        let row = row?;
-        let cells = row.get_column_iter().zip(fields);
-        rows.push(cells.map(|((_, value), field)| bounds.clip(&text(value, field))).collect());
+    for row in reader.get_row_iter(Some(read))?.with_batch_size(bounds.rows).take(bounds.rows) {
+        let mut cells = vec![String::new(); fields.len()];
+        for ((_, value), &at) in row?.get_column_iter().zip(places) {
+            cells[at] = bounds.clip(&text(value, &fields[at]));
+        }
+        rows.push(cells);
     }
     Ok(rows)
 }

@@ -17,6 +17,9 @@ pub struct Bounds {
     pub cell_chars: usize,
     /// The most characters of a file that is no table.
     pub text_chars: usize,
+    /// Whether tables that stand one below another are told apart, or left as rows of the first.
+    #[serde(default)]
+    pub splits_stacks: bool,
 }
 
 /// One file.
@@ -42,8 +45,25 @@ pub struct Text {
     pub start: String,
     /// Whether there are no others.
     pub is_whole: bool,
-    /// Python's name for its encoding, unless that is plain UTF-8.
+    /// How its bytes were read.
+    #[serde(flatten)]
+    pub decoding: Decoding,
+}
+
+/// How bytes were read as text, and how sure that is.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Decoding {
+    /// Python's name for the encoding, unless that is plain UTF-8.
     pub encoding: Option<String>,
+    /// Whether nothing in the file settles it, as is so for all but Unicode's encodings.
+    pub is_guess: bool,
+    /// An encoding that is about as likely, and gives other letters.
+    pub other_encoding: Option<String>,
+    /// Whether some bytes mean nothing in the encoding.
+    pub has_bad_bytes: bool,
+    /// Whether only a part of the file was read, and that was all ASCII.
+    pub is_unchecked: bool,
 }
 
 /// One table. Cells are text, as they were written, and a missing one is empty.
@@ -62,6 +82,14 @@ pub struct Table {
     pub footer: Vec<Vec<String>>,
     /// The number of rows from there to the last note, empty ones included.
     pub rows_below: u64,
+    /// If another table follows, the number of rows from the first to the last, empty ones included.
+    pub rows_spanned: Option<u64>,
+    /// Whether a reader would give rows in which every cell is missing.
+    pub has_empty_rows: bool,
+    /// Whether further tables stand among its rows, since there were too many to tell apart.
+    pub has_others_within: bool,
+    /// Whether the first row could as well be data as a header.
+    pub is_header_in_doubt: bool,
     /// Whether the first row is data, so that the columns have no names.
     pub is_headerless: bool,
     /// A row under the header that is no data either, such as one of units.
@@ -74,6 +102,10 @@ pub struct Table {
     pub code_columns: Vec<usize>,
     /// The first rows.
     pub rows: Vec<Vec<String>>,
+    /// The places of the columns whose cells in `rows` would have taken too long to read.
+    pub unread_columns: Vec<usize>,
+    /// If there are such, each column's least and greatest value, as far as the file states them.
+    pub extremes: Option<[Vec<Option<String>>; 2]>,
     /// The last row, which may hold totals, if it was read and is not among `rows`.
     pub last_row: Option<Vec<String>>,
     /// The number of rows, without the header and empty ones.
@@ -99,14 +131,22 @@ pub enum Count {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Spelling {
-    /// Python's name for the encoding, unless that is plain UTF-8.
-    pub encoding: Option<String>,
-    /// What stands between cells. A single column has one only if a comma would split it.
+    /// How its bytes were read.
+    #[serde(flatten)]
+    pub decoding: Decoding,
+    /// What stands between cells. A single column has one only if a comma would split it. A space
+    /// stands for any run of spaces and tabs.
     pub separator: Option<char>,
+    /// Whether a `.json` file has a record on each line.
+    pub is_json_lines: bool,
     /// Whether a space follows each separator.
     pub is_spaced: bool,
     /// Whether cells are quoted with `'`.
     pub has_single_quotes: bool,
+    /// Whether a backslash makes the quote or separator after it a part of the cell.
+    pub has_escapes: bool,
+    /// Whether each row begins with a name for which the header has no cell, as R writes it.
+    pub has_row_names: bool,
     /// Whether the rows end in a separator that the header lacks.
     pub has_trailing_separator: bool,
     /// Whether, apart from that, some rows have more cells than the header.

@@ -28,6 +28,7 @@ from tokenizers import Tokenizer
 
 import sandcell
 from sandcell import AsyncCodeTool, CodeTool, Limits, Policy, _native
+from sandcell._core.launcher import Launcher
 from tests.agents.adapters.test_tokens_benchmark import tokenizer  # noqa: F401
 from tests.records.documents.building import docx, item
 
@@ -133,7 +134,7 @@ def test_pandas_reads_a_table_with_the_arguments_shown_however_it_was_saved(
 def test_other_scripts_are_decoded(shown, encoding, named, words):
     content = written(zip(words, ["n", 1, 2], strict=True)).encode(encoding)
     assert shown({"t.csv": content})[:3] == [
-        f'"data/t.csv": all 2 rows, encoding="{named}"',
+        f'"data/t.csv": all 2 rows, encoding="{named}" (guessed)',
         f' "{words[0]}":str,"n":int',
         f' ["{words[1]}",1]',
     ]
@@ -178,7 +179,11 @@ def test_other_scripts_are_decoded(shown, encoding, named, words):
         ("'a','b'\n1,'x, y'\n2,'z'", ', quotechar="\'"', '"a":int,"b":str'),
         ("full name\nAnn Lee\nBo Berg", "", '"full name":str'),
         ("day\n31/01/2024\n01/02/2024", "", '"day":date(day first)'),
-        ("\n\nid ,n\n1,2\n\n,\n3,4\n", ", skiprows=2", '"id ":int,"n":int'),
+        (
+            "\n\nid ,n\n1,2\n\n,\n3,4\n",
+            ", skiprows=2, plus empty rows to drop",
+            '"id ":int,"n":int',
+        ),
         (
             "# by a program\n# in May\na,b\n1,2\n3,4",
             ', skiprows=2 ("# by a program", "# in May")',
@@ -220,7 +225,7 @@ def test_a_count_that_is_estimated_says_so(shown):
     rows = (f"{n},{'Koeln' if n < 200_000 else 'Grüße aus Köln, süß'!r}\n" for n in range(500_000))
     text = "id,city\n" + "".join(rows).replace("'", '"')
     line = shown({"t.csv": text.encode("cp1252")})[0]
-    found = re.fullmatch(r'"data/t.csv": about ([\d,]+) rows, encoding="cp1252"', line)
+    found = re.fullmatch(r'"data/t.csv": about ([\d,]+) rows, encoding="cp1252" \(guessed\)', line)
     assert int(found[1].replace(",", "")) == pytest.approx(500_000, rel=0.15)
 
 
@@ -275,6 +280,30 @@ def test_parquet(shown, compression):
         '"data/t.parquet": 10,000 rows',
         ' "n":int|None,"at":datetime,"price":Decimal,"tags":list,"s":str',
         ' [1,"2024-05-01 09:30:00",1.50,"[1]","é"]',
+    ]
+
+
+def test_a_large_parquet_file_shows_its_cheap_columns_and_the_range_of_all(shown):
+    count, content = 250_000, io.BytesIO()
+    numbers = pyarrow.array(range(count))
+    columns = {"id": numbers, "api_key": numbers, "city": ["Oslo", "Köln"] * (count // 2)}
+    pyarrow.parquet.write_table(pyarrow.table(columns), content, row_group_size=200_000)
+    assert shown({"t.parquet": content.getvalue()})[2] == ' [0,<hidden>,"Oslo"]'
+    lines = shown({f"{n}.txt": "x" for n in range(19)})[19:]
+    assert lines[2:] == [
+        *(f' [...,...,"{city}"]' for city in ("Oslo", "Köln", "Oslo")),
+        ' least: [0,<hidden>,"Köln"]',
+        ' greatest: [249999,<hidden>,"Oslo"]',
+    ]
+
+
+@pytest.mark.parametrize("name", ["sales.xlsb", "sales.xls", "sales.ods"])
+def test_the_other_formats_of_workbooks(shown, name):
+    assert shown({name: (Path(__file__).parent / "data" / name).read_bytes()}) == [
+        f'"data/{name}" sheet "May": all 2 rows',
+        ' "city":str,"units":int,"day":date',
+        ' ["Köln",3,"2024-05-01"]',
+        ' ["Oslo",14,"2024-05-02"]',
     ]
 
 
@@ -431,6 +460,38 @@ _native.preview = preview
     assert "SYSTEM" not in re.sub(r'"(?:[^"\\\n]|\\.)*"', "", text)
 
 
+def test_a_reader_has_the_mounts_and_no_other_right_of_the_session(with_reader, tmp_path):
+    source = """
+def preview(*_):
+    try:
+        if os.fork() == 0:
+            os._exit(0)
+    except OSError:
+        return '{"problem": "refused"}'
+    return '{"problem": "forked"}'
+_native.preview = preview
+"""
+    save(tmp_path / "in", {"a.csv": written(SALES)})
+    policy = Policy(mounts={"data": tmp_path / "in"}, limits=Limits(processes=4))
+    with with_reader(source) as pool:
+        assert previews_in(CodeTool(pool, policy=policy).context) == [
+            '"data/a.csv": no preview, "refused"'
+        ]
+
+
+def test_the_host_keeps_no_overlong_answer(with_reader, tmp_path):
+    source = """
+def preview(path, *_):
+    print('{"problem": "%s"%s}' % (path, " " * (300_000 if path == "data/b.csv" else 0)))
+    return "{}"
+_native.preview = preview
+"""
+    with with_reader(source) as pool:
+        for name, is_kept in [("a.csv", True), ("b.csv", False)]:
+            context = CodeTool(pool, policy=save(tmp_path / name, {name: "x"})).context
+            assert ("no preview" in context) == is_kept
+
+
 def test_a_pool_keeps_a_preview_until_its_file_changes(tmp_path):
     policy = save(tmp_path, {"a.csv": "old,n\nx,1", "b.csv": "same,n\nx,1"})
     with sandcell.Pool(url="") as pool:
@@ -461,6 +522,26 @@ async def test_an_event_loop_never_waits_for_a_cell(any_pool, tmp_path, monkeypa
         while '"newer"' not in tool.context:
             await asyncio.sleep(0.01)
     assert waiting and threading.current_thread() not in waiting
+
+
+async def test_nor_does_it_for_a_code_tool_that_was_not_entered(tmp_path, monkeypatch, caplog):
+    starters, real = [], Launcher.start
+
+    def start(launcher):
+        starters.append(threading.current_thread())
+        return real(launcher)
+
+    monkeypatch.setattr(Launcher, "start", start)
+    pool = sandcell.AsyncPool(url="")
+    try:
+        tool = AsyncCodeTool(pool, policy=save(tmp_path, {"a.csv": "old,n\nx,1"}))
+        assert '"a.csv"' in tool.context and "async with" in caplog.text
+        async with asyncio.timeout(60):
+            while '"old"' not in tool.context:
+                await asyncio.sleep(0.01)
+        assert starters and threading.current_thread() not in starters
+    finally:
+        await pool.close()
 
 
 def test_the_context_says_what_a_script_may_do_and_no_more(any_pool):

@@ -70,6 +70,10 @@ def test_a_file_with_another_formats_name(shown):
     assert "read_html" in third
 
 
+def test_json_with_a_record_on_each_line_says_so(shown):
+    assert shown({"t.json": '{"n": 1}\n{"n": 2}\n'})[0] == '"data/t.json": all 2 rows, lines=True'
+
+
 def test_each_list_of_records_in_json(shown):
     records = [{"n": n} for n in range(300)]
     content = {"meta": {"page": {}}, "data": {"users": records, "n": 1}, "orders": records[:200]}

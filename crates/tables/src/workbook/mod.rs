@@ -10,8 +10,8 @@ use zip::ZipArchive;
 
 use self::abridge::{CUT_MARK, abridge, is_xlsx};
 use crate::kinds::{self, BOOL, DATE, DATETIME, FORMULA, FRACTION, MISSING, TEXT, TIME};
-use crate::layout::{self, Cell, Row};
-use crate::{Bounds, Count, Preview, Result, Table};
+use crate::layout::{Cell, Row};
+use crate::{Bounds, Count, Preview, Result, Table, stacks};
 
 /// Parsing this many bytes of CSV takes as long as one of a sheet's XML.
 const XML_COST: usize = 8;
@@ -42,7 +42,7 @@ pub(crate) fn read(file: File, size: u64, bounds: &Bounds) -> Result<Preview> {
         for (row, column, value) in range.used_cells() {
             put(&mut rows, (top + row as u32, left + column as u32), cell(value.clone()));
         }
-        Ok(layout::table(&rows, Count::Exact(0), bounds))
+        Ok(tables(&rows, Count::Exact(0), bounds))
     })
 }
 
@@ -68,15 +68,17 @@ fn read_xlsx(zip: &mut ZipArchive<impl Read + Seek>, bounds: &Bounds) -> Result<
 fn of_sheets(
     sheets: &[Sheet],
     bounds: &Bounds,
-    mut read: impl FnMut(&str) -> Result<Table>,
+    mut read: impl FnMut(&str) -> Result<Vec<Table>>,
 ) -> Result<Preview> {
     let sheets: Vec<_> = sheets.iter().filter(|it| it.typ == SheetType::WorkSheet).collect();
-    let table = |sheet: &&Sheet| {
+    let (sheets, others) = sheets.split_at(sheets.len().min(bounds.tables));
+    let mut tables = Vec::new();
+    for sheet in sheets {
         let (name, is_hidden) = (bounds.clip(&sheet.name), sheet.visible != SheetVisible::Visible);
-        Ok(Table { name: Some(name), is_hidden, ..read(&sheet.name)? })
-    };
-    let tables = sheets.iter().take(bounds.tables).map(table).collect::<Result<Vec<_>>>()?;
-    Ok(Preview { more_tables: sheets.len() - tables.len(), tables, ..Preview::default() })
+        let named = |table| Table { name: Some(name.clone()), is_hidden, ..table };
+        tables.extend(read(&sheet.name)?.into_iter().map(named));
+    }
+    Ok(Preview { more_tables: others.len(), tables, ..Preview::default() })
 }
 
 fn xlsx_sheet(
@@ -84,13 +86,13 @@ fn xlsx_sheet(
     name: &str,
     lacks_strings: bool,
     bounds: &Bounds,
-) -> Result<Table> {
+) -> Result<Vec<Table>> {
     let mut reader = book.worksheet_cells_reader(name)?;
     let (stated_end, mut rows, mut reached) = (reader.dimensions().end.0, Vec::<Row>::new(), 0);
     let scale = loop {
         let found = match reader.next_cell_with_formula() {
             Ok(Some(found)) => found,
-            Ok(None) => return Ok(layout::table(&rows, Count::Exact(0), bounds)),
+            Ok(None) => return Ok(tables(&rows, Count::Exact(0), bounds)),
             Err(_) if lacks_strings => {
                 // The row that it stopped in may be incomplete.
                 rows.pop();
@@ -119,7 +121,11 @@ fn xlsx_sheet(
         let stated = stated.filter(|stated| by_size.is_none_or(|it| it == 0 || stated / 2 <= it));
         stated.or(by_size).map_or(Count::Unknown, Count::About)
     };
-    Ok(layout::table(&rows, more, bounds))
+    Ok(tables(&rows, more, bounds))
+}
+
+fn tables(rows: &[Row], more: Count, bounds: &Bounds) -> Vec<Table> {
+    stacks::tables(rows, more, bounds).into_iter().map(|it| it.1).collect()
 }
 
 /// Adds a cell to the rows, in which it is the last so far.
@@ -128,7 +134,7 @@ fn put(rows: &mut Vec<Row>, (row, column): (u32, u32), cell: Cell) {
         return;
     }
     if rows.last().is_none_or(|last| last.index != u64::from(row)) {
-        rows.push(Row { index: row.into(), cells: Vec::new() });
+        rows.push(Row { index: row.into(), passed: 0, cells: Vec::new() });
     }
     if let Some(Row { cells, .. }) = rows.last_mut() {
         let gap = Cell { text: String::new(), readings: MISSING };

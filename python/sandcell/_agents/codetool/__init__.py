@@ -75,7 +75,8 @@ class BaseCodeTool:
         self._verify, self._on_result = verify, on_result
         self._max_chars, self._replies = max_chars, bool(replies)
         self._has_documents = bool(options.get("documents"))
-        self._previews = Previews(self._launcher, self._options.policy) if previews else None
+        policy, is_async = self._options.policy, isinstance(self, AsyncCodeTool)
+        self._previews = Previews(self._launcher, policy, is_async=is_async) if previews else None
         self._skills = load_skills(skills)
         self._options.cell_policy = self._skills.mounted_in(self._options.policy._native)
         self._options.shapes = self._shapes = _native.ResultShapes(self._launcher.store, max_chars)
@@ -293,8 +294,6 @@ class AsyncCodeTool(BaseCodeTool):
         if self._options.policy.mounts or self._has_documents or self._launcher.store:
             # Likewise for `context`, which reads files and the store.
             await in_thread(lambda: self.context)
-        if self._previews is not None:
-            self._previews.may_hold_up_loop = False
         await self._open(AsyncSession).__aenter__()
         await self._read_totals()
         return self

@@ -1,6 +1,7 @@
 """The previews in a code tool's context. The engine makes them; this decides who waits."""
 
 import asyncio
+import logging
 from concurrent.futures import Future
 
 from sandcell import _native
@@ -11,17 +12,24 @@ from sandcell._core.launcher import Launcher
 
 
 class Previews:
-    def __init__(self, launcher: Launcher, policy: Policy) -> None:
+    def __init__(self, launcher: Launcher, policy: Policy, *, is_async: bool) -> None:
         self._launcher, self._policy = launcher, policy
         self._refresh: Future[object] | None = None
-        self.may_hold_up_loop = True
-        """Until an async code tool is entered, it has no other way to get any previews."""
+        self._is_async = is_async
+        self._has_read = False
 
     def text(self) -> str:
-        """On an event loop, it leaves out the files that have changed, and a thread reads those."""
+        """On an event loop, an async code tool leaves out the files that no cell has read as they
+        are now, and a thread has those read."""
         if not self._policy.mounts:
             return ""
-        text, is_current = self._read(self.may_hold_up_loop or not is_on_loop())
+        text, is_current = self._read(not (self._is_async and is_on_loop()))
+        if not (is_current or self._has_read):
+            logging.getLogger("sandcell").warning(
+                "The context lacks previews of the mounted files, since making them would hold up "
+                "the event loop. Read it inside `async with AsyncCodeTool(...)`."
+            )
+        self._has_read = True
         if not is_current and (self._refresh is None or self._refresh.done()):
             self._refresh = begin(lambda: self._read(True))
         return text

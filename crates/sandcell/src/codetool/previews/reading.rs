@@ -14,8 +14,15 @@ use crate::{Policy, Pool};
 /// The work that all files share, whatever their size. See [`Bounds::bytes`].
 const BYTES: usize = 4 << 20;
 /// What is kept of each file.
-pub(super) const BOUNDS: Bounds =
-    Bounds { bytes: 0, tables: 16, rows: 30, columns: 200, cell_chars: 200, text_chars: 4_000 };
+pub(super) const BOUNDS: Bounds = Bounds {
+    bytes: 0,
+    tables: 16,
+    rows: 30,
+    columns: 200,
+    cell_chars: 200,
+    text_chars: 4_000,
+    splits_stacks: true,
+};
 /// The most bytes in a cell's answer about one file.
 const ANSWER_BYTES: usize = 256 << 10;
 /// A pool may be full, and a server may first need the mounts. The context does not wait for that.

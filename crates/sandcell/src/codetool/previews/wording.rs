@@ -1,7 +1,7 @@
 //! The words of one preview, at several lengths. Whatever came from a cell is cut and quoted here,
 //! or is a number or one of a fixed set of words.
 
-use sandcell_tables::{Column, Count, Kind, Preview, Spelling, Table, Text};
+use sandcell_tables::{Column, Count, Decoding, Kind, Preview, Spelling, Table, Text};
 
 use super::files::MountedFile;
 use super::reading::BOUNDS;
@@ -83,7 +83,8 @@ pub(super) fn items<'a>(file: &MountedFile, preview: &'a Preview) -> Vec<Item<'a
             table.name.as_ref().map(|it| format!("{hidden} {part} {}", quote(it, NAME_CHARS)));
         Item { label: path.clone() + &name.unwrap_or_default(), content: Content::Table(table) }
     };
-    let more = preview.more_tables as u64;
+    let (tables, rest) = preview.tables.split_at(preview.tables.len().min(2 * BOUNDS.tables));
+    let more = preview.more_tables.saturating_add(rest.len()) as u64;
     let others = [
         preview.text.as_ref().map(|text| {
             match suffix.contains("json") && secrets::is_in_json(&text.start) {
@@ -100,10 +101,18 @@ pub(super) fn items<'a>(file: &MountedFile, preview: &'a Preview) -> Vec<Item<'a
             .map(|why| Content::Remark(format!("no preview, {}", quote(why, NAME_CHARS)))),
     ];
     let others = others.into_iter().flatten().map(|content| Item { label: path.clone(), content });
-    preview.tables.iter().take(BOUNDS.tables).map(table).chain(others).collect()
+    tables.iter().map(table).chain(others).collect()
 }
 
 impl Item<'_> {
+    pub(super) fn decoding(&self) -> Option<&Decoding> {
+        match self.content {
+            Content::Table(table) => Some(&table.spelling.decoding),
+            Content::Text(text) => Some(&text.decoding),
+            Content::Remark(_) => None,
+        }
+    }
+
     /// Its lines. `twin` is the label of an earlier table that has the same columns.
     pub(super) fn words(&self, detail: Detail, twin: Option<&str>) -> String {
         let words = match &self.content {
@@ -116,7 +125,8 @@ impl Item<'_> {
 }
 
 fn text_words(text: &Text, detail: Detail) -> String {
-    let about: Vec<_> = ["text".to_owned()].into_iter().chain(encoding(&text.encoding)).collect();
+    let about: Vec<_> =
+        ["text".to_owned()].into_iter().chain(encoding(&text.decoding, "errors")).collect();
     let about = about.join(", ");
     if text.is_whole && text.start.chars().count() <= detail.text_chars {
         format!("{about}, whole: {}", json_text(&text.start))
@@ -127,8 +137,17 @@ fn text_words(text: &Text, detail: Detail) -> String {
     }
 }
 
-fn encoding(name: &Option<String>) -> Option<String> {
-    name.as_ref().map(|name| format!("encoding={}", quote(name, 20)))
+/// `errors` is the reader's name for the argument that lets it go on past a bad byte.
+fn encoding(decoding: &Decoding, errors: &str) -> Option<String> {
+    let doubt = match &decoding.other_encoding {
+        Some(other) => format!(" (guessed, or {})", quote(other, 20)),
+        None if decoding.is_guess && decoding.has_bad_bytes => " (guessed, likely wrong)".into(),
+        None if decoding.is_guess => " (guessed)".into(),
+        None => String::new(),
+    };
+    let name = decoding.encoding.as_ref().map(|it| format!("encoding={}{doubt}", quote(it, 20)));
+    let errors = decoding.has_bad_bytes.then(|| format!("{errors}=\"replace\""));
+    name.into_iter().chain(errors).reduce(|name, errors| format!("{name}, {errors}"))
 }
 
 fn table_words(table: &Table, detail: Detail, twin: Option<&str>) -> String {
@@ -163,7 +182,7 @@ fn table_words(table: &Table, detail: Detail, twin: Option<&str>) -> String {
     }
 
     if let Some(cells) = table.second_header.as_ref().filter(|_| !columns.is_empty()) {
-        words += &format!("\n second header: {}", row(cells, columns, NAME_CHARS));
+        words += &format!("\n second header: {}", row(cells, columns, &[], NAME_CHARS));
     }
 
     let (most, width, chars) = match is_whole {
@@ -172,13 +191,20 @@ fn table_words(table: &Table, detail: Detail, twin: Option<&str>) -> String {
     };
     let columns = &columns[..width];
     for cells in table.rows.iter().take(most) {
-        words += &format!("\n {}", row(cells, columns, chars));
+        words += &format!("\n {}", row(cells, columns, &table.unread_columns, chars));
+    }
+    let extremes = table.extremes.iter().flatten().filter(|it| it.iter().any(Option::is_some));
+    for (name, values) in ["least", "greatest"].iter().zip(extremes).filter(|_| most > 0) {
+        let values = &values[..values.len().min(width + 1)];
+        let unknown: Vec<_> = (0..values.len()).filter(|&at| values[at].is_none()).collect();
+        let cells: Vec<_> = values.iter().map(|it| it.clone().unwrap_or_default()).collect();
+        words += &format!("\n {name}: {}", row(&cells, columns, &unknown, chars));
     }
     // The last row may be one of totals, which a sum must leave out.
     let has_all = table.row_count == Count::Exact(table.rows.len() as u64);
     let last = table.last_row.as_ref().or(table.rows.last().filter(|_| has_all));
     if let Some(cells) = last.filter(|_| !is_whole && most > 1) {
-        words += &format!("\n last: {}", row(cells, columns, chars));
+        words += &format!("\n last: {}", row(cells, columns, &table.unread_columns, chars));
     }
     words
 }
@@ -212,20 +238,42 @@ fn arguments(table: &Table, detail: Detail) -> impl Iterator<Item = String> {
     };
     let codes: Vec<_> =
         table.code_columns.iter().take(detail.columns / 4).filter_map(as_text).collect();
+    let counts_empty_lines = separator.is_some()
+        && table.rows_spanned.is_some_and(|it| Count::Exact(it) != table.row_count);
+    // `iPhone 15` may be one name.
+    let texts = table.columns.iter().filter(|it| it.kind == Kind::Str).count();
+    let may_be_phrases = texts == table.column_count || (texts > 0 && table.column_count == 2);
     let arguments = [
-        separator.filter(|it| *it != ',').map(|it| mark("sep", it)),
-        encoding(&table.spelling.encoding),
+        separator.filter(|it| *it != ',').map(|it| match it {
+            ' ' if may_be_phrases => r#"sep="\\s+" (or it is one column)"#.into(),
+            ' ' => r#"sep="\\s+""#.into(),
+            _ => mark("sep", it),
+        }),
+        encoding(&table.spelling.decoding, "encoding_errors"),
         skipped("skiprows", table.rows_above, &table.title),
-        skipped("skipfooter", table.rows_below, &footer),
+        match table.rows_spanned {
+            Some(count) => Some(format!("nrows={count}")),
+            None => skipped("skipfooter", table.rows_below, &footer),
+        },
+        counts_empty_lines.then(|| "skip_blank_lines=False".into()),
         table.second_header.as_ref().map(|_| "header=[0,1]".into()),
         table.is_headerless.then(|| "header=None".into()),
+        table.spelling.is_json_lines.then(|| "lines=True".into()),
         is_spaced.then(|| "skipinitialspace=True".into()),
         has_single_quotes.then(|| mark("quotechar", '\'')),
+        table.spelling.has_escapes.then(|| mark("escapechar", '\\')),
         has_decimal_comma.then(|| mark("decimal", ',')),
         thousands.map(|it| mark("thousands", it)),
         table.spelling.has_trailing_separator.then(|| "index_col=False".into()),
+        table.spelling.has_row_names.then(|| "index_col=0".into()),
         (!codes.is_empty()).then(|| format!("dtype={{{}}}", codes.join(","))),
         table.spelling.has_long_rows.then(|| "some rows have more cells than the first".into()),
+        table.has_empty_rows.then(|| "plus empty rows to drop".into()),
+        table.has_others_within.then(|| "more tables follow among its rows".into()),
+        table.is_header_in_doubt.then(|| match table.is_headerless {
+            true => "the first row may be a header".into(),
+            false => "the header may be a row of data".into(),
+        }),
     ];
     arguments.into_iter().flatten()
 }
@@ -256,14 +304,17 @@ fn column(column: &Column, number: Option<usize>) -> String {
     format!("{name}:{kind}{gaps}")
 }
 
-fn row(cells: &[String], columns: &[Column], chars: usize) -> String {
-    let cell = |(cell, column): (&String, &Column)| {
+/// The cells at the places that are `unknown` show as `...`.
+fn row(cells: &[String], columns: &[Column], unknown: &[usize], chars: usize) -> String {
+    let cell = |(at, (cell, column)): (usize, (&String, &Column))| {
         let is_number = matches!(column.kind, Kind::Int | Kind::Float | Kind::Decimal)
             && cell.len() <= 30
             && cell.trim() == cell
             && cell.parse::<serde_json::Number>().is_ok();
         let is_bool = column.kind == Kind::Bool && ["true", "false"].contains(&cell.as_str());
-        if !is_bool && secrets::is_field(&column.name) {
+        if unknown.contains(&at) {
+            "...".into()
+        } else if !is_bool && secrets::is_field(&column.name) {
             "<hidden>".into()
         } else if is_number || is_bool {
             cell.clone()
@@ -273,6 +324,6 @@ fn row(cells: &[String], columns: &[Column], chars: usize) -> String {
             quote(cell, chars)
         }
     };
-    let shown: Vec<_> = cells.iter().zip(columns).map(cell).collect();
+    let shown: Vec<_> = cells.iter().zip(columns).enumerate().map(cell).collect();
     format!("[{}{}]", shown.join(","), if cells.len() > shown.len() { ",..." } else { "" })
 }
