@@ -1,4 +1,5 @@
 # Each target does its own set-up. It needs Linux, Rust, a C compiler and CPython 3.11 or later.
+# `make lint` also needs npm.
 PYTHON ?= python3
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
@@ -81,7 +82,18 @@ test: build
 	cargo test --quiet --locked --workspace
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
-lint: build
+# The linter of the page's JavaScript. It has no dependencies, so its version needs no lock file.
+BIOME_VERSION := 2.6.12
+BIOME := $(VENV)/biome-$(BIOME_VERSION)/node_modules/.bin/biome
+$(BIOME): | $(VENV)/made
+	npm install --silent --no-save --no-package-lock --no-audit --ignore-scripts \
+		--prefix $(VENV)/biome-$(BIOME_VERSION) @biomejs/biome@$(BIOME_VERSION)
+
+.PHONY: lint-page
+lint-page: $(BIOME)
+	$(BIOME) ci --colors=off --error-on-warnings python
+
+lint: build lint-page
 	cargo fmt --all --check
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --quiet --locked --workspace --all-targets -- -D warnings

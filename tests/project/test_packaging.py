@@ -22,7 +22,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 PROGRAM = """
 import importlib.util, sys
-import sandcell, sandcell.monty
+import sandcell, sandcell.monty, sandcell.ui, sandcell._apps.page.server
 
 def double(n: int) -> int:
     return 2 * n

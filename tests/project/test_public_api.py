@@ -19,6 +19,7 @@ from sandcell import (
     pydantic_ai,
     ray,
     smolagents,
+    ui,
 )
 
 EXPORTS = {
@@ -37,6 +38,7 @@ EXPORTS = {
     pydantic_ai: "CodeMode",
     ray: "AsyncRayPool RayPool",
     smolagents: "CodeAgent",
+    ui: "app",
     monty: """
         AsyncMonty AsyncMontySession CollectStreams CollectString Frame Monty
         MontyConfigurationError MontyConversionError MontyCrashedError MontyError MontyRuntimeError

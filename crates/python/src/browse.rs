@@ -62,8 +62,12 @@ impl Views {
         answer(py, || self.0.case(prefix))
     }
 
-    fn trail<'py>(&self, py: Python<'py>, key: Option<i64>) -> Answer<'py> {
-        answer(py, || self.0.trail(key))
+    fn trail<'py>(&self, py: Python<'py>, words: &str, key: Option<i64>) -> Answer<'py> {
+        answer(py, || self.0.trail(words, key))
+    }
+
+    fn batch<'py>(&self, py: Python<'py>, is_task: bool, prefix: &str, after: i64) -> Answer<'py> {
+        answer(py, || self.0.batch(is_task, prefix, after))
     }
 }
 

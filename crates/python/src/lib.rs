@@ -40,7 +40,7 @@ mod _native {
         outcome::{File, Outcome},
         policy::{Budget, Policy, Rule},
         pool::Pool,
-        proposals::{Claim, Document, DocumentSet, Proposal},
+        proposals::{ApprovalQueue, Claim, Document, DocumentSet, Proposal},
         schema::{Definitions, SchemaParameters, follow_pointer},
         skills::{ResultShapes, Skills},
         snapshot::Snapshot,

@@ -1,6 +1,6 @@
 //! Proposals, and the documents that they edit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::codec;
 use crate::error::{carry, detached, interruptibly, raise};
 use crate::schema::Json;
-use crate::store::Data;
+use crate::store::{Data, Store};
 
 #[pyclass(frozen)]
 pub(crate) struct Proposal(pub sandcell::Proposal);
@@ -61,11 +61,29 @@ impl Proposal {
         detached(py, || self.0.reject(by, reason)).map(Self)
     }
 
+    fn resolve(
+        &self,
+        py: Python<'_>,
+        by: &str,
+        applied: bool,
+        note: Option<&str>,
+    ) -> PyResult<Self> {
+        detached(py, || self.0.resolve(by, applied, note)).map(Self)
+    }
+
+    fn withdraw(&self, py: Python<'_>, by: &str) -> PyResult<bool> {
+        detached(py, || self.0.withdraw(by))
+    }
+
+    fn changed_document(&self, py: Python<'_>) -> Option<String> {
+        py.detach(|| self.0.changed_document())
+    }
+
     /// The claim, and a function that carries out its action.
     fn claim(
         &self,
         py: Python<'_>,
-        by: &str,
+        by: Option<&str>,
         binder: Option<Py<PyAny>>,
     ) -> PyResult<Option<(Claim, Py<PyAny>)>> {
         let binder = binder.map(PythonBinder);
@@ -76,6 +94,44 @@ impl Proposal {
             Action::Save(save) => Py::new(py, PendingSave(Mutex::new(Some(save))))?.into_any(),
         };
         Ok(Some((Claim(Mutex::new(Some(claim))), call)))
+    }
+}
+
+#[pyclass(frozen)]
+pub(crate) struct ApprovalQueue(sandcell::proposals::Queue);
+
+/// The ids that were approved, and those that were not, each with the reason.
+type Added = (Vec<String>, Vec<(String, String)>);
+
+#[pymethods]
+impl ApprovalQueue {
+    #[new]
+    fn new(store: &Store, fingerprints: HashMap<String, String>) -> Self {
+        Self(sandcell::proposals::Queue::new(&store.public(), fingerprints))
+    }
+
+    fn add(
+        &self,
+        py: Python<'_>,
+        ids: Vec<String>,
+        by: &str,
+        note: Option<&str>,
+    ) -> PyResult<Added> {
+        detached(py, || self.0.add(&ids, by, note)).map(|it| (it.approved, it.refused))
+    }
+
+    fn adopt(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        detached(py, || self.0.adopt())
+    }
+
+    fn obstacle(
+        &self,
+        py: Python<'_>,
+        id: &str,
+        tool: &str,
+        schema: &str,
+    ) -> PyResult<Option<String>> {
+        detached(py, || self.0.obstacle(id, tool, schema))
     }
 }
 
@@ -156,6 +212,9 @@ pub(crate) struct DocumentSet(pub sandcell::DocumentSet);
 
 #[pymethods]
 impl DocumentSet {
+    #[classattr]
+    const FINGERPRINT: &str = sandcell::DocumentSet::FINGERPRINT;
+
     #[classattr]
     const TOOLS: [(&str, &[&str]); 2] = sandcell::DocumentSet::TOOLS;
 

@@ -76,22 +76,33 @@ impl Store {
         detached(py, || self.0.image(run, index))
     }
 
-    fn proposals(&self, py: Python<'_>, status: Option<&str>) -> PyResult<Vec<Proposal>> {
-        let proposals = detached(py, || self.public().proposals(status))?;
+    fn proposals(
+        &self,
+        py: Python<'_>,
+        status: Option<&str>,
+        run: Option<&str>,
+        task: Option<&str>,
+    ) -> PyResult<Vec<Proposal>> {
+        let proposals = detached(py, || self.public().proposals_of(status, run, task))?;
         Ok(proposals.into_iter().map(Proposal).collect())
-    }
-
-    fn proposal_ids(&self, py: Python<'_>, run: &str) -> PyResult<Vec<String>> {
-        let records = detached(py, || self.0.proposals(None, Some(run)))?;
-        Ok(records.into_iter().map(|it| it.id).collect())
     }
 
     fn proposal(&self, py: Python<'_>, prefix: &str) -> PyResult<Proposal> {
         detached(py, || self.public().proposal(prefix)).map(Proposal)
     }
 
-    fn audit<'py>(&self, py: Python<'py>, run: Option<&str>) -> Data<'py> {
-        read(py, || self.0.audit(run))
+    fn audit<'py>(&self, py: Python<'py>, run: Option<&str>, after: i64) -> Data<'py> {
+        read(py, || self.0.audit(run, after))
+    }
+
+    fn reject(
+        &self,
+        py: Python<'_>,
+        ids: Vec<String>,
+        by: &str,
+        reason: Option<&str>,
+    ) -> PyResult<Vec<String>> {
+        detached(py, || self.public().reject(&ids, by, reason))
     }
 
     fn conversations<'py>(&self, py: Python<'py>) -> Data<'py> {

@@ -19,6 +19,7 @@
 //! The code that runs inside cells ships in the `sandcell` Python package, so the interpreter
 //! that the pool starts must have that package installed.
 
+mod background;
 pub mod codetool;
 pub mod documents;
 pub mod engine;

@@ -55,6 +55,8 @@ pub struct Outcome {
     /// The answer that was drafted with the script, if the run was accepted.
     pub reply: Option<String>,
     pub(crate) proposals: Vec<sandcell_store::Staged>,
+    /// When it was recorded, in microseconds since 1970.
+    pub(crate) recorded: Option<i64>,
     /// Where the proposals are, once they are released.
     pub(crate) store: Option<sandcell_store::Store>,
 }
@@ -222,6 +224,8 @@ pub struct Call {
     pub(crate) is_request: bool,
     /// Whether the tool is sandcell's own.
     pub(crate) is_own: bool,
+    /// How long it waited for its turn under the limit on concurrency, if it got one.
+    pub(crate) queue_duration: Option<Duration>,
     /// Its wait for a person, if it had one.
     pub approval: Option<Interval>,
     /// The number in its [`CallId`](crate::engine::CallId).
@@ -245,6 +249,7 @@ impl Call {
             arguments: None,
             is_request: false,
             is_own: false,
+            queue_duration: None,
             approval: None,
             id: 0,
             status: None,

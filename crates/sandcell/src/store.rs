@@ -59,7 +59,17 @@ impl Store {
 
     /// The proposals, oldest first: all of them, or those with one [`status`](Proposal::status).
     pub fn proposals(&self, status: Option<&str>) -> Result<Vec<Proposal>> {
-        let records = self.0.proposals(status, None)?.into_iter();
+        self.proposals_of(status, None, None)
+    }
+
+    /// As [`proposals`](Self::proposals), but only those of a run or a task, if one is given.
+    pub fn proposals_of(
+        &self,
+        status: Option<&str>,
+        run: Option<&str>,
+        task: Option<&str>,
+    ) -> Result<Vec<Proposal>> {
+        let records = self.0.proposals(status, run, task)?.into_iter();
         Ok(records.map(|record| Proposal::stored(&self.0, record)).collect())
     }
 
@@ -93,14 +103,19 @@ impl Store {
 
     /// Who decided what and when, oldest first.
     pub fn audit(&self) -> Result<Vec<AuditEntry>> {
-        self.0.audit(None)
+        self.audit_after(0)
+    }
+
+    /// The entries that follow the one with this [`id`](AuditEntry::id).
+    pub fn audit_after(&self, id: i64) -> Result<Vec<AuditEntry>> {
+        self.0.audit(None, id)
     }
 
     /// Deletes the runs that started before `before` and are not among the newest `keep`, and
     /// counts them. At least one of the two must be given.
     ///
-    /// The audit log stays, as does a run that is running or has a proposal that is pending, running
-    /// or unknown. A task goes with its last run.
+    /// The audit log stays, as does a run that is running or has a proposal that is pending,
+    /// approved, running or unknown. A task goes with its last run.
     pub fn prune(&self, before: Option<SystemTime>, keep: Option<u64>) -> Result<usize> {
         self.0.prune(before, keep)
     }

@@ -5,20 +5,25 @@ use std::time::SystemTime;
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
+use crate::abridge::abridged;
 use crate::database::rows;
 use crate::error::{Error, Fault};
 use crate::payload::sha256;
-use crate::schema::from_row;
+use crate::schema::{self, from_row};
 use crate::{CallRecord, Store, timestamp};
 
 /// One line of the audit log.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AuditEntry {
+    /// Its place in the log. Every later entry has a greater one.
+    #[serde(alias = "seq")]
+    pub id: i64,
     /// Microseconds since 1970.
     pub time: i64,
     /// The person, or `script`, `approver` or `sandcell`.
+    #[serde(alias = "actor")]
     pub by: String,
-    /// `staged`, `approved`, `rejected`, `applied`, `failed`, `stale` or `unknown`.
+    /// `staged`, `approved`, `reopened`, `rejected`, `applied`, `failed`, `stale` or `unknown`.
     pub action: String,
     /// The run's id.
     pub run: String,
@@ -30,18 +35,69 @@ pub struct AuditEntry {
     pub tool: String,
     /// The hash of the encoded arguments.
     pub arguments_sha256: Option<String>,
-    /// Why it was rejected, or is stale.
+    /// The person's reason or note, or why it failed, is stale or is unknown.
     pub reason: Option<String>,
+    /// The encoded arguments, shortened if they are long: a proposal's dict, or a call's
+    /// `(args, kwargs)`. They outlast a prune.
+    #[serde(with = "serde_bytes")]
+    pub arguments: Option<Vec<u8>>,
 }
 
+/// What an entry is about, as `audit_arguments` names it.
+const SUBJECT: &str = "coalesce(audit.proposal, audit.run || '/' || audit.call)";
+const ARGUMENTS: &str = "coalesce(proposals.arguments, calls.arguments)";
+const TABLES: &str = "audit LEFT JOIN runs ON runs.id = audit.run
+    LEFT JOIN proposals ON proposals.id = audit.proposal
+    LEFT JOIN calls ON calls.run = runs.seq AND calls.position = audit.call";
+
 impl Store {
-    /// The audit log, oldest first, or the part that concerns the run with this whole id.
-    pub fn audit(&self, run: Option<&str>) -> Result<Vec<AuditEntry>, Error> {
+    /// The entries whose id is greater than `after`, oldest first: all, or those of the run with
+    /// this whole id.
+    pub fn audit(&self, run: Option<&str>, after: i64) -> Result<Vec<AuditEntry>, Error> {
         self.mark_abandoned()?;
-        let which = if run.is_some() { "run = ?" } else { "? IS NULL" };
-        let sql = format!("SELECT *, actor AS \"by\" FROM audit WHERE {which} ORDER BY seq");
-        self.database.read(|db| Ok(rows(db, &sql, [run], from_row)?))
+        let which = if run.is_some() { "audit.run = ?" } else { "? IS NULL" };
+        self.database.read(|db| {
+            let select = select(db)?;
+            let sql = format!("{select} WHERE {which} AND audit.seq > ? ORDER BY audit.seq");
+            Ok(rows(db, &sql, (run, after), |row| {
+                let entry: AuditEntry = from_row(row)?;
+                Ok(AuditEntry { arguments: entry.arguments.map(abridged), ..entry })
+            })?)
+        })
     }
+}
+
+/// A query for entries with their arguments, and with whether their run `is_kept`.
+pub(crate) fn select(db: &Connection) -> rusqlite::Result<String> {
+    let pruned = match schema::is_current(db)? {
+        true => format!("(SELECT arguments FROM audit_arguments WHERE subject = {SUBJECT})"),
+        false => "NULL".into(),
+    };
+    // Earlier versions left a tool's error with its proposal alone.
+    Ok(format!(
+        "SELECT audit.seq, time, actor, action, audit.run, proposal, call, audit.tool,
+             audit.arguments_sha256,
+             coalesce(reason, CASE WHEN action = status THEN proposals.error END) AS reason,
+             coalesce({ARGUMENTS}, {pruned}) AS arguments, runs.seq IS NOT NULL AS is_kept
+         FROM {TABLES}"
+    ))
+}
+
+/// Copies what the entries of a run were about, so that they still say so once it is deleted.
+pub(crate) fn keep_arguments(db: &Connection, run: &str) -> rusqlite::Result<()> {
+    let sql = format!(
+        "SELECT {SUBJECT}, session, {ARGUMENTS} FROM {TABLES}
+         WHERE audit.run = ? AND (action = 'staged' OR call IS NOT NULL)
+             AND {ARGUMENTS} IS NOT NULL"
+    );
+    let shortened = |row: &rusqlite::Row<'_>| {
+        Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?, abridged(row.get(2)?)))
+    };
+    for kept in rows(db, &sql, [run], shortened)? {
+        db.prepare_cached("INSERT INTO audit_arguments VALUES (?, ?, ?) ON CONFLICT DO NOTHING")?
+            .execute(kept)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn proposal(

@@ -171,6 +171,7 @@ impl Store {
             for run in rows(db, sql, [&id], |row| row.get::<_, String>(0))? {
                 upkeep::delete_run(db, &run)?;
             }
+            db.prepare_cached("DELETE FROM audit_arguments WHERE session = ?")?.execute([&id])?;
             db.prepare_cached("DELETE FROM conversations WHERE id = ?")?.execute([&id])?;
             budgets::delete(db, &budget_of(name))
         })?;

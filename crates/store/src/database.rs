@@ -119,13 +119,7 @@ impl Database {
         survives: Survives,
         work: impl FnOnce(&Connection) -> Result<T, Fault>,
     ) -> Result<T, Error> {
-        self.with(|connection| {
-            // If there is still no room, the write itself says so.
-            if self.is_outdated.load(Relaxed) && set_up(connection, &self.path).is_ok() {
-                self.is_outdated.store(false, Relaxed);
-            }
-            self.commit(connection, survives, work)
-        })
+        self.with(|connection| self.commit(connection, survives, work))
     }
 
     /// Like [`write`](Self::write), but gives `None` if the disk is full. It then empties the log
@@ -162,6 +156,10 @@ impl Database {
         survives: Survives,
         work: impl FnOnce(&Connection) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
+        // If there is still no room, the write itself says so.
+        if self.is_outdated.load(Relaxed) && set_up(connection, &self.path).is_ok() {
+            self.is_outdated.store(false, Relaxed);
+        }
         connection.execute_batch(match survives {
             Survives::ProcessDeath => "PRAGMA synchronous = NORMAL",
             Survives::PowerLoss => "PRAGMA synchronous = FULL",

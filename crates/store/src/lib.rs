@@ -3,6 +3,8 @@
 //! Several processes may share a store. Whatever is `running` names a lock that its process holds,
 //! and the kernel drops that lock at death, so a reader can tell that the outcome is `unknown`.
 
+mod abridge;
+mod approved;
 mod audit;
 mod browse;
 mod budgets;
@@ -14,6 +16,7 @@ mod locks;
 mod payload;
 #[cfg(target_os = "linux")]
 mod pin;
+mod progress;
 mod proposals;
 mod record;
 mod recording;
@@ -35,12 +38,14 @@ use std::time::{Duration, SystemTime};
 use ring::rand::{SecureRandom, SystemRandom};
 use sandcell_backend::Error;
 
+pub use approved::ApprovalQueue;
 pub use audit::AuditEntry;
 pub use browse::{Field, Record, Search};
 pub use budgets::StoredBudget;
 pub use conversations::{ConversationSummary, HeldConversation, History, budget_of};
 pub use fork::watch_forks;
 pub use payload::Payload;
+pub use progress::Progress;
 pub use proposals::{Claim, Ending, ProposalRecord};
 pub use record::{CallRecord, FileRecord, RunEnd, RunStart, Staged};
 pub use rejections::Rejections;

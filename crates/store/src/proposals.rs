@@ -1,8 +1,9 @@
 //! The life of a proposal. Every change of status is one transaction with its audit entry.
 //!
 //! ```text
-//! pending -> running -> applied | failed | unknown
-//!         -> rejected | stale
+//! pending ─┬────────────────┬─▶ running ─┬─────────────┬─▶ applied | failed
+//!          ├◀─▶ approved ───┘            └─▶ unknown ──┘
+//!          └─▶ rejected | stale
 //! ```
 
 use rusqlite::{Connection, params};
@@ -12,10 +13,10 @@ use crate::database::{Survives, rows};
 use crate::error::{Error, Fault};
 use crate::runs::resolve;
 use crate::schema::from_row;
-use crate::{Staged, Store, audit, check_choice, fork, new_id};
+use crate::{ID_LENGTH, Staged, Store, audit, check_choice, fork, new_id};
 
-const STATUSES: [&str; 7] =
-    ["pending", "running", "applied", "failed", "rejected", "stale", "unknown"];
+const STATUSES: [&str; 8] =
+    ["pending", "approved", "running", "applied", "failed", "rejected", "stale", "unknown"];
 
 const SELECT: &str = "SELECT id, run, tool, staged, status, schema, error, arguments, sent, value,
     rule FROM proposals";
@@ -29,9 +30,9 @@ pub struct ProposalRecord {
     pub run: String,
     /// The host's name for the tool.
     pub tool: String,
-    /// When it was staged, in microseconds since 1970; 0 if it has not been read from a store.
+    /// When it was staged, in microseconds since 1970.
     pub staged: i64,
-    /// `pending`, `running`, `applied`, `failed`, `rejected`, `stale` or `unknown`.
+    /// `pending`, `approved`, `running`, `applied`, `failed`, `rejected`, `stale` or `unknown`.
     pub status: String,
     /// The tool's fingerprint when it was staged.
     pub schema: String,
@@ -52,13 +53,17 @@ pub struct ProposalRecord {
 
 impl ProposalRecord {
     /// The record of a call that this run has just staged.
-    pub fn pending(Staged { id, tool, arguments, sent, schema, rule }: Staged, run: &str) -> Self {
+    pub fn pending(
+        Staged { id, tool, arguments, sent, schema, rule }: Staged,
+        run: &str,
+        staged: i64,
+    ) -> Self {
         let (run, status, rule) = (run.into(), "pending".into(), Some(rule));
         Self {
             id,
             run,
             tool,
-            staged: 0,
+            staged,
             status,
             schema,
             error: None,
@@ -91,39 +96,65 @@ pub struct Claim {
 }
 
 impl Store {
-    /// Proposals, oldest first: those with this status, and those of the run with this whole id.
+    /// The proposals that match each filter given, oldest first. An id may be shortened.
     pub fn proposals(
         &self,
         status: Option<&str>,
         run: Option<&str>,
+        task: Option<&str>,
     ) -> Result<Vec<ProposalRecord>, Error> {
         check_choice("status", status, &STATUSES)?;
         self.mark_abandoned()?;
-        let by_status = if status.is_some() { "status = ?" } else { "? IS NULL" };
+        let by_status = match (status, run.or(task)) {
+            (None, _) => "? IS NULL",
+            (_, None) => "status = ?",
+            // A run has far fewer proposals than a status may have, so its index is the better.
+            _ => "+status = ?",
+        };
         let by_run = if run.is_some() { "run = ?" } else { "? IS NULL" };
-        let sql = format!("{SELECT} WHERE {by_status} AND {by_run} ORDER BY seq");
-        self.database.read(|db| Ok(rows(db, &sql, [status, run], from_row)?))
+        let of_task = "run IN (SELECT id FROM runs WHERE task = ?)";
+        let by_task = if task.is_some() { of_task } else { "? IS NULL" };
+        let sql = format!("{SELECT} WHERE {by_status} AND {by_run} AND {by_task} ORDER BY seq");
+        self.database.read(|db| {
+            let run = run.map(|id| resolve(db, "run", id, self.path())).transpose()?;
+            // A whole id is not looked up, since a task may be written a moment after its run.
+            let whole = |id: &str| match id.len() {
+                ID_LENGTH => Ok(id.to_owned()),
+                _ => resolve(db, "task", id, self.path()),
+            };
+            Ok(rows(db, &sql, (status, run, task.map(whole).transpose()?), from_row)?)
+        })
     }
 
     /// The one proposal whose id starts with `prefix`.
     pub fn proposal(&self, prefix: &str) -> Result<ProposalRecord, Error> {
         self.mark_abandoned()?;
-        self.database.read(|db| {
-            let id = resolve(db, "proposal", prefix, self.database.path())?;
-            Ok(db.prepare_cached(&format!("{SELECT} WHERE id = ?"))?.query_row([id], from_row)?)
-        })
+        self.database.read(|db| self.named(db, prefix))
     }
 
-    /// Approves it. Only one caller ever gets the claim, and only once that is on the disk.
-    pub fn claim(&self, id: &str, by: &str) -> Result<Option<Claim>, Error> {
+    /// The one proposal for each of these starts of ids.
+    pub fn proposals_named(&self, prefixes: &[String]) -> Result<Vec<ProposalRecord>, Error> {
+        self.mark_abandoned()?;
+        self.database.read(|db| prefixes.iter().map(|prefix| self.named(db, prefix)).collect())
+    }
+
+    fn named(&self, db: &Connection, prefix: &str) -> Result<ProposalRecord, Fault> {
+        let id = resolve(db, "proposal", prefix, self.database.path())?;
+        Ok(db.prepare_cached(&format!("{SELECT} WHERE id = ?"))?.query_row([id], from_row)?)
+    }
+
+    /// Gives the right to apply a proposal that is pending and that `by` approves, or with no `by`
+    /// one that is `approved`. Only one caller ever gets it, and only once that is on the disk.
+    pub fn claim(&self, id: &str, by: Option<&str>) -> Result<Option<Claim>, Error> {
         let (owner, process) = (new_id(), std::process::id());
         let claim = Claim { store: self.clone(), id: id.into(), owner, process };
         let won = self.database.write(Survives::PowerLoss, |db| {
+            let from = if by.is_some() { "pending" } else { "approved" };
             let sql = "UPDATE proposals SET status = 'running', owner = ?
-                       WHERE id = ? AND status = 'pending'";
-            let won = db.prepare_cached(sql)?.execute([&claim.owner, id])? == 1;
+                       WHERE id = ? AND status = ?";
+            let won = db.prepare_cached(sql)?.execute([&claim.owner, id, from])? == 1;
             if won {
-                audit::proposal(db, id, by, "approved", None)?;
+                by.map(|by| audit::proposal(db, id, by, "approved", None)).transpose()?;
                 self.locks.hold(&claim.owner)?;
             }
             Ok(won)
@@ -131,33 +162,60 @@ impl Store {
         Ok(won.then_some(claim))
     }
 
-    /// Rejects it, if it is pending.
-    pub fn reject(&self, id: &str, by: &str, reason: Option<&str>) -> Result<(), Error> {
-        if self.dismiss(id, "rejected", by, reason)? {
-            fork::lock(&self.rejected).insert(id.into());
-        }
-        Ok(())
+    /// Rejects, in one transaction, those of `ids` that are pending, and returns them.
+    pub fn reject(&self, ids: &[&str], by: &str, why: Option<&str>) -> Result<Vec<String>, Error> {
+        self.dismiss(ids, "rejected", by, why)
+    }
+
+    /// Settles an `unknown` proposal as `applied` or `failed`. Returns whether it was `unknown`.
+    pub fn resolve(
+        &self,
+        id: &str,
+        by: &str,
+        applied: bool,
+        note: Option<&str>,
+    ) -> Result<bool, Error> {
+        self.mark_abandoned()?;
+        let status = if applied { "applied" } else { "failed" };
+        let error = (!applied).then(|| note.unwrap_or("it was found not to have taken effect"));
+        self.database.write(Survives::PowerLoss, |db| {
+            let sql = "UPDATE proposals SET status = ?, error = ?
+                       WHERE id = ? AND status = 'unknown'";
+            let was_unknown = db.prepare_cached(sql)?.execute(params![status, error, id])? == 1;
+            if was_unknown {
+                audit::proposal(db, id, by, status, note.or(error))?;
+            }
+            Ok(was_unknown)
+        })
     }
 
     /// Records that `by` approved it but the tool no longer fits, if it is pending.
     pub fn mark_stale(&self, id: &str, by: &str, reason: &str) -> Result<(), Error> {
-        if self.dismiss(id, "stale", by, Some(reason))? {
-            fork::lock(&self.rejected).insert(id.into());
-        }
-        Ok(())
+        self.dismiss(&[id], "stale", by, Some(reason)).map(drop)
     }
 
-    /// Returns whether it was still pending.
-    fn dismiss(&self, id: &str, status: &str, by: &str, why: Option<&str>) -> Result<bool, Error> {
-        self.database.write(Survives::PowerLoss, |db| {
+    /// Returns those that were still pending.
+    fn dismiss(
+        &self,
+        ids: &[&str],
+        status: &str,
+        by: &str,
+        why: Option<&str>,
+    ) -> Result<Vec<String>, Error> {
+        let dismissed = self.database.write(Survives::PowerLoss, |db| {
             let sql = "UPDATE proposals SET status = ?, error = ?
                        WHERE id = ? AND status = 'pending'";
-            let pending = db.prepare_cached(sql)?.execute(params![status, why, id])? == 1;
-            if pending {
-                audit::proposal(db, id, by, status, why)?;
+            let mut dismissed = Vec::new();
+            for &id in ids {
+                if db.prepare_cached(sql)?.execute(params![status, why, id])? == 1 {
+                    audit::proposal(db, id, by, status, why)?;
+                    dismissed.push(id.to_owned());
+                }
             }
-            Ok(pending)
-        })
+            Ok(dismissed)
+        })?;
+        fork::lock(&self.rejected).extend(dismissed.iter().cloned());
+        Ok(dismissed)
     }
 }
 
@@ -190,7 +248,7 @@ pub(crate) fn end(db: &Connection, id: &str, owner: &str, how: Ending<'_>) -> Re
     let sql = "UPDATE proposals SET status = ?, value = ?, error = ?, owner = NULL
                WHERE id = ? AND owner = ?";
     if db.prepare_cached(sql)?.execute(params![status, value, error, id, owner])? == 1 {
-        audit::proposal(db, id, "sandcell", status, None)?;
+        audit::proposal(db, id, "sandcell", status, error)?;
     }
     Ok(())
 }

@@ -36,6 +36,8 @@ pub struct CallRecord<'a> {
     pub is_request: bool,
     /// The start and the duration of its wait for a person.
     pub approval: Option<(Duration, Duration)>,
+    /// How long it waited for its turn, if it got one.
+    pub queue_duration: Option<Duration>,
     /// From the start of the run.
     pub start: Duration,
     /// How long it took.

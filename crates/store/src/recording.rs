@@ -30,14 +30,14 @@ impl Store {
         })
     }
 
-    /// Records a finished run and its proposals, all or nothing.
-    pub fn record_run(&self, run: &RunStart, end: RunEnd<'_>) -> Result<(), Error> {
+    /// Records a finished run and its proposals, all or nothing, and gives the time of that.
+    pub fn record_run(&self, run: &RunStart, end: RunEnd<'_>) -> Result<i64, Error> {
         let recorded = self.put_run(run, end);
         self.locks.release(&run.id);
         recorded
     }
 
-    fn put_run(&self, run: &RunStart, end: RunEnd<'_>) -> Result<(), Error> {
+    fn put_run(&self, run: &RunStart, end: RunEnd<'_>) -> Result<i64, Error> {
         // Hashing is slow, so it is done while other processes can still write.
         let (inputs_hash, value_hash) = (sha256(&run.inputs), sha256(end.value));
         let mut room = Allowance::new(self.payloads);
@@ -120,12 +120,12 @@ impl Store {
                 ])?;
                 audit::proposal(db, &staged.id, "script", "staged", None)?;
             }
-            Ok(())
+            Ok(now)
         })
     }
 
     /// The run's row, and whether it had to be added.
-    fn begin(
+    pub(crate) fn begin(
         &self,
         db: &Connection,
         run: &RunStart,
@@ -156,7 +156,7 @@ impl Store {
         Ok((db.last_insert_rowid(), true))
     }
 
-    fn put_call(
+    pub(crate) fn put_call(
         &self,
         db: &Connection,
         run: i64,
@@ -165,12 +165,13 @@ impl Store {
     ) -> Result<(), Fault> {
         let arguments = call.arguments.unwrap_or_default();
         db.prepare_cached(
-            "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+            "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
              ON CONFLICT DO UPDATE SET start = excluded.start, duration = excluded.duration,
                  outcome = excluded.outcome, error = excluded.error,
                  result_size = excluded.result_size, result = excluded.result,
                  approval_start = excluded.approval_start,
                  approval_duration = excluded.approval_duration,
+                 queue_duration = excluded.queue_duration,
                  arguments_size = max(arguments_size, excluded.arguments_size),
                  arguments = coalesce(arguments, excluded.arguments)",
         )?
@@ -189,6 +190,7 @@ impl Store {
             call.is_request,
             call.approval.map(|(start, _)| micros(start)),
             call.approval.map(|(_, duration)| micros(duration)),
+            call.queue_duration.map(micros),
         ])?;
         Ok(())
     }

@@ -17,7 +17,7 @@ pub const VERDICTS: [&str; 6] =
     ["accepted", "failed", "rejected", "cancelled", "running", "unknown"];
 
 /// The fewest characters that may stand for an id, so that a stray key cannot approve a proposal.
-const MIN_PREFIX: usize = 4;
+pub(crate) const MIN_PREFIX: usize = 4;
 
 const SUMMARY: &str = "id, session, started, duration, verdict, error_class, error, code,
     (SELECT count(*) FROM calls WHERE run = runs.seq) AS call_count, task";

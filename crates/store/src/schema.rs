@@ -42,6 +42,12 @@ pub(crate) fn version(connection: &Connection, path: &Path) -> Result<i64, Fault
     }
 }
 
+/// Whether the file has the present schema. One that cannot be written is read as it is.
+pub(crate) fn is_current(connection: &Connection) -> rusqlite::Result<bool> {
+    let mut query = connection.prepare_cached("SELECT user_version FROM pragma_user_version")?;
+    Ok(query.query_row([], |row| row.get::<_, i64>(0))? == VERSION)
+}
+
 pub(crate) fn migrate(connection: &mut Connection) -> Result<(), Fault> {
     Ok(Migrations::new(MIGRATIONS.map(M::up).into()).to_latest(connection)?)
 }

@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension};
 
 use crate::error::Error;
 use crate::proposals::{self, Ending};
-use crate::{Store, timestamp};
+use crate::{Store, audit, timestamp};
 
 const ABANDONED: &str = "the approving process ended, or could not write, before the tool's outcome \
                          was recorded; check whether the tool took effect";
@@ -116,12 +116,16 @@ impl Store {
 
 /// Deletes a run, unless it is running or has a proposal that awaits a person, and counts it.
 pub(crate) fn delete_run(db: &Connection, id: &str) -> rusqlite::Result<usize> {
-    let mut delete = db.prepare_cached(
-        "DELETE FROM runs WHERE id = ?1 AND verdict != 'running' AND NOT EXISTS (
+    let mut spent = db.prepare_cached(
+        "SELECT 1 FROM runs WHERE id = ?1 AND verdict != 'running' AND NOT EXISTS (
              SELECT 1 FROM proposals
-             WHERE run = ?1 AND +status IN ('pending', 'running', 'unknown'))
-         RETURNING task",
+             WHERE run = ?1 AND +status IN ('pending', 'approved', 'running', 'unknown'))",
     )?;
+    if !spent.exists([id])? {
+        return Ok(0);
+    }
+    audit::keep_arguments(db, id)?;
+    let mut delete = db.prepare_cached("DELETE FROM runs WHERE id = ? RETURNING task")?;
     let task = delete.query_row([id], |row| row.get::<_, Option<String>>(0)).optional()?;
     task.iter().flatten().try_for_each(|task| delete_if_spent(db, task))?;
     Ok(task.iter().count())

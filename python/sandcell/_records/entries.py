@@ -158,6 +158,11 @@ class AuditEntry:
     tool: str
     arguments_sha256: str | None
     reason: str | None
+    """The person's reason or note, or why it failed, is stale or is unknown."""
+    id: int = 0
+    """Its place in the log, which `store.audit(after=)` takes."""
+    arguments: dict[Any, Any] | None = field(default=None, compare=False)
+    """What was decided, by name or else by position, and shortened if long. It outlasts a prune."""
 
 
 def summary(record: dict[str, Any]) -> RunSummary:
@@ -192,7 +197,20 @@ def conversation(record: dict[str, Any]) -> ConversationSummary:
 
 def audit_entry(record: dict[str, Any]) -> AuditEntry:
     record["time"] = moment(record["time"])
+    record["arguments"] = named_arguments(record["arguments"])
     return AuditEntry(**record)
+
+
+def named_arguments(encoded: bytes | None) -> dict[Any, Any] | None:
+    """A proposal's arguments, or a call's. Those that have no name go by their position."""
+    if encoded is None:
+        return None
+    given = payload(encoded, len(encoded))
+    try:
+        args, kwargs = unpack_arguments(given)
+    except TypeError:
+        return given if isinstance(given, dict) else {"(unreadable)": given}
+    return {**dict(enumerate(args)), **kwargs}
 
 
 def moment(microseconds: int) -> datetime:

@@ -7,6 +7,7 @@ the tool, and tells the core how it ended.
 import contextvars
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import partial
 from typing import Any, Literal, Self, TypeAlias
 
@@ -14,12 +15,13 @@ from sandcell import _native
 from sandcell._base import threads
 from sandcell._base.errors import StoreError, UsageError
 from sandcell._base.text import brief, explain, storable
+from sandcell._records.entries import moment
 from sandcell._records.telemetry import trace_activity
 from sandcell._tools.tool import Tool
 from sandcell._values import Opaque, describe
 
 Status: TypeAlias = Literal[
-    "pending", "running", "applied", "failed", "rejected", "stale", "unknown"
+    "pending", "approved", "running", "applied", "failed", "rejected", "stale", "unknown"
 ]
 # What the tool returned, or else what it raised.
 _Ending: TypeAlias = tuple[Any, BaseException | None]
@@ -46,6 +48,16 @@ class Proposal:
     @property
     def id(self) -> str:
         return str(self._record["id"])
+
+    @property
+    def run(self) -> str:
+        """The id of the run that staged it."""
+        return str(self._record["run"])
+
+    @property
+    def staged(self) -> datetime:
+        """When its run released it."""
+        return moment(self._record["staged"])
 
     @property
     def tool(self) -> str:
@@ -105,14 +117,17 @@ class Proposal:
     def __repr__(self) -> str:
         return f"<Proposal {self.id} {self.tool!r}: {self.status}>"
 
-    def _approve(self, by: str) -> Self:
+    def _approve(
+        self, by: str | None, wait_for: Callable[[Awaitable[Any]], Any] = threads.wait_for
+    ) -> Self:
+        """With no `by`, it is applied only if a person has `approved` it already."""
         if claimed := self._claim(by):
             claim, call = claimed
             try:
                 with self._applying(claim) as raised:
                     value, error = _attempt(call)
                     if isinstance(value, Awaitable):
-                        value, error = threads.wait_for(_attempt_async(value))
+                        value, error = wait_for(_attempt_async(value))
                     raised(error)
             finally:
                 # A call that saves documents holds their lock, which a traceback must not keep.
@@ -136,7 +151,7 @@ class Proposal:
             await threads.in_thread(partial(self._finish, claim, value, error))
         return await threads.in_thread(self._refresh)
 
-    def _claim(self, by: str) -> tuple[_native.Claim, Callable[[], Any]] | None:
+    def _claim(self, by: str | None) -> tuple[_native.Claim, Callable[[], Any]] | None:
         from sandcell._tools.arguments import Binder
 
         # A run's own tools come after the session's, and take their place.

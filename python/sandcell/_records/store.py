@@ -15,7 +15,7 @@ from sandcell._records.entries import (
     RunSummary,
     TaskRecord,
 )
-from sandcell._records.proposals import Proposal, Status
+from sandcell._records.proposals import Proposal, Status, person
 from sandcell._tools.tool import Tools, gather_tools
 
 VERDICTS = _native.Store.VERDICTS
@@ -79,9 +79,12 @@ class Store:
         """One task. `runs(task=id)` gives its runs."""
         return entries.task(self._native.task(_id(id)))
 
-    def proposals(self, *, status: Status | None = None) -> list[Proposal]:
-        """The proposals, oldest first."""
-        return [Proposal(it) for it in self._native.proposals(_text("status", status))]
+    def proposals(
+        self, *, status: Status | None = None, run: str | None = None, task: str | None = None
+    ) -> list[Proposal]:
+        """The proposals that match every filter given, oldest first."""
+        run, task = (None if it is None else _id(it) for it in (run, task))
+        return [Proposal(it) for it in self._native.proposals(_text("status", status), run, task)]
 
     def approve(self, id: str, *, by: str, tools: Tools | None = None) -> Proposal:
         """Run the proposal's tool, found by name in `tools`, unless it is no longer pending.
@@ -96,9 +99,21 @@ class Store:
         proposal.reject(by=by, reason=reason)
         return proposal
 
-    def audit(self) -> list[AuditEntry]:
-        """Who decided what and when, oldest first."""
-        return [entries.audit_entry(it) for it in self._native.audit(None)]
+    def resolve(self, id: str, *, by: str, applied: bool, note: str | None = None) -> Proposal:
+        """Settle an `unknown` proposal as `applied` or `failed`, once a person has checked whether
+        its tool took effect. Nothing runs."""
+        if not isinstance(applied, bool):
+            raise UsageError(f"applied must be True or False, not {brief(applied)}")
+        unknown = self._native.proposal(_id(id))
+        return Proposal(unknown.resolve(person(by), applied, _text("note", note) or None))
+
+    def audit(self, *, after: AuditEntry | int | None = None) -> list[AuditEntry]:
+        """Who decided what and when, oldest first. `after` is an entry already seen, or its id."""
+        seen = after.id if isinstance(after, AuditEntry) else after
+        if seen is not None and (type(seen) is not int or seen < 0):
+            raise UsageError(f"after must be an audit entry or its id, not {brief(after)}")
+        found = self._native.audit(None, _count("after", seen) or 0)
+        return [entries.audit_entry(it) for it in found]
 
     def conversations(self) -> list[ConversationSummary]:
         """The conversations, those saved last first."""
@@ -117,7 +132,7 @@ class Store:
     def prune(self, *, before: datetime | None = None, keep: int | None = None) -> int:
         """Delete the runs that started before `before` and are not among the newest `keep`, and
         count them. The audit log stays, as does a run that is running or has a proposal that is
-        pending, running or unknown. A task goes with its last run."""
+        pending, approved, running or unknown. A task goes with its last run."""
         return self._native.prune(_microseconds("before", before), _count("keep", keep))
 
     def _proposal(self, id: str, tools: Tools | None = None) -> Proposal:

@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 import sandcell
 from tests.support.machine import unavailable
 
+from .browsing import watched_page
 from .served import Served
 
 TOOLS = """
@@ -26,6 +27,11 @@ def refund(order: str, cents: int, note: str = ""):
         print(order, file=ledger)
     if order == "slow":
         time.sleep(60)
+    # It hangs until the test makes a file of its name.
+    for _ in range(6000 * order.startswith("hangs")):
+        if LEDGER.with_name(order).exists():
+            break
+        time.sleep(0.02)
     return {"refunded": cents, "thread": threading.current_thread().name}
 """
 
@@ -65,8 +71,9 @@ def shop(tmp_path_factory, any_pool):
             run=run,
             stage=stage,
             write=write,
+            release=lambda order: (folder / order).touch(),
             refunds=lambda order: ledger.read_text().splitlines().count(order),
-            status=lambda id: next(it.status for it in store.proposals() if it.id == id),
+            status=lambda id: store._proposal(id).status,
         )
 
 
@@ -83,11 +90,5 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """It fails the test if a script throws, or if anything is asked of another host."""
-    with browser.new_context() as context:
-        page, problems = context.new_page(), []
-        page.on("pageerror", problems.append)
-        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda it: "//127.0.0.1:" in it.url or problems.append(it.url))
+    with watched_page(browser) as page:
         yield page
-        assert problems == []

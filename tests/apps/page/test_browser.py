@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -17,13 +16,8 @@ import sandcell
 from tests.records.telemetry.hosts import listening
 from tests.support import ROOT
 
+from .browsing import aside
 from .served import Served
-
-
-def aside(work, *arguments, **options):
-    """Playwright's event loop holds this thread."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(work, *arguments, **options).result()
 
 
 @pytest.fixture(scope="module")
@@ -60,17 +54,21 @@ def test_from_the_list_to_an_approval_that_runs_the_tool(shop, page):
     expect(page.locator(".case dd .code")).to_have_text(["'K-1'", "4200"])
     expect(page.locator(".rule")).to_contain_text("cents at most 5000")
     expect(page.locator(".case .marked .string").first).to_have_text("'K-1'")
+    expect(page.get_by_role("button", name="Approve")).to_be_enabled()
     page.keyboard.press("a")
+    expect(page.get_by_role("button", name="Yes, approve")).to_be_enabled()
     assert shop.refunds("K-1") == 0
-    page.keyboard.press("Enter")
+    page.keyboard.press("Control+Enter")
     expect(page.get_by_text("Approved and applied.")).to_be_visible()
     assert shop.refunds("K-1") == 1
 
     page.locator(f".queue a[href$='{second.id}']").click()
     expect(page.locator(".case")).to_contain_text(second.id)
+    expect(page.get_by_role("button", name="Reject")).to_be_enabled()
     page.keyboard.press("r")
     page.keyboard.type("not returned")
     page.keyboard.press("Enter")
+    page.get_by_role("button", name="Yes, reject").click()
     expect(page.get_by_text("Rejected. not returned")).to_be_visible()
     page.get_by_role("link", name="Audit").click()
     expect(page.locator(".audit tbody tr").first).to_contain_text(
@@ -86,7 +84,7 @@ def test_an_empty_store_says_what_to_do_and_then_shows_the_run(page, tmp_path):
         command, program = (page.locator(".empty pre").nth(n).inner_text() for n in (0, 1))
         subprocess.run([sys.executable, "-m", *shlex.split(command)], check=True)
         expect(page.locator(".history .row")).to_contain_text("6 * 7")
-        subprocess.run([sys.executable, "-c", f"import sandcell\n{program}"], check=True)
+        subprocess.run([sys.executable, "-c", program], check=True)
         expect(page.locator(".history")).to_contain_text("My first task")
         page.get_by_label("Outcome").select_option("failed")
         page.reload()
@@ -198,6 +196,7 @@ def test_a_redline_is_read_and_approved_with_no_tools(tour, page):
 
     with Served(tour[1] / "runs.db") as ui:
         page.goto(f"{ui.address}#/review")
+        expect(page.locator(".decision")).to_contain_text("--tools")
         expect(page.get_by_role("button", name="Approve")).to_be_disabled()
         page.keyboard.press("j")
         expect(page.locator(".redline del").first).to_contain_text("thirty")

@@ -118,3 +118,28 @@ def test_the_runs_of_a_version_1_store_are_found_and_shown(tmp_path):
         assert proposal in [it["id"] for it in ui.get(f"timeline/run/{id}")["proposals"]]
         shown = ui.get(f"proposal/{proposal}")
         assert (shown["code"], shown["rule"]) == (code, None) and shown["arguments"]
+
+
+def test_search_reads_every_error_and_no_inside_of_an_id(any_pool, tmp_path):
+    def ask_bank():
+        raise OSError("Gate" + "way said " + str(500 + 3))
+
+    scripts = {
+        "stderr": "import sys; print('depre' + 'cated', file=sys.stderr)",
+        "chained": "try: {}['fir' + 'st']\nexcept KeyError: 1 / 0",
+        "caught": "try: ask_bank()\nexcept OSError: pass",
+        "slow": "while True: pass",
+    }
+    with sandcell.Pool(isolation=any_pool.isolation, store=tmp_path / "runs.db") as pool:
+        ids = {}
+        for name, code in scripts.items():
+            limits = sandcell.Limits(seconds=0.2 if name == "slow" else 60)
+            with pool.session(tools=[ask_bank], policy=sandcell.Policy(limits=limits)) as session:
+                ids[name] = session.run(code, raise_on_error=False).id
+    with closing(sqlite3.connect(tmp_path / "runs.db")) as db, db:
+        db.execute("UPDATE runs SET session = '503a503bcdef0000'")
+    with Served(tmp_path / "runs.db") as ui:
+        words = {"deprecated": "stderr", "'first'": "chained", "gateway": "caught", "503": "caught"}
+        for word, name in (words | {"timeout": "slow"}).items():
+            assert found(ui, q=word) == [ids[name]]
+        assert (len(found(ui, q="503a")), found(ui, q="bcdef")) == (4, [])

@@ -34,7 +34,7 @@ pub struct DocumentSet(BTreeMap<String, Document>);
 impl DocumentSet {
     /// The fingerprint of a proposal that edits documents. A host's tool may take the name
     /// `documents.edit`, but its fingerprint is a hash, and so never this.
-    pub(crate) const FINGERPRINT: &str = "documents 1";
+    pub const FINGERPRINT: &str = "documents 1";
 
     /// The name and parameters of each tool through which a cell reaches its documents.
     pub const TOOLS: [(&str, &[&str]); 2] =

@@ -52,6 +52,11 @@ impl PendingSave {
         Ok(Self { plans, drafts, _locks })
     }
 
+    /// Why [`prepare`](Self::prepare) would find a file changed or unreadable, if it would.
+    pub(crate) fn obstacle(plans: &[Plan]) -> Option<String> {
+        plans.iter().find_map(|plan| unchanged_content(plan).err()).map(Unapplied::into_reason)
+    }
+
     /// Puts the files in place, and gives a dict of their paths by name. If one cannot be saved,
     /// the earlier ones are put back as they were.
     pub fn save(self) -> io::Result<Value> {
@@ -82,10 +87,7 @@ fn folders(plans: &[Plan]) -> BTreeSet<&Path> {
 /// The new content of the file, if the edits still do exactly what the person was shown.
 fn edited(plan: &Plan) -> Result<Vec<u8>, Unapplied> {
     let (name, author) = (&plan.name, &plan.author);
-    let content = read_unchanged(&plan.path, Some(&plan.sha256))?;
-    if plan.save_as != plan.path {
-        read_unchanged(&plan.save_as, plan.replaces.as_deref())?;
-    }
+    let content = unchanged_content(plan)?;
     let file = parse(&content, &plan.sha256).map_err(Stale)?;
     let (checked, redline) = check(name, &file, &plan.edits).map_err(Stale)?;
     if redline != plan.redline {
@@ -95,6 +97,15 @@ fn edited(plan: &Plan) -> Result<Vec<u8>, Unapplied> {
     }
     let date = &humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     file.apply(&checked, &Signature { author, date }).map_err(|why| Stale(format!("{name}: {why}")))
+}
+
+/// The file that the edits were made to, if it and the one to be written are as they were then.
+fn unchanged_content(plan: &Plan) -> Result<Vec<u8>, Unapplied> {
+    let content = read_unchanged(&plan.path, Some(&plan.sha256))?;
+    if plan.save_as != plan.path {
+        read_unchanged(&plan.save_as, plan.replaces.as_deref())?;
+    }
+    Ok(content)
 }
 
 /// Reads a file that must have this hash, or with no hash, must not exist.

@@ -1,13 +1,14 @@
 //! The order in which a proposal is approved. Every language goes through it.
 //!
-//! 1. The proposal must still be pending, and its tool must be present.
+//! 1. The proposal must still be pending or `approved`, and its tool must be present.
 //! 2. The tool's fingerprint must be the one that was staged.
 //! 3. Binding the arguments again must give exactly what the person saw.
 //! 4. The proposal is claimed on disk, which only one caller in any process can do.
 //! 5. Only then does the caller get the call to make, and a [`Claim`] with which to record its end.
 //!
 //! If step 2 or 3 fails, the proposal becomes `stale`. For documents, those two steps are instead
-//! the checks of [`PendingSave`], which keeps the folders locked until the files are written.
+//! the checks of [`PendingSave`], which keeps the folders locked until the files are written. One
+//! that was `approved` earlier becomes pending again instead, since nobody is there to be told.
 
 use sandcell_protocol::{Reader, Token, Writer, measure};
 
@@ -15,6 +16,9 @@ use super::{Ending, Proposal};
 use crate::documents::PendingSave;
 use crate::quoting::quoted;
 use crate::{Error, Result};
+
+/// The audit log's name for what no person decided.
+const SANDCELL: &str = "sandcell";
 
 /// A tool of the host, as approval needs it.
 pub trait Binder {
@@ -70,6 +74,17 @@ impl Unapplied {
     pub(crate) fn pending(why: String) -> Self {
         Self::Pending(Error::Usage(format!("{why}; the proposal is still pending")))
     }
+
+    pub(crate) fn into_reason(self) -> String {
+        match self {
+            Self::Stale(why) => why,
+            Self::Pending(error) => error.to_string(),
+        }
+    }
+}
+
+pub(super) fn changed_parameters(tool: &str) -> String {
+    format!("the parameters of {tool} have changed since it was staged")
 }
 
 impl Proposal {
@@ -77,26 +92,33 @@ impl Proposal {
     /// to do, because it was no longer pending or has now become `stale`.
     ///
     /// `tool` is the host's tool of that name, if it has one. `keep_waiting` is asked now and then
-    /// while another approval has a document's folder locked.
+    /// while another approval has a document's folder locked. With no `by`, only a proposal that a
+    /// person has already `approved` is claimed.
     pub fn claim<Tool: Binder>(
         &self,
-        by: &str,
+        by: Option<&str>,
         tool: Option<&Tool>,
         keep_waiting: &mut dyn FnMut() -> bool,
     ) -> Result<Option<(Claim, Action<Tool::Call>)>> {
-        let (store, id) = (self.store_for_decision(by)?, self.id());
+        let (store, id) = (self.store_for_decision(by.unwrap_or(SANDCELL))?, self.id());
         let current = self.refreshed()?;
-        if current.status() != "pending" {
-            return Ok(None);
-        }
+        let by = match (current.status(), by) {
+            ("pending", Some(_)) => by,
+            ("approved", _) => None,
+            _ => return Ok(None),
+        };
         match current.action(tool, keep_waiting) {
             Ok(action) => {
                 let named = |claim| Claim { claim, id: id.into(), tool: self.tool().into() };
                 Ok(store.claim(id, by)?.map(|claim| (named(claim), action)))
             }
+            Err(Unapplied::Pending(Error::Interrupted)) => Err(Error::Interrupted),
+            Err(unapplied) if by.is_none() => {
+                store.reopen(id, SANDCELL, &unapplied.into_reason()).map(|_| None)
+            }
             Err(Unapplied::Stale(why)) => {
-                store.mark_stale(id, by, &format!("{why}; have it staged again"))?;
-                Ok(None)
+                let why = format!("{why}; have it staged again");
+                store.mark_stale(id, by.unwrap_or(SANDCELL), &why).map(|()| None)
             }
             Err(Unapplied::Pending(error)) => Err(error),
         }
@@ -122,8 +144,7 @@ impl Proposal {
         });
         let tool = tool.map_err(Unapplied::Pending)?;
         if tool.fingerprint().map_err(Unapplied::Pending)? != record.schema {
-            let why = format!("the parameters of {name} have changed since it was staged");
-            return Err(Unapplied::Stale(why));
+            return Err(Unapplied::Stale(changed_parameters(name)));
         }
         // A validator may refuse its own output, or change it a second time. What the script sent
         // can then still lead to what the person saw.

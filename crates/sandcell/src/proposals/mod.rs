@@ -4,15 +4,21 @@
 //! lets a package for another language approve with that language's tools: see [`Proposal::claim`].
 
 mod approval;
+mod queue;
 mod rust_tool;
+
+use std::time::SystemTime;
+
+use sandcell_store::timestamp;
 
 pub(crate) use approval::Unapplied;
 pub use approval::{Action, Binder, Claim, Source};
+pub use queue::{Added, Queue};
 pub use sandcell_store::{Ending, ProposalRecord};
 
 use crate::documents::{Plan, Redline};
 use crate::quoting::quoted;
-use crate::{DocumentSet, Error, Outcome, Result, Value};
+use crate::{DocumentSet, Error, Outcome, Result, Store, Value};
 
 /// A staged call, as it stood when it was read. Approving or rejecting it gives a newer reading.
 #[derive(Debug, Clone)]
@@ -32,6 +38,11 @@ impl Proposal {
         &self.record.id
     }
 
+    /// The id of the run that staged it.
+    pub fn run(&self) -> &str {
+        &self.record.run
+    }
+
     /// The host's name for the tool.
     pub fn tool(&self) -> &str {
         &self.record.tool
@@ -43,7 +54,8 @@ impl Proposal {
     }
 
     /// `pending`, `running`, `applied`, `failed`, `rejected` or `stale`; or `unknown` if the tool
-    /// was cut short, and so may or may not have taken effect.
+    /// was cut short, and so may or may not have taken effect. One that is `approved` was
+    /// approved in the page, and waits its turn to run.
     pub fn status(&self) -> &str {
         &self.record.status
     }
@@ -80,8 +92,28 @@ impl Proposal {
 
     /// Refuses it for good, unless it is no longer pending. `by` names the person, for the audit log.
     pub fn reject(&self, by: &str, reason: Option<&str>) -> Result<Self> {
-        self.store_for_decision(by)?.reject(self.id(), by, reason)?;
+        self.store_for_decision(by)?.reject(&[self.id()], by, reason)?;
         self.refreshed()
+    }
+
+    /// Settles an `unknown` proposal as `applied` or `failed`, once a person has found out which it
+    /// was. Nothing runs. It is an error if the proposal is not `unknown`.
+    pub fn resolve(&self, by: &str, applied: bool, note: Option<&str>) -> Result<Self> {
+        let was_unknown = self.store_for_decision(by)?.resolve(self.id(), by, applied, note)?;
+        let now = self.refreshed()?;
+        if was_unknown {
+            return Ok(now);
+        }
+        let (id, status) = (now.id(), now.status());
+        Err(Error::Usage(format!(
+            "the proposal {id} is {status}, and only one whose outcome is unknown can be resolved"
+        )))
+    }
+
+    /// Takes back an approval that still waits its turn, so that the proposal is pending again.
+    /// Returns whether that was in time.
+    pub fn withdraw(&self, by: &str) -> Result<bool> {
+        self.store_for_decision(by)?.reopen(self.id(), by, "the approval was withdrawn")
     }
 
     /// Reads it from its store again.
@@ -97,16 +129,10 @@ impl Proposal {
     }
 
     fn store_for_decision(&self, by: &str) -> Result<&sandcell_store::Store> {
-        let why = match &self.store {
-            None => "a proposal cannot be decided while its run is being verified; \
-                     use the proposals of the result that run() returns"
-                .into(),
-            Some(_) if by.trim().is_empty() => {
-                format!("by must name who decided, for the audit log, not {}", quoted(by))
-            }
-            Some(store) => return Ok(store),
-        };
-        Err(Error::Usage(why))
+        let why = "a proposal cannot be decided while its run is being verified; \
+                   use the proposals of the result that run() returns";
+        let store = self.store.as_ref().ok_or_else(|| Error::Usage(why.into()))?;
+        check_person(by).map(|()| store)
     }
 
     fn plans(&self) -> Option<Vec<Plan>> {
@@ -114,13 +140,30 @@ impl Proposal {
     }
 }
 
+impl Store {
+    /// Rejects together those of these proposals that are pending, and gives their whole ids. If an
+    /// id names none, nothing is rejected.
+    pub fn reject(&self, ids: &[String], by: &str, reason: Option<&str>) -> Result<Vec<String>> {
+        check_person(by)?;
+        let named = self.0.proposals_named(ids)?;
+        self.0.reject(&named.iter().map(|it| it.id.as_str()).collect::<Vec<_>>(), by, reason)
+    }
+}
+
 impl Outcome {
     /// The calls that it staged for a person to approve. Empty if it failed.
     pub fn proposals(&self) -> Vec<Proposal> {
         let run = self.id.as_deref().unwrap_or_default();
-        let records = self.proposals.iter().map(|it| ProposalRecord::pending(it.clone(), run));
+        let staged = self.recorded.unwrap_or_else(|| timestamp(SystemTime::now()));
+        let records =
+            self.proposals.iter().map(|it| ProposalRecord::pending(it.clone(), run, staged));
         records.map(|record| Proposal { store: self.store.clone(), record }).collect()
     }
+}
+
+fn check_person(by: &str) -> Result<()> {
+    let why = || format!("by must name who decided, for the audit log, not {}", quoted(by));
+    if by.trim().is_empty() { Err(Error::Usage(why())) } else { Ok(()) }
 }
 
 fn decoded(bytes: &[u8]) -> Value {

@@ -12,7 +12,7 @@ impl Proposal {
     /// A tool that fails is no error here: see the [`status`](Self::status) of what is returned.
     pub fn approve(&self, by: &str, tools: &[Tool]) -> Result<Self> {
         let tool = tools.iter().rfind(|tool| tool.spec.name == self.tool());
-        let Some((claim, action)) = self.claim(by, tool.as_ref(), &mut || true)? else {
+        let Some((claim, action)) = self.claim(Some(by), tool.as_ref(), &mut || true)? else {
             return self.refreshed();
         };
         let ended = catch_unwind(AssertUnwindSafe(|| match action {

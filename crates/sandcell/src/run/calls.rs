@@ -150,8 +150,20 @@ impl Calls {
     }
 
     /// Takes the call that has waited longest off the queue. The caller sets its next stage.
-    pub(super) fn pop_queued(&mut self) -> Option<CallId> {
-        self.queue.pop_first().map(|index| self.id(index))
+    pub(super) fn pop_queued(&mut self, now: Duration) -> Option<CallId> {
+        let index = self.queue.pop_first()?;
+        let call = &mut self.record[index];
+        call.queue_duration = Some(now.saturating_sub(call.start));
+        Some(self.id(index))
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.record.len()
+    }
+
+    /// The call at this index if it is open, and its record.
+    pub(super) fn at(&self, index: usize) -> (Option<&OpenCall>, &Call) {
+        (self.open.get(&index), &self.record[index])
     }
 
     /// An open call, and its record.

@@ -10,6 +10,7 @@ mod clock;
 pub(crate) mod conclusion;
 mod frames;
 mod kept_value;
+mod news;
 mod output;
 mod rules;
 mod steps;
@@ -33,6 +34,7 @@ pub(crate) use charging::uncounted;
 use clock::Deadline;
 pub(crate) use clock::{Clock, SystemClock};
 pub(crate) use kept_value::KeptValue;
+pub(crate) use news::News;
 use output::Capture;
 use rules::{BoundCall, Reclaim};
 pub(crate) use rules::{Draft, Progress};
@@ -137,6 +139,7 @@ pub(crate) struct Run {
     unsent: Vec<Permit>,
     output: [Capture; 2],
     images: Vec<Vec<u8>>,
+    told: news::Told,
 
     stop: Option<Stop>,
     /// Whether the cell's supervisor has yet to hear of `stop`.
@@ -173,6 +176,7 @@ impl Run {
             unsent: Vec::new(),
             output: [Capture::new(limits.output), Capture::new(limits.output)],
             images: Vec::new(),
+            told: news::Told::default(),
             stop: None,
             must_interrupt: false,
             end: None,

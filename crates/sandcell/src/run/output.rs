@@ -39,6 +39,19 @@ impl Capture {
         String::from_utf8_lossy(&std::mem::take(&mut self.partial)).into_owned()
     }
 
+    pub(super) fn total(&self) -> usize {
+        self.total
+    }
+
+    /// The text so far, of which `most` bytes are kept.
+    pub(super) fn so_far(&self, most: usize) -> String {
+        let most = most.min(2 * self.half);
+        let kept = || self.head.iter().chain(&self.tail).copied();
+        let between = (self.head.len() + self.tail.len()).saturating_sub(2 * most);
+        let (head, tail) = (kept().take(most).collect(), kept().skip(most + between).collect());
+        Self { head, tail, partial: Vec::new(), ..*self }.into_text(most)
+    }
+
     /// The text of both streams, which share `limit` bytes.
     pub(super) fn finish(streams: [Self; 2], limit: u64) -> [String; 2] {
         let most = fair_share(streams.iter().map(|it| it.total).collect(), limit as usize);
@@ -85,7 +98,9 @@ mod tests {
             let streamed: String = text.as_bytes().chunks(size).map(|chunk| capture.push(chunk)).collect();
             prop_assert_eq!(&streamed, &text);
 
+            let so_far = capture.so_far(limit as usize);
             let [kept, _] = Capture::finish([capture, Capture::new(limit)], limit);
+            prop_assert_eq!(&so_far, &kept);
             match kept.split_once("\n[") {
                 None => prop_assert!(kept == text && text.len() as u64 <= limit),
                 Some((head, rest)) => {

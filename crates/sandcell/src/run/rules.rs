@@ -80,7 +80,7 @@ pub(crate) enum Progress {
 impl Run {
     /// Gives the call that has waited longest its first step.
     pub(super) fn dispatch(&mut self) -> Option<Action> {
-        let id = self.calls.pop_queued()?;
+        let id = self.calls.pop_queued(self.elapsed())?;
         let (open, call) = self.calls.open(id)?;
         let tool = if let Target::Tool(tool) = open.target { Some(tool) } else { None };
         let is_guarded = tool.is_some_and(|tool| self.context.tools.is_guarded(tool));

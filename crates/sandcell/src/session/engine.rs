@@ -1,6 +1,6 @@
 //! The one loop that every kind of session shares.
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
@@ -123,6 +123,8 @@ pub(super) struct Shared {
     pub hashed_files: Mutex<HashedFiles>,
     /// Held by whoever is closing the session, so that a second caller waits for its last save.
     closing: Mutex<()>,
+    /// Whether the thread that records the progress of runs has this session on its list.
+    pub is_watched: AtomicBool,
     pub state: Mutex<SessionState>,
     /// Wakes the thread that saves, which waits on `state`.
     pub schedule_changed: Condvar,
@@ -171,6 +173,7 @@ impl Engine {
             hashed_files: Mutex::default(),
             closing: Mutex::default(),
             schedule_changed: Condvar::new(),
+            is_watched: AtomicBool::new(false),
             state: Mutex::new(SessionState::new(Phase::Idle(None))),
             spec,
             policy,
@@ -262,6 +265,7 @@ impl Engine {
         run.send(&ToCell::Run(order), inputs);
         cell.cell.flush(&mut run);
         state.phase = Phase::Running(cell, Box::new(run), verification);
+        self.watch_progress();
         Ok(())
     }
 

@@ -5,6 +5,7 @@ mod conversation;
 mod documents;
 mod engine;
 mod fetch;
+mod live;
 mod mounts;
 mod options;
 mod preparing;

@@ -32,7 +32,7 @@ impl Engine {
     }
 }
 
-pub(super) fn run(store: &Store, run: &RunStart, outcome: &Outcome) -> Result<()> {
+pub(super) fn run(store: &Store, run: &RunStart, outcome: &Outcome) -> Result<i64> {
     let failure = outcome.failure.as_ref();
     let (verdict, class) = outcome.verdict();
     let files = outcome.files.iter();
@@ -80,6 +80,7 @@ pub(super) fn call_record(index: usize, call: &Call) -> CallRecord<'_> {
         tool: &call.tool,
         is_request: call.is_request,
         approval: call.approval.map(pair),
+        queue_duration: call.queue_duration,
         start: call.start,
         duration: call.duration,
         outcome: call.outcome.name(),

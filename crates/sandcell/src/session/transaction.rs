@@ -341,7 +341,7 @@ impl Engine {
             None => Store::in_memory().map_err(|error| Error::Store(error.to_string()))?,
         };
         let start = start.unwrap_or_else(|| self.run_start("", &[], began, None, false));
-        record::run(&store, &start, outcome)?;
+        outcome.recorded = Some(record::run(&store, &start, outcome)?);
         outcome.store = Some(store.clone());
         Ok(Some(store))
     }

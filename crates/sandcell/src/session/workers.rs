@@ -108,6 +108,7 @@ impl Engine {
     pub(super) fn record_intent(&self, id: CallId, approved: Option<bool>) -> Result<(), Raised> {
         let Some(store) = &self.0.store else { return Ok(()) };
         let _run_cannot_end = self.0.end_of_run.read();
+        self.record_endings_before(id);
         let refusal = |why| exception("OSError", format!("The call did not run, because {why}"));
         let intent = self.with_run(|run| Some((run.start.clone()?, run.intent(id)?)));
         let (start, (index, mut call)) =

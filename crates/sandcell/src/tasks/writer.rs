@@ -2,14 +2,14 @@
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::mpsc::{self, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use sandcell_backend::Owner;
 use sandcell_store::{Store, TaskRecord};
 
 use super::put_first;
+use crate::background::Background;
 
 /// Keeps one store up to date with one task.
 #[derive(Debug)]
@@ -44,7 +44,7 @@ impl Log {
         }
         *unwritten = Some(news);
         let log = self.clone();
-        if !self.is_queued.swap(true, SeqCst) && !submit(Box::new(move || log.write())) {
+        if !self.is_queued.swap(true, SeqCst) && !WRITER.send(Box::new(move || log.write())) {
             self.is_queued.store(false, SeqCst);
         }
     }
@@ -69,42 +69,14 @@ impl Log {
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// One process's thread. A forked child has no threads, so it adds its own to the end of the chain.
-/// A mutex would not do here, since a fork could copy it while it was held.
-struct Writer {
-    owner: Owner,
-    jobs: Sender<Job>,
-    next: OnceLock<Box<Writer>>,
-}
-
-/// This process's place in the chain, which is empty until it first writes a task.
-fn slot() -> &'static OnceLock<Box<Writer>> {
-    static FIRST: OnceLock<Box<Writer>> = OnceLock::new();
-    let mut slot = &FIRST;
-    while let Some(inherited) = slot.get().filter(|writer| !writer.owner.is_current()) {
-        slot = &inherited.next;
-    }
-    slot
-}
-
-/// Returns `false` if the system has no thread to spare.
-fn submit(job: Job) -> bool {
-    let slot = slot();
-    if slot.get().is_none() {
-        let (jobs, queue) = mpsc::channel::<Job>();
-        let thread = std::thread::Builder::new().name("sandcell-tasks".into());
-        if thread.spawn(move || queue.into_iter().for_each(|job| job())).is_ok() {
-            _ = slot.set(Box::new(Writer { owner: Owner::current(), jobs, next: OnceLock::new() }));
-        }
-    }
-    slot.get().is_some_and(|writer| writer.jobs.send(job).is_ok())
-}
+static WRITER: Background<Job> =
+    Background::new("sandcell-tasks", |jobs| jobs.into_iter().for_each(|job| job()));
 
 /// Waits for the writes that have been queued so far.
 pub(super) fn flush(timeout: Duration) {
-    if slot().get().is_some() {
+    if WRITER.has_started() {
         let (done, wait) = mpsc::channel();
-        submit(Box::new(move || _ = done.send(())));
+        WRITER.send(Box::new(move || _ = done.send(())));
         _ = wait.recv_timeout(timeout);
     }
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use rusqlite::{Connection, Row, named_params};
 
+use super::search::{Words, other_names};
 use super::{Field, Record, all, nested, one};
 use crate::Store;
 use crate::error::Error;
@@ -20,19 +21,25 @@ const RARE: i64 = 4000;
 
 pub(super) const TASK: &str = "
     SELECT id, name, started, duration, status, error_class, model_calls, input_tokens,
-        output_tokens,
+        output_tokens, with_input_tokens, with_output_tokens,
+        (SELECT count(*) FROM runs WHERE task = ?1 AND +verdict IN ('failed', 'rejected', 'unknown'))
+            AS failed_count,
+        (SELECT count(*) FROM runs CROSS JOIN proposals ON proposals.run = runs.id
+         WHERE task = ?1 AND +proposals.status = 'pending') AS pending,
         (SELECT count(*) FROM runs WHERE task = ?1) AS run_count,
         (SELECT count(*) FROM runs JOIN calls ON calls.run = runs.seq WHERE task = ?1) AS call_count
     FROM tasks, (
-        SELECT count(*) AS model_calls, total(input_tokens) AS input_tokens,
-            total(output_tokens) AS output_tokens
+        SELECT count(*) AS model_calls, count(input_tokens) AS with_input_tokens,
+            count(output_tokens) AS with_output_tokens,
+            CASE WHEN count(input_tokens) > 0 THEN total(input_tokens) END AS input_tokens,
+            CASE WHEN count(output_tokens) > 0 THEN total(output_tokens) END AS output_tokens
         FROM model_calls WHERE task = ?1)
     WHERE id = ?1";
 
 /// Which tasks and runs to list. Each field that is set must match.
 #[derive(Debug, Clone, Default)]
 pub struct Search<'a> {
-    /// Words that are all in a run's code, output, error, reply, ids or task's name, in any case.
+    /// Words that are all in a run's code, output, errors, reply or task's name, or begin its ids.
     pub words: &'a str,
     /// A run's verdict, or a task's status.
     pub outcome: Option<&'a str>,
@@ -79,8 +86,7 @@ impl Store {
 }
 
 fn find(db: &Connection, search: &Search<'_>) -> rusqlite::Result<Page> {
-    let lowered = search.words.to_lowercase();
-    let words: Vec<&str> = lowered.split_whitespace().collect();
+    let words = Words::new(search.words);
     let mut query = db.prepare_cached(&candidates(db, search, !words.is_empty())?)?;
     let mut rows = query.query(named_params! {
         ":before": search.before.unwrap_or(i64::MAX),
@@ -96,9 +102,9 @@ fn find(db: &Connection, search: &Search<'_>) -> rusqlite::Result<Page> {
             break;
         }
         last = started;
-        let text = searchable(row)?;
+        let (ids, text) = searchable(row)?;
         read += ROW_COST + text.len() * (1 + words.len() / 8);
-        if words.iter().all(|word| text.contains(word)) {
+        if words.are_in(&text, &ids) {
             found += 1;
             page.runs.extend(row.get::<_, Option<String>>(1)?);
             page.tasks.extend(row.get::<_, Option<String>>(2)?);
@@ -107,12 +113,17 @@ fn find(db: &Connection, search: &Search<'_>) -> rusqlite::Result<Page> {
     Ok(page)
 }
 
-/// A query for the time, the run's id and the task's id, and then the text to search.
+/// A query for the time, the run's id and the task's id. To search, the session's id, the class of
+/// the error and other texts follow.
 fn candidates(db: &Connection, search: &Search<'_>, with_text: bool) -> rusqlite::Result<String> {
     let (of_run, of_task) = if with_text {
-        let run = ", session, code, stdout, error, error_class, reply,
-            (SELECT name FROM tasks WHERE id = runs.task)";
-        (run, ", name, error_class, NULL, NULL, NULL, NULL, NULL")
+        let run = ", session, error_class, code, stdout, stderr, error, traceback, reply,
+            (SELECT name FROM tasks WHERE id = runs.task),
+            (SELECT group_concat(DISTINCT tool || ' ' || error) FROM calls
+             WHERE run = runs.seq AND error IS NOT NULL)";
+        let task = ", NULL, error_class, name, NULL, NULL, NULL, NULL, NULL, NULL,
+            (SELECT group_concat(DISTINCT error) FROM model_calls WHERE task = tasks.id)";
+        (run, task)
     } else {
         ("", "")
     };
@@ -143,13 +154,17 @@ fn is_rare(db: &Connection, tool: &str) -> rusqlite::Result<bool> {
         .query_row((tool, RARE), |row| row.get(0))
 }
 
-fn searchable(row: &Row<'_>) -> rusqlite::Result<String> {
-    let mut text = String::with_capacity(2 << 10);
+/// The ids and the text in a row of [`candidates`].
+fn searchable<'a>(row: &'a Row<'_>) -> rusqlite::Result<(Vec<&'a str>, String)> {
+    let (mut ids, mut text) = (Vec::new(), String::with_capacity(2 << 10));
     for column in 1..row.as_ref().column_count() {
-        text += row.get_ref(column)?.as_str().unwrap_or_default();
-        text.push('\n');
+        match (column, row.get_ref(column)?.as_str().unwrap_or_default()) {
+            (1..=3, id) => ids.push(id),
+            (4, class) => text.extend([class, "\n", other_names(class), "\n"]),
+            (_, part) => text.extend([part, "\n"]),
+        }
     }
-    Ok(text.to_lowercase())
+    Ok((ids, text))
 }
 
 fn listed(db: &Connection, id: &str) -> rusqlite::Result<Record> {

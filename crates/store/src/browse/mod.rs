@@ -2,14 +2,17 @@
 
 mod history;
 mod review;
+mod search;
 mod timeline;
+mod trail;
 
 use std::sync::Arc;
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Params};
+use rusqlite::{Connection, Params, Row};
 
 use crate::Store;
+use crate::abridge::abridged;
 use crate::error::Error;
 
 pub use history::Search;
@@ -29,11 +32,14 @@ pub enum Field {
 }
 
 impl Store {
-    /// `change`, which differs after any write, and how many proposals are `pending`.
+    /// `change`, which differs after any write, how many proposals are `pending`, and how many are
+    /// `approved` and have no outcome yet.
     pub fn pulse(&self) -> Result<Record, Error> {
         self.mark_abandoned()?;
         let sql = "SELECT data_version || '.' || total_changes() AS change,
-                       (SELECT count(*) FROM proposals WHERE status = 'pending') AS pending
+                       (SELECT count(*) FROM proposals WHERE status = 'pending') AS pending,
+                       (SELECT count(*) FROM proposals WHERE status IN ('approved', 'running'))
+                           AS approved
                    FROM pragma_data_version";
         self.database.read(|db| Ok(one(db, sql, [])?))
     }
@@ -42,11 +48,25 @@ impl Store {
 fn all(db: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<Vec<Record>> {
     let mut query = db.prepare_cached(sql)?;
     let names: Vec<Arc<str>> = query.column_names().map(Arc::from).collect();
-    let records = query.query_map(values, |row| {
-        let named = names.iter().enumerate();
-        named.map(|(at, name)| Ok((Arc::clone(name), field(row.get_ref(at)?)))).collect()
-    })?;
-    records.collect()
+    query.query_map(values, |row| record_of(&names, row))?.collect()
+}
+
+fn record_of(names: &[Arc<str>], row: &Row<'_>) -> rusqlite::Result<Record> {
+    let named = names.iter().enumerate();
+    named.map(|(at, name)| Ok((Arc::clone(name), field(row.get_ref(at)?)))).collect()
+}
+
+/// Shortens a record's `arguments` if they are long, and adds whether they `are_whole`.
+fn abridge_arguments(record: &mut Record) {
+    let mut are_whole = true;
+    for (name, field) in record.iter_mut() {
+        if let ("arguments", Field::Blob(encoded)) = (&**name, field) {
+            let size = encoded.len();
+            *encoded = abridged(std::mem::take(encoded));
+            are_whole = encoded.len() == size;
+        }
+    }
+    record.push(("are_whole".into(), Field::Integer(are_whole.into())));
 }
 
 fn one(db: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<Record> {

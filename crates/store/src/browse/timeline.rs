@@ -8,10 +8,13 @@ use super::{Field, Record, all, capped, nested, one};
 use crate::Store;
 use crate::error::{Error, Fault};
 use crate::runs::resolve;
+use crate::schema;
 
 /// The most items of each kind in a timeline. If there are more, it keeps the earliest and is
 /// marked `cut`.
 const MAX_BARS: usize = 20_000;
+/// The most calls past those that it keeps too, because they did not go well.
+const MAX_LATE_FAILURES: usize = 2_000;
 
 const FILES: &str = "path FROM files WHERE run = (SELECT seq FROM runs WHERE id = ?) ORDER BY path";
 const FIGURES: &str = "CAST('figure-' || (position + 1) || '.png' AS BLOB) AS path
@@ -77,12 +80,14 @@ impl Store {
 
 fn bars(db: &Connection, is_task: bool, id: &str) -> Result<Record, Fault> {
     let (ours, owner) = if is_task { ("runs.task = ?1", "task") } else { ("runs.id = ?1", "run") };
+    let queue_duration = if schema::is_current(db)? { "queue_duration" } else { "NULL" };
     let queries = [
         (
             "runs",
             format!(
                 "SELECT id, started, duration, verdict, error_class, check_duration,
-                     verification_start, verification_duration, substr(code, 1, 1000) AS code
+                     verification_start, verification_duration, substr(code, 1, 1000) AS code,
+                     (SELECT count(*) FROM calls WHERE run = runs.seq) AS call_count
                  FROM runs WHERE {ours} ORDER BY started"
             ),
         ),
@@ -91,7 +96,7 @@ fn bars(db: &Connection, is_task: bool, id: &str) -> Result<Record, Fault> {
             format!(
                 "SELECT runs.id AS run, position, tool, runs.started + start AS started,
                      calls.duration, outcome, runs.started + approval_start AS approval_started,
-                     approval_duration
+                     approval_duration, {queue_duration} AS queue_duration
                  FROM runs JOIN calls ON calls.run = runs.seq WHERE {ours}
                  ORDER BY runs.started, runs.seq, position"
             ),
@@ -116,7 +121,15 @@ fn bars(db: &Connection, is_task: bool, id: &str) -> Result<Record, Fault> {
     ];
     let (mut record, mut cut) = (Record::new(), false);
     for (name, sql) in queries {
-        let (rows, more) = capped(db, &sql, [id], MAX_BARS)?;
+        let (mut rows, more) = capped(db, &sql, [id], MAX_BARS)?;
+        if more && name == "calls" {
+            let late = format!(
+                "SELECT * FROM ({sql} LIMIT {} OFFSET {MAX_BARS}) AS late
+                 WHERE outcome NOT IN ('ok', 'staged')",
+                i64::MAX
+            );
+            rows.extend(capped(db, &late, [id], MAX_LATE_FAILURES)?.0);
+        }
         record.push(nested(name, rows));
         cut |= more;
     }

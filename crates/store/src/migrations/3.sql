@@ -86,3 +86,14 @@ CREATE INDEX chunk_uses_by_chunk ON chunk_uses (chunk);
 CREATE TRIGGER chunks_go_with_their_last_use AFTER DELETE ON chunk_uses
 WHEN NOT EXISTS (SELECT 1 FROM chunk_uses WHERE chunk = OLD.chunk)
 BEGIN DELETE FROM chunks WHERE seq = OLD.chunk; END;
+
+-- How long a call waited for its turn under the limit on concurrency. It is part of its duration.
+ALTER TABLE calls ADD COLUMN queue_duration INTEGER;
+CREATE INDEX calls_with_errors ON calls (run) WHERE error IS NOT NULL;
+
+-- The arguments that an audit entry is about, copied here when their run is pruned.
+CREATE TABLE audit_arguments (
+    subject TEXT PRIMARY KEY, -- a proposal's id, or a run's id, a slash and a call's position
+    session TEXT NOT NULL, -- the run's, since forgetting a conversation deletes these too
+    arguments BLOB NOT NULL
+) STRICT;

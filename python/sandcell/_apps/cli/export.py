@@ -36,8 +36,8 @@ def _of_field(name: str, value: Any) -> object:
 def of_proposal(proposal: Proposal) -> dict[str, Any]:
     return {
         "id": proposal.id,
-        "run": proposal._record["run"],
-        "staged": plain(entries.moment(proposal._record["staged"])),
+        "run": proposal.run,
+        "staged": plain(proposal.staged),
         "tool": proposal.tool,
         "arguments": plain(proposal.arguments),
         "rule": proposal._record["rule"],
@@ -70,7 +70,7 @@ def export(store: Store, runs: Sequence[entries.RunSummary], folder: Path, whole
                 add(of_record(task))
     with _lines(folder / "proposals.jsonl") as add:
         for proposal in store.proposals():
-            if proposal._record["run"] in ids:
+            if proposal.run in ids:
                 add(of_proposal(proposal))
     with _lines(folder / "audit.jsonl") as add:
         for entry in store.audit():

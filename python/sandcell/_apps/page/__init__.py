@@ -1,5 +1,5 @@
-"""The page behind `sandcell ui`.
+"""The page behind `sandcell ui` and `sandcell.ui.app`.
 
-browser -> server -> guards -> routes -> views     -> the store's queries
-                                      -> approvals -> the main thread, which runs approved tools
+server (Uvicorn, and the token)  -> application -> guards -> routes -> site -> views, review_views
+or the user's own ASGI application                                          -> approvals
 """

@@ -2,8 +2,9 @@
 
 import hmac
 import re
-from email.message import Message
 from http import HTTPStatus
+
+from starlette.datastructures import Headers
 
 # Checking the host's name stops DNS rebinding. Any port is allowed, since a tunnel may change it.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
@@ -32,30 +33,47 @@ class Refusal(Exception):
         self.status = status
 
 
-def admit(method: str, target: str, headers: Message, token: str) -> str:
-    """Check a request, and return the part of `target` that follows the token. The token is not
-    a cookie, because a browser sends cookies to every port of a host."""
-    hosts = headers.get_all("Host", [])
+class OtherSite(Refusal):
+    """The request came from another site. If `may_enter`, the reader is offered a link to go on."""
+
+    def __init__(self, may_enter: bool) -> None:
+        message = "Another site may not lead here. Paste the address into the address bar."
+        super().__init__(HTTPStatus.FORBIDDEN, message)
+        self.may_enter = may_enter
+
+
+def check_loopback(headers: Headers) -> None:
+    hosts = headers.getlist("Host")
     if len(hosts) != 1 or not _LOOPBACK.fullmatch(hosts[0]):
         raise Refusal(HTTPStatus.FORBIDDEN, "This page answers only as 127.0.0.1 or localhost.")
 
-    own = f"http://{hosts[0]}"
-    # `same-site` is refused too, since it covers the other ports of this host.
-    is_cross_site = headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
-    if is_cross_site or headers.get("Origin", own) != own:
-        raise Refusal(
-            HTTPStatus.FORBIDDEN,
-            "Another site may not lead here. Paste the address into the address bar.",
-        )
 
-    given, slash, rest = target.removeprefix("/").partition("/")
-    if not hmac.compare_digest(given.encode(), token.encode()):
+def check_site(headers: Headers, *, behind_proxy: bool) -> None:
+    """Refuse what a page of another origin asked for, since the browser adds the login to it."""
+    site, origin, host = headers.get("Sec-Fetch-Site"), headers.get("Origin"), headers.get("Host")
+    own = [None, f"http://{host}"]
+    if behind_proxy:
+        # A proxy may change the scheme and the host. A page cannot set either of these headers.
+        hosts = [host, *headers.get("X-Forwarded-Host", "").replace(",", " ").split()]
+        own += [f"{scheme}://{it}" for scheme in ("http", "https") for it in hosts]
+        own += [origin] if site == "same-origin" else []
+    # `same-site` is refused too, since it covers the other ports and subdomains of this host.
+    if site not in (None, "none", "same-origin") or origin not in own:
+        raise OtherSite(may_enter=behind_proxy and headers.get("Sec-Fetch-Dest") == "document")
+
+
+def check_token(path: str, token: str) -> None:
+    """The token is not a cookie, because a browser sends cookies to every port of a host."""
+    given = path.removeprefix("/").partition("/")[0]
+    if not hmac.compare_digest(given.encode(errors="replace"), token.encode()):
         raise Refusal(
             HTTPStatus.FORBIDDEN,
             "Open the address that `sandcell ui` printed. It has a new token at each start.",
         )
 
+
+def check_body(method: str, headers: Headers) -> None:
     # A form cannot send this type, and another site's script would need a CORS preflight.
-    if method == "POST" and headers.get_content_type() != "application/json":
+    type = headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    if method == "POST" and type != "application/json":
         raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Send application/json.")
-    return slash + rest

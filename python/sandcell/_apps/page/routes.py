@@ -2,121 +2,138 @@
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
 from http import HTTPStatus
-from importlib.resources import files
-from typing import Self
-from urllib.parse import parse_qsl, quote
+from typing import Any
 
-from sandcell._apps.page import guards, previews
-from sandcell._apps.page.approvals import Approvals
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from sandcell._apps.page import audit_export, decisions, previews, responses
 from sandcell._apps.page.guards import Refusal
-from sandcell._apps.page.views import Views
+from sandcell._apps.page.responses import download_headers, not_found
+from sandcell._apps.page.site import Site
+from sandcell._apps.page.views import Record
+from sandcell._base import threads
 
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+# The key in a request's scope of the name of the person who made it.
+REVIEWER = "sandcell.reviewer"
 
-
-@dataclass(frozen=True)
-class Response:
-    status: HTTPStatus
-    body: bytes
-    headers: dict[str, str]
-
-    @classmethod
-    def plain(cls, status: HTTPStatus, text: str) -> Self:
-        body = text.encode(errors="backslashreplace")
-        return cls(status, body, {"Content-Type": "text/plain; charset=utf-8"})
-
-    @classmethod
-    def json(cls, value: object) -> Self:
-        body = json.dumps(value, separators=(",", ":")).encode()
-        return cls(HTTPStatus.OK, body, {"Content-Type": "application/json"})
-
-    @classmethod
-    def attachment(cls, name: str, body: bytes, type: str = "application/octet-stream") -> Self:
-        """A download. An `<img>` can still show it, but a browser never opens it as a page."""
-        name = "".join(it if it.isprintable() else "_" for it in name.rpartition("/")[2])
-        disposition = f"attachment; filename*=UTF-8''{quote(name, safe='')}"
-        return cls(HTTPStatus.OK, body, {"Content-Type": type, "Content-Disposition": disposition})
+_MAX_BODY = 64 << 10
+# There is room for the ids of 100,000 proposals.
+_MAX_BULK_BODY = 2 << 20
 
 
-class Routes:
-    def __init__(self, views: Views, approvals: Approvals) -> None:
-        self._views, self._approvals, self._page = views, approvals, _page()
+def over(site: Site) -> list[Route]:
+    async def answer(work: Callable[[], object]) -> Response:
+        def respond() -> Response:
+            site.follow()
+            made = work()
+            return made if isinstance(made, Response) else responses.of_json(made)
 
-    def get(self, target: str) -> Response:
-        path, _, query = target.partition("?")
-        if path in self._page:
-            return self._page[path]
-        match path.split("/")[1:]:
-            case ["api", *parts]:
-                return Response.json(self._api(parts, dict(parse_qsl(query))))
-            case ["download", "proposal", id]:
-                return Response.attachment(f"proposal-{id}.txt", self._views.proposal_text(id))
-            case ["download" | "image" as use, "file" | "figure" as kind, run, position]:
-                name, content = self._views.content(kind, run, _number(position))
-                if use == "download":
-                    return Response.attachment(name, content)
-                if type := previews.image_type(name, content):
-                    return Response.attachment(name, content, type)
-        raise _not_found()
+        # Not the application's own threads, which a tool that hangs could use up.
+        return await threads.in_thread(respond)
 
-    def _api(self, parts: list[str], query: dict[str, str]) -> object:
-        views = self._views
-        key = _number(query["key"]) if "key" in query else None
-        match parts:
-            case ["about"]:
-                return {"store": views.path, "by": self._approvals.by}
-            case ["pulse"]:
-                return views.pulse()
-            case ["tools"]:
-                return views.tools()
-            case ["history"]:
-                return views.history(
-                    query.get("q", ""), query.get("outcome"), query.get("tool"), key
-                )
-            case ["timeline", "task" | "run" as kind, id]:
-                return views.timeline(kind == "task", id)
-            case ["run", id]:
-                return views.run(id)
-            case ["call", run, position]:
-                return views.call(run, _number(position))
-            case ["preview", "file" | "figure" as kind, run, position]:
-                return views.preview(kind, run, _number(position))
-            case ["queue"]:
-                return views.queue(query.get("list") != "decided", key)
-            case ["proposal", id]:
-                return self._proposal(id)
-            case ["audit"]:
-                return views.audit(key)
-        raise _not_found()
+    def get(path: str, view: Callable[..., object]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            return await answer(lambda: view(site, request, **_parameters(request, path)))
 
-    def post(self, target: str, body: bytes) -> Response:
-        match target.split("/")[1:]:
-            case ["api", "approve", id]:
-                in_time = self._approvals.approve(id)
-            case ["api", "reject", id]:
-                in_time = self._approvals.reject(id, _reason(body))
-            case _:
-                raise _not_found()
-        return Response.json(self._proposal(id) | {"too_late": not in_time})
+        return Route(path, endpoint)
 
-    def _proposal(self, id: str) -> dict[str, object]:
-        it = self._views.proposal(id)
-        return it | {
-            "approvable": it["redline"] is not None or self._approvals.has_tool(it["tool"])
-        }
+    def post(path: str, act: Callable[..., Record], most: int = _MAX_BODY) -> Route:
+        async def endpoint(request: Request) -> Response:
+            by, body = request.scope[REVIEWER], await _body(request, most)
+            return await answer(lambda: act(site, by, _fields(body), **_parameters(request, path)))
+
+        return Route(path, endpoint, methods=["POST"])
+
+    return [
+        Route("/", lambda _: responses.static("index.html")),
+        Route("/{name}", lambda request: responses.static(request.path_params["name"])),
+        get("/api/about", lambda site, it: {"store": site.path, "by": it.scope[REVIEWER]}),
+        get("/api/pulse", lambda site, it: site.pulse() | {"by": it.scope[REVIEWER]}),
+        get("/api/tools", lambda site, _: site.views.tools()),
+        get("/api/history", _history),
+        get("/api/timeline/{kind}/{id}", _timeline),
+        get("/api/run/{id}", lambda site, _, id: site.views.run(id)),
+        get("/api/call/{run}/{at}", lambda site, _, run, at: site.views.call(run, _number(at))),
+        get("/api/preview/{kind}/{run}/{at}", _preview),
+        get("/api/queue", _queue),
+        get("/api/batch/{kind}/{id}", _batch),
+        get("/api/proposal/{id}", lambda site, _, id: site.review.proposal(id)),
+        get("/api/audit", lambda site, it: site.review.audit(_words(it), _key(it))),
+        get("/download/audit", _download_audit),
+        get("/download/proposal/{id}", _download_proposal),
+        get("/download/{kind}/{run}/{at}", _download),
+        get("/image/{kind}/{run}/{at}", _image),
+        post("/api/decide", decisions.decide, _MAX_BULK_BODY),
+        post("/api/approve/{id}", decisions.approve),
+        post("/api/reject/{id}", decisions.reject),
+        post("/api/withdraw/{id}", decisions.withdraw),
+        post("/api/resolve/{id}", decisions.resolve),
+    ]
 
 
-def _page() -> dict[str, Response]:
-    """Read the static files in advance, so that no request's path reaches the file system."""
-    answers = {}
-    for file in files(__package__).joinpath("static").iterdir():
-        if type := _TYPES.get(file.name.rpartition(".")[2]):
-            headers = guards.PAGE_HEADERS | {"Content-Type": f"{type}; charset=utf-8"}
-            path = "/" + file.name.removesuffix("index.html")
-            answers[path] = Response(HTTPStatus.OK, file.read_bytes(), headers)
-    return answers
+def _history(site: Site, request: Request) -> Record:
+    outcome, tool = map(request.query_params.get, ("outcome", "tool"))
+    return site.views.history(_words(request), outcome or None, tool or None, _key(request))
+
+
+def _timeline(site: Site, _: Request, kind: str, id: str) -> Record:
+    return site.views.timeline(_one_of(kind, "task", "run") == "task", id)
+
+
+def _preview(site: Site, _: Request, kind: str, run: str, at: str) -> Record:
+    return site.views.preview(_one_of(kind, "file", "figure"), run, _number(at))
+
+
+def _queue(site: Site, request: Request) -> Record:
+    return site.review.queue(request.query_params.get("list") != "decided", _key(request))
+
+
+def _batch(site: Site, request: Request, kind: str, id: str) -> Record:
+    return site.review.batch(_one_of(kind, "task", "run") == "task", id, _key(request) or 0)
+
+
+def _download_audit(site: Site, request: Request) -> Response:
+    parts = audit_export.parts(site.store, _words(request))
+    return StreamingResponse(parts, headers=download_headers("audit.csv"))
+
+
+def _download_proposal(site: Site, _: Request, id: str) -> Response:
+    return Response(site.review.proposal_text(id), headers=download_headers(f"proposal-{id}.txt"))
+
+
+def _download(site: Site, _: Request, kind: str, run: str, at: str) -> Response:
+    name, content = site.views.content(_one_of(kind, "file", "figure"), run, _number(at))
+    return Response(content, headers=download_headers(name))
+
+
+def _image(site: Site, _: Request, kind: str, run: str, at: str) -> Response:
+    name, content = site.views.content(_one_of(kind, "file", "figure"), run, _number(at))
+    if type := previews.image_type(name, content):
+        return Response(content, headers=download_headers(name, type))
+    raise not_found()
+
+
+def _parameters(request: Request, path: str) -> dict[str, str]:
+    """The route's own. The path under which the page is mounted may have others."""
+    return {name: it for name, it in request.path_params.items() if f"{{{name}}}" in path}
+
+
+def _one_of(kind: str, *kinds: str) -> str:
+    if kind not in kinds:
+        raise not_found()
+    return kind
+
+
+def _words(request: Request) -> str:
+    return request.query_params.get("q", "")
+
+
+def _key(request: Request) -> int | None:
+    return _number(key) if (key := request.query_params.get("key")) else None
 
 
 def _number(text: str) -> int:
@@ -125,15 +142,26 @@ def _number(text: str) -> int:
     return int(text)
 
 
-def _reason(body: bytes) -> str:
+async def _body(request: Request, most: int) -> bytes:
+    refusal = Refusal(HTTPStatus.BAD_REQUEST, f"A request needs a length of at most {most} bytes.")
+    stated, body = request.headers.get("Content-Length", "0"), bytearray()
+    if not re.fullmatch("[0-9]{1,9}", stated) or int(stated) > most:
+        raise refusal
     try:
-        reason = json.loads(body)["reason"]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        reason = None
-    if not isinstance(reason, str) or not reason.strip():
-        raise Refusal(HTTPStatus.BAD_REQUEST, "Give a reason for rejecting it.")
-    return reason.strip()
+        async for part in request.stream():
+            body += part
+            if len(body) > most:
+                raise refusal
+    except ClientDisconnect:
+        raise refusal from None
+    return bytes(body)
 
 
-def _not_found() -> Refusal:
-    return Refusal(HTTPStatus.NOT_FOUND, "There is nothing at this address.")
+def _fields(body: bytes) -> dict[str, Any]:
+    try:
+        fields = json.loads(body or b"{}")
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise Refusal(HTTPStatus.BAD_REQUEST, "Send a JSON object.")
+    return fields

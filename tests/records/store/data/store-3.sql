@@ -192,6 +192,14 @@ CREATE TABLE tasks (
     error_class TEXT
 ) STRICT;
 INSERT INTO "tasks" VALUES(1,'f0ee9b09cace10ce','Settle A-1',1798216415993481,2795262,'finished',NULL,NULL);
+ALTER TABLE calls ADD COLUMN queue_duration INTEGER;
+CREATE INDEX calls_with_errors ON calls (run) WHERE error IS NOT NULL;
+CREATE TABLE audit_arguments (
+    subject TEXT PRIMARY KEY, -- a proposal's id, or a run's id, a slash and a call's position
+    session TEXT NOT NULL, -- the run's, since forgetting a conversation deletes these too
+    arguments BLOB NOT NULL
+) STRICT;
+INSERT INTO "audit_arguments" VALUES('00000000000000aa','00000000000000bb',X'0B01050563656E747302A846');
 CREATE INDEX runs_by_time ON runs (started);
 CREATE INDEX runs_by_verdict ON runs (verdict, started);
 CREATE INDEX runs_by_session ON runs (session, started);

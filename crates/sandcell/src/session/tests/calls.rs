@@ -133,7 +133,7 @@ fn a_call_with_consequences_is_in_the_store_before_it_runs() {
     assert!(rig.decide(call, true));
     let run = store.run(&store.runs(&Default::default()).unwrap()[0].id).unwrap();
     assert_eq!(run.calls[0].outcome, "unknown");
-    assert_eq!(store.audit(None).unwrap().len(), 1);
+    assert_eq!(store.audit(None, 0).unwrap().len(), 1);
 }
 
 #[test]

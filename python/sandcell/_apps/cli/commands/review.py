@@ -2,31 +2,42 @@
 
 import argparse
 import getpass
+import os
+from collections.abc import Iterator, Sequence
 
-from sandcell._apps import display
-from sandcell._apps.cli import export, store_flag, tool_flags
+from sandcell._apps import amounts, display
+from sandcell._apps.cli import approval_prompt, export, store_flag, tool_flags
 from sandcell._apps.console import Console
-from sandcell._base.errors import UsageError
+from sandcell._base.errors import Error, UsageError
 from sandcell._base.text import inert
-from sandcell._records import entries
-from sandcell._records.proposals import Proposal
+from sandcell._records.proposals import Proposal, person
 from sandcell._records.store import Store
+from sandcell._tools.tool import gather_tools
+
+_WAITING = ("unknown", "approved", "pending")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="[ACTION]", dest="action")
-    approve = actions.add_parser("approve", help="run a proposal's tool, or make its edits")
-    reject = actions.add_parser("reject", help="refuse a proposal for good")
+    approve = actions.add_parser("approve", help="run proposals' tools, or make their edits")
+    reject = actions.add_parser("reject", help="refuse proposals for good")
+    resolve = actions.add_parser("resolve", help="settle a proposal whose outcome is unknown")
     for each in (approve, reject):
-        each.add_argument("id", metavar="ID", help="the proposal's id, or the start of it")
+        each.add_argument("ids", metavar="ID", nargs="*", help="proposals' ids, or their starts")
+    resolve.add_argument("id", metavar="ID", help="the proposal's id, or the start of it")
+    resolve.add_argument(
+        "outcome", metavar="OUTCOME", choices=["applied", "failed"], help="applied or failed"
+    )
     # Each flag may come before the action or after it.
     unset = argparse.SUPPRESS
-    for each in (parser, approve, reject):
+    for each in (parser, approve, reject, resolve):
         add = each.add_argument
-        tool_flags.add_arguments(each)
+        if each is not resolve:
+            tool_flags.add_arguments(each)
+            add("--run", metavar="ID", default=unset, help="all that this run has waiting")
         add("--by", metavar="NAME", default=unset, help="who decides (default: your login name)")
         if each is not approve:
-            add("--reason", metavar="TEXT", default=unset, help="why it is rejected")
+            add("--reason", metavar="TEXT", default=unset, help="why, for the audit log")
         store_flag.add_argument(each)
         add("--json", action="store_true", default=unset, help="print JSON")
 
@@ -35,51 +46,134 @@ def main(options: argparse.Namespace, console: Console) -> int:
     console.reserve_stdout()
     store, as_json = store_flag.existing(options), hasattr(options, "json")
     if options.action is None:
-        _list(store, console, as_json)
+        _list(store, getattr(options, "run", None), console, as_json)
         return 0
 
-    proposal = store._proposal(options.id)
-    by = options.by if hasattr(options, "by") else login()
-    if proposal.status != "pending":
-        console.note(f"{proposal.id} is already {proposal.status}, so nothing was done")
-    elif options.action == "reject":
-        proposal.reject(by=by, reason=getattr(options, "reason", None))
-    elif not (proposal._native.edits_documents() or tool_flags.given(options)):
-        raise UsageError(
-            f"approving runs {proposal.tool!r}; pass --tools FILE.py, which defines it"
+    by = person(options.by if hasattr(options, "by") else login())
+    reason = getattr(options, "reason", None)
+    if options.action == "resolve":
+        settled = store.resolve(
+            options.id, by=by, applied=options.outcome == "applied", note=reason
         )
+        console.stdout.line(
+            export.dumps(export.of_proposal(settled)) if as_json else _outcome(settled)
+        )
+        return 0
+
+    approves, chosen = options.action == "approve", _chosen(store, options)
+    is_single = len(options.ids) == 1
+    # An approval that a page recorded and has not applied can be applied from here.
+    open_statuses = ("pending", "approved") if approves else ("pending",)
+    undecided = [it for it in chosen if it.status in open_statuses]
+    for it in chosen:
+        if it.status not in open_statuses:
+            console.note(f"{it.id} is already {it.status}, so nothing was done")
+    needed = [it.tool for it in undecided if approves and not it._native.edits_documents()]
+    if needed and not tool_flags.given(options):
+        raise UsageError(f"approving runs {needed[0]!r}; pass --tools FILE.py, which defines it")
+    if undecided and not is_single and not _confirmed(options.action, undecided, console):
+        console.note("nothing was decided")
+        return 1
+
+    if approves:
+        decided = _approve(chosen, undecided, by, options, console)
     else:
-        with tool_flags.loaded(options) as tools:
-            console.stderr.line(_describe(proposal))
-            store.approve(proposal.id, by=by, tools=tools)
-        # The store has the tool's value as plain data, which JSON can carry.
-        proposal._refresh()
-
-    console.stdout.line(
-        export.dumps(export.of_proposal(proposal)) if as_json else _outcome(proposal)
-    )
-    return 0 if proposal.status == ("applied" if options.action == "approve" else "rejected") else 1
+        decided = (it.reject(by=by, reason=reason) for it in chosen)
+    for it in decided:
+        if not as_json:
+            console.stdout.line(_outcome(it))
+    if as_json:
+        records = [export.of_proposal(it) for it in chosen]
+        console.stdout.line(export.dumps(records[0] if is_single else records))
+    return int(any(it.status != ("applied" if approves else "rejected") for it in chosen))
 
 
-def _list(store: Store, console: Console, as_json: bool) -> None:
-    waiting = store.proposals(status="unknown") + store.proposals(status="pending")
+def _chosen(store: Store, options: argparse.Namespace) -> list[Proposal]:
+    """Every id is looked up first, so that a mistyped one stops the command before it decides."""
+    if bool(options.ids) == hasattr(options, "run"):
+        raise UsageError(f"say what to {options.action}: give either proposals' ids or --run ID")
+    if options.ids:
+        return list({it.id: it for it in map(store._proposal, options.ids)}.values())
+    if found := [it for it in store.proposals(run=options.run) if it.status in _WAITING[1:]]:
+        return found
+    raise UsageError(f"the run {inert(options.run)} has no proposal that waits for a decision")
+
+
+def _confirmed(action: str, proposals: Sequence[Proposal], console: Console) -> bool:
+    """State the count and the total, and ask if there is a person to ask."""
+    console.stderr.line(_tables(proposals))
+    return not os.isatty(0) or approval_prompt.confirm(console, f"{action.capitalize()} them all?")
+
+
+def _approve(
+    chosen: Sequence[Proposal],
+    undecided: Sequence[Proposal],
+    by: str,
+    options: argparse.Namespace,
+    console: Console,
+) -> Iterator[Proposal]:
+    """Gives each proposal once it has had its turn. One that fails does not stop the rest."""
+    if not undecided:
+        yield from chosen
+        return
+    with tool_flags.loaded(options) as functions:
+        tools = gather_tools(functions, "mirror")
+        for it in chosen:
+            if len(options.ids) == 1:
+                console.stderr.line(_describe(it))
+            try:
+                Proposal(it._native, tools).approve(by=by)
+            except (Error, SystemExit) as error:
+                if len(chosen) == 1:
+                    raise
+                console.note(f"{it.id}: {inert(str(error))}")
+            # The store has the tool's value as plain data, which JSON can carry.
+            yield it._refresh()
+
+
+def _list(store: Store, run: str | None, console: Console, as_json: bool) -> None:
+    waiting = [it for status in _WAITING for it in store.proposals(status=status, run=run)]
     if as_json:
         console.stdout.line(export.dumps([export.of_proposal(it) for it in waiting]))
-    elif waiting:
-        console.stdout.line("\n\n".join(map(_describe, waiting)))
+    elif not waiting:
+        console.note(f"nothing to review in {store._path if run is None else 'that run'}")
     else:
-        console.note(f"nothing to review in {store._path}")
+        console.stdout.line(_tables(waiting) if run else "\n\n".join(map(_describe, waiting)))
+
+
+def _tables(proposals: Sequence[Proposal]) -> str:
+    """A table for each tool, with every argument whole, and then the totals."""
+    by_tool: dict[str, list[Proposal]] = {}
+    for it in proposals:
+        by_tool.setdefault(it.tool, []).append(it)
+    return "\n\n".join([*map(_table, by_tool.values()), "\n".join(amounts.totals(proposals))])
+
+
+def _table(proposals: Sequence[Proposal]) -> str:
+    if proposals[0]._native.edits_documents():
+        return "\n\n".join(map(_describe, proposals))
+    arguments = [it.arguments for it in proposals]
+    names = list(dict.fromkeys(name for each in arguments for name in each))
+    rows = [
+        [it.id, it.tool, it.status, *(display.whole(each[n]) if n in each else "" for n in names)]
+        for it, each in zip(proposals, arguments, strict=True)
+    ]
+    # A table would pad every row to the longest argument.
+    if any(len(cell) > 200 for row in rows for cell in row):
+        return "\n\n".join(map(_describe, proposals))
+    return display.table(["ID", "TOOL", "STATUS", *map(inert, names)], rows)
 
 
 def _describe(proposal: Proposal) -> str:
-    run, staged = proposal._record["run"], entries.moment(proposal._record["staged"])
     lines = [
         f"{proposal.id}  {inert(proposal.tool)}  {proposal.status}  "
-        f"staged {display.when(staged)} by run {run}",
+        f"staged {display.when(proposal.staged)} by run {proposal.run}",
         display.proposed(proposal),
     ]
     if proposal.error:
         lines.append(f"  ({inert(proposal.error)})")
+    elif changed := proposal._native.changed_document():
+        lines.append(f"  (it cannot be applied: {inert(changed)})")
     return "\n".join(lines)
 
 

@@ -123,8 +123,8 @@ def _listing(runs: Sequence[entries.RunSummary]) -> str:
 
 def _show(store: Store, id: str, as_json: bool) -> str:
     run, native = store.run(id), store._native
-    proposals = [store._proposal(it) for it in native.proposal_ids(run.id)]
-    audit = [entries.audit_entry(it) for it in native.audit(run.id)]
+    proposals = store.proposals(run=run.id)
+    audit = [entries.audit_entry(it) for it in native.audit(run.id, 0)]
     if not as_json:
         return "\n\n".join(_sections(run, proposals, audit))
     related = {

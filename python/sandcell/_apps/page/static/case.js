@@ -3,13 +3,15 @@
 import { get, post, setUp } from "./api.js";
 import { trail } from "./audit.js";
 import { plain, program, value } from "./code.js";
+import { choices, settlement, withdrawal } from "./decision.js";
 import { fill, h } from "./dom.js";
-import { moment, short } from "./format.js";
-import { badge, facts, folded, note, notice, section, tone } from "./parts.js";
+import { moment, number, short } from "./format.js";
+import { facts, folded, note, notice, section, statusBadge, tone } from "./parts.js";
 import { proposed } from "./proposal.js";
 import { link } from "./route.js";
 
 const OUTCOMES = {
+  approved: "Approved, and waiting its turn to run.",
   running: "Approved. The tool is running.",
   applied: "Approved and applied.",
   failed: "Approved, but the tool failed: ",
@@ -17,47 +19,20 @@ const OUTCOMES = {
   stale: "Not applied, since it no longer fits: ",
   unknown: "Approved, but the outcome is unknown: ",
 };
+const OPEN = ["pending", "approved", "running", "unknown"];
 
-function form(it, by, decide) {
-  const reason = h("input", {
-    name: "reason",
-    required: true,
-    pattern: ".*\\S.*",
-    maxlength: 2000,
-    autocomplete: "off",
-    placeholder: "Reason for rejecting",
-    "aria-label": "Reason for rejecting",
-  });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    decide("reject", { reason: reason.value });
-  };
-  const approve = h(
-    "button.primary",
-    { name: "approve", disabled: !it.approvable, onclick: () => decide("approve", {}) },
-    "Approve",
-  );
-  const why = it.approvable
-    ? note("Approving runs it once. The audit trail will name you as ", h("b", by), ".")
-    : notice(
-        "wait",
-        "To approve this, start ",
-        h("code", "sandcell ui"),
-        " with ",
-        h("code", "--tools FILE.py"),
-        ", the file that defines ",
-        h("code", it.tool),
-        ".",
-      );
-  return h(
-    "fieldset",
-    h(".choices", approve, h("form", { onsubmit }, reason, h("button.danger", "Reject"))),
-    why,
+function outcome({ status, error, obstacle, audit }) {
+  const isSettled = status === "failed" && audit.at(-2)?.action === "unknown";
+  return notice(
+    status === "approved" ? "busy" : tone(status),
+    isSettled ? "Approved, but it did not take effect: " : OUTCOMES[status],
+    error,
+    obstacle && ` It cannot run here: ${obstacle}.`,
   );
 }
 
-/** `decided()` is called after a decision that was made here. */
-export async function caseFile(first, decided) {
+/** `decided()` is called after a decision that was made here. `address(id)` links to another. */
+export async function caseFile(first, decided, address) {
   const { by } = await setUp();
   const [status, decision, problem, history] = [
     h("span"),
@@ -65,38 +40,65 @@ export async function caseFile(first, decided) {
     h("div", { role: "alert" }),
     h("div"),
   ];
-  const next = h("a.button", { hidden: true }, "Next proposal");
-  let shown;
+  const next = h("a.button", "Next proposal");
+  let shown, controls;
 
   function show(it) {
+    const [before, isSame] = [shown, shown?.audit.length === it.audit.length];
     // An answer that was overtaken must not bring the buttons back.
-    if (shown && it.audit.length <= shown.audit.length) return;
+    if (before && it.audit.length < before.audit.length) return;
     shown = it;
-    fill(status, badge(it.status));
+    Object.assign(next, { href: address(it.following), hidden: !it.following });
+    // What the reader has typed stays.
+    if (isSame && it.status === before.status) {
+      if (it.obstacle !== before.obstacle) controls?.update?.(it);
+      return;
+    }
+    fill(status, statusBadge(it.status));
     fill(history, trail(it.audit));
-    if (it.status === "pending") return fill(decision, form(it, by, decide));
-    const outcome = notice(tone(it.status), OUTCOMES[it.status], it.error);
+    controls = {
+      pending: () => choices(it, by, act, () => proposed(it)),
+      approved: () => withdrawal(act),
+      unknown: () => settlement(it, by, act),
+    }[it.status]?.();
+    const last = it.audit.at(-1);
     fill(
       decision,
-      h(".outcome", { role: "status" }, outcome, next),
+      it.status === "pending"
+        ? last?.action === "reopened" && notice("wait", `Approved, but not applied: ${last.reason}.`)
+        : h(".outcome", { role: "status" }, outcome(it), next),
+      controls?.node,
       it.value && section("The tool returned", value(it.value)),
     );
   }
 
-  async function decide(action, body) {
-    const fields = decision.querySelector("fieldset");
-    fields.disabled = true;
+  const reload = async () => show(await get(`proposal/${first.id}`));
+
+  /** Gives why nothing was done, if nothing was. */
+  async function send(action, fields) {
+    if (!["approve", "reject"].includes(action)) {
+      const { too_late } = await post(`${action}/${first.id}`, fields);
+      return too_late && "Its tool had already begun.";
+    }
+    const { decided, refused } = await post("decide", { action, ids: [first.id], ...fields });
+    if (decided.length) return null;
+    return refused[first.id]
+      ? `Nothing was done: ${refused[first.id]}.`
+      : "It had already been decided, so nothing was done.";
+  }
+
+  async function act(action, fields) {
+    const { node } = controls ?? {};
+    if (node) node.disabled = true;
     fill(problem);
     try {
-      const it = await post(`${action}/${first.id}`, body);
-      show(it);
-      if (it.too_late)
-        fill(problem, notice("wait", "It had already been decided, so nothing was done."));
-      await decided();
+      const hindrance = await send(action, fields);
+      fill(problem, hindrance && notice("wait", hindrance));
+      await Promise.all([reload(), decided()]);
     } catch (error) {
       fill(problem, notice("bad", error.message));
-      fields.disabled = false;
     }
+    if (node) node.disabled = false;
   }
 
   show(first);
@@ -110,6 +112,9 @@ export async function caseFile(first, decided) {
         task_name && h("a", { href: link(`task/${task}`, { bar: `proposal-${id}` }) }, task_name),
       Run: h("a", { href: link(`run/${run}`) }, short(run)),
       Proposal: id,
+      "Staged with it":
+        first.run_count > 1 &&
+        h("a", { href: link(`review/run/${run}`) }, `See all ${number(first.run_count)} as a table`),
     }),
     proposed(first),
     section(
@@ -128,10 +133,10 @@ export async function caseFile(first, decided) {
   return {
     id,
     node,
-    focus: (name) => decision.querySelector(`[name=${name}]`)?.focus(),
-    offer: (href) => Object.assign(next, { href: href ?? "", hidden: !href }),
-    async refresh() {
-      if (["pending", "running"].includes(shown.status)) show(await get(`proposal/${id}`));
-    },
+    seq: first.seq,
+    press: (key) => controls?.keys?.[key]?.(),
+    refresh: reload,
+    // A file can change, or be put back, without any change in the store.
+    tick: () => OPEN.includes(shown.status) && first.redline && reload(),
   };
 }

@@ -22,10 +22,11 @@ export function bytes(count) {
 
 const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const DAY = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium" });
+const ZONED = new Intl.DateTimeFormat("en-GB", { timeStyle: "long" });
 
 export const clock = (micros) => CLOCK.format(micros / 1e3);
 export const day = (micros) => DAY.format(micros / 1e3);
-export const moment = (micros) => `${day(micros)}, ${clock(micros)}`;
+export const moment = (micros) => `${day(micros)}, ${ZONED.format(micros / 1e3)}`;
 
 export const short = (id) => id.slice(0, 8);
 

@@ -1,11 +1,13 @@
 // How the list draws a task and a run.
 
+import { ticking } from "./clock.js";
 import { h } from "./dom.js";
 import { clock, counted, duration, headline, moment, number } from "./format.js";
 import { badge, tone } from "./parts.js";
 import { link } from "./route.js";
 
 const [MAX_RUNS, MAX_TOOLS] = [5, 3];
+const FAILURES = ["failed", "rejected", "unknown"];
 
 function line(path, name, it, status, title, details) {
   const row = h(
@@ -14,7 +16,7 @@ function line(path, name, it, status, title, details) {
     h(`span.dot.${tone(status)}`, { role: "img", "aria-label": status, title: status }),
     h("span.what", title),
     h("span.details", details),
-    h("span.took", duration(it.duration)),
+    h("span.took", status === "running" ? ticking(it.started) : duration(it.duration)),
     h("time", { title: moment(it.started) }, clock(it.started)),
   );
   const pick = h("input", {
@@ -57,18 +59,30 @@ function taskLine(task) {
   ];
   const details = [
     task.status !== "finished" && badge(task.status, task.error_class ?? task.status),
+    task.pending > 0 && badge("pending", `${number(task.pending)} to review`),
     h("span.counts", counts.filter(Boolean).join(" · ")),
   ];
   return line(`task/${task.id}`, task.name, task, task.status, h("strong", task.name), details);
 }
 
-export function entry({ task, runs, run }) {
+/** Leaves out the older runs of a task, but no match and none that needs attention. */
+export function abridged(it, isFiltered) {
+  if (!it.task || isFiltered) return { ...it, isFiltered };
+  const isKept = (run, index) =>
+    index >= it.runs.length - MAX_RUNS || run.verdict !== "accepted" || run.pending > 0;
+  return { ...it, runs: it.runs.filter(isKept) };
+}
+
+export function entry({ task, runs, run, isFiltered }) {
   if (run) return h(".entry", runLine(run));
-  const earlier = runs.length - MAX_RUNS;
-  const rest = h("a.earlier", { href: link(`task/${task.id}`) }, counted(earlier, "earlier run"));
-  return h(
-    ".entry.task",
-    taskLine(task),
-    h(".runs", earlier > 0 && rest, runs.slice(-MAX_RUNS).map(runLine)),
+  const others = task.run_count - runs.length;
+  const failures = task.failed_count - runs.filter((it) => FAILURES.includes(it.verdict)).length;
+  const rest = h(
+    ".earlier",
+    h("a", { href: link("", { q: task.id }) }, counted(others, "other run")),
+    !isFiltered &&
+      failures > 0 &&
+      h("a.bad", { href: link(`task/${task.id}`) }, `${number(failures)} of them failed`),
   );
+  return h(".entry.task", taskLine(task), h(".runs", others > 0 && rest, runs.map(runLine)));
 }

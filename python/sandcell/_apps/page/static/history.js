@@ -4,7 +4,7 @@ import { get, setUp } from "./api.js";
 import { literal, plain } from "./code.js";
 import { fill, h, sync } from "./dom.js";
 import { day } from "./format.js";
-import { entry } from "./history-rows.js";
+import { abridged, entry } from "./history-rows.js";
 import { empty, neighbour, note, notice } from "./parts.js";
 import { picker } from "./picker.js";
 import { remember } from "./route.js";
@@ -29,7 +29,8 @@ function nothingYet(store) {
     plain(`sandcell run -c '6 * 7' --store '${store.replaceAll("'", "'\\''")}'`),
     h("p", "Or record your agent's, and group them in a task to see its model calls too:"),
     literal(
-      `with sandcell.Pool(store=${JSON.stringify(store)}) as pool:\n` +
+      `import sandcell\n\n` +
+        `with sandcell.Pool(store=${JSON.stringify(store)}) as pool:\n` +
         `    with sandcell.Task("My first task"), pool.session() as session:\n` +
         `        session.run("6 * 7")`,
     ),
@@ -61,13 +62,15 @@ export async function historyView({ query }) {
   let search, typing;
 
   function draw() {
-    sync(list, withDays(search.entries()), (it) => (it.date ? h("h2.day", it.date) : entry(it)));
+    const isFiltered = Object.values(search.filters).some(Boolean);
+    const entries = withDays(search.entries().map((it) => abridged(it, isFiltered)));
+    sync(list, entries, (it) => (it.date ? h("h2.day", it.date) : entry(it)));
     picks.draw();
     more.hidden = search.busy || search.next === null;
     list.ariaBusy = search.busy;
     if (search.busy) fill(status, note("Searching older runs…"));
     else if (list.firstChild) fill(status);
-    else if (!Object.values(search.filters).some(Boolean)) fill(status, nothingYet(store));
+    else if (!isFiltered) fill(status, nothingYet(store));
     else
       fill(status, empty("Nothing matches", h("button", { onclick: clear }, "Clear the filters")));
   }
@@ -106,7 +109,7 @@ export async function historyView({ query }) {
   await listTools(query.tool ?? "");
   if (JSON.stringify(last.search?.filters) === JSON.stringify(filters()) && !last.search.busy) {
     search = last.search;
-    await search.refresh();
+    await search.refresh(draw);
     draw();
   } else {
     start();
@@ -138,7 +141,7 @@ export async function historyView({ query }) {
     keys: { "/": () => words.select(), j: () => step(1), k: () => step(-1), ...picks.keys },
     shown: () => [...list.querySelectorAll("a.row")].find((it) => it.href === last.opened)?.focus(),
     async refresh() {
-      await Promise.all([search.refresh(), listTools()]);
+      await Promise.all([search.refresh(draw), listTools()]);
       draw();
     },
   };

@@ -1,22 +1,53 @@
 // What the selected bar of a timeline was.
 
 import { get } from "./api.js";
+import { ticking } from "./clock.js";
 import { output, plain, program, value } from "./code.js";
 import { fill, h } from "./dom.js";
 import { gallery } from "./files.js";
 import { duration, number, short } from "./format.js";
-import { badge, facts, folded, note, notice, section } from "./parts.js";
+import { badge, facts, folded, note, notice, section, statusBadge } from "./parts.js";
 import { proposed } from "./proposal.js";
 import { link } from "./route.js";
 
+const LIVE_LINES = 20;
+// A shorter wait for a turn is only the time that it takes to hand a call over.
+const LEAST_WAIT = 1000;
 const STATES = { rolled_back: "rolled back", lost: "lost" };
 
 const columns = (left, right) => h(".columns", h("div", left), h("div", right));
 const runLink = (id) => h("a", { href: link(`run/${id}`) }, short(id));
 
 function head(title, bar, more, status = bar.status) {
-  const timing = { Took: duration(bar.took), "Began at": `+${duration(bar.start)}` };
-  return h("header", h("h2", title), badge(status), facts({ ...timing, ...more }));
+  const isUnderWay = ["running", "asking"].includes(bar.status) && bar.kind !== "proposal";
+  const began = bar.record.started + (bar.waited ?? 0);
+  const timing = {
+    Took: !isUnderWay && duration(bar.worked ?? bar.took),
+    "So far": isUnderWay && ticking(began),
+    "Began at": `+${duration(bar.start + (bar.waited ?? 0))}`,
+  };
+  return h("header", h("h2", title), statusOf(bar, status), facts({ ...timing, ...more }));
+}
+
+const statusOf = (bar, status) => (bar.kind === "proposal" ? statusBadge : badge)(status);
+
+/** The end of what a running script has printed. It keeps itself up to date through `update`. */
+function liveOutput(run) {
+  const node = h(".live-output");
+  const last = (text) => output(text.trimEnd().split("\n").slice(-LIVE_LINES).join("\n").slice(-4000));
+  let drawn;
+  const draw = ({ stdout, stderr, payloads }) => {
+    if (drawn === `${stdout}\0${stderr}`) return;
+    drawn = `${stdout}\0${stderr}`;
+    const silence = payloads ? "Nothing so far." : "The store was told to record no output.";
+    fill(
+      node,
+      section("Latest output", stdout ? last(stdout) : note(silence)),
+      stderr && section("Latest standard error", last(stderr)),
+    );
+  };
+  draw(run);
+  return Object.assign(node, { update: async () => draw(await get(`run/${run.id}`)) });
 }
 
 /** The line of this script in which it failed: its module-level frame comes first. */
@@ -47,16 +78,19 @@ async function ofRun(bar) {
         run.inputs && section("Inputs", value(run.inputs)),
         folded("Policy", () => plain(run.policy)),
       ],
-      [silence && section("Output", note(silence)), results],
+      run.verdict === "running"
+        ? liveOutput(run)
+        : [silence && section("Output", note(silence)), results],
     ),
     gallery(run),
   ];
 }
 
 async function ofCall(bar) {
-  const { run, position, tool, approval_duration } = bar.record;
+  const { run, position, tool, approval_duration, queue_duration } = bar.record;
   const call = await get(`call/${run}/${position}`);
   const more = {
+    "Waited its turn": queue_duration >= LEAST_WAIT && duration(queue_duration),
     "Waited for approval": bar.kind === "call" && duration(approval_duration),
     Call: number(position + 1),
     Run: runLink(run),
@@ -114,7 +148,7 @@ export function inspector() {
   let showing;
 
   async function show(bar) {
-    const wanted = JSON.stringify([bar?.id, bar?.record]);
+    const wanted = JSON.stringify([bar?.id, bar?.status, { ...bar?.record, call_count: 0 }]);
     if (wanted === showing) return;
     showing = wanted;
     const hint = note(
@@ -126,5 +160,5 @@ export function inspector() {
     if (wanted === showing) fill(node, content);
   }
 
-  return { node, show };
+  return { node, show, update: () => node.querySelector(".live-output")?.update() };
 }

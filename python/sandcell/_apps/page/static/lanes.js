@@ -27,6 +27,14 @@ function byTool(calls) {
   return [...lanes, [counted(rest.length, "other tool"), rest.flatMap(([, bars]) => bars)]];
 }
 
+/** The most of these calls that were at work at one moment. One that waits its turn is not. */
+const mostAtOnce = (bars) =>
+  pack(
+    bars
+      .map(({ start, end, waited }) => ({ start: Math.min(start + waited, end), end }))
+      .sort((a, b) => a.start - b.start),
+  );
+
 function describe(count, rows) {
   if (rows === 1) return counted(count, "call");
   if (rows === count) return counted(count, "overlapping call");
@@ -107,10 +115,24 @@ export function layOut(data, prefix) {
     ].filter(Boolean);
   });
   const place = (call) => `${call.run}-${call.position}`;
-  const calls = data.calls.map((it) =>
-    bar("call", place(it), it, it.started, it.duration, it.outcome, it.tool, duration(it.duration)),
-  );
-  const answer = ({ outcome }) => (["ok", "error"].includes(outcome) ? "approved" : outcome);
+  const running = new Set(data.runs.filter((it) => it.verdict === "running").map((it) => it.id));
+  const isAsking = (it) => it.approval_started != null && it.approval_duration == null;
+  const status = (it) => {
+    if (running.has(it.run) && isAsking(it)) return "asking";
+    return running.has(it.run) && it.outcome === "unknown" ? "running" : it.outcome;
+  };
+  const calls = data.calls.map((it) => {
+    // A call is recorded before its end with no duration, and stays so if its host dies.
+    const took = isAsking(it) || (it.outcome === "unknown" && !it.duration) ? null : it.duration;
+    const decided = it.approval_started + it.approval_duration - it.started;
+    const waited = it.approval_duration == null ? (it.queue_duration ?? 0) : decided;
+    const worked = took === null ? null : Math.max(took - waited, 0);
+    const label = took === null ? status(it) : duration(worked);
+    const made = bar("call", place(it), it, it.started, took, status(it), it.tool, label);
+    return { ...made, waited, worked };
+  });
+  const answer = (it) =>
+    ["ok", "error", "running"].includes(status(it)) ? "approved" : status(it);
   const waits = data.calls
     .filter((it) => it.approval_started != null)
     .map((it) =>
@@ -150,10 +172,11 @@ export function layOut(data, prefix) {
     .map(([kind, name, bars]) => {
       bars.sort((a, b) => a.start - b.start);
       const rows = pack(bars);
-      const summary = kind === "call" && bars.length > 1 && describe(bars.length, rows);
+      const summary = kind === "call" && bars.length > 1 && describe(bars.length, mostAtOnce(bars));
       return { id: `${prefix}${kind}-${name}`, kind, name, bars, rows, summary };
     });
   const milestones = data.milestones.map(({ name, time }) => ({ name, at: time - origin }));
   const length = Math.max(last - origin, 1);
-  return { lanes, milestones, length, reach: length * (reviews.length ? 1.25 : 1.04) };
+  const reach = length * (reviews.length ? 1.25 : 1.04);
+  return { lanes, milestones, origin, length, reach };
 }

@@ -1,12 +1,12 @@
 // Shows the view that the address names, and tells it when the store has changed.
 //
-// A view is `async (route) => ({node, title, keys?, refresh?, shown?})`.
+// A view is `async (route) => ({node, title, keys?, refresh?, tick?, shown?})`.
 
-import { get, setUp } from "./api.js";
 import { auditView } from "./audit.js";
-import { fill, h, spelled } from "./dom.js";
+import { batchView } from "./batch.js";
+import { h, spelled } from "./dom.js";
 import { fileView } from "./files.js";
-import { number } from "./format.js";
+import { follow } from "./follow.js";
 import { historyView } from "./history.js";
 import { empty } from "./parts.js";
 import { reviewView } from "./review.js";
@@ -14,19 +14,19 @@ import { current } from "./route.js";
 import { toggleTheme } from "./theme.js";
 import { timelineView } from "./timeline.js";
 
-const PULSE_MS = 1000;
 const VIEWS = [
   [/^$/, historyView],
   [/^(task|run)\/\w+$/, timelineView],
   [/^compare(\/(task|run)\/\w+){2}$/, timelineView],
   [/^(file|figure)\/\w+\/\d+$/, fileView],
   [/^review(\/\w+)?$/, reviewView],
+  [/^review\/(task|run)\/\w+$/, batchView],
   [/^audit$/, auditView],
 ];
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
-let [view, visits, seen] = [{}, 0, null];
+let [view, visits] = [{}, 0];
 
 async function open(route) {
   try {
@@ -41,12 +41,12 @@ async function open(route) {
 
 async function navigate() {
   const [route, visit] = [current(), ++visits];
-  // No key may act on the view that is being left.
-  view = {};
+  // No key, click or answer may act on the view that is being left.
+  [view, main.inert] = [{}, true];
+  document.querySelector("dialog.confirm")?.close();
   const opened = await open(route);
   if (visit !== visits) return;
-  // The store may have changed while the view was loading.
-  [view, seen] = [opened, null];
+  [view, main.inert] = [opened, false];
   document.title = `${spelled(view.title)} · sandcell`;
   const section = ["review", "audit"].includes(route.name) ? route.name : "runs";
   for (const tab of document.querySelectorAll("[data-section]")) {
@@ -58,26 +58,6 @@ async function navigate() {
   view.shown?.();
 }
 
-async function beat() {
-  const { change, pending } = await get("pulse");
-  fill(byId("pending"), number(pending)).hidden = !pending;
-  const { store } = await setUp();
-  fill(byId("live"), store.split("/").pop()).title = `Following ${store}`;
-  if (change === seen) return;
-  const visit = visits;
-  await view.refresh?.();
-  if (visit === visits) seen = change;
-}
-
-async function follow() {
-  if (!document.hidden) {
-    const problem = await beat().catch((error) => error.message);
-    fill(byId("offline"), problem).hidden = !problem;
-    byId("live").classList.toggle("lost", Boolean(problem));
-  }
-  setTimeout(follow, PULSE_MS);
-}
-
 const KEYS = {
   1: () => (location.hash = "#/"),
   2: () => (location.hash = "#/review"),
@@ -87,7 +67,7 @@ const KEYS = {
 };
 
 addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || byId("help").open) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector(":modal")) return;
   if (event.target.matches("input:not([type=checkbox]), select")) {
     if (event.key === "Escape") main.focus({ preventScroll: true });
     return;
@@ -100,4 +80,5 @@ addEventListener("keydown", (event) => {
 addEventListener("hashchange", navigate);
 byId("theme").addEventListener("click", toggleTheme);
 byId("show-help").addEventListener("click", KEYS["?"]);
-navigate().then(follow);
+navigate();
+follow(() => view);

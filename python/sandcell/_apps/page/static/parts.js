@@ -5,14 +5,20 @@ import { h } from "./dom.js";
 const TONES = {
   good: ["accepted", "finished", "ok", "applied", "approved"],
   bad: ["failed", "error", "rejected", "refused"],
-  wait: ["pending", "staged", "stale", "unknown"],
-  busy: ["running"],
+  wait: ["pending", "staged", "stale", "unknown", "reopened", "asking"],
+  busy: ["running", "waiting"],
 };
 
 export const tone = (status) =>
   Object.keys(TONES).find((it) => TONES[it].includes(status)) ?? "idle";
 
 export const badge = (status, text = status) => h(`span.badge.${tone(status)}`, text);
+
+/** A proposal's status. One that is `approved` has not run yet, and must not look as if it had. */
+export const statusBadge = (status, before = "") =>
+  status === "approved"
+    ? badge("waiting", `${before}approved, waiting`)
+    : badge(status, before + status);
 
 export const section = (title, ...body) => h("section.part", h("h3", title), body);
 

@@ -4,10 +4,13 @@ import { get } from "./api.js";
 import { caseFile } from "./case.js";
 import { literal } from "./code.js";
 import { fill, h, sync } from "./dom.js";
-import { moment } from "./format.js";
+import { moment, number, short } from "./format.js";
 import { paged } from "./paging.js";
-import { badge, empty, neighbour, note } from "./parts.js";
+import { badge, empty, note, statusBadge } from "./parts.js";
 import { link } from "./route.js";
+
+// What draws each kind of entry that waits for a person.
+const KINDS = { proposal: caseFile };
 
 const nothing = (decided) =>
   decided
@@ -28,24 +31,39 @@ export async function reviewView({ parts: [wanted], query: { list: tab } }) {
   const opened = location.hash;
   const [queue, pane] = [h(".queue"), h(".pane")];
   const address = (id) => link(`review/${id}`, { list: tab });
-  let [open, rows] = [null, []];
+  let [open, rows, pendingIn] = [null, [], new Map()];
 
+  const together = ({ run, pending }) =>
+    h(
+      "a.together",
+      { href: link(`review/run/${run}`) },
+      `Review ${number(pending)} together`,
+      h("span.note", `run ${short(run)}`),
+    );
   const item = (it) =>
     h(
       "a.row",
       { href: address(it.id), "aria-current": it.current && "true" },
-      h("span.what", h("code", it.tool), badge(it.status)),
+      h(
+        "span.what",
+        h("code", it.tool),
+        it.obstacle && it.status === "pending" ? badge("stale", "blocked") : statusBadge(it.status),
+      ),
       h("span.gist", it.gist),
       h("time", moment(it.staged)),
     );
   const draw = () => {
-    const marked = rows.map((it) => ({ ...it, current: it.id === open?.id }));
-    sync(queue, rows.length ? marked : [null], (it) => (it ? item(it) : note("None.")));
-    const next = rows.find((it) => it.status === "pending" && it.id !== open?.id);
-    open?.offer(next && address(next.id));
+    const lines = rows.flatMap((it, index) => {
+      const pending = decided || it.run === rows[index - 1]?.run ? 0 : pendingIn.get(it.run);
+      const line = { ...it, current: it.id === open?.id };
+      return pending > 1 ? [{ run: it.run, pending }, line] : [line];
+    });
+    const drawLine = (it) => (it.id ? item(it) : together(it));
+    sync(queue, rows.length ? lines : [null], (it) => (it ? drawLine(it) : note("None.")));
   };
-  const { load, more } = paged("queue", { list: tab }, (found) => {
+  const { load, more } = paged("queue", { list: tab }, (found, pages) => {
     rows = found;
+    pendingIn = new Map(pages.flatMap((page) => page.runs).map((it) => [it.id, it.pending]));
     draw();
   });
 
@@ -55,10 +73,20 @@ export async function reviewView({ parts: [wanted], query: { list: tab } }) {
     if (open) return;
     const id = wanted || rows[0]?.id;
     if (!id) return pane.firstChild || fill(pane, nothing(decided));
-    open = await caseFile(await get(`proposal/${id}`), load);
+    const first = await get(`proposal/${id}`);
+    open = await KINDS[first.kind](first, load, address);
     if (!wanted && location.hash === opened) history.replaceState(null, "", address(open.id));
     fill(pane, open.node);
     draw();
+  }
+
+  /** Goes by the place of the open proposal, which leaves the list once it is decided. */
+  function step(by) {
+    const isLater = (it) => (decided ? it.seq < open.seq : it.seq > open.seq);
+    const isEarlier = (it) => it.id !== open.id && !isLater(it);
+    const to = open && (by > 0 ? rows.find(isLater) : rows.findLast(isEarlier));
+    if (to) location.hash = address(to.id);
+    else if (by > 0 && !more.hidden) more.click();
   }
 
   await refresh();
@@ -72,7 +100,6 @@ export async function reviewView({ parts: [wanted], query: { list: tab } }) {
       title,
     ),
   );
-  const step = (by) => neighbour(queue, queue.querySelector("[aria-current]"), by)?.click();
   return {
     title: "Review",
     node: h(
@@ -83,10 +110,11 @@ export async function reviewView({ parts: [wanted], query: { list: tab } }) {
     keys: {
       j: () => step(1),
       k: () => step(-1),
-      a: () => open?.focus("approve"),
-      r: () => open?.focus("reason"),
+      a: () => open?.press("a"),
+      r: () => open?.press("r"),
     },
     shown: () => queue.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" }),
     refresh,
+    tick: () => open?.tick(),
   };
 }

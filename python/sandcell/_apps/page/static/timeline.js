@@ -2,6 +2,7 @@
 
 import { get } from "./api.js";
 import { Chart } from "./chart.js";
+import { now, ticking } from "./clock.js";
 import { fill, h } from "./dom.js";
 import { duration, headline, moment, number, short } from "./format.js";
 import { inspector } from "./inspector.js";
@@ -22,27 +23,43 @@ function covered(calls) {
   return total;
 }
 
-async function load(kind, id, prefix) {
-  const data = await get(`timeline/${kind}/${id}`);
+/** A sum of tokens. It is null if none were recorded, and cannot be compared if only some were. */
+function tokens(task, way) {
+  const [sum, calls] = [task?.[`${way}_tokens`], task?.[`with_${way}_tokens`]];
+  if (sum == null || calls === task.model_calls) return [sum, number];
+  return [sum, (it) => `${number(it)} in ${number(calls)} of ${number(task.model_calls)} calls`, true];
+}
+
+function lay(data, kind, prefix) {
   const [owner] = data.tasks;
   const task = kind === "task" ? owner : null;
   const it = task ?? data.runs[0];
-  const laid = layOut({ ...data, task }, prefix);
-  const measures = {
-    Time: [laid.length, duration],
-    "Model calls": [task?.model_calls, number],
-    "Waiting for the model": [covered(data.model_calls), duration],
-    "Tokens in": [task?.input_tokens, number],
-    "Tokens out": [task?.output_tokens, number],
-    Runs: [task?.run_count, number],
-    "Tool calls": [task?.call_count ?? data.calls.length, number],
-  };
+  const laid = layOut({ ...data, task, now: now() }, prefix);
   const [name, status] = task ? [task.name, task.status] : [headline(it.code), it.verdict];
-  const version = JSON.stringify({ ...data, now: status === "running" && data.now });
-  return { ...laid, kind, it, owner, name, status, measures, version, cut: data.cut };
+  // Each is a value, which is null if it was not recorded, how to show it, and whether it is a part.
+  const measures = {
+    Time: [laid.length, status === "running" ? () => ticking(laid.origin) : duration],
+    "Model calls": [task?.model_calls || null, number],
+    "Waiting for the model": [task?.model_calls ? covered(data.model_calls) : null, duration],
+    "Tokens in": tokens(task, "input"),
+    "Tokens out": tokens(task, "output"),
+    Runs: [task ? task.run_count : 1, number],
+    "Tool calls": [it.call_count, number],
+  };
+  return { ...laid, kind, it, owner, name, status, measures, data };
 }
 
-function heading({ kind, it, owner, name, status, measures }) {
+function leftOut({ it, data }) {
+  const drawn = `${number(data.calls.length)} of its ${number(it.call_count)} calls are drawn`;
+  return notice(
+    "wait",
+    it.call_count > data.calls.length
+      ? `This is too long to draw whole. ${drawn}: the earliest, and later ones that failed.`
+      : "This is too long to draw whole, so its end is left out. Open its runs one by one.",
+  );
+}
+
+function heading({ kind, it, owner, name, status, measures, data }) {
   const crumbs = [
     h("a", { href: "#/" }, "Runs"),
     kind === "run" && owner && h("a", { href: link(`task/${owner.id}`) }, owner.name),
@@ -50,8 +67,13 @@ function heading({ kind, it, owner, name, status, measures }) {
   ];
   const figures = Object.entries(measures).map(([title, [value, show]]) => [
     title,
-    value > 0 && show(value),
+    value > 0 && (kind === "task" || title !== "Runs") && show(value),
   ]);
+  const review = h(
+    "a.button.aside",
+    { href: link(`review/${kind}/${it.id}`) },
+    data.proposals.some((each) => each.status === "pending") ? "Review together" : "Proposals",
+  );
   return [
     h("nav.crumbs", { "aria-label": "Breadcrumbs" }, crumbs),
     h(
@@ -59,12 +81,14 @@ function heading({ kind, it, owner, name, status, measures }) {
       h("h1", name),
       badge(status),
       kind === "task" && it.error_class && badge(status, it.error_class),
+      data.proposals.length > 1 && review,
     ),
     facts({ ...Object.fromEntries(figures), Started: moment(it.started) }),
   ];
 }
 
-function change(before, after) {
+function change([before, , isPart], [after, , isOtherPart]) {
+  if (before == null || after == null || isPart || isOtherPart) return "";
   if (before === after) return h("span.note", "same");
   const percent = Math.round((after / before - 1) * 100);
   return before ? h("b", `${after > before ? "+" : "−"}${number(Math.abs(percent))}%`) : "";
@@ -76,17 +100,14 @@ const named = ({ kind, it, name }, index) => [
 ];
 
 function comparison(pair) {
-  const [a, b] = pair.map(
-    ({ measures }) =>
-      (title) =>
-        measures[title][0] ?? 0,
-  );
-  const titles = Object.keys(pair[0].measures).filter((title) => a(title) || b(title));
+  const [a, b] = pair.map((it) => it.measures);
+  const titles = Object.keys(a).filter((title) => a[title][0] || b[title][0]);
+  const shown = ([value, show]) => (value == null ? h("span.note", "not recorded") : show(value));
   const rows = pair.map((it, index) => [
     named(it, index),
-    ...titles.map((title) => it.measures[title][1](it.measures[title][0] ?? 0)),
+    ...titles.map((title) => shown(it.measures[title])),
   ]);
-  rows.push(["B against A", ...titles.map((title) => change(a(title), b(title)))]);
+  rows.push(["B against A", ...titles.map((title) => change(a[title], b[title]))]);
   return [
     h(
       "nav.crumbs",
@@ -122,20 +143,28 @@ export async function timelineView({ name, parts, query }) {
     },
     (zoom) => remember({ zoom: zoom?.join("-") }),
   );
-  let timelines = [];
+  let [timelines, loaded, version] = [[], [], null];
 
   async function refresh(wanted) {
-    const before = timelines;
-    const fresh = await Promise.all(subjects.map((it) => load(...it)));
-    if (fresh.every((it, index) => it.version === before[index]?.version)) return;
+    loaded = await Promise.all(subjects.map(([kind, id]) => get(`timeline/${kind}/${id}`)));
+    const before = version;
+    version = JSON.stringify(loaded.map((it) => ({ ...it, now: 0 })));
+    if (version === before) tick();
+    else draw(wanted, true);
+    await details.update();
+  }
+
+  /** What is still running grows. Bars are not drawn anew in the middle of a click on one. */
+  function tick() {
+    const isRunning = timelines.some((it) => it.status === "running");
+    if (isRunning && !chart.node.matches(":active")) draw(undefined, compares);
+  }
+
+  function draw(wanted, withHeading) {
+    const fresh = subjects.map(([kind, , prefix], index) => lay(loaded[index], kind, prefix));
     timelines = fresh;
-    const cut =
-      fresh.some((it) => it.cut) &&
-      notice(
-        "wait",
-        "This is too long to draw whole, so its end is left out. Open its runs one by one.",
-      );
-    fill(head, compares ? comparison(fresh) : heading(fresh[0]), cut);
+    const cut = fresh.filter((it) => it.data.cut).map(leftOut);
+    if (withHeading) fill(head, compares ? comparison(fresh) : heading(fresh[0]), cut);
     const headed = (it, index) => ({
       ...it,
       heading: h("h2.which", named(it, index), badge(it.status)),
@@ -154,5 +183,6 @@ export async function timelineView({ name, parts, query }) {
     keys: chart.keys,
     shown: () => chart.draw(),
     refresh,
+    tick,
   };
 }

@@ -44,9 +44,12 @@ export function bars(lane, axis, pixels, expanded, selected) {
       covered.add(spot);
     }
     const wanted = bar.label.length * LETTER;
-    const isOutside = inside < wanted + 12 && beside > inside;
-    const room = isOutside ? beside - 14 : inside - 12;
-    const style = { maxWidth: `${room}px` };
+    const idle = Math.min(axis.place(bar.start + (bar.waited ?? 0)), right) - left;
+    const idlePixels = Math.max(idle * pixels, 0);
+    const isOutside = inside - idlePixels < wanted + 12 && beside > inside - idlePixels;
+    const room = isOutside ? beside - 14 : inside - idlePixels - 12;
+    const style = { maxWidth: `${room}px`, translate: isOutside ? "" : `${idlePixels}px` };
+    const wait = idlePixels >= 2 && h("span.waited", { style: { width: `${idlePixels}px` } });
     const label =
       pitch >= MIN_LABELLED &&
       room > Math.min(wanted, 56) &&
@@ -54,7 +57,7 @@ export function bars(lane, axis, pixels, expanded, selected) {
     const attributes = {
       id: bar.id,
       tabindex: -1,
-      title: [bar.name, bar.status, duration(bar.took)].filter(Boolean).join(", "),
+      title: [bar.name, bar.status, duration(bar.worked ?? bar.took)].filter(Boolean).join(", "),
       "data-failed": bar.failed,
       "data-open": to > 1,
       style: {
@@ -64,7 +67,7 @@ export function bars(lane, axis, pixels, expanded, selected) {
         height: `${height}px`,
       },
     };
-    drawn.push(h(`button.bar.${lane.kind}`, attributes, label));
+    drawn.push(h(`button.bar.${lane.kind}`, attributes, wait, label));
   }
   const style = { height: `${(lane.rows - 1) * pitch + height}px` };
   return h(pitch < 6 ? ".bars.thin" : ".bars", { style }, drawn.reverse());

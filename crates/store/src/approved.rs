@@ -1,0 +1,99 @@
+//! Approvals that are on the disk and wait their turn to be applied.
+//!
+//! Each names the lock of the process that is to apply it. If that process dies, nothing has run
+//! yet, so any other that has the tool may take the approval over.
+
+use rusqlite::params;
+
+use crate::database::{Survives, rows};
+use crate::error::Error;
+use crate::{Store, audit, new_id};
+
+/// The approvals that one process is to apply. Once it is dropped, others may take them over.
+#[derive(Debug)]
+pub struct ApprovalQueue {
+    store: Store,
+    owner: String,
+    process: u32,
+}
+
+impl Store {
+    /// An empty queue.
+    pub fn approval_queue(&self) -> ApprovalQueue {
+        ApprovalQueue { store: self.clone(), owner: new_id(), process: std::process::id() }
+    }
+
+    /// Makes an approved proposal pending again, unless its tool has begun. Returns whether it did.
+    pub fn reopen(&self, id: &str, by: &str, reason: &str) -> Result<bool, Error> {
+        self.database.write(Survives::PowerLoss, |db| {
+            let sql = "UPDATE proposals SET status = 'pending', owner = NULL
+                       WHERE id = ? AND status = 'approved'";
+            let waited = db.prepare_cached(sql)?.execute([id])? == 1;
+            if waited {
+                audit::proposal(db, id, by, "reopened", Some(reason))?;
+            }
+            Ok(waited)
+        })
+    }
+}
+
+impl ApprovalQueue {
+    /// Approves, in one transaction, those of `ids` that are pending, and returns them.
+    pub fn add(&self, ids: &[&str], by: &str, note: Option<&str>) -> Result<Vec<String>, Error> {
+        self.store.database.write(Survives::PowerLoss, |db| {
+            let sql = "UPDATE proposals SET status = 'approved', owner = ?
+                       WHERE id = ? AND status = 'pending'";
+            let mut added = Vec::new();
+            for &id in ids {
+                if db.prepare_cached(sql)?.execute([&self.owner, id])? == 1 {
+                    audit::proposal(db, id, by, "approved", note)?;
+                    added.push(id.to_owned());
+                }
+            }
+            self.store.locks.hold(&self.owner)?;
+            Ok(added)
+        })
+    }
+
+    /// Takes over the approvals that dead processes left, if `can_apply` accepts their tool's name
+    /// and fingerprint. Returns their ids, oldest first.
+    pub fn adopt(&self, can_apply: impl Fn(&str, &str) -> bool) -> Result<Vec<String>, Error> {
+        let Store { database, locks, .. } = &self.store;
+        let orphans = database.read(|db| {
+            let sql = "SELECT DISTINCT owner, tool, schema FROM proposals
+                       WHERE status = 'approved' AND owner != ?";
+            let mut orphans = Vec::<(String, String, String)>::new();
+            for group in rows(db, sql, [&self.owner], |row| row.try_into())? {
+                let group: (String, String, String) = group;
+                if can_apply(&group.1, &group.2) && !locks.is_held(&group.0)? {
+                    orphans.push(group);
+                }
+            }
+            Ok(orphans)
+        })?;
+        if orphans.is_empty() {
+            return Ok(Vec::new());
+        }
+        database.write(Survives::ProcessDeath, |db| {
+            let sql = "UPDATE proposals SET owner = ?
+                       WHERE status = 'approved' AND owner = ? AND tool = ? AND schema = ?
+                       RETURNING seq, id";
+            let mut adopted = Vec::<(i64, String)>::new();
+            for (owner, tool, schema) in &orphans {
+                let values = params![self.owner, owner, tool, schema];
+                adopted.extend(rows::<(i64, String)>(db, sql, values, |row| row.try_into())?);
+            }
+            locks.hold(&self.owner)?;
+            adopted.sort();
+            Ok(adopted.into_iter().map(|(_, id)| id).collect())
+        })
+    }
+}
+
+impl Drop for ApprovalQueue {
+    fn drop(&mut self) {
+        if self.process == std::process::id() {
+            self.store.locks.release(&self.owner);
+        }
+    }
+}

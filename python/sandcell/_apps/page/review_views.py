@@ -1,0 +1,101 @@
+"""Proposals and the audit log, as the page needs them."""
+
+import json
+from typing import Any
+
+from sandcell import _native
+from sandcell._apps import amounts
+from sandcell._apps.page import summaries, values
+from sandcell._apps.page.approvals import Approvals
+from sandcell._apps.page.views import Record
+from sandcell._records.entries import named_arguments
+from sandcell._records.store import Store
+
+# The page gets this many characters of a proposal's arguments, and a count of the rest.
+_MAX_SHOWN = 500_000
+
+
+class ReviewViews:
+    def __init__(self, store: Store, approvals: Approvals) -> None:
+        self._store, self._queries = store._native, _native.Views(store._native)
+        self._approvals = approvals
+
+    def queue(self, waiting: bool, key: int | None) -> Record:
+        page = self._queries.queue(waiting, key)
+        for row in page["rows"]:
+            gist = _gist(row["tool"], named_arguments(row.pop("arguments")))
+            row.update(kind="proposal", gist=gist, obstacle=self._obstacle(row))
+        return page
+
+    def batch(self, is_task: bool, id: str, after: int) -> Record:
+        """The proposals of a run or a task, each with its arguments as the `cells` of a row."""
+        batch = self._queries.batch(is_task, id, after)
+        for row in batch["rows"]:
+            arguments = named_arguments(row.pop("arguments")) or {}
+            are_whole = row.pop("are_whole")
+            if row["schema"] == _native.DocumentSet.FINGERPRINT:
+                # Only a redline says what these would do.
+                arguments, are_whole = {"documents": _gist(row["tool"], arguments)}, False
+            cells = {str(name): summaries.cell(value) for name, value in arguments.items()}
+            row.update(
+                cells=[{"name": name} | it for name, it in cells.items()],
+                amounts=list(amounts.of(row.pop("rule"), arguments)),
+                is_cut=not are_whole or any("is_cut" in it for it in cells.values()),
+                obstacle=self._obstacle(row),
+            )
+        return batch
+
+    def proposal(self, id: str) -> Record:
+        it = self._queries.case(id)
+        redline, arguments = self._proposed(it["id"])
+        room = _MAX_SHOWN
+        for argument in arguments:
+            text = argument["text"]
+            argument.update(text=text[:room], left_out=max(len(text) - room, 0))
+            room -= len(argument["text"])
+        obstacle = self._obstacle(it)
+        return it | {
+            "kind": "proposal",
+            "redline": redline,
+            "arguments": arguments,
+            "value": values.recorded(it["value"], len(it["value"] or b"")),
+            "obstacle": obstacle,
+            "approvable": obstacle is None,
+        }
+
+    def proposal_text(self, id: str) -> bytes:
+        """Every argument in full, for downloading."""
+        _, arguments = self._proposed(id)
+        text = "\n\n".join(f"{json.dumps(it['name'])}:\n{it['text']}" for it in arguments)
+        return text.encode(errors="backslashreplace")
+
+    def audit(self, words: str, key: int | None) -> Record:
+        page = self._queries.trail(words, key)
+        for row in page["rows"]:
+            row["gist"] = _gist(row["tool"], named_arguments(row.pop("arguments")))
+        return page
+
+    def _obstacle(self, row: Record) -> str | None:
+        schema = row.pop("schema")
+        if row["status"] not in ("pending", "approved"):
+            return None
+        return self._approvals.obstacle(row["id"], row["tool"], schema)
+
+    def _proposed(self, id: str) -> tuple[list[Record] | None, list[Record]]:
+        """The redline of a document's edits, or else the arguments."""
+        proposal = self._store.proposal(id)
+        if (redline := proposal.redlines()) is not None:
+            return redline, []
+        named = named_arguments(proposal.arguments()) or {}
+        return None, [_argument(name, value) for name, value in named.items()]
+
+
+def _gist(tool: str, arguments: dict[Any, Any] | None) -> str | None:
+    if arguments is None:
+        return None
+    return summaries.of_documents(tool, arguments) or summaries.line(arguments)
+
+
+def _argument(name: str, value: object) -> Record:
+    is_prose = type(value) is str and "\n" in value
+    return {"name": name, "text": value if is_prose else values.pretty(value), "prose": is_prose}
