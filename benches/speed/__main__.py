@@ -35,6 +35,7 @@ CONTESTS = [
     checking.type_check,
     jobs.fan_out,
     jobs.reconciliation,
+    jobs.recorded_reconciliation,
     jobs.cpu_loop,
     jobs.flights,
     jobs.million_rows,

@@ -179,6 +179,31 @@ async def reconcile(name, script, isolation, rounds, data, folder):
     return Row(name, peer, first, fastest)
 
 
+async def recorded_reconciliation(isolation, rounds):
+    """Sources cannot be turned off alone, so the peer has no store, and the whole record counts."""
+    job = example("reconciliation")
+    with tempfile.TemporaryDirectory() as data, tempfile.TemporaryDirectory() as records:
+        books, policy = job["write_exports"](Path(data)), sandcell.Policy(mounts={"data": data})
+
+        def reconcile_on(pool):
+            with pool.session(policy=policy) as session:
+                return session.run(job["SCRIPT"], verify=books.verify).stdout[:26]
+
+        store = sandcell.Store(Path(records, "runs.db"))
+        with (
+            sandcell.Pool(isolation=isolation, store=store) as recording,
+            sandcell.Pool(isolation=isolation) as plain,
+        ):
+            sides = [
+                timed(partial(reconcile_on, pool), "Sellers that disagree: 23.", pause=0.05)
+                for pool in (recording, plain)
+            ]
+            name = "the example's own script again, recorded with its sources"
+            row = await race(name, "no store", *sides, rounds, seconds=0.3)
+        expect([bool(it.sha256) for it in store.run(store.runs()[0].id).sources], [True] * 3)
+        return [row]
+
+
 def stdout_of(session):
     return lambda script: session.run(script).stdout
 

@@ -2,23 +2,38 @@
 
 The script reads three exports and writes a fourth. A model would read one line of all that. The
 host checks the answer before it is released, and so catches a script that is wrong without a sign.
+A second script stages the corrections under a stored daily total, so a retry posts nothing twice.
 """
 
 import argparse
 import csv
 import random
+import shlex
 import tempfile
 from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 
 from invariants import Books
+from ledger import correct
 
 import sandcell
 
 SCRIPT = Path(__file__).with_name("script.py").read_text()
 NAIVE_SCRIPT = Path(__file__).with_name("naive.py").read_text()
+CORRECTIONS = Path(__file__).with_name("corrections.py").read_text()
 QUIRKS = ["trailing spaces in some ids", "decimal commas"]
+
+# No correction passes 250 EUR either way, nor a day's 5,000, and each seller gets one a week.
+RULE = sandcell.Rule(
+    "stage",
+    max={"amount": 250},
+    max_total={"amount": 5_000},
+    per="day",
+    zone="Europe/Berlin",
+    unique=["week", "seller"],
+    signed=True,
+)
 
 REFUNDS, SELLERS, DISCREPANCIES = 6_412, 2_000, 23
 CHARGEABLE = ["DAMAGED", "NOT_AS_DESCRIBED", "WRONG_ITEM", "NEVER_SHIPPED"]
@@ -70,11 +85,36 @@ def reconcile(script: str, quirk: str | None = None) -> sandcell.Result:
         return sandcell.run(script, policy=policy, verify=books.verify)
 
 
+def weekly_job(store: sandcell.Store, week: str, out: Path) -> None:
+    """Reconcile, and stage the corrections. A rejected report raises before any is staged."""
+    with tempfile.TemporaryDirectory() as exports, sandcell.Pool(store=store) as pool:
+        books = write_exports(Path(exports))
+        policy = sandcell.Policy(mounts={"data": exports}, rules={"correct": RULE})
+        budget = store.budget("corrections")
+        with pool.session(tools=[correct], policy=policy, budget=budget) as session:
+            report = session.run(SCRIPT, verify=books.verify)
+            report.save(out)
+            print(report.stdout, end="")
+            print(session.run(CORRECTIONS, inputs={"week": week}).stdout, end="")
+    print(f"Counted today: {budget.spent('correct', 'amount'):,.2f} of 5,000 EUR")
+
+
 def main(out: Path) -> None:
-    result = reconcile(SCRIPT)
-    print(result.stdout, end="")
-    result.save(out)
-    print(f"Saved discrepancies.csv in {out}")
+    weekly_job(sandcell.Store(out / "runs.db"), "2026-W36", out)
+    print("\nThe same job again, as after a crash:")
+    weekly_job(sandcell.Store(out / "runs.db"), "2026-W36", out)
+
+    report, store, tools = (
+        shlex.quote(str(path))
+        for path in (
+            out / "discrepancies.csv",
+            out / "runs.db",
+            Path(__file__).parent / "ledger.py",
+        )
+    )
+    print(f"\nSaved discrepancies.csv in {out}")
+    print(f"  To see where it came from: sandcell runs trace {report} --store {store}")
+    print(f"  To decide the corrections: sandcell ui --store {store} --tools {tools}")
 
     for quirk in QUIRKS:
         print(f"\nWith {quirk}:")

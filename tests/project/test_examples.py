@@ -77,6 +77,14 @@ def test_reconciliation(tmp_path):
         f"Sellers that disagree: 23. Absolute total: {wrong.abs().sum():,.2f} EUR\n"
     )
 
+    assert "staged: 23. Refused: 0." in printed and "staged: 0. Refused: 23." in printed
+    store = sandcell.Store(tmp_path / "out" / "runs.db")
+    corrections = [it.arguments for it in store.proposals(status="pending")]
+    assert [(it["seller"], -float(it["amount"])) for it in corrections] == list(wrong.items())
+    approve = ["review", "approve", store.proposals()[0].id, "--store", tmp_path / "out/runs.db"]
+    tools = ["--tools", EXAMPLES / "reconciliation" / "ledger.py"]
+    subprocess.run([sys.executable, "-m", "sandcell", *approve, *tools], check=True)
+
 
 def test_verification_catches_a_script_that_is_wrong_without_a_sign():
     example = pieces("reconciliation")

@@ -135,6 +135,10 @@ impl Engine {
         py.detach(|| self.0.wait(Duration::from_secs(1)));
     }
 
+    fn name_verifier(&self, name: String, sha256: Option<String>) {
+        self.0.name_verifier(name, sha256);
+    }
+
     fn answer_verify(&self, run: u64, objection: Option<String>) {
         self.0.answer_verify(RunId(run), objection.map_or(Verdict::Accept, Verdict::Reject));
     }

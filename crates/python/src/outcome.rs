@@ -79,6 +79,11 @@ impl Outcome {
         self.0.files.iter().map(|(path, file)| (path.as_os_str(), File(file.clone()))).collect()
     }
 
+    fn earlier_files(&self) -> Vec<(&OsStr, File)> {
+        let files = self.0.earlier_files.iter();
+        files.map(|(path, file)| (path.as_os_str(), File(file.clone()))).collect()
+    }
+
     fn images(&self) -> Vec<&[u8]> {
         self.0.images.iter().map(Vec::as_slice).collect()
     }

@@ -23,8 +23,14 @@ impl Store {
     const VERDICTS: [&str; 6] = sandcell_store::VERDICTS;
 
     #[new]
-    fn new(py: Python<'_>, path: PathBuf, payloads: bool) -> PyResult<Self> {
-        detached(py, || sandcell_store::Store::open(&path, payloads)).map(Self)
+    fn new(py: Python<'_>, path: PathBuf, payloads: bool, max_file_size: &str) -> PyResult<Self> {
+        let open =
+            || sandcell_store::Store::open(&path, payloads)?.with_max_file_size(max_file_size);
+        detached(py, open).map(Self)
+    }
+
+    fn trace<'py>(&self, py: Python<'py>, path: PathBuf) -> Data<'py> {
+        read(py, || self.0.trace(&path))
     }
 
     #[staticmethod]

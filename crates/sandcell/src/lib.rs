@@ -33,6 +33,7 @@ mod run;
 mod semaphore;
 mod session;
 mod snapshot;
+mod sources;
 pub mod store;
 mod tasks;
 mod text;

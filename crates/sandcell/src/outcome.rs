@@ -22,6 +22,8 @@ pub struct Outcome {
     pub stderr: String,
     /// The files that it wrote, by their path in `out/`. Empty if it failed.
     pub files: BTreeMap<PathBuf, File>,
+    /// For a check, the other files in `out/`, which earlier runs wrote. Otherwise it is empty.
+    pub earlier_files: BTreeMap<PathBuf, File>,
     /// The figures that it showed or left open, as PNG.
     pub images: Vec<Vec<u8>>,
     /// Its tool calls and HTTP requests, in the order in which it made them.

@@ -10,6 +10,7 @@ use sandcell_remote::{RemoteBackend, Servers};
 
 use crate::codetool::PreviewCache;
 use crate::session::Conversations;
+use crate::sources::Sources;
 use crate::{
     Capabilities, Error, Isolation, Policy, PoolUsage, Result, ServerLocation, Session,
     SessionOptions, Tool,
@@ -33,6 +34,7 @@ struct Inner {
     conversations: Conversations,
     /// Holds uploads and the chunks of snapshots, which would otherwise take the host's memory.
     spool: Arc<Spool>,
+    sources: Arc<Sources>,
 }
 
 /// The options of a [`Pool`].
@@ -152,9 +154,18 @@ impl Pool {
     }
 
     pub(crate) fn with_backend(backend: Box<dyn Backend>, preload: Vec<String>) -> Self {
-        let (packages, previews, conversations, spool) = Default::default();
+        let (packages, previews, conversations, spool, sources) = Default::default();
         let owner = Owner::current();
-        Self(Arc::new(Inner { backend, owner, preload, packages, previews, conversations, spool }))
+        Self(Arc::new(Inner {
+            backend,
+            owner,
+            preload,
+            packages,
+            previews,
+            conversations,
+            spool,
+            sources,
+        }))
     }
 
     pub(crate) fn conversations(&self) -> &Conversations {
@@ -168,6 +179,11 @@ impl Pool {
     /// What its cells have found in mounted files, for the context of code tools.
     pub(crate) fn previews(&self) -> &PreviewCache {
         &self.0.previews
+    }
+
+    /// What it has found out about the files and packages that its runs could read.
+    pub(crate) fn sources(&self) -> &Arc<Sources> {
+        &self.0.sources
     }
 
     /// The modules that it preloads, and the place to keep its list of installed packages.
@@ -242,6 +258,7 @@ impl Inner {
         if self.owner.is_current() {
             self.conversations.close();
             self.backend.close();
+            self.sources.flush();
         }
     }
 }

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::time::SystemTime;
 
 pub use sandcell_store::{
-    AuditEntry, Call, ConversationSummary, File, Filter, Image, Milestone, ModelCallRecord,
-    Payload, RunRecord, RunSummary, TaskRecord,
+    AuditEntry, Call, ConversationSummary, File, Filter, Image, Milestone, ModelCallRecord, Origin,
+    Payload, RunRecord, RunSummary, Source, TaskRecord, Verifier,
 };
 
 use crate::snapshot::Manifest;
@@ -23,6 +23,12 @@ impl Store {
     /// Opens the file, creating it if need be.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         sandcell_store::Store::open(path.as_ref(), true).map(Self)
+    }
+
+    /// Has this handle keep the content of files and figures up to a size such as `"16MiB"`, in
+    /// place of 4 MiB. Of larger ones it keeps the size and hash.
+    pub fn with_max_file_size(self, size: impl std::fmt::Display) -> Result<Self> {
+        self.0.with_max_file_size(&size.to_string()).map(Self)
     }
 
     /// The budget of this name, which all processes share and which outlasts them. A new name has
@@ -50,6 +56,12 @@ impl Store {
     /// All that was kept of one run, apart from the content of its files and figures.
     pub fn run(&self, id: &str) -> Result<RunRecord> {
         self.0.run(id)
+    }
+
+    /// The accepted runs that wrote the bytes of the file at `path`, newest first. The record of
+    /// each has its sources and its check, and [`runs`](Self::runs) finds its session's others.
+    pub fn trace(&self, path: impl AsRef<Path>) -> Result<Vec<Origin>> {
+        self.0.trace(path.as_ref())
     }
 
     /// The newest tasks, newest first, each with its model calls and milestones.

@@ -25,6 +25,7 @@ mod runs;
 mod saves;
 mod schema;
 mod shapes;
+mod sources;
 mod system;
 mod tally;
 mod tasks;
@@ -52,6 +53,8 @@ pub use rejections::Rejections;
 pub use runs::{Call, File, Filter, Image, RunRecord, RunSummary, VERDICTS};
 pub use saves::Save;
 pub use shapes::ResultShape;
+pub use sources::{Environment, LateSources, Manifest, Origin, Provenance};
+pub use sources::{Source, SourceList, Verifier, hash_of};
 pub use tally::{Account, Share, Tally, slot_of};
 pub use tasks::{Milestone, ModelCallRecord, TaskRecord};
 
@@ -64,6 +67,7 @@ pub struct Store {
     database: Arc<database::Database>,
     locks: Arc<locks::Locks>,
     payloads: bool,
+    max_file_size: u64,
     rejected: Arc<Mutex<HashSet<String>>>,
 }
 
@@ -80,8 +84,20 @@ impl Store {
             database: Arc::new(database),
             locks: Arc::new(locks),
             payloads,
+            max_file_size: payload::MAX_FILE,
             rejected: Arc::default(),
         })
+    }
+
+    /// Has this handle keep the content of files and figures up to this size, in place of 4 MiB.
+    pub fn with_max_file_size(self, size: &str) -> Result<Self, Error> {
+        // SQLite refuses a row of a gigabyte, and a file is in memory while it is written.
+        let fitting = sandcell_backend::parse_size(size).filter(|bytes| *bytes <= 512 << 20);
+        let max_file_size = fitting.ok_or_else(|| {
+            let form = "a number of bytes, or a size such as \"16MiB\", up to 512 MiB";
+            Error::Usage(format!("max_file_size must be {form}, not {size:?}"))
+        })?;
+        Ok(Self { max_file_size, ..self })
     }
 
     /// The path by which every process knows the file.
@@ -92,7 +108,13 @@ impl Store {
     /// A store that only this process can see, for the proposals of a session that has no other.
     pub fn in_memory() -> Result<Self, Error> {
         let database = Arc::new(database::Database::in_memory()?);
-        Ok(Self { database, locks: Arc::default(), payloads: false, rejected: Arc::default() })
+        Ok(Self {
+            database,
+            locks: Arc::default(),
+            payloads: false,
+            max_file_size: 0,
+            rejected: Arc::default(),
+        })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{FileRecord, MAX_PAYLOAD, Store};
 pub(crate) const MAX_CODE: usize = 1 << 20;
 const MAX_LABEL: usize = 200;
 const MAX_EXCEPTION: usize = 2 << 10;
-const MAX_FILE: u64 = 4 << 20;
+pub(crate) const MAX_FILE: u64 = 4 << 20;
 /// The most that one run keeps of its calls' payloads, and again of its files and figures.
 const MAX_TOTAL: u64 = 32 << 20;
 
@@ -33,6 +33,11 @@ impl Allowance {
         Self(if payloads { MAX_TOTAL } else { 0 })
     }
 
+    /// The room for a run's files and figures, of which each may have `most` bytes.
+    pub(crate) fn for_files(payloads: bool, most: u64) -> Self {
+        Self(if payloads && most > 0 { MAX_TOTAL.max(2 * most) } else { 0 })
+    }
+
     fn take(&mut self, size: u64, most: u64) -> bool {
         let fits = self.0 > 0 && size <= most.min(self.0);
         self.0 -= if fits { size } else { 0 };
@@ -45,13 +50,17 @@ impl Allowance {
     }
 
     /// The figure's hash, and its content if there is room.
-    pub(crate) fn image<'a>(&mut self, png: &'a [u8]) -> (String, Option<&'a [u8]>) {
-        (sha256(png).unwrap_or_default(), self.take(png.len() as u64, MAX_FILE).then_some(png))
+    pub(crate) fn image<'a>(&mut self, png: &'a [u8], most: u64) -> (String, Option<&'a [u8]>) {
+        (sha256(png).unwrap_or_default(), self.take(png.len() as u64, most).then_some(png))
     }
 
     /// The file's hash, and its content if there is room.
-    pub(crate) fn file(&mut self, file: FileRecord<'_>) -> io::Result<(String, Option<Vec<u8>>)> {
-        let mut kept = self.take(file.size, MAX_FILE).then(Vec::new);
+    pub(crate) fn file(
+        &mut self,
+        file: FileRecord<'_>,
+        most: u64,
+    ) -> io::Result<(String, Option<Vec<u8>>)> {
+        let mut kept = self.take(file.size, most).then(Vec::new);
         let (mut content, mut hash) = (file.content.take(file.size), Context::new(&SHA256));
         let mut chunk = Vec::new();
         while content.by_ref().take(256 << 10).read_to_end(&mut chunk)? > 0 {

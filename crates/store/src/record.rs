@@ -98,6 +98,8 @@ pub struct RunEnd<'a> {
     pub images: &'a [Vec<u8>],
     /// The proposals that it released.
     pub proposals: &'a [Staged],
+    /// What it could read, and what judged it.
+    pub provenance: Option<crate::Provenance>,
 }
 
 /// A call that a script prepared, and only a person can apply.

@@ -40,12 +40,14 @@ impl Store {
     fn put_run(&self, run: &RunStart, end: RunEnd<'_>) -> Result<i64, Error> {
         // Hashing is slow, so it is done while other processes can still write.
         let (inputs_hash, value_hash) = (sha256(&run.inputs), sha256(end.value));
-        let mut room = Allowance::new(self.payloads);
+        let most = self.max_file_size;
+        let mut room = Allowance::for_files(self.payloads, most);
         let files = (end.files.into_iter())
-            .map(|file| Ok((file.path, file.size, room.file(file)?)))
+            .map(|file| Ok((file.path, file.size, room.file(file, most)?)))
             .collect::<Result<Vec<_>, Fault>>()
             .map_err(|fault| fault.at(self.database.path()))?;
-        let images: Vec<_> = end.images.iter().map(|png| (png.len(), room.image(png))).collect();
+        let images: Vec<_> =
+            end.images.iter().map(|png| (png.len(), room.image(png, most))).collect();
         let text = |text| self.payloads.then(|| clip(text, MAX_PAYLOAD));
 
         let survives =
@@ -95,6 +97,7 @@ impl Store {
                 db.prepare_cached("INSERT INTO images VALUES (?, ?, ?, ?, ?)")?
                     .execute(params![seq, position, size as i64, hash, content])?;
             }
+            end.provenance.iter().try_for_each(|it| crate::sources::record(db, seq, it))?;
             let now = timestamp(SystemTime::now());
             let reached =
                 [("staged", !end.proposals.is_empty()), ("answered", end.reply.is_some())];

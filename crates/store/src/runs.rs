@@ -1,5 +1,6 @@
 //! Reading runs. Times are microseconds since 1970, and durations are microseconds.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -10,6 +11,7 @@ use crate::database::rows;
 use crate::error::{Error, Fault};
 use crate::payload::label;
 use crate::schema::from_row;
+use crate::sources::{self, Source, Verifier};
 use crate::{ID_LENGTH, Milestone, Payload, Store, check_choice, tasks, timestamp};
 
 /// The verdicts that a run can have.
@@ -84,6 +86,16 @@ pub struct RunRecord {
     pub milestones: Vec<Milestone>,
     pub check: Option<i64>,
     pub verification: Option<(i64, i64)>,
+    /// The files that it could read, by name.
+    pub sources: Vec<Source>,
+    /// A sentence on each way in which `sources` falls short.
+    pub source_notes: Vec<String>,
+    /// The version of the Python that ran it.
+    pub python: Option<String>,
+    /// The version of each package that it could import, by name.
+    pub packages: BTreeMap<String, String>,
+    /// The host's check that judged it.
+    pub verifier: Option<Verifier>,
 }
 
 /// A recorded call.
@@ -164,6 +176,7 @@ impl Store {
 
     /// The one run whose id starts with `prefix`.
     pub fn run(&self, prefix: &str) -> Result<RunRecord, Error> {
+        sources::wait_for(prefix);
         self.mark_abandoned()?;
         self.database.read(|db| {
             let id = resolve(db, "run", prefix, self.database.path())?;
@@ -173,9 +186,17 @@ impl Store {
                      check_duration, verification_start, verification_duration
                  FROM runs WHERE id = ?"
             ))?;
+            let version = crate::schema::version(db, self.path())?;
             Ok(query.query_row([&id], |row| {
+                let (list, environment, verifier) = sources::read(db, row.get("seq")?, version)?;
+                let (python, packages) = environment.map(|it| (it.python, it.packages)).unzip();
                 Ok(RunRecord {
                     summary: from_row(row)?,
+                    sources: list.files,
+                    source_notes: list.notes,
+                    python,
+                    packages: packages.unwrap_or_default(),
+                    verifier,
                     payloads: row.get("payloads")?,
                     policy: row.get("policy")?,
                     state: row.get("state")?,

@@ -80,6 +80,7 @@ impl Store {
         let (runs, tasks) = (old("runs")?, old("tasks")?);
         let deleted = self.delete_all(&runs, delete_run)?;
         self.delete_all(&tasks, |db, task| delete_if_spent(db, task).map(|()| 0))?;
+        self.database.write_if_room(crate::sources::prune)?;
         Ok(deleted)
     }
 

@@ -20,6 +20,7 @@ from sandcell._base.threads import in_thread, wait_for
 from sandcell._core.dispatch import Dispatcher
 from sandcell._core.options import Options
 from sandcell._core.result import Result
+from sandcell._core.verifier import identify
 from sandcell._core.verify import Verify, is_awaitable, objection, reason
 from sandcell._records.task import current_task
 from sandcell._records.telemetry import trace_run
@@ -92,6 +93,7 @@ class Driver:
         self._dispatcher = Dispatcher(self._tools, options.approver, loop)
         self._trace = UNTRACED
         self._verify_raised: Exception | None = None
+        self._verifier: tuple[str, str | None] | None = None
         self._running_in: list[object] = []
 
     def trace(self) -> RunTrace:
@@ -184,6 +186,8 @@ class Driver:
     def _call_verify(self, candidate: _native.Outcome) -> Any:
         assert self._script.verify is not None
         result = Result(candidate, self._tools, self._awaited)
+        if result.id is not None:
+            self._verifier = identify(self._script.verify)
         # An exception is kept and not raised, since a future cannot carry a StopIteration.
         try:
             return self._script.verify(result)
@@ -192,6 +196,8 @@ class Driver:
 
     def _conclude_verify(self, run: int, answer: object) -> None:
         raised = self._verify_raised
+        if self._verifier is not None:
+            self._engine.name_verifier(*self._verifier)
         self._engine.answer_verify(run, objection(answer) if raised is None else reason(raised))
 
     def close(self) -> None:

@@ -105,6 +105,11 @@ class Result:
         return {name: File(name, file) for name, file in self._outcome.files()}
 
     @cached_property
+    def earlier_files(self) -> dict[str, File]:
+        """For `verify`, the other files in `out/`, which earlier runs wrote. Otherwise empty."""
+        return {name: File(name, file) for name, file in self._outcome.earlier_files()}
+
+    @cached_property
     def images(self) -> list[Image]:
         """The figures that it showed or left open."""
         return [Image(data) for data in self._outcome.images()]

@@ -101,6 +101,21 @@ class ImageRecord:
         return _kept(store.image(run, self.index), f"figure {self.index}")
 
 
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    """Its path in a script, such as `data/ledger.csv`, or a document's variable."""
+    size: int
+    sha256: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Verifier:
+    name: str
+    sha256: str | None
+    """The hash of the file that defines it."""
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class RunRecord(RunSummary):
     state: str | None
@@ -121,6 +136,15 @@ class RunRecord(RunSummary):
     milestones: tuple[Milestone, ...]
     check: Interval | None
     verification: Interval | None
+    sources: tuple[Source, ...]
+    """The files that it could read."""
+    source_notes: tuple[str, ...]
+    """A sentence on each way in which `sources` falls short, such as what it leaves out."""
+    python: str | None
+    packages: dict[str, str]
+    """The version of each package that it could import."""
+    verifier: Verifier | None
+    """The host's check that judged it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,6 +204,9 @@ def run(store: _native.Store, record: dict[str, Any]) -> RunRecord:
         "milestones": _milestones(record),
         "check": None if record["check"] is None else _interval((0, record["check"])),
         "verification": _interval(record["verification"]),
+        "sources": tuple(Source(**it) for it in record["sources"]),
+        "source_notes": tuple(record["source_notes"]),
+        "verifier": record["verifier"] and Verifier(**record["verifier"]),
     }
     return RunRecord(**record | _timing(record) | decoded)
 

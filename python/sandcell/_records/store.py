@@ -19,19 +19,27 @@ from sandcell._records.proposals import Proposal, Status, person
 from sandcell._tools.tool import Tools, gather_tools
 
 VERDICTS = _native.Store.VERDICTS
+MAX_FILE_SIZE = "4MiB"
 
 
 class Store:
     """A file that several processes may share. Wherever it takes an id, the first four or more
     characters will do if they name only one thing."""
 
-    def __init__(self, path: str | os.PathLike[str], *, payloads: bool = True) -> None:
-        """Without `payloads`, this handle records sizes and hashes in place of a run's data."""
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        payloads: bool = True,
+        max_file_size: int | str = MAX_FILE_SIZE,
+    ) -> None:
+        """Without `payloads`, this handle records sizes and hashes in place of a run's data. It
+        does so in any case for a file or a figure that is larger than `max_file_size`."""
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
             example = "such as 'runs.db'"
             raise UsageError(f"a store needs the path of a file, {example}, not {brief(path)}")
         self._path = os.path.expanduser(path)
-        self._native = _native.Store(self._path, bool(payloads))
+        self._native = _native.Store(self._path, bool(payloads), str(max_file_size))
 
     def budget(self, name: str) -> Budget:
         """The budget of this name, which all processes share and which outlasts them. Give it to

@@ -161,6 +161,17 @@ def test_a_store_of_any_version_keeps_budgets_and_one_of_version_3_has_one(any_p
     assert call.outcome == ("refused" if version == 3 else "ok")
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_run_has_its_sources_from_version_3_on(path, version):
+    store = Store(path)
+    run = store.run(store.runs()[-1].id)
+    found = [it.name for it in run.sources], run.python, run.packages, run.source_notes
+    if version == 3:
+        assert found == (["data/a.csv"], "3.11.2", {"pandas": "2.2.3"}, ())
+    else:
+        assert found == ([], None, {}, ("The sources of this run were not recorded.",))
+
+
 def test_the_current_version_has_a_sample(tmp_path):
     Store(tmp_path / "new.db")
     with closing(sqlite3.connect(tmp_path / "new.db")) as connection:

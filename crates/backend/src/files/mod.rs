@@ -23,6 +23,12 @@ impl File {
         self.0.size()
     }
 
+    /// Where the engine keeps its hash, once that has been taken.
+    #[doc(hidden)]
+    pub fn sha256(&self) -> &std::sync::OnceLock<String> {
+        &self.0.sha256
+    }
+
     /// Reads it from the start.
     pub fn open(&self) -> impl Read + Send + use<> {
         Reader { file: self.clone(), position: 0 }

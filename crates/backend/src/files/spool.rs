@@ -38,6 +38,7 @@ pub struct Extent {
     size: u64,
     reserved: u64,
     owner: Owner,
+    pub(super) sha256: std::sync::OnceLock<String>,
 }
 
 impl Spool {
@@ -51,7 +52,14 @@ impl Spool {
         let reserved = if size == 0 { 0 } else { (size + 1).next_multiple_of(BLOCK) };
         *slot = Some((file.clone(), start.saturating_add(reserved)));
         drop(slot);
-        let extent = Extent { file, start, size: 0, reserved, owner: Owner::current() };
+        let extent = Extent {
+            file,
+            start,
+            size: 0,
+            reserved,
+            owner: Owner::current(),
+            sha256: Default::default(),
+        };
         extent.mark().map(|mark| write_at(&extent.file, &MARK, mark)).transpose()?;
         Ok(extent)
     }

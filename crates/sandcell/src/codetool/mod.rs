@@ -8,7 +8,7 @@ mod context;
 mod description;
 mod groups;
 mod instructions;
-mod own_script;
+pub(crate) mod own_script;
 mod packages;
 mod previews;
 mod search;

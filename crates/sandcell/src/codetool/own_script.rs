@@ -1,4 +1,4 @@
-//! Runs one of the code tool's own scripts, in a cell that serves nothing else.
+//! Runs one of the engine's own scripts, in a cell that serves nothing else.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use crate::{Error, Outcome, Policy, Pool, Result};
 
 /// It gives up if it has no cell after `longest_wait`, or if `keep_waiting` says `false`. No store
 /// records the run.
-pub(super) fn run(
+pub(crate) fn run(
     pool: &Pool,
     policy: Policy,
     code: String,

@@ -22,6 +22,7 @@ type OnResult = dyn FnMut(&Outcome) + Send;
 pub struct CodeToolBuilder {
     session: SessionOptions,
     verify: Option<Box<Verify>>,
+    verifier: &'static str,
     on_result: Option<Box<OnResult>>,
     max_chars: usize,
     replies: bool,
@@ -42,7 +43,11 @@ impl CodeToolBuilder {
         self,
         verify: impl FnMut(&Outcome) -> Result<(), String> + Send + 'static,
     ) -> Self {
-        Self { verify: Some(Box::new(verify)), ..self }
+        Self {
+            verifier: std::any::type_name_of_val(&verify),
+            verify: Some(Box::new(verify)),
+            ..self
+        }
     }
 
     /// Receives the outcome of every call, with its files and proposals.
@@ -145,6 +150,7 @@ impl CodeTool {
         CodeToolBuilder {
             session: SessionOptions::new().spec(spec.rollback(Rollback::Crash)),
             verify: None,
+            verifier: "",
             on_result: None,
             max_chars: DEFAULT_MAX_CHARS,
             replies: false,
@@ -201,7 +207,7 @@ impl CodeTool {
             let when = if own.is_some() { Verification::Always } else { Verification::IfReleasing };
             script =
                 script.verify(|it| own.map_or(Ok(()), |own| own(it)).and_then(|()| verify(it)));
-            script.verification = when;
+            (script.verification, script.verifier) = (when, self.options.verifier);
         }
         let outcome = self.session.run(script)?;
         let text = outcome.text(self.options.max_chars);

@@ -85,8 +85,7 @@ impl Document {
     /// What the document holds now.
     pub(super) fn current(&self) -> Result<Reading, String> {
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        let was_saved = version(&self.save_as).is_some_and(|now| Some(now) != self.initial);
-        let path = if was_saved { &self.save_as } else { &self.path };
+        let path = self.current_path();
         let content = read(path)?.ok_or("there is no such file")?;
         let sha256 = sha256(&content);
         let file = match &*last {
@@ -94,6 +93,12 @@ impl Document {
             _ => parse(&content, &sha256)?,
         };
         Ok(last.insert(Reading { path: path.clone(), sha256, file }).clone())
+    }
+
+    /// The file that scripts read now.
+    pub(super) fn current_path(&self) -> &PathBuf {
+        let was_saved = version(&self.save_as).is_some_and(|now| Some(now) != self.initial);
+        if was_saved { &self.save_as } else { &self.path }
     }
 }
 

@@ -66,6 +66,11 @@ impl DocumentSet {
         self.0.keys().cloned().collect()
     }
 
+    /// Each name, with the file that scripts read by it now. It may block.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = (String, std::path::PathBuf)> {
+        self.0.iter().map(|(name, document)| (name.clone(), document.current_path().clone()))
+    }
+
     /// Tells a model how scripts read and edit documents.
     pub(crate) fn description(&self) -> &'static str {
         include_str!("description.txt").trim_end()

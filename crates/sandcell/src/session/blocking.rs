@@ -32,6 +32,8 @@ pub struct Script<'a> {
     pub(crate) tools: Vec<Tool>,
     pub(crate) on_output: Box<OnOutput<'a>>,
     pub(crate) verify: Option<Box<Verify<'a>>>,
+    /// The name of the check, for the store.
+    pub(crate) verifier: &'static str,
     pub(crate) verification: Verification,
     pub(crate) reply: Option<String>,
     pub(crate) task: Option<Task>,
@@ -56,6 +58,7 @@ impl<'a> Script<'a> {
             tools: Vec::new(),
             on_output: Box::new(|_, _| {}),
             verify: None,
+            verifier: "",
             verification: Verification::Never,
             reply: None,
             task: None,
@@ -81,7 +84,13 @@ impl<'a> Script<'a> {
 
     /// Sees what a successful script would release, and may reject it with a reason for the model.
     pub fn verify(self, verify: impl FnOnce(&Outcome) -> Result<(), String> + 'a) -> Self {
-        Self { verify: Some(Box::new(verify)), verification: Verification::Always, ..self }
+        let verifier = std::any::type_name_of_val(&verify);
+        Self {
+            verify: Some(Box::new(verify)),
+            verifier,
+            verification: Verification::Always,
+            ..self
+        }
     }
 
     /// Drafts an answer for the user, which is in [`Outcome::reply`] only if the run is accepted.
@@ -133,8 +142,17 @@ impl Session {
     ///
     /// A script that fails is no error here: see [`Outcome::failure`].
     pub fn run<'a>(&mut self, script: impl Into<Script<'a>>) -> Result<Outcome> {
-        let Script { code, inputs, tools, mut on_output, mut verify, verification, reply, task } =
-            script.into();
+        let Script {
+            code,
+            inputs,
+            tools,
+            mut on_output,
+            mut verify,
+            verifier,
+            verification,
+            reply,
+            task,
+        } = script.into();
         let inputs = Value::Dict(inputs).encode(self.engine.value_limit());
         let inputs =
             inputs.map_err(|error| Error::Usage(format!("the inputs cannot cross: {error}")))?;
@@ -180,6 +198,7 @@ impl Session {
                 // A thread cannot be stopped, so the call runs on.
                 Some(Step::Cancel(_)) | None => {}
                 Some(Step::Verify(run, candidate)) => {
+                    self.engine.name_verifier(verifier.into(), None);
                     let objection = verify.take().and_then(|verify| verify(&candidate).err());
                     self.engine
                         .answer_verify(run, objection.map_or(Verdict::Accept, Verdict::Reject));

@@ -154,7 +154,9 @@ impl Engine {
                 manifest.transpose().and_then(unpack).map_err(|it| self.not_restored(it))?;
             }
         }
-        self.0.identity.get_or_init(|| (held.id.clone(), self.0.policy.to_string()));
+        self.0
+            .identity
+            .get_or_init(|| (held.id.clone(), self.0.policy.review(Some(self.budget()))));
         self.0.pool.conversations().add_open(self)?;
 
         let (mut conversation, mut state) = (self.0.conversation.lock(), self.0.state.lock());

@@ -103,6 +103,8 @@ pub(super) struct Shared {
     pub context: Context,
     /// The session's id and its policy's review, made when the store first needs them.
     pub identity: OnceLock<(String, String)>,
+    /// The look at the sources of the run under way, if the session has a store.
+    pub survey: Mutex<Option<crate::sources::Survey>>,
     /// Set if a model reads the runs' texts.
     shapes: OnceLock<ResultShapes>,
     pub http: Option<http::Client>,
@@ -160,6 +162,7 @@ impl Engine {
         Ok(Self(Arc::new(Shared {
             pool: pool.clone(),
             identity: OnceLock::new(),
+            survey: Mutex::default(),
             shapes: OnceLock::new(),
             http: allows_network.then(|| http::Client::new(&policy)).transpose()?,
             service_threads: Semaphore::new(2 * u64::from(limits.concurrency)),
@@ -259,6 +262,7 @@ impl Engine {
         if settings != Settings::default() && !cell.cell.is_on_old_server() {
             run.send(&ToCell::Settings(settings), Vec::new());
         }
+        self.start_survey(&state, run.began);
         let recall = self.0.context.kept_value.advance(Some(run.token));
         let after_failure = cell.begin(run.deadline());
         let order = Order { run: run.token, code, tools, after_failure, check, recall };

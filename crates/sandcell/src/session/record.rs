@@ -3,9 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use sandcell_store::{CallRecord, FileRecord, RunEnd, RunStart, Store, new_id};
+use sandcell_store::{
+    CallRecord, FileRecord, Provenance, RunEnd, RunStart, Store, Verifier, new_id,
+};
 
+use super::state::SessionState;
 use super::{Engine, ToolStyle};
+use crate::sources::{Roots, Survey};
 use crate::{Call, Error, Interval, Outcome, Result};
 
 impl Engine {
@@ -30,9 +34,47 @@ impl Engine {
         let position = position.map(|_| self.0.state.lock().saved.last_run + 1);
         Arc::new(RunStart { id, session, position, task, started, code, policy, inputs })
     }
+
+    /// Begins to list what a run can read, if the session has a store. It never waits.
+    pub(super) fn start_survey(&self, state: &SessionState, began: SystemTime) {
+        if let Some(store) = &self.0.store {
+            let (mounts, documents) = (self.0.policy.mounts(), &self.0.spec.documents);
+            let roots = Roots::of(mounts, documents, (&state.ledger, &state.uploads), store);
+            *self.0.survey.lock() = Some(Survey::start(&self.0.pool, roots, began));
+        }
+    }
+
+    /// Names the check that is answering [`Step::Verify`](crate::engine::Step::Verify), for the
+    /// run's record. `sha256` is the hash of the file that defines it.
+    pub fn name_verifier(&self, name: String, sha256: Option<String>) {
+        if let Some(survey) = &mut *self.0.survey.lock() {
+            survey.verifier = Some(Verifier { name, sha256 });
+        }
+    }
+
+    /// Records a run that has ended, with its sources.
+    pub(super) fn record_run(
+        &self,
+        store: &Store,
+        start: &RunStart,
+        outcome: &Outcome,
+    ) -> Result<i64> {
+        let survey = self.0.survey.lock().take();
+        match survey {
+            Some(it) => {
+                it.finish(store, &start.id, |found| run(store, start, outcome, Some(found)))
+            }
+            None => run(store, start, outcome, None),
+        }
+    }
 }
 
-pub(super) fn run(store: &Store, run: &RunStart, outcome: &Outcome) -> Result<i64> {
+fn run(
+    store: &Store,
+    run: &RunStart,
+    outcome: &Outcome,
+    provenance: Option<Provenance>,
+) -> Result<i64> {
     let failure = outcome.failure.as_ref();
     let (verdict, class) = outcome.verdict();
     let files = outcome.files.iter();
@@ -64,6 +106,7 @@ pub(super) fn run(store: &Store, run: &RunStart, outcome: &Outcome) -> Result<i6
             .collect(),
         images: &outcome.images,
         proposals: &outcome.proposals,
+        provenance,
     };
     store.record_run(run, end).map_err(|error| {
         Error::Store(format!("the run could not be recorded, so it has released nothing: {error}"))

@@ -5,22 +5,24 @@
 //!                                                               └─▶ roll back, undo out/, record
 //! ```
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind::{ConnectionAborted, QuotaExceeded};
 use std::mem::{replace, take};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use sandcell_store::{RunStart, Store};
 
 use super::state::{Phase, SessionCell, SessionState};
-use super::{Engine, Rollback, Verification, record};
+use super::{Engine, Rollback, Verification};
 use crate::codetool::Samples;
 use crate::run::{Draft, Run, RunId, Step, Verdict, conclusion};
 use crate::{Error, Failure, FailureKind, Interval, Limit, Outcome, Result, State, text};
 use sandcell_backend::CancelCheck;
 use sandcell_backend::CellChannel;
 use sandcell_backend::Context as _;
-use sandcell_backend::files::Ledger;
+use sandcell_backend::files::{File, Item, Ledger};
 
 /// How long a server has to end a cancelled run before its cell is given up.
 const CANCELLATION_GRACE: Duration = Duration::from_secs(3);
@@ -67,14 +69,24 @@ impl Transaction {
     fn candidate(&self, verification: Verification) -> Option<Outcome> {
         let Self { outcome, reply, drafts, .. } = self;
         let releases = !outcome.files.is_empty() || !drafts.is_empty() || reply.is_some();
+        let whole = || Outcome { earlier_files: self.earlier_files(), ..outcome.clone() };
         match verification {
             _ if outcome.failure.is_some() => None,
-            Verification::Always => Some(outcome.clone()),
+            Verification::Always => Some(whole()),
             Verification::IfReleasing if releases => {
-                Some(Outcome { reply: reply.clone(), ..outcome.clone() })
+                Some(Outcome { reply: reply.clone(), ..whole() })
             }
             _ => None,
         }
+    }
+
+    /// What earlier runs wrote to `out/`, and this one has left as it was.
+    fn earlier_files(&self) -> BTreeMap<PathBuf, File> {
+        let untouched = self.ledger_if_accepted.0.iter().filter_map(|(path, item)| match item {
+            Item::File(file, _) if !self.outcome.files.contains_key(path) => Some((path, file)),
+            _ => None,
+        });
+        untouched.map(|(path, file)| (path.clone(), file.clone())).collect()
     }
 }
 
@@ -341,7 +353,7 @@ impl Engine {
             None => Store::in_memory().map_err(|error| Error::Store(error.to_string()))?,
         };
         let start = start.unwrap_or_else(|| self.run_start("", &[], began, None, false));
-        outcome.recorded = Some(record::run(&store, &start, outcome)?);
+        outcome.recorded = Some(self.record_run(&store, &start, outcome)?);
         outcome.store = Some(store.clone());
         Ok(Some(store))
     }
@@ -365,7 +377,7 @@ impl Engine {
         if let (Some(start), Some(store)) = (start, &self.0.store) {
             outcome.fail(conclusion::cancelled());
             outcome.state = State::Lost;
-            let _ = record::run(store, &start, &outcome);
+            let _ = self.record_run(store, &start, &outcome);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The public API, on real cells. The `python3` on the `PATH` must have the `sandcell` package.
 
 mod code_tool;
+mod controls;
 mod documents;
 mod files;
 mod limits;

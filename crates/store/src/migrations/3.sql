@@ -97,3 +97,28 @@ CREATE TABLE audit_arguments (
     session TEXT NOT NULL, -- the run's, since forgetting a conversation deletes these too
     arguments BLOB NOT NULL
 ) STRICT;
+
+-- A list of files, or the versions of Python and its packages, as JSON. Runs share them.
+CREATE TABLE manifests (
+    sha256 TEXT PRIMARY KEY,
+    content TEXT NOT NULL
+) STRICT;
+
+-- What a run could read, and what judged it. The first three columns name manifests. A list of
+-- files is NULL until the host has hashed them.
+CREATE TABLE provenance (
+    run INTEGER PRIMARY KEY REFERENCES runs (seq) ON DELETE CASCADE,
+    mounts TEXT,
+    own TEXT, -- the session's documents and uploads, and what its earlier runs left in out/
+    environment TEXT,
+    verifier TEXT,
+    verifier_sha256 TEXT
+) STRICT;
+CREATE INDEX files_by_hash ON files (sha256);
+CREATE INDEX images_by_hash ON images (sha256);
+
+-- The hashes of large sources, so that each new process need not read them again.
+CREATE TABLE known_hashes (
+    version TEXT PRIMARY KEY, -- a hash of a file's path, inode, size and times
+    sha256 TEXT NOT NULL
+) STRICT;

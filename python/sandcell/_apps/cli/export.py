@@ -26,9 +26,9 @@ def of_record(record: Any) -> dict[str, Any]:
 
 
 def _of_field(name: str, value: Any) -> object:
-    if name in ("calls", "files", "images", "model_calls", "milestones"):
+    if name in ("calls", "files", "images", "model_calls", "milestones", "sources"):
         return [of_record(it) for it in value]
-    if isinstance(value, entries.Interval):
+    if isinstance(value, entries.Interval | entries.Verifier):
         return of_record(value)
     return plain(value)
 

@@ -1,6 +1,7 @@
 """What makes `sandcell run` a transaction: its check, its store and its budget."""
 
 import argparse
+import functools
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +12,7 @@ from sandcell._base.errors import Error, UsageError
 from sandcell._base.policy import Budget
 from sandcell._core.result import Result
 from sandcell._core.verify import is_awaitable
-from sandcell._records.store import Store
+from sandcell._records.store import MAX_FILE_SIZE, Store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--budget",
         metavar="NAME",
         help="count the rules' totals in the store's budget of this name, so that they last",
+    )
+    parser.add_argument(
+        "--max-file-size",
+        metavar="SIZE",
+        default=MAX_FILE_SIZE,
+        help="of a larger file, the store keeps only the size and hash (default: 4MiB)",
     )
     recording = parser.add_mutually_exclusive_group()
     store_flag.add_argument(recording)
@@ -43,6 +50,7 @@ def load_check(options: argparse.Namespace) -> Callable[..., Any] | None:
         raise UsageError(f"{path} has no function {name!r}; name one that takes a result")
 
     # If the check called `sys.exit(0)`, the command would seem to have succeeded.
+    @functools.wraps(check)
     def guarded(result: Result) -> object:
         with _no_exit(name):
             answer = check(result)
@@ -76,13 +84,14 @@ def open_store(options: argparse.Namespace, console: Console) -> Store | None:
     if options.no_store:
         return None
     if (path := store_flag.chosen(options)) is not None:
-        return Store(path)
+        return Store(path, max_file_size=options.max_file_size)
     try:
-        return Store(store_flag.default())
+        return Store(store_flag.default(), max_file_size=options.max_file_size)
     except Error as error:
         # Many containers have no home folder. Go on without a record if the script can do no harm,
         # which is when it has no tools, policy or documents.
-        if not (tool_flags.given(options) or options.policy or options.document):
+        is_asked_for = options.max_file_size != MAX_FILE_SIZE
+        if not (is_asked_for or tool_flags.given(options) or options.policy or options.document):
             console.note(f"this run is not recorded: {error}")
             return None
         raise UsageError(f"{error}\nPass --store FILE, or --no-store.") from None

@@ -266,4 +266,27 @@ INSERT INTO "budget_totals" VALUES('corrections','correct',-1,NULL,'{"calls":1,"
 INSERT INTO "budget_totals" VALUES('corrections','correct',1998754,NULL,'{"calls":1,"amounts":{"amount":"9.5"}}');
 INSERT INTO "budget_shares" VALUES('corrections','5d0c3b7e91a4f268','correct',1998754,NULL,NULL,'{"calls":1,"amounts":{"amount":"9.5"}}');
 INSERT INTO "budget_keys" VALUES('corrections','f190fd52ff3d820a6c15a22445a34480d12fb062f7c51a97df9e548caeb0c10f','5d0c3b7e91a4f268');
+CREATE TABLE manifests (
+    sha256 TEXT PRIMARY KEY,
+    content TEXT NOT NULL
+) STRICT;
+CREATE TABLE provenance (
+    run INTEGER PRIMARY KEY REFERENCES runs (seq) ON DELETE CASCADE,
+    mounts TEXT,
+    own TEXT, -- the session's documents and uploads, and what its earlier runs left in out/
+    environment TEXT,
+    verifier TEXT,
+    verifier_sha256 TEXT
+) STRICT;
+CREATE INDEX files_by_hash ON files (sha256);
+CREATE INDEX images_by_hash ON images (sha256);
+INSERT INTO "manifests" VALUES('bddad049eb3631cf2712a42e4d2cafc3a691de1d3e9063bc7354fadb264b59c3','{"files":[{"name":"data/a.csv","size":3,"sha256":"1eb7c54d52831bbfe8942af0b1c56b7409523a59ed6ca99c1174fef7eb32c1b5"}],"notes":[]}');
+INSERT INTO "manifests" VALUES('51845b0d186f8210c8b32d36d71f98f77a1b1d4c1eaa445c5b6e76aa9db2a2f0','{"files":[],"notes":[]}');
+INSERT INTO "manifests" VALUES('78c692074f8fc8d0922ee0effde019fe93702a8e14e37fddfc441b1471d21bd0','{"python":"3.11.2","packages":{"pandas":"2.2.3"}}');
+INSERT INTO "provenance" VALUES(1,'bddad049eb3631cf2712a42e4d2cafc3a691de1d3e9063bc7354fadb264b59c3','51845b0d186f8210c8b32d36d71f98f77a1b1d4c1eaa445c5b6e76aa9db2a2f0','78c692074f8fc8d0922ee0effde019fe93702a8e14e37fddfc441b1471d21bd0',NULL,NULL);
+CREATE TABLE known_hashes (
+    version TEXT PRIMARY KEY, -- a hash of a file's path, inode, size and times
+    sha256 TEXT NOT NULL
+) STRICT;
+INSERT INTO "known_hashes" VALUES('5d0c3b7e5d0c3b7e5d0c3b7e5d0c3b7e5d0c3b7e5d0c3b7e5d0c3b7e5d0c3b7e','91a4f26891a4f26891a4f26891a4f26891a4f26891a4f26891a4f26891a4f268');
 COMMIT;

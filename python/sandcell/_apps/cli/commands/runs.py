@@ -1,4 +1,4 @@
-"""`sandcell runs`: list, show, export and prune recorded runs."""
+"""`sandcell runs`: list, show, trace, export and prune recorded runs."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sandcell._apps import display
-from sandcell._apps.cli import export, store_flag, task_listing
+from sandcell._apps.cli import export, store_flag, task_listing, trace
 from sandcell._apps.console import Console
 from sandcell._apps.display import block, brief, proposed, seconds, table, when, whole
 from sandcell._base.errors import UsageError
@@ -29,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="[ACTION]", dest="action")
     show = actions.add_parser("show", help="print all that was kept of one run")
     show.add_argument("id", metavar="ID", help="the run's id, or the start of it")
+    origin = actions.add_parser("trace", help="print the run that made a file, and what it read")
+    origin.add_argument("file", metavar="FILE", help="a file that a run wrote, under any name")
     tasks = actions.add_parser("tasks", help="list agents' tasks, or print one task's timeline")
     tasks.add_argument("id", metavar="ID", nargs="?", help="the task's id, or the start of it")
     prune = actions.add_parser("prune", help="delete old runs, but none that awaits a person")
@@ -37,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     tasks.add_argument(
         "--limit", type=int, metavar="N", default=argparse.SUPPRESS, help="the newest N"
     )
-    for each in (parser, show, tasks, prune):
+    for each in (parser, show, origin, tasks, prune):
         store_flag.add_argument(each)
         each.add_argument(
             "--json", action="store_true", default=argparse.SUPPRESS, help="print JSON"
@@ -53,6 +55,8 @@ def main(options: argparse.Namespace, console: Console) -> int:
     limit = _LISTED if options.limit is None else options.limit
     if options.action == "show":
         console.stdout.line(_show(store, options.id, as_json))
+    elif options.action == "trace":
+        trace.show(store, options.file, as_json, console)
     elif options.action == "tasks" and options.id is not None:
         console.stdout.line(task_listing.show(store, options.id, as_json))
     elif options.action == "tasks":
@@ -144,6 +148,7 @@ def _sections(
         "Started": when(run.started),
         "Time": seconds(run.duration),
         "Verdict": run.verdict + (f" ({run.error_class})" if run.error_class else ""),
+        "Check": trace.check(run),
         "Tools": _tool_style(run),
         "Payloads": "" if run.payloads else "not recorded",
     }
@@ -164,6 +169,7 @@ def _sections(
         yield table(
             ["FILE", "BYTES", "SHA-256"], ((f.name, str(f.size), f.sha256) for f in run.files)
         )
+    yield from trace.sources(run)
     for it in proposals:
         yield f"Proposal {it.id}  {inert(it.tool)}  {it.status}\n{proposed(it)}"
     if audit:
