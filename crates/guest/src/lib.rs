@@ -8,6 +8,8 @@ mod channel;
 mod documents;
 mod heap;
 mod previews;
+mod redirections;
+mod sets;
 mod start;
 
 #[global_allocator]
@@ -23,6 +25,8 @@ mod _native {
         channel::{Channel, Encoded, LoadOrder, Reply, SaveOrder},
         documents::{Plan, Snapshot},
         previews::preview,
+        redirections::Redirection,
+        sets::{arrange_set, set_layout},
         start::{Cell, Template, keep},
     };
 

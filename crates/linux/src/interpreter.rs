@@ -11,9 +11,11 @@ use sandcell_backend::{Error, Result};
 /// The host's variables that an interpreter needs to start, or to tell the time as the host does.
 const INHERITED: [&str; 2] = ["LD_LIBRARY_PATH", "TZ"];
 
-const SETTINGS: [(&str, &str); 8] = [
+const SETTINGS: [(&str, &str); 9] = [
     ("LANG", "C.UTF-8"),
     ("USER", "sandcell"),
+    // A paused run is replayed in another interpreter, where its sets must keep their order.
+    ("PYTHONHASHSEED", "1"),
     // A template with threads cannot be forked, and these libraries start them on import.
     ("OPENBLAS_NUM_THREADS", "1"),
     ("OMP_NUM_THREADS", "1"),

@@ -1,6 +1,6 @@
 # The types of crates/guest, in the order of its files.
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias, final
 
 CHUNK_SIZE: int
@@ -121,3 +121,16 @@ class Plan:
 # previews.rs
 
 def preview(path: str, suffix: str, bounds: str) -> str: ...
+
+# redirections.rs
+
+@final
+class Redirection:
+    def __new__(cls, target: object, handler: Callable[..., object]) -> Self: ...
+    def switch(self, on: bool) -> None: ...
+    def original(self, owner: object) -> Callable[..., Any]: ...
+
+# sets.rs
+
+def set_layout(set: object) -> bytes: ...
+def arrange_set(set: object, items: Sequence[object], layout: bytes) -> None: ...

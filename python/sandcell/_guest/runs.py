@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from . import _native, notices, saving, streams, threads, tools
+from . import _native, notices, replay, saving, streams, threads, tools
 from .check import check_script
 from .files import listings, paths
 from .files.open_files import OpenFiles
@@ -38,7 +38,7 @@ class RunServer:
             if isinstance(order, _native.LoadOrder):
                 self.prepare()
         code, inputs, signatures, after_failure, contracts, recall, settings = order
-        max_chars, is_verified, has_uploads, _tape = settings or (None, False, False, None)
+        max_chars, is_verified, has_uploads, tape = settings or (None, False, False, None)
         if has_uploads:
             paths.add_uploads()
             listings.configure(self._work, ["uploads"])
@@ -56,7 +56,10 @@ class RunServer:
             tools.define_for_run(runner.variables, signatures)
         self._open_files.begin_run(after_failure)
         checker = None if contracts is None else partial(check_script, contracts, channel.checked)
+        if tape is not None:
+            replay.begin(tape, channel)
         result = runner.run(code, inputs.value, checker, limit)
+        replay.end()
         self._folder.failed = isinstance(result, tuple)
         if not self._folder.failed:
             self._stray_files.report(code)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 from typing import Any, NoReturn, Self
 
-from . import _native
+from . import _native, replay
 from .exceptions import FROM_HOST
 
 _ABSENT = object()
@@ -133,7 +133,10 @@ def _function(
 
 def call(tool: str | None, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
     """Call a tool, or with `None` make an HTTP request."""
-    return _unpack(_connected().call(next(_numbers), tool, (args, kwargs)))
+    channel = _connected()
+    if replay.is_on:
+        _send_tape(channel)
+    return _unpack(channel.call(next(_numbers), tool, (args, kwargs)))
 
 
 async def call_async(tool: str | None, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
@@ -141,7 +144,11 @@ async def call_async(tool: str | None, args: tuple[object, ...], kwargs: dict[st
     if loop not in _listening:
         loop.add_reader(channel.fileno(), channel.poll)
         _listening.add(loop)
-    future = _futures[number] = loop.create_future()
+    if replay.is_on:
+        _send_tape(channel)
+        future = _futures[number] = replay.held_future(loop)
+    else:
+        future = _futures[number] = loop.create_future()
     try:
         channel.start(number, tool, (args, kwargs))
         if len(_futures) == 1 and _is_idle(loop):
@@ -152,9 +159,20 @@ async def call_async(tool: str | None, args: tuple[object, ...], kwargs: dict[st
         if _reports_cancellations:
             channel.cancel(number)
         raise
+    except Exception:
+        # The call could not be sent, so nothing must wait for its reply.
+        future.cancel()
+        raise
     finally:
         _futures.pop(number, None)
     return _unpack(reply)
+
+
+def _send_tape(channel: _native.Channel) -> None:
+    """The host must have all that led to a call before it runs that call."""
+    with replay.lock:
+        if added := replay.take():
+            channel.tape(added)
 
 
 def _is_idle(loop: object) -> bool:

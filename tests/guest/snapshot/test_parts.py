@@ -17,7 +17,7 @@ class Row:
 best, small = None, pd.DataFrame({"a": [0.5]})
 rows = [{"n": n, "name": f"row {n}", "row": Row(n)} for n in range(9000)]
 frame = pd.DataFrame({"a": np.arange(50_000.0), "s": [f"s{n}" for n in range(50_000)]})
-names = [f"name {n}" for n in range(9000)]
+names = {f"name {n}" for n in range(9000)}
 array = np.arange(50_000).reshape(-1, 2)
 """
 

@@ -19,3 +19,25 @@ def test_plain_python_comes_back(carry, case):
 def test_libraries_objects_come_back(carry, data_pool, case):
     script, check = WITH_LIBRARIES[case]
     carry(script, pool=data_pool).run(textwrap.dedent(check))
+
+
+def test_sets_keep_their_order_through_later_changes(pool, carry):
+    script = """
+        import random
+        def change(sets, seed):
+            chance = random.Random(seed)
+            for it in sets:
+                for _ in range(chance.choice([3, 20, 300])):
+                    item = chance.choice([str, int, lambda n: (n, "a")])(chance.randrange(99))
+                    chance.choice([it.add, it.add, it.discard, lambda _: it and it.pop()])(item)
+        sets = [set() for _ in range(100)]
+        change(sets, 1)
+        frozen = [frozenset(it) - {"1"} for it in sets]
+        class Thing: pass
+        things = {Thing() for _ in range(50)}
+    """
+    check = "assert all(it in things for it in [*things]) and len(things) == 50\n"
+    check += "change(sets, 2); [[*it] for it in sets + frozen]"
+    with pool.session() as session:
+        session.run(textwrap.dedent(script))
+        assert carry(script).run(check).value == session.run(check).value

@@ -73,7 +73,8 @@ def array_view(
 
 def reduce_frame(frame: Any, end: object) -> Recipe:
     """Pickle a frame, a series or an index as pandas does, with `end` after all that it holds."""
-    function, arguments, state, *_ = *frame.__reduce_ex__(PROTOCOL), None
+    function, arguments, *rest = frame.__reduce_ex__(PROTOCOL)
+    state = rest[0] if rest else None
     if isinstance(state, dict) and "_metadata" in state:
         # This list is the class's, and would tie all frames together.
         state = state | {"_metadata": [*state["_metadata"]]}

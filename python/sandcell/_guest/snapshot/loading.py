@@ -83,7 +83,7 @@ class _Variable:
 
 class _Unpickler(pickle.Unpickler):
     def __init__(self, variable: _Variable, resolve: Callable[[Any], object]) -> None:
-        self.persistent_load = resolve  # type: ignore[method-assign, assignment]
+        self.persistent_load = resolve  # type: ignore[method-assign]
         super().__init__(variable.open(), buffers=variable.buffers)
 
     def find_class(self, module: str, name: str) -> Any:

@@ -16,15 +16,23 @@ from typing import Any, Protocol
 from . import arrays, classes, functions, objects, provided
 from .layout import LARGE, PROTOCOL
 from .recipes import BUILDERS, Call, Recipe, imported, is_importable
+from .sets import StoredSet
 
 _ATOMS = frozenset({int, float, bool, type(None)})
-_CONTAINERS = frozenset({dict, list, set, frozenset, bytearray})
+_CONTAINERS = frozenset({dict, list, bytearray})
 # A shorter text is stored again with each variable that has it.
 _LONG_TEXT = 1024
 # Those of the memo, of the list of objects, of the call that counts, and of a single holder.
 _UNSHARED_REFERENCES = 4
-_NEVER_SHARED = (Call, pickle.PickleBuffer, types.ModuleType, types.BuiltinFunctionType)
-_NEVER_SHARED += (types.MethodDescriptorType, types.WrapperDescriptorType)  # type: ignore[assignment]
+_NEVER_SHARED = (
+    Call,
+    StoredSet,
+    pickle.PickleBuffer,
+    types.ModuleType,
+    types.BuiltinFunctionType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+)
 _GLOBAL_GENERATORS = ("_inst", "_rand")
 _END_OF_FRAME = Call(int)
 _CODE: dict[type, Callable[[Any], Recipe]] = {
@@ -51,7 +59,8 @@ class Kind:
         self.reduce = _CODE.get(cls) or objects.reducer_for(cls)
         in_library = is_importable(cls) or cls is types.CodeType
         # A library's object that is hashed by its value, such as a date, does not change.
-        is_value = in_library and cls.__hash__ not in (None, object.__hash__)
+        hashing: object = cls.__hash__
+        is_value = in_library and hashing not in (None, object.__hash__)
         self.has_identity = not (is_value or issubclass(cls, _NEVER_SHARED))
         # The instances that belong to the class's module, such as `os.environ`, by their ids.
         self.residents: dict[int, Call] = {}
@@ -80,6 +89,7 @@ class VariablePickler:
         self._met: list[object] = []
         self._borrowed: dict[int, int] = {}
         self._classes: dict[int, Recipe] = {}
+        self._sets: dict[int, StoredSet] = {}
         self._open_frames = 0
 
     def dump(self, value: object, lent: Callable[[], None]) -> dict[int, object]:
@@ -89,6 +99,9 @@ class VariablePickler:
         try:
             pickler.dump(value)
             lent()
+            for stand_in in self._sets.values():
+                # The list would count as one more holder of each item.
+                stand_in.items.clear()
             met = self._met
             is_shared = map(_UNSHARED_REFERENCES.__lt__, map(sys.getrefcount, met))
             numbers = {id(met[it]): it for it in compress(count(), is_shared)}
@@ -99,6 +112,7 @@ class VariablePickler:
         finally:
             self._met.clear()
             self._classes.clear()
+            self._sets.clear()
 
     def identifier(self) -> Callable[[Any], object]:
         """The function that gives persistent ids. It sees every object, so it must be quick."""
@@ -115,6 +129,10 @@ class VariablePickler:
             elif cls is tuple:
                 if not thing:
                     return None
+            elif cls is set or cls is frozenset:
+                if id(thing) not in stored:
+                    meet(thing)
+                    return self._stand_in(thing)
             elif cls not in _CONTAINERS:
                 kind = kinds.get(cls) or kinds.setdefault(cls, Kind(cls))
                 if thing is _END_OF_FRAME:
@@ -135,8 +153,8 @@ class VariablePickler:
             given = provided.given_function if callable(thing) else provided.given_document
             return Call(given, name)
         if kind.is_definition:
-            if BUILDERS.get(thing.__name__) is thing:
-                return thing.__name__
+            if BUILDERS.get(name := thing.__name__) is thing:
+                return name
             if id(thing) not in self._shared.stored and is_importable(thing):
                 self._shared.importable[id(thing)] = thing
                 return None
@@ -148,6 +166,11 @@ class VariablePickler:
             if kind.is_of_pandas:
                 return None
         return kind.residents.get(id(thing), NotImplemented)
+
+    def _stand_in(self, original: Any) -> StoredSet:
+        if id(original) not in self._sets:
+            self._sets[id(original)] = StoredSet(original)
+        return self._sets[id(original)]
 
     def _borrow(self, key: int) -> int:
         if key not in self._borrowed:
@@ -189,6 +212,6 @@ class VariablePickler:
 
 class _Pickler(pickle.Pickler):
     def __init__(self, variable: VariablePickler) -> None:
-        self.persistent_id = variable.identifier()  # type: ignore[method-assign, assignment]
-        self.reducer_override = variable.reduce  # type: ignore[method-assign, assignment]
+        self.persistent_id = variable.identifier()  # type: ignore[method-assign]
+        self.reducer_override = variable.reduce  # type: ignore[method-assign]
         super().__init__(variable._sink, PROTOCOL, buffer_callback=variable.keeps_in_band)

@@ -72,7 +72,7 @@ class _Reader(pickle._Unpickler):
         return imported(module, name)
 
     def _guard(self, code: bytes, count: int | None, is_new: bool) -> None:
-        step = self.dispatch[code[0]]
+        step: Any = self.dispatch[code[0]]
         is_allowed = self._may_call or code not in _CALLS or code == pickle.BINPERSID
 
         def guarded(_: object) -> None:
