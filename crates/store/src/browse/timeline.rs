@@ -58,7 +58,7 @@ impl Store {
     pub fn call_at(&self, run: &str, position: i64) -> Result<Record, Error> {
         let sql = "SELECT tool, calls.error, arguments, arguments_size, result, result_size, code,
                        is_request
-                   FROM runs JOIN calls ON run = seq WHERE id = ? AND position = ?";
+                   FROM runs JOIN calls ON run = seq WHERE id = ? AND calls.position = ?";
         self.part("call", sql, run, position)
     }
 
@@ -94,11 +94,11 @@ fn bars(db: &Connection, is_task: bool, id: &str) -> Result<Record, Fault> {
         (
             "calls",
             format!(
-                "SELECT runs.id AS run, position, tool, runs.started + start AS started,
+                "SELECT runs.id AS run, calls.position, tool, runs.started + start AS started,
                      calls.duration, outcome, runs.started + approval_start AS approval_started,
                      approval_duration, {queue_duration} AS queue_duration
                  FROM runs JOIN calls ON calls.run = runs.seq WHERE {ours}
-                 ORDER BY runs.started, runs.seq, position"
+                 ORDER BY runs.started, runs.seq, calls.position"
             ),
         ),
         (
