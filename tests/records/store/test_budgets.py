@@ -184,6 +184,25 @@ def test_proposals_without_a_store_stay_counted(any_pool, store):
     assert store.budget("pay").spent("pay") == 1
 
 
+def test_a_conversation_and_its_branch_each_go_on_from_what_was_spent(recording, store):
+    policy = Policy(rules={"pay": Rule("stage", max_calls=2, unique=["invoice"])})
+
+    def turn(conversation, invoice):
+        with recording.session(conversation=conversation, tools=[pay], policy=policy) as session:
+            return attempt(session, f"{invoice!r}, 1")
+
+    assert turn("chat", "A") == "ok"
+    store.branch("chat", "other")
+    assert "same invoice" in turn("other", "A")
+    assert (turn("other", "B"), turn("chat", "B")) == ("ok", "ok")
+    assert "no calls are left" in turn("chat", "C")
+    store.reject(store.proposals()[0].id, by="finance")
+    assert (turn("other", "C"), turn("chat", "C")) == ("ok", "ok")
+    assert "starts again" not in store.run(store.runs()[0].id).policy
+    store.forget("chat")
+    assert turn("chat", "B") == "ok"
+
+
 def test_gathered_calls_spend_a_stored_budget_in_their_order(any_pool, store):
     policy = Policy(rules={"pay": Rule("stage", max_total={"cents": 30})})
     options = {"tools": [pay], "policy": policy, "tool_style": "async"}

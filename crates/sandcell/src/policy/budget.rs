@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::amount::Amount;
 use super::demand::Demand;
 use super::period::Calendar;
-use super::rules::Rule;
+use super::rule::Rule;
 use crate::Result;
 
 /// What has been spent against `max_total`, `max_calls` and `unique`, for each tool. Clones share

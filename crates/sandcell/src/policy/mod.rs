@@ -15,6 +15,7 @@ mod narrow;
 pub(crate) mod network;
 mod period;
 mod review;
+mod rule;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -31,7 +32,7 @@ pub use builder::PolicyBuilder;
 pub use credentials::Secret;
 pub(crate) use credentials::{Credential, is_reserved_header};
 pub use period::Period;
-pub use rules::{Mode, Rule};
+pub use rule::{Mode, Rule};
 
 use crate::{Error, Limit, Limits, Result};
 use network::Network;

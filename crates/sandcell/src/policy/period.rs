@@ -52,7 +52,9 @@ pub(super) struct Calendar {
 impl Calendar {
     pub(super) fn new(period: Period, zone: &str) -> Result<Self> {
         // `localtime` is a file among the zones, and differs between the machines that share a budget.
-        let found = TimeZone::get(zone).ok().filter(|it| !it.is_unknown() && zone != "localtime");
+        let found = TimeZone::get(zone)
+            .ok()
+            .filter(|it| !it.is_unknown() && !zone.eq_ignore_ascii_case("localtime"));
         let unknown = || {
             let fix = "name one such as \"UTC\" or \"Europe/Berlin\"";
             Error::Policy(format!("unknown time zone {zone:?}; {fix}"))

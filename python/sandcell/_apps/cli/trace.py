@@ -1,7 +1,7 @@
 """`sandcell runs trace`: from a file's bytes to the run that made it, and all that led to that."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -45,13 +45,13 @@ def _follow(store: Store, origins: list[dict[str, str]]) -> _Trace:
         # Another process may have pruned it.
         with suppress(UsageError):
             earlier.append(store.run(it.id))
-    ids, native = [it.id for it in (*earlier, run)], store._native
+    ids = [it.id for it in (*earlier, run)]
     return _Trace(
         origins[0]["name"],
         run,
         earlier,
-        [store._proposal(it) for id in ids for it in native.proposal_ids(id)],
-        [entries.audit_entry(it) for id in ids for it in native.audit(id)],
+        [it for id in ids for it in store.proposals(run=id)],
+        [entries.audit_entry(it) for id in ids for it in store._native.audit(id, 0)],
         list(dict.fromkeys(it["run"] for it in origins if it["run"] != run.id)),
     )
 
@@ -94,15 +94,7 @@ def _sections(trace: _Trace) -> Iterator[str]:
     yield f"Script\n{block(run.code)}"
     yield from _inputs(run)
     yield from sources(run)
-    for proposal in trace.proposals:
-        head = f"Proposal {proposal.id}  {inert(proposal.tool)}  {proposal.status}"
-        yield f"{head}\n{proposed(proposal)}"
-    if trace.audit:
-        rows = (
-            (when(it.time), it.by, it.action, it.tool, it.proposal or f"call {it.call}", it.reason)
-            for it in trace.audit
-        )
-        yield table(["WHEN", "BY", "ACTION", "TOOL", "OF", "REASON"], rows)
+    yield from decisions(trace.proposals, trace.audit)
     if run.packages:
         versions = ", ".join(f"{name} {version}" for name, version in run.packages.items())
         yield f"Packages\n{block(versions)}"
@@ -114,6 +106,18 @@ def check(run: entries.RunRecord) -> str:
         return "" if run.verification is None else "its name was not recorded"
     name, sha256 = run.verifier.name, run.verifier.sha256
     return f"{name}, in a file with SHA-256 {sha256}" if sha256 else name
+
+
+def decisions(proposals: Sequence[Proposal], audit: Sequence[entries.AuditEntry]) -> Iterator[str]:
+    """Each proposal, and a table of who decided what."""
+    for it in proposals:
+        yield f"Proposal {it.id}  {inert(it.tool)}  {it.status}\n{proposed(it)}"
+    if audit:
+        rows = (
+            (when(it.time), it.by, it.action, it.tool, it.proposal or f"call {it.call}", it.reason)
+            for it in audit
+        )
+        yield table(["WHEN", "BY", "ACTION", "TOOL", "OF", "REASON"], rows)
 
 
 def _inputs(run: entries.RunRecord) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from sandcell._apps import display
 from sandcell._apps.cli import export, store_flag, task_listing, trace
 from sandcell._apps.console import Console
-from sandcell._apps.display import block, brief, proposed, seconds, table, when, whole
+from sandcell._apps.display import block, brief, seconds, table, when, whole
 from sandcell._base.errors import UsageError
 from sandcell._base.text import inert, quantity
 from sandcell._records import entries
@@ -170,14 +170,7 @@ def _sections(
             ["FILE", "BYTES", "SHA-256"], ((f.name, str(f.size), f.sha256) for f in run.files)
         )
     yield from trace.sources(run)
-    for it in proposals:
-        yield f"Proposal {it.id}  {inert(it.tool)}  {it.status}\n{proposed(it)}"
-    if audit:
-        rows = (
-            (when(it.time), it.by, it.action, it.tool, it.proposal or f"call {it.call}", it.reason)
-            for it in audit
-        )
-        yield table(["WHEN", "BY", "ACTION", "TOOL", "OF", "REASON"], rows)
+    yield from trace.decisions(proposals, audit)
     yield f"Policy\n{block(run.policy)}"
 
 
