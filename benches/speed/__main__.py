@@ -7,6 +7,7 @@ import platform
 
 import agents
 import checking
+import conversations
 import footprint
 import jobs
 import latency
@@ -39,6 +40,8 @@ CONTESTS = [
     jobs.cpu_loop,
     jobs.flights,
     jobs.million_rows,
+    conversations.save_and_restore,
+    conversations.flights_conversation,
     footprint.idle_sessions,
     footprint.command,
 ]

@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack
 
 import checking
+import conversations
 from contest import expect, take_turns, timed
 from footprint import held_by_each
 from jobs import make_frame
@@ -102,3 +103,5 @@ async def growth(isolation, rounds):
         yield "idle sessions", 100, "B", *sizes
         times = await take_turns([open_sessions(pool, count) for count in (100, 1000)], 1)
         yield "sessions opened and held", 100, "s", *map(statistics.median, times)
+    async for row in conversations.growth(isolation, rounds):
+        yield row

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use pyo3::prelude::*;
 use sandcell::{ToolStyle, codetool};
 
+use crate::engine::Engine;
 use crate::error::{detached, interruptibly};
 use crate::policy::Policy;
 use crate::pool::Pool;
@@ -45,6 +46,24 @@ pub(crate) fn previews(
 ) -> PyResult<(String, bool)> {
     interruptibly(py, |keep_waiting| {
         let found = codetool::previews(&pool.0, &policy.0, wait.then_some(keep_waiting));
+        Ok((found.text, found.is_current))
+    })
+}
+
+/// As `previews`, for the text about a session's conversation and its uploads.
+#[pyfunction]
+pub(crate) fn conversation_context(
+    py: Python<'_>,
+    pool: &Pool,
+    policy: &Policy,
+    engine: &Engine,
+    has_previews: bool,
+    wait: bool,
+) -> PyResult<(String, bool)> {
+    interruptibly(py, |keep_waiting| {
+        let (pool, policy, keep_waiting) = (&pool.0, &policy.0, wait.then_some(keep_waiting));
+        let found =
+            codetool::conversation_context(pool, policy, &engine.0, has_previews, keep_waiting);
         Ok((found.text, found.is_current))
     })
 }

@@ -28,7 +28,7 @@ use crate::tools::{Spec, specs};
 const MAX_EXCEPTION_ARGS: u64 = 64 << 10;
 
 #[pyclass(frozen)]
-pub(crate) struct Engine(engine::Engine);
+pub(crate) struct Engine(pub(crate) engine::Engine);
 
 #[pymethods]
 impl Engine {

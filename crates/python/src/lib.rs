@@ -34,7 +34,8 @@ mod _native {
         browse::Views,
         codec::{TooLarge, check_value, is_quick_to_encode},
         codetool::{
-            Catalogue, clean_code, clean_reply, code_tool_schema, installed_packages, previews,
+            Catalogue, clean_code, clean_reply, code_tool_schema, conversation_context,
+            installed_packages, previews,
         },
         engine::{Call, Engine},
         outcome::{File, Outcome},

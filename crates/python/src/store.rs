@@ -119,8 +119,8 @@ impl Store {
         detached(py, || self.public().branch(source, name, run))
     }
 
-    fn forget(&self, py: Python<'_>, conversation: &str) -> PyResult<()> {
-        detached(py, || self.public().forget(conversation))
+    fn forget(&self, py: Python<'_>, conversation: &str, keep_runs: bool) -> PyResult<()> {
+        detached(py, || self.0.forget(conversation, keep_runs, &mut || true))
     }
 
     fn prune(&self, py: Python<'_>, before: Option<u64>, keep: Option<u64>) -> PyResult<usize> {

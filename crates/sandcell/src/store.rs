@@ -110,7 +110,7 @@ impl Store {
     /// Deletes a conversation with its saves, its spending and its runs, and overwrites their bytes.
     /// The audit log stays, as does a run with a proposal that awaits a person.
     pub fn forget(&self, conversation: &str) -> Result<()> {
-        self.0.forget(conversation, &mut || true)
+        self.0.forget(conversation, false, &mut || true)
     }
 
     /// Who decided what and when, oldest first.

@@ -162,13 +162,18 @@ impl Store {
     }
 
     /// Deletes a conversation with its saves, its budget and its runs, and overwrites their bytes.
-    /// A run stays while it has a proposal that awaits a person.
-    pub fn forget(&self, name: &str, keep_waiting: CancelCheck<'_>) -> Result<(), Error> {
+    /// A run stays while it has a proposal that awaits a person, and all do with `keep_runs`.
+    pub fn forget(
+        &self,
+        name: &str,
+        keep_runs: bool,
+        keep_waiting: CancelCheck<'_>,
+    ) -> Result<(), Error> {
         self.mark_abandoned()?;
         self.once_free(name, Survives::PowerLoss, keep_waiting, |db, id| {
             let id = id.ok_or_else(|| self.no_conversation(name))?;
-            let sql = "SELECT id FROM runs WHERE session = ?";
-            for run in rows(db, sql, [&id], |row| row.get::<_, String>(0))? {
+            let sql = "SELECT id FROM runs WHERE session = ? AND NOT ?";
+            for run in rows(db, sql, params![id, keep_runs], |row| row.get::<_, String>(0))? {
                 upkeep::delete_run(db, &run)?;
             }
             db.prepare_cached("DELETE FROM audit_arguments WHERE session = ?")?.execute([&id])?;

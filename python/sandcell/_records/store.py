@@ -132,10 +132,11 @@ class Store:
         this id, or else the last. It also starts with all that the other has spent."""
         self._native.branch(_name(conversation), _name(name), None if run is None else _id(run))
 
-    def forget(self, conversation: str) -> None:
+    def forget(self, conversation: str, *, keep_runs: bool = False) -> None:
         """Delete a conversation with its saves, its spending and its runs, and overwrite their
-        bytes. The audit log stays, as does a run with a proposal that awaits a person."""
-        self._native.forget(_name(conversation))
+        bytes. The audit log stays, as does a run with a proposal that awaits a person. With
+        `keep_runs`, the records of all its runs stay."""
+        self._native.forget(_name(conversation), bool(keep_runs))
 
     def prune(self, *, before: datetime | None = None, keep: int | None = None) -> int:
         """Delete the runs that started before `before` and are not among the newest `keep`, and

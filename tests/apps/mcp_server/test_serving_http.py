@@ -215,12 +215,13 @@ async def test_a_client_that_drops_its_event_stream_makes_room(capped):
                 await asyncio.sleep(0.05)
 
 
-async def test_an_idle_session_ends_and_its_client_is_told(tmp_path):
+async def test_a_client_is_told_if_its_idle_session_is_gone(tmp_path):
     with listening("--store", tmp_path / "runs.db", "--idle", 0.5) as url:
         store = sandcell.Store(tmp_path / "runs.db")
         async with Client(url) as client:
             assert not (await run(client, "import time; x = 1; time.sleep(1.5)")).is_error
             await until(lambda: [it.status for it in store.tasks()] == ["finished"])
+            store.forget(store.conversations()[0].name)
             later = await run(client, "x")
     assert later.is_error
     assert "earlier variables are gone" in text(later)

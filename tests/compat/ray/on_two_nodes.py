@@ -121,6 +121,35 @@ def test_a_batch_goes_on_with_the_node_that_is_left(cluster, worker):
         wait_until(lambda: not reserved())
 
 
+@pytest.mark.parametrize("lost", ["node", "server"])
+def test_a_conversation_outlasts_its_node_and_its_server(cluster, worker, lost, tmp_path):
+    def fail():
+        if lost == "node":
+            lose(cluster, next(iter(cluster.worker_nodes)))
+            cluster.add_node(**NODE, resources={"worker": 10})
+        else:
+            [server] = pool._launcher._placement._servers.values()
+            ray.kill(server.actor)
+            wait_until(lambda: not is_living(name))
+
+    name, rename = naming()
+    with RayPool(resources=ON_WORKER, store=tmp_path / "runs.db") as pool:
+        with pool.session(conversation="chat") as session:
+            session.add_file("a.txt", b"uploaded")
+            session.run(f"x = 40; open('out/b.txt', 'w').write('written'); {rename}")
+        # Between two turns, when the cell is warm.
+        fail()
+        policy = sandcell.Policy(limits=sandcell.Limits(seconds=120))
+        with sandcell.CodeTool(pool, conversation="chat", tools=[fail], policy=policy) as tool:
+            assert tool.call(f"x += 1; {rename}; x").value == 41
+        with sandcell.CodeTool(pool, conversation="chat", tools=[fail], policy=policy) as tool:
+            # And in the middle of a script.
+            result = tool.call(f"x = 0; {rename}\nawait fail()")
+            assert isinstance(result.error, sandcell.CellLost)
+            later = tool.call("x + 1, open('uploads/a.txt').read(), open('out/b.txt').read()")
+            assert later.value == (42, "uploaded", "written"), later.text
+
+
 def test_a_script_that_crashes_its_own_cell_is_not_run_again(cluster, tmp_path):
     store = sandcell.Store(tmp_path / "runs.db")
     with RayPool(store=store) as pool:

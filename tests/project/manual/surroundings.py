@@ -69,6 +69,15 @@ def frameworks(reader):
         assert "ZeroDivisionError" in str(said[first + 2][-1])
 
 
+def chat(reader):
+    load = "import pandas as pd\nsales = pd.read_csv('uploads/sales.csv')"
+    with provider([script(load), "done", script("int(sales.amount.sum())"), "done"]) as served:
+        environment, requests = served
+        reader.environment |= models(environment)
+        yield
+    assert "North" in str(requests[0]) and "200" in str(requests[3]["input"][-1])
+
+
 def mcp(reader):
     (reader.folder / "exports").mkdir()
     (reader.folder / "exports/sales.csv").touch()
@@ -118,6 +127,6 @@ SURROUNDINGS = {
     "README.md": readme,
     **{
         f"docs/{it.__name__}.md": it
-        for it in (deployment, frameworks, mcp, openapi, remote, tracing)
+        for it in (chat, deployment, frameworks, mcp, openapi, remote, tracing)
     },
 }

@@ -7,6 +7,7 @@ UNRUN = {
     "ARCHITECTURE.md": {"type check": DIAGRAM, "Python package": DIAGRAM, "host": DIAGRAM},
     "README.md": {"make ": MAKE},
     "docs/batches.md": {"import ray": "it needs a cluster, so tests/compat/ray runs it"},
+    "docs/chat.md": dict.fromkeys(["python main.py", "curl "], "test_chat_example.py drives it"),
     "docs/deployment.md": {"docker ": "it needs Docker", "kubectl ": "it needs a cluster"},
     "docs/quickstart.md": {"python3 -m venv": "a new environment would not have the package"},
     "docs/rust.md": {"use sandcell": "`cargo test` runs it, as a doctest of the crate"},

@@ -7,7 +7,7 @@ mod uploads;
 use std::fs;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use ledger::{Changes, Item, Ledger, Stamp, weight_of_path};
 pub use spool::{Extent, Spool};
@@ -27,6 +27,12 @@ impl File {
     #[doc(hidden)]
     pub fn sha256(&self) -> &std::sync::OnceLock<String> {
         &self.0.sha256
+    }
+
+    /// Tells it from every other file, without keeping its bytes on disk.
+    #[doc(hidden)]
+    pub fn downgrade(&self) -> Weak<Extent> {
+        Arc::downgrade(&self.0)
     }
 
     /// Reads it from the start.

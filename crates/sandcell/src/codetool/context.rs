@@ -147,7 +147,7 @@ fn file_names(folder: &Path) -> io::Result<Vec<String>> {
 }
 
 /// The first items, and a count of the others that comes after `qualifier`.
-fn first_few(items: &[String], qualifier: &str) -> String {
+pub(super) fn first_few(items: &[String], qualifier: &str) -> String {
     let (shown, others) = items.split_at(items.len().min(MAX_LISTED));
     match others.len() {
         0 => shown.join(", "),

@@ -5,6 +5,7 @@
 mod catalogue;
 mod cleaning;
 mod context;
+mod conversation;
 mod description;
 mod groups;
 mod instructions;
@@ -19,6 +20,7 @@ mod tool;
 
 pub use catalogue::{Catalogue, Match};
 pub use cleaning::{clean_code, clean_reply};
+pub use conversation::conversation_context;
 pub use description::{NAME, schema};
 pub use packages::installed_packages;
 pub(crate) use previews::PreviewCache;

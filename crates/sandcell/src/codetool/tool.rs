@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use super::catalogue::DEFAULT_MATCHES;
 use super::{Catalogue, NAME, ResultShapes, Skills};
-use super::{clean_code, clean_reply, installed_packages, previews, schema};
+use super::{clean_code, clean_reply, conversation_context, installed_packages, previews, schema};
 use crate::session::{Verification, specs};
 use crate::text::DEFAULT_MAX_CHARS;
 use crate::{Arguments, Error, Mode, Outcome, Pool, Result, Rollback, Script, Session};
-use crate::{SessionOptions, SessionSpec, Tool, ToolError, ToolStyle, Value};
+use crate::{SessionOptions, SessionSpec, Snapshot, Tool, ToolError, ToolStyle, Value};
 
 const FEWEST_CHARS: usize = 200;
 
@@ -183,9 +183,11 @@ impl CodeTool {
         let (policy, documents) = (&setup.policy, &setup.spec.documents);
         let previews =
             self.options.previews.then(|| previews(&self.pool, policy, Some(&mut || true)).text);
+        let (engine, has_previews) = (&self.session.engine, self.options.previews);
         let parts = [
             self.skills.context(self.options.max_chars),
             self.catalogue.context_with(policy, approver.is_some(), documents, previews.as_deref()),
+            conversation_context(&self.pool, policy, engine, has_previews, Some(&mut || true)).text,
             self.catalogue
                 .totals_left(policy, self.session.engine.budget(), true)
                 .unwrap_or_default(),
@@ -215,6 +217,16 @@ impl CodeTool {
             on_result(&outcome);
         }
         Ok((outcome, text))
+    }
+
+    /// As [`Session::add_file`]. The context then tells of the file.
+    pub fn add_file(&mut self, name: &str, content: &[u8]) -> Result<()> {
+        self.session.add_file(name, content)
+    }
+
+    /// As [`Session::snapshot`].
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        self.session.snapshot()
     }
 
     /// The tools by which a script searches a catalogue that is too large to list.

@@ -63,6 +63,10 @@ impl Engine {
         self.add_file(name, file.map_err(refusal)?, keep_waiting)
     }
 
+    pub(crate) fn is_conversation(&self) -> bool {
+        self.0.spec.conversation.is_some()
+    }
+
     /// The uploads, by their names.
     pub fn uploads(&self) -> Uploads {
         self.0.state.lock().uploads.clone()

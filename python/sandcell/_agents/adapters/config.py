@@ -21,12 +21,14 @@ PerRun: TypeAlias = _T | Callable[[Any], _T | Awaitable[_T]]
 """A value, or a function that makes one for each run from the framework's context."""
 
 _ALLOW = Rule("allow")
+_PER_RUN = ("policy", "inputs", "conversation")
 
 
 class AdapterOptions(CodeToolOptions, total=False):
     """The keyword arguments that every adapter takes."""
 
     policy: PerRun[Policy] | None  # type: ignore[misc]
+    conversation: PerRun[str] | bool | None  # type: ignore[misc]
     inputs: PerRun[Mapping[str, object]] | None
     on_output: Callable[[Literal["stdout", "stderr"], str], object] | None
 
@@ -51,7 +53,7 @@ class AdapterConfig:
             self.given["tools"] = dict(tools)
         elif isinstance(tools, Iterable) and not (isinstance(tools, str) or callable(tools)):
             self.given["tools"] = list(tools)
-        self._per_run = {it: given[it] for it in ("policy", "inputs") if callable(given.get(it))}
+        self._per_run = {it: given[it] for it in _PER_RUN if callable(given.get(it))}
         options = {key: it for key, it in self.given.items() if key not in self._per_run}
         self.inputs = _checked_inputs(options.pop("inputs", None))
         self.on_output = options.pop("on_output", None)
@@ -59,14 +61,24 @@ class AdapterConfig:
             raise UsageError(
                 f"on_output must be a function of (stream, text), not {self.on_output!r}"
             )
+        self.conversation = _checked_conversation(options.pop("conversation", None))
+        """A name, `True` for the framework's own id, or `None`."""
+        if (self.conversation or "conversation" in self._per_run) and self.pool.store is None:
+            raise UsageError(
+                "conversation= needs a store to keep conversations in; pass a pool that has one, "
+                "such as sandcell.AsyncPool(store='runs.db')"
+            )
+        if self.conversation and self.given.get("restore") is not None:
+            raise UsageError("a conversation goes on from its own last save; leave out restore=")
         if "policy" in self._per_run:
             # Nothing is allowed until `for_run` has asked the function, and checks `direct`.
             options["policy"], names = Policy(rules={"*": "deny"}), []
         self.options = options
-        """The code tool's arguments."""
+        """The code tool's arguments, but for `conversation` and `restore`."""
         # A code tool checks its options at once, and opens no session until it is used.
         sample = CodeTool(self.pool, **self.options)
         self.name, self.schema = sample.name, sample.schema
+        self.restore = options.pop("restore", None)
         # They are read once, so that no run holds up its event loop for them.
         self.given["skills"] = options["skills"] = sample.skills
         self.policy: Policy = options.get("policy") or Policy()
@@ -107,6 +119,11 @@ class AdapterConfig:
         if "policy" in answers and not isinstance(policy := answers["policy"], Policy):
             raise PolicyError(f"the function given as policy must return a Policy, not {policy!r}")
         _checked_inputs(answers.get("inputs"))
+        # `None` would mean no conversation, and the variables would be lost without a word.
+        if not isinstance(name := answers.get("conversation", ""), str):
+            raise UsageError(
+                f"the function given as conversation must return a name as text, not {name!r}"
+            )
         return AdapterConfig(self.given_pool, self.given | answers, self.direct)
 
     def restricts(self, name: str) -> bool:
@@ -123,6 +140,17 @@ class AdapterConfig:
 
 async def _awaited(answers: dict[str, Any]) -> dict[str, Any]:
     return {name: await it if inspect.isawaitable(it) else it for name, it in answers.items()}
+
+
+def _checked_conversation(given: object) -> str | Literal[True] | None:
+    if given is None or given is False:
+        return None
+    if given is True or (isinstance(given, str) and given):
+        return given
+    raise UsageError(
+        "conversation must be a name, a function that returns one, or True for the framework's "
+        f"own id, not {given!r}"
+    )
 
 
 def _checked_inputs(inputs: object) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
@@ -41,6 +42,7 @@ class AgentRun:
     validate = False
     """Whether sandcell checks arguments, because the framework's errors tell a model too little."""
     lifetime = "Variables last until you answer the user."
+    """What the model is told if there is no conversation. The code tool itself tells of one."""
     final: Callable[..., object] | None = None
     """The function with which a script gives the final answer, if the framework has one."""
     recorder: Recorder
@@ -50,12 +52,15 @@ class AgentRun:
         self.config = config
         self.code_tool: Any = self.code_tool_class(config.pool, **config.options)
         self.description = self.context = ""
+        self.is_open = False
+        """Whether it has opened its conversation or its snapshot."""
         self.reply: str | None = None
         """The last script's accepted reply, which takes the place of the next model call."""
         self.ended = False
         self.inputs = config.inputs
         self.media = ToolMedia()
         self._has_inputs, self._turn = False, asyncio.Lock()
+        self._opening = threading.Lock()
         self._tools_in_scripts: dict[str, tuple[FrameworkTool, Callable[..., Any]]] = {}
         self._may_pause: set[str] = set()
         self._fatal_error: BaseException | None = None
@@ -71,6 +76,61 @@ class AgentRun:
     def attachment(self, plain: dict[str, Any]) -> Any:
         """An MCP server's sound or file in the framework's own form, or `None` if it has none."""
         return None
+
+    def own_conversation(self) -> str:
+        """The framework's id of the conversation. If it has none, raise `UsageError`."""
+        raise NotImplementedError
+
+    def conversation(self) -> str | None:
+        given = self.config.conversation
+        return self.own_conversation() if given is True else given
+
+    def _origin(self) -> dict[str, Any]:
+        """The code tool's options that say what it goes on from, if anything."""
+        if (name := self.conversation()) is not None:
+            return {"conversation": name}
+        return {} if self.config.restore is None else {"restore": self.config.restore}
+
+    def open(self) -> None:
+        """Open the conversation or the snapshot, if any, so that `context` tells of its uploads."""
+        with self._opening:
+            if not self.is_open and (origin := self._origin()):
+                self._adopt(self.new_code_tool(**origin).__enter__())
+
+    async def open_async(self) -> None:
+        if self.is_open or not (origin := self._origin()):
+            return
+        async with self._turn:
+            if self.is_open:
+                return
+            code_tool = await in_thread(partial(self.new_code_tool, **origin))
+            try:
+                await code_tool.__aenter__()
+                await in_thread(self._adopt, code_tool)
+            except BaseException:
+                await code_tool.close()
+                raise
+
+    async def release(self) -> None:
+        """Save the conversation and let another agent have it, until the next `open_async`."""
+        if self.is_open and self.config.conversation is not None:
+            await self.code_tool.close()
+            self.code_tool, self.is_open = await in_thread(self.new_code_tool), False
+
+    def new_code_tool(self, **options: Any) -> Any:
+        """One with the present tools of the framework's, and these options besides the usual."""
+        code_tool = self.code_tool_class(self.config.pool, **self.config.options | options)
+        self.give_tools(code_tool)
+        return code_tool
+
+    def give_tools(self, code_tool: Any) -> None:
+        tools = [tool for _, tool in self._tools_in_scripts.values()]
+        code_tool.set_extra_tools(tools, final=self.final)
+
+    def _adopt(self, code_tool: Any) -> None:
+        self.code_tool = code_tool
+        self.write_context()
+        self.is_open = True
 
     @property
     def in_script(self) -> bool:
@@ -108,13 +168,18 @@ class AgentRun:
         if now == before and self.description:
             return
         self._tools_in_scripts = now
-        self.code_tool.set_extra_tools([tool for _, tool in now.values()], final=self.final)
+        self.give_tools(self.code_tool)
         self.description = self.code_tool.description
-        lines = [f"About {self.config.name}:", self.code_tool.context, self.lifetime]
+        self.write_context()
+
+    def write_context(self) -> None:
+        lines = [f"About {self.config.name}:", self.code_tool.context]
+        if self.config.conversation is None:
+            lines.append(self.lifetime)
         if inputs := self.config.inputs:
             listed = ", ".join(f"`{name}` ({type(it).__name__})" for name, it in inputs.items())
             lines.append(f"These variables are already set: {listed}.")
-        if names := [it for it in sorted(now) if self._only_framework_can_approve(it)]:
+        if names := sorted(filter(self._only_framework_can_approve, self._tools_in_scripts)):
             listed = ", ".join(f"`{it}`" for it in names)
             lines.append(f"These need approval, so call them as ordinary tools: {listed}.")
         self.context = "\n".join(lines)
@@ -197,6 +262,7 @@ class AgentRun:
 
     def call(self, code: str, reply: str | None = None, may_reply: bool = False) -> ScriptOutcome:
         """Run a script. Its reply may end the turn only if the model made no other call."""
+        self.open()
         with self._running_script() as extras:
             result = self.code_tool.call(code, **self._arguments(reply, may_reply))
         return self._outcome(result, reply, extras)
@@ -204,6 +270,7 @@ class AgentRun:
     async def call_async(
         self, code: str, reply: str | None = None, may_reply: bool = False
     ) -> ScriptOutcome:
+        await self.open_async()
         # Scripts take turns here, so that the second of a turn knows whether to set the inputs.
         async with self._turn:
             with self._running_script() as extras:
@@ -261,14 +328,21 @@ class AgentRun:
         self.recorder = Recorder(name, self.config.pool.store, traced)
 
     def end(self, error: BaseException | None = None) -> None:
+        try:
+            self.close()
+        finally:
+            self.ended = True
+            self.recorder.end(error)
+
+    def close(self) -> None:
         self.code_tool.close()
-        self.ended = True
-        self.recorder.end(error)
 
     async def end_async(self, error: BaseException | None = None) -> None:
-        await self.code_tool.close()
-        self.ended = True
-        await self.recorder.end_async(error)
+        try:
+            await self.code_tool.close()
+        finally:
+            self.ended = True
+            await self.recorder.end_async(error)
 
 
 def _set_inputs(result: Result) -> bool:

@@ -11,6 +11,7 @@ from sandcell._agents.codetool.catalogue import catalogue_of
 from sandcell._agents.codetool.previews import Previews, is_on_loop
 from sandcell._agents.codetool.skills import Skills, load_skills
 from sandcell._agents.codetool.totals import Totals
+from sandcell._agents.codetool.uploads import Uploads
 from sandcell._base.errors import UsageError
 from sandcell._base.text import show, storable
 from sandcell._base.threads import in_thread, wait_for
@@ -23,6 +24,7 @@ from sandcell._core.options import Options, SessionOptions, takes_session_option
 from sandcell._core.pool import Pool
 from sandcell._core.result import MAX_CHARS, Result
 from sandcell._core.session import Session
+from sandcell._core.snapshot import Snapshot, Upload
 from sandcell._core.verify import Verify, is_awaitable
 from sandcell._tools import error_pictures
 from sandcell._tools.tool import Tool, Tools, gather_tools
@@ -81,6 +83,8 @@ class BaseCodeTool:
         self._options.cell_policy = self._skills.mounted_in(self._options.policy._native)
         self._options.shapes = self._shapes = _native.ResultShapes(self._launcher.store, max_chars)
         self._totals = Totals(self._options.policy._native)
+        self._uploads = Uploads(self._options.policy._native, bool(previews))
+        self._continues = any(options.get(it) is not None for it in ("conversation", "restore"))
         self._session: Any = None
         self._lock, self._closed = threading.Lock(), False
         self.set_extra_tools(None)
@@ -123,19 +127,33 @@ class BaseCodeTool:
 
     @property
     def context(self) -> str:
-        """What is particular to this session: its mounts with previews of their files, and its
-        network, rules, limits and documents, and what is left of its totals."""
+        """What is particular to this session: its mounts and uploads with previews of their files,
+        its network, rules, limits and documents, and what is left of its totals."""
         options = self._options
+        self._open_for_context()
         has_approver = options.approver is not None
         previews = None if self._previews is None else self._previews.text()
         catalogue, policy = self._catalogue.native, options.policy._native
         parts = [
             self._skills.context(self._max_chars),
             catalogue.context(policy, has_approver, options.documents, previews),
+            self._about_uploads(),
             self._totals_left(may_wait=not is_on_loop()),
             self._shapes.context(catalogue, policy),
         ]
         return "\n\n".join(filter(None, parts))
+
+    def _open_for_context(self) -> None:
+        """Earlier uploads and totals are known only once the session is open."""
+
+    def _engine(self) -> _native.Engine | None:
+        raise NotImplementedError
+
+    def _about_uploads(self) -> str:
+        if (engine := self._engine()) is None or (pool := self._launcher.started) is None:
+            return ""
+        is_blocking = isinstance(self._session, Session)
+        return self._uploads.text(pool, engine, may_wait=is_blocking or not is_on_loop())
 
     def _budget(self) -> _native.Budget | None:
         """Without one of the caller's, the session has its own, once it is open."""
@@ -245,8 +263,24 @@ class CodeTool(BaseCodeTool):
             wait_for(cast(Awaitable[object], pending))
         return result
 
+    def add_file(self, name: str, content: Upload) -> None:
+        """As `Session.add_file`. From then on, `context` tells of the file."""
+        self._open(Session).add_file(name, content)
+
+    def snapshot(self) -> Snapshot:
+        """As `Session.snapshot`, for the `restore=` of another code tool."""
+        session: Session = self._open(Session)
+        return session.snapshot()
+
+    def _open_for_context(self) -> None:
+        if self._continues and not self._closed:
+            self._open(Session)
+
+    def _engine(self) -> _native.Engine | None:
+        return None if self._session is None else cast(Session, self._session)._engine
+
     def close(self) -> None:
-        """Destroy the cell."""
+        """Give up the cell, once any conversation is saved."""
         with self._lock:
             self._closed = True
         if self._session is not None:
@@ -281,8 +315,22 @@ class AsyncCodeTool(BaseCodeTool):
             await self._read_totals()
         return result
 
+    async def add_file(self, name: str, content: Upload) -> None:
+        """As `CodeTool.add_file`."""
+        await self._open(AsyncSession).add_file(name, content)
+        await in_thread(self._about_uploads)
+
+    async def snapshot(self) -> Snapshot:
+        """As `CodeTool.snapshot`."""
+        session: AsyncSession = self._open(AsyncSession)
+        return await session.snapshot()
+
+    def _engine(self) -> _native.Engine | None:
+        listener = None if self._session is None else cast(AsyncSession, self._session)._listener
+        return None if listener is None else listener.engine
+
     async def close(self) -> None:
-        """Destroy the cell."""
+        """As `CodeTool.close`."""
         self._closed = True
         if self._session is not None:
             await self._session.close()
@@ -295,7 +343,14 @@ class AsyncCodeTool(BaseCodeTool):
             # Likewise for `context`, which reads files and the store.
             await in_thread(lambda: self.context)
         await self._open(AsyncSession).__aenter__()
-        await self._read_totals()
+        try:
+            await self._read_totals()
+            if self._continues and (engine := self._engine()) is not None and engine.uploads():
+                await in_thread(self._about_uploads)
+        except BaseException:
+            # Nobody will call `__aexit__`, and the conversation must not stay held.
+            await self.close()
+            raise
         return self
 
     async def _read_totals(self) -> None:

@@ -14,6 +14,7 @@ from sandcell._records.telemetry.export import exporting
 _COMMANDS = {
     "run": "run a script in a fresh cell",
     "runs": "list, show, export and prune recorded runs",
+    "conversations": "list and forget saved conversations",
     "review": "read, approve and reject proposals",
     "mcp": "serve the code tool to MCP clients",
     "ui": "look at runs and review proposals in a browser",

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from mcp import types
 
@@ -40,7 +41,7 @@ class ClientSettings:
     pool: AsyncPool
     policy: Policy
     code_tool: Callable[..., ShortCodeTool]
-    """Makes a code tool, given any `approver` and `budget` of its own."""
+    """Makes a code tool, given any options that are the client's own."""
     out: OutFolder | None
     announce: Callable[[Result], None]
     upstreams: Upstreams
@@ -60,11 +61,14 @@ class Client:
         *,
         alone: bool,
         budget: Budget | None = None,
+        **options: Any,
     ) -> None:
-        """A client that is not `alone` on the server saves its files in a subfolder of its own."""
+        """A client that is not `alone` on the server saves its files in a subfolder of its own.
+        `options` are for its code tool."""
         self._settings, self._turn = settings, asyncio.Lock()
         approver = self._ask if can_ask(context) else None
-        self._tool = settings.code_tool(approver=approver, budget=settings.budget or budget)
+        self.budget = settings.budget or budget
+        self._tool = settings.code_tool(approver=approver, budget=self.budget, **options)
         self.news = UpstreamNews(settings.upstreams, settings.at_start, self._tool)
         hello = context.session.client_params
         name = f"MCP client {hello.client_info.name[:100] if hello else ''}".strip()
@@ -100,12 +104,20 @@ class Client:
     def script_with_ticket(self, ticket: str) -> RunningScript | None:
         return next((it for it in self._runs if it.ticket == ticket), None)
 
-    async def close(self) -> None:
+    async def stop_scripts(self) -> None:
         for it in self._runs:
             it.task.cancel()
         await asyncio.gather(*(it.task for it in self._runs), return_exceptions=True)
-        await self._tool.close()
-        await in_thread(partial(self._task_context.run, self._task.__exit__, None, None, None))
+
+    async def snapshot(self) -> bytes:
+        return await in_thread(partial(bytes, await self._tool.snapshot()))
+
+    async def close(self) -> None:
+        await self.stop_scripts()
+        try:
+            await self._tool.close()
+        finally:
+            await in_thread(partial(self._task_context.run, self._task.__exit__, None, None, None))
 
     async def _ask(self, call: PendingCall) -> bool:
         return await self._running.ask(call)

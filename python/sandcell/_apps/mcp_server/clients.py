@@ -6,12 +6,15 @@ passes as an argument of its next call.
 """
 
 import asyncio
+import logging
 import secrets
 import time
 from collections import deque
 
 from sandcell._apps.mcp_server.client import Client, ClientSettings
+from sandcell._apps.mcp_server.saved import KEPT_SECONDS, InMemory, InStore
 from sandcell._apps.mcp_server.script import Context, is_modern
+from sandcell._base.errors import Error
 from sandcell._base.policy import Budget
 
 SESSION_HEADER = "mcp-session-id"
@@ -34,7 +37,9 @@ class Clients:
         self._settings, self._most = settings, most
         self._clients: dict[str, Client] = {}
         self._ended: deque[str] = deque(maxlen=_MAX_REMEMBERED)
-        self._closing: set[asyncio.Task[None]] = set()
+        self._closing: dict[str, asyncio.Task[None]] = {}
+        store = settings.pool.store
+        self._saved = InMemory() if store is None else InStore(store)
         # All handles share a budget, or a model could reset its ceilings by leaving its handle out.
         self._handles_budget = Budget()
 
@@ -48,26 +53,19 @@ class Clients:
             return [it for key, it in self._clients.items() if key.startswith(_HANDLE)]
         return [it] if (it := self.own(context)) else []
 
-    def for_call(self, context: Context, handle: str | None) -> tuple[Client, str]:
+    async def for_call(self, context: Context, handle: str | None) -> tuple[Client, str]:
         """The session, and what the model should be told about it."""
         if not needs_handle(context):
-            key, remark = _key(context), ""
-            if key in self._ended:
-                remark = "Note: the session had ended while idle, so earlier variables are gone."
-            client = self._clients.get(key) or self._open(key, context, None)
+            key = _key(context)
+            client, is_new = await self._find(key, context, None, must_exist=False)
             client.evictable = False
-            return client, remark
-        if not handle:
-            handle = secrets.token_urlsafe(16)
-            client = self._open(_HANDLE + handle, context, self._handles_budget)
-            client.evictable = True
-        elif (known := self._clients.get(_HANDLE + handle)) is not None:
-            client, known.evictable = known, False
-        else:
-            raise Refused(
-                "That session has ended, or never was, so nothing ran. "
-                "Leave `session` out to start a new one, which has no variables."
-            )
+            if not (is_new and key in self._ended):
+                return client, ""
+            self._ended.remove(key)
+            return client, "Note: the session had ended while idle, so earlier variables are gone."
+        is_known, handle = bool(handle), handle or secrets.token_urlsafe(16)
+        client, _ = await self._find(_HANDLE + handle, context, self._handles_budget, is_known)
+        client.evictable = not is_known
         return client, f'To keep these variables, pass session="{handle}" in the next call.'
 
     def note_stream(self, session: str, is_open: bool) -> None:
@@ -77,43 +75,81 @@ class Clients:
             client.evictable = not is_open
 
     def note_closed(self, session: str) -> None:
-        if _SESSION + session in self._clients:
-            self._end(_SESSION + session)
+        self._end(_SESSION + session, save=False)
 
     async def end_idle(self, idle: float) -> None:
-        """Keep ending the sessions that have been idle for `idle` seconds, until cancelled."""
+        """Keep saving and closing the sessions that have been idle for `idle` seconds, until
+        cancelled."""
         while True:
+            await self._saved.drop_older(idle + KEPT_SECONDS)
             await asyncio.sleep(min(idle / 4, 10))
             for key, it in list(self._clients.items()):
                 if not it.is_busy and time.monotonic() - it.used > idle:
-                    self._end(key)
+                    self._end(key, save=True)
 
     async def close(self) -> None:
         for key in list(self._clients):
-            self._end(key)
-        await asyncio.gather(*self._closing)
+            # A handle still names its session after a restart. The protocol's own id does not.
+            self._end(key, save=key.startswith(_HANDLE) and self._saved.outlasts_server)
+        await asyncio.gather(*self._closing.values())
 
-    def _open(self, key: str, context: Context, budget: Budget | None) -> Client:
-        if len(self._clients) >= self._most:
-            spare = [k for k, it in self._clients.items() if it.evictable and not it.is_busy]
-            if not spare:
-                raise Refused(
-                    f"The server has {self._most} sessions, its --max-sessions, so nothing ran. "
-                    "Try again when one has ended."
-                )
-            self._end(min(spare, key=lambda it: self._clients[it].used))
-        client = self._clients[key] = Client(
-            self._settings, context, alone=key == _ONLY, budget=budget
-        )
-        if key in self._ended:
+    async def _find(
+        self, key: str, context: Context, budget: Budget | None, must_exist: bool
+    ) -> tuple[Client, bool]:
+        """The key's client, and whether its session begins here, with no variables."""
+        is_saved = False
+        while key not in self._clients and key != _ONLY:
+            if closing := self._closing.get(key):
+                await asyncio.wait([closing])
+                continue
+            is_saved = (must_exist or key.startswith(_SESSION)) and await self._saved.has(key)
+            if key not in self._closing:
+                break
+        if key in self._clients:
+            return self._clients[key], False
+        if must_exist and not is_saved:
+            raise Refused(
+                "That session has ended, or never was, so nothing ran. "
+                "Leave `session` out to start a new one, which has no variables."
+            )
+        self._make_room()
+        options = {} if key == _ONLY else self._saved.take_options(key, budget)
+        client = self._clients[key] = Client(self._settings, context, alone=key == _ONLY, **options)
+        if is_saved and key in self._ended:
             self._ended.remove(key)
-        return client
+        return client, not is_saved
 
-    def _end(self, key: str) -> None:
-        self._ended.append(key)
-        closing = asyncio.create_task(self._clients.pop(key).close())
-        self._closing.add(closing)
-        closing.add_done_callback(self._closing.discard)
+    def _make_room(self) -> None:
+        if len(self._clients) < self._most:
+            return
+        spare = [key for key, it in self._clients.items() if it.evictable and not it.is_busy]
+        if not spare:
+            raise Refused(
+                f"The server has {self._most} sessions, its --max-sessions, so nothing ran. "
+                "Try again when one has ended."
+            )
+        self._end(min(spare, key=lambda it: self._clients[it].used), save=True)
+
+    def _end(self, key: str, *, save: bool) -> None:
+        client, earlier = self._clients.pop(key, None), self._closing.get(key)
+        if save:
+            self._ended.append(key)
+
+        async def end() -> None:
+            try:
+                if earlier is not None:
+                    await earlier
+                if client is not None:
+                    await (self._saved.close_and_keep(key, client) if save else client.close())
+                if not (save or key == _ONLY):
+                    await self._saved.drop(key)
+            except Error as error:
+                logging.getLogger("sandcell").warning("A session did not end cleanly: %s", error)
+            finally:
+                if self._closing[key] is closing:
+                    del self._closing[key]
+
+        closing = self._closing[key] = asyncio.create_task(end())
 
 
 def _key(context: Context) -> str:

@@ -19,12 +19,15 @@ from starlette.types import Message, Receive, Scope, Send
 
 from sandcell._apps.console import Console
 from sandcell._apps.mcp_server.clients import SESSION_HEADER
+from sandcell._apps.mcp_server.saved import KEPT_SECONDS
 from sandcell._apps.mcp_server.script import Context
 from sandcell._apps.mcp_server.server import CodeServer
 from sandcell._base.errors import UsageError
 
 _KEY = "SANDCELL_MCP_KEY"
 _SHORTEST_KEY = 16
+# Many clients never end theirs, and each then stays for a day.
+_MAX_PROTOCOL_SESSIONS = 50_000
 _PATH, _STATELESS_PATH = "/mcp", "/mcp/stateless"
 
 
@@ -76,8 +79,11 @@ class Http:
 
         server.add_request_handler("server/discover", types.RequestParams, discover)
         self._clients, idle = server.clients, self._idle
-        # The protocol's session outlasts the cell, so that a late client is told what it lost.
-        self._manager = StreamableHTTPSessionManager(server, session_idle_timeout=idle + 3_600)
+        # The protocol's session outlasts the saved one, so that a late client is told what it lost.
+        timeout = idle + KEPT_SECONDS + 3_600
+        self._manager = StreamableHTTPSessionManager(
+            server, session_idle_timeout=timeout, max_sessions=_MAX_PROTOCOL_SESSIONS
+        )
         config = uvicorn.Config(
             self._handle,
             interface="asgi3",

@@ -80,7 +80,10 @@ class CodeServer(Server[Any]):
                 f"The only tool is {self._name}. Its scripts call the others as functions.",
             )
         try:
-            client, run = (self._resume if params.request_state else self._start)(context, params)
+            if params.request_state:
+                client, run = self._resume(context, params)
+            else:
+                client, run = await self._start(context, params)
         except (Refused, Error) as why:
             return failure(str(why))
         client.used = time.monotonic()
@@ -96,7 +99,7 @@ class CodeServer(Server[Any]):
                 await context.session.send_tool_list_changed()
         return result
 
-    def _start(
+    async def _start(
         self, context: Context, params: types.CallToolRequestParams
     ) -> tuple[Client, RunningScript]:
         arguments = dict(params.arguments or {})
@@ -105,7 +108,7 @@ class CodeServer(Server[Any]):
         if arguments or not isinstance(code, str) or not isinstance(handle, str | None):
             besides = f", and no {storable(min(arguments))[:100]!r}" if arguments else ""
             raise Refused(f"Nothing ran. {self._name} takes the script as text in `code`{besides}.")
-        client, remark = self.clients.for_call(context, handle)
+        client, remark = await self.clients.for_call(context, handle)
         return client, client.start(code, context, remark)
 
     def _resume(

@@ -10,7 +10,7 @@ use sandcell_backend::Mounts;
 use super::secrets;
 
 /// More would not fit in the context.
-const MAX_FILES: usize = 32;
+pub(super) const MAX_FILES: usize = 32;
 /// A mount may hold millions of files.
 const MAX_SCANNED: usize = 1_000;
 const MAX_DEPTH: usize = 3;
@@ -78,7 +78,7 @@ pub(super) fn find(mounts: &Mounts) -> (Vec<MountedFile>, usize) {
     (files, count)
 }
 
-fn suffix_of(name: &str) -> Option<&'static str> {
+pub(super) fn suffix_of(name: &str) -> Option<&'static str> {
     let name = name.to_lowercase();
     let ends = |suffix: &&str| name.strip_suffix(suffix).is_some_and(|it| it.ends_with('.'));
     let suffix = SUFFIXES.split(' ').find(ends).or((name == "readme").then_some("txt"))?;

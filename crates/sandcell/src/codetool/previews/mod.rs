@@ -11,6 +11,7 @@ mod files;
 mod fitting;
 mod reading;
 mod secrets;
+mod uploads;
 mod wording;
 
 use std::collections::{HashMap, VecDeque};
@@ -22,6 +23,8 @@ use sandcell_backend::CancelCheck;
 use sandcell_tables::Preview;
 
 use self::files::MountedFile;
+use self::uploads::UploadPreviews;
+pub(crate) use self::uploads::of_uploads;
 use crate::{Policy, Pool};
 
 /// How many sets of mounts a pool remembers.
@@ -65,9 +68,13 @@ pub fn previews(pool: &Pool, policy: &Policy, keep_waiting: Option<CancelCheck<'
 /// The previews that a pool's cells have made, the latest first. A file is known only to sessions
 /// with the same mounts and limits, since under others a link may lead nowhere.
 #[derive(Debug, Default)]
-pub(crate) struct PreviewCache(Mutex<VecDeque<(Policy, Arc<Known>)>>);
+pub(crate) struct PreviewCache(Mutex<VecDeque<(Policy, Arc<Known>)>>, UploadPreviews);
 
 impl PreviewCache {
+    fn of_uploads(&self) -> &UploadPreviews {
+        &self.1
+    }
+
     fn of(&self, policy: &Policy) -> Arc<Known> {
         let mut all = self.0.lock();
         let earlier = all.iter().position(|it| it.0 == *policy).and_then(|at| all.remove(at));

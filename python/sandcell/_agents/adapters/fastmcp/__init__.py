@@ -1,8 +1,11 @@
 """A transform that puts a server's tools behind the code tool, and a sandbox for FastMCP's own."""
 
+import asyncio
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Unpack
 
 from fastmcp.exceptions import ToolError
@@ -19,9 +22,10 @@ from sandcell._agents.adapters.config import AdapterConfig, AdapterOptions, AnyP
 from sandcell._agents.adapters.fastmcp.calls import FastMCPRun, describe_tool, in_script
 from sandcell._agents.adapters.fastmcp.files import Files
 from sandcell._agents.codetool import AsyncCodeTool
-from sandcell._base.errors import UsageError
+from sandcell._base.errors import Error, UsageError
 
-# This line of the description is untrue here, since each script has a session of its own.
+# This line of the description is untrue without a conversation, since each script then has a
+# session of its own.
 _VARIABLES_PERSIST = re.compile(r"^- Variables\b.* persist .*\n", re.MULTILINE)
 _DEFAULT_MAX_CHARS = inspect.signature(AsyncCodeTool).parameters["max_chars"].default
 
@@ -41,11 +45,33 @@ def _request_context() -> Context | None:
         return None
 
 
+class _Turns:
+    """Has the requests for one conversation wait for each other, however long a script takes."""
+
+    def __init__(self) -> None:
+        self._locks = weakref.WeakValueDictionary[str, asyncio.Lock]()
+
+    def is_taken(self, run: FastMCPRun) -> bool:
+        return run.conversation() in self._locks
+
+    @asynccontextmanager
+    async def take(self, run: FastMCPRun) -> AsyncIterator[None]:
+        """Open the run's conversation, if it has one, and close its session after the block."""
+        name, lock = run.conversation(), asyncio.Lock()
+        async with lock if name is None else self._locks.setdefault(name, lock):
+            try:
+                await run.open_async()
+                yield
+            finally:
+                await run.code_tool.close()
+
+
 class CodeMode(CatalogTransform):
     """Turns a server's tools into functions that scripts call. Each call has its own session.
 
-    It takes `CodeTool`'s arguments, `inputs` and `on_output`. `policy` and `inputs` may be
-    functions of the request's `Context`. `direct` names the tools that stay ordinary ones.
+    It takes `CodeTool`'s arguments, `inputs` and `on_output`. `policy`, `inputs` and `conversation`
+    may be functions of the request's `Context`. `conversation=True` takes the client's MCP session.
+    `direct` names the tools that stay ordinary ones.
     """
 
     def __init__(
@@ -57,12 +83,18 @@ class CodeMode(CatalogTransform):
     ) -> None:
         super().__init__()
         self._config, self._files = _checked_config(pool, options, direct), Files()
+        self._turns = _Turns()
 
     async def transform_tools(self, tools: Sequence[Tool]) -> Sequence[Tool]:
         if _request_context() is None:
             # No client is asking: the server lists its tools as it starts.
             return tools
         run = await self._prepared()
+        # Only an open conversation shows its uploads. A call will report why it cannot be opened.
+        with suppress(Error):
+            if not self._turns.is_taken(run):
+                async with self._turns.take(run):
+                    pass
         # After the transforms, the server itself drops the tools that this caller may not see.
         ordinary = [it for it in tools if it.name not in run.tools]
         return [self._tool(run), *(it for it in ordinary if not run.config.restricts(it.name))]
@@ -88,10 +120,8 @@ class CodeMode(CatalogTransform):
     def _tool(self, run: FastMCPRun | None) -> Tool:
         async def run_code(code: str) -> ToolResult:
             run = await self._prepared()
-            try:
+            async with self._turns.take(run):
                 return run.answer(await run.call_async(code), self._files)
-            finally:
-                await run.code_tool.close()
 
         tool = Tool.from_function(run_code, name=self._config.name, output_schema=None)
         if run is not None:
@@ -99,7 +129,9 @@ class CodeMode(CatalogTransform):
             code = self._config.schema["properties"]["code"]
             code = code | {"description": f"{code['description']}\n{run.context}"}
             tool.parameters = self._config.schema | {"properties": {"code": code}}
-            tool.description = _VARIABLES_PERSIST.sub("", run.description, count=1)
+            tool.description = run.description
+            if run.config.conversation is None:
+                tool.description = _VARIABLES_PERSIST.sub("", run.description, count=1)
         return tool
 
     async def _prepared(self) -> FastMCPRun:
@@ -121,6 +153,7 @@ class SandboxProvider:
 
     def __init__(self, pool: AnyPool | None = None, **options: Unpack[AdapterOptions]) -> None:
         self._config, self._files = _checked_config(pool, options), Files()
+        self._turns = _Turns()
 
     async def run(
         self,
@@ -135,14 +168,14 @@ class SandboxProvider:
         config = await self._config.for_run_async(context)
         run = FastMCPRun(config, context, {})
         run.inputs = config.inputs | (inputs or {})
-        run.code_tool.set_extra_tools(external_functions)
         known = {*_names(config.options.get("tools")), *_names(external_functions)}
         if unknown := sorted(config.policy.rules.keys() - known):
             raise UsageError(
                 f"the rule for {unknown[0]!r} cannot be kept, since these scripts reach every tool "
                 "through call_tool; use sandcell.fastmcp.CodeMode in place of FastMCP's own"
             )
-        async with run.code_tool:
+        async with self._turns.take(run):
+            run.code_tool.set_extra_tools(external_functions)
             outcome = await run.call_async(code)
         if (result := outcome.result).error is not None:
             raise ToolError(result.text)

@@ -9,6 +9,7 @@ from typing import Any
 
 from fastmcp.exceptions import ToolError
 from fastmcp.server.context import Context
+from fastmcp.server.sessions import current_principal, session_storage_key
 from fastmcp.tools import Tool, ToolResult
 from fastmcp.tools.base import InputRequiredToolResult
 from mcp.types import (
@@ -19,6 +20,7 @@ from mcp.types import (
     ResourceLink,
     TextContent,
 )
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.fastmcp.files import Files
@@ -26,11 +28,14 @@ from sandcell._agents.adapters.framework_tool import FrameworkTool
 from sandcell._agents.adapters.media import from_base64
 from sandcell._agents.adapters.run import AgentRun, ScriptOutcome
 from sandcell._agents.adapters.values import as_base64, from_text
+from sandcell._base.errors import UsageError
 from sandcell._core.files import Image
 
 # A result that is not an object is sent under the key `result`, and its schema has this mark.
 _WRAPPED = "x-fastmcp-wrap-result"
 in_script: ContextVar[bool] = ContextVar("sandcell_in_script", default=False)
+# Over stdio a process has one client, whatever the revision of the protocol.
+_STDIO = f"stdio-{secrets.token_hex(16)}"
 
 
 class FastMCPRun(AgentRun):
@@ -41,6 +46,19 @@ class FastMCPRun(AgentRun):
     ) -> None:
         super().__init__(config)
         self._server, self.tools = None if context is None else context.fastmcp, tools
+        self._request = context
+
+    def own_conversation(self) -> str:
+        context = self._request
+        if context is not None and context.transport == "stdio":
+            return _STDIO
+        if context is None or not _has_session(context):
+            raise UsageError(
+                "conversation=True needs an MCP session, and this request has none; give the "
+                "adapter a function that names the conversation, such as by the caller's token"
+            )
+        principal, session = current_principal(), context.session_id
+        return session if principal is None else session_storage_key(principal, session)
 
     async def invoke(self, name: str, arguments: dict[str, Any]) -> object:
         assert self._server is not None
@@ -92,6 +110,14 @@ class FastMCPRun(AgentRun):
             meta={"sandcell/tools": extras.for_application} if extras.for_application else None,
             is_error=result.error is not None,
         )
+
+
+def _has_session(context: Context) -> bool:
+    """Without one, FastMCP makes up a new `session_id` for each request."""
+    request = context.request_context
+    if request is None or request.protocol_version in MODERN_PROTOCOL_VERSIONS:
+        return False
+    return context.transport != "streamable-http" or "mcp-session-id" in request.request.headers
 
 
 def _plain_media(block: object) -> dict[str, Any] | None:

@@ -36,9 +36,9 @@ class _State(AgentState[Any]):
 class CodeModeMiddleware(AgentMiddleware[_State, Any, Any]):
     """Turns the agent's tools into functions that its scripts call. Put it last in the list.
 
-    It takes `CodeTool`'s arguments, `inputs` and `on_output`. `policy` and `inputs` may be
-    functions of the `Runtime`. `direct` names the tools that stay ordinary ones. Each invocation of
-    the agent has its own session.
+    It takes `CodeTool`'s arguments, `inputs` and `on_output`. `policy`, `inputs` and `conversation`
+    may be functions of the `Runtime`. `conversation=True` takes the `thread_id`. `direct` names the
+    tools that stay ordinary ones. Each invocation of the agent has its own session.
     """
 
     state_schema = _State
@@ -125,6 +125,7 @@ class CodeModeMiddleware(AgentMiddleware[_State, Any, Any]):
         run = self._run()
         if (reply := run.take_reply()) is not None and _follows_script(request):
             return AIMessage(reply)
+        run.open()
         run.set_tools(run.select_tools(request.tools))
         with run.recorder.model_call(_model_name(request)):
             return _record_response(run, request, handler(self._with_code_tool(run, request)))
@@ -137,6 +138,7 @@ class CodeModeMiddleware(AgentMiddleware[_State, Any, Any]):
         run = await self._run_async()
         if (reply := run.take_reply()) is not None and _follows_script(request):
             return AIMessage(reply)
+        await run.open_async()
         await run.set_tools_async(run.select_tools(request.tools))
         with run.recorder.model_call(_model_name(request)):
             return _record_response(run, request, await handler(self._with_code_tool(run, request)))

@@ -2,6 +2,7 @@
 `after_model` and `wrap_tool_call`, and then the graph's own tool node."""
 
 import asyncio
+import hashlib
 import typing
 import uuid
 from collections.abc import Callable, Iterable
@@ -11,6 +12,7 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage, convert_to_messages
 from langchain_core.tools import BaseTool
+from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import get_runtime
@@ -24,6 +26,7 @@ from sandcell._agents.adapters.run import AgentRun, ScriptOutcome
 from sandcell._agents.adapters.threads import in_thread
 from sandcell._agents.adapters.values import as_base64, from_text
 from sandcell._agents.codetool import CodeTool
+from sandcell._base.errors import UsageError
 from sandcell._core.files import Image
 
 
@@ -52,6 +55,20 @@ class LangChainRun(AgentRun):
         self._review_lock = asyncio.Lock()
         # Copies of the state's channels that the present script's tools have updated.
         self._updated: dict[str, Any] = {}
+
+    def own_conversation(self) -> str:
+        settings = get_config()["configurable"]
+        if (thread := settings.get("thread_id")) in (None, ""):
+            raise UsageError(
+                "conversation=True needs a thread; invoke the agent with "
+                "config={'configurable': {'thread_id': ...}}"
+            )
+        *callers, _ = settings.get("checkpoint_ns", "").split("|")
+        if not any(it.startswith("tools:") for it in callers):
+            return str(thread)
+        # An agent that a tool calls inherits the thread's id, but not its messages. It gets a
+        # conversation for that call, since its caller holds the thread's.
+        return f"{thread}/{hashlib.sha256('|'.join(callers).encode()).hexdigest()[:16]}"
 
     def select_tools(self, every: Iterable[BaseTool | dict[str, Any]]) -> list[FrameworkTool]:
         """Choose and describe those of the agent's tools that scripts get."""

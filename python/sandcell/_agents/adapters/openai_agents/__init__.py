@@ -22,9 +22,10 @@ from sandcell._base.errors import UsageError
 class CodeAgent(Agent[Any]):
     """An `Agent` whose function tools are functions that its scripts call.
 
-    It takes `Agent`'s arguments, `CodeTool`'s, `inputs` and `on_output`. `policy` and `inputs` may
-    be functions of the `RunContextWrapper`. `direct` names the tools that stay ordinary ones. Each
-    run has its own session.
+    It takes `Agent`'s arguments, `CodeTool`'s, `inputs` and `on_output`. `policy`, `inputs` and
+    `conversation` may be functions of the `RunContextWrapper`. `conversation=True` takes the run's
+    `conversation_id`, or else its session's id or its `group_id`. `direct` names the tools that
+    stay ordinary ones. Each run has its own session.
     """
 
     # `clone` copies only dataclass fields.
@@ -66,7 +67,7 @@ class CodeAgent(Agent[Any]):
 
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
         every, run = await super().get_all_tools(run_context), await self._run(run_context)
-        run.settings = internals.settings_of_run()
+        run.settings, run.group = internals.settings_of_run(), internals.group_of_run()
         behavior = self.tool_use_behavior
         ending = behavior["stop_at_tool_names"] if isinstance(behavior, dict) else []
         direct, inner = {*self._config.direct, *ending}, {}
@@ -83,7 +84,11 @@ class CodeAgent(Agent[Any]):
         return [own, *(it for it, name in zip(every, names, strict=True) if run.is_ordinary(name))]
 
     async def get_system_prompt(self, run_context: RunContextWrapper[Any]) -> str | None:
-        parts = await super().get_system_prompt(run_context), (await self._run(run_context)).context
+        run = await self._run(run_context)
+        if run.settings.config is not None:
+            # Only a run that is under way has an end, at which the conversation is closed.
+            await run.open_async()
+        parts = await super().get_system_prompt(run_context), run.context
         return "\n\n".join(filter(None, parts))
 
     async def _run(self, context: RunContextWrapper[Any]) -> OpenAIAgentsRun:
@@ -118,13 +123,18 @@ class _Hooks(AgentHooks[Any]):
         if not isinstance(own := own or AgentHooks(), AgentHooks.__origin__):  # type: ignore[attr-defined]
             raise TypeError(f"Agent hooks must be an AgentHooks instance, got {type(own).__name__}")
         self._own = own
-        for name in ("on_start", "on_handoff"):
-            setattr(self, name, getattr(own, name))
+        self.on_start = own.on_start  # type: ignore[method-assign]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self._own, name)
+
+    async def on_handoff(self, context: Any, agent: Agent[Any], source: Agent[Any]) -> None:
+        if run := _run_of(context, source):
+            # The next agent may go on with the same conversation.
+            await run.release()
+        await self._own.on_handoff(context, agent=agent, source=source)
 
     async def on_tool_start(self, context: Any, agent: Agent[Any], tool: Tool) -> None:
         await self._own.on_tool_start(context, agent, original_of(tool))

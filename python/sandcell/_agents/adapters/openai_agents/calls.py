@@ -27,6 +27,7 @@ from sandcell._agents.adapters.openai_agents.results import file_content, plain_
 from sandcell._agents.adapters.openai_agents.schemas import defaults, describe_tool
 from sandcell._agents.adapters.run import AgentRun
 from sandcell._agents.adapters.values import Script, as_base64, from_text
+from sandcell._base.errors import UsageError
 from sandcell._core.files import Image
 
 _SCRIPT = TypeAdapter(Script)
@@ -55,6 +56,8 @@ class OpenAIAgentsRun(AgentRun):
     validate = True
     outer: ToolContext[Any]
     settings = internals.RunSettings()
+    group: str | None = None
+    """The SDK's id of the conversation."""
     response_id: str | None = None
     finished = one_call = False
 
@@ -63,6 +66,14 @@ class OpenAIAgentsRun(AgentRun):
         self.agent = agent
         self.tools: dict[str, FunctionTool] = {}
         self._described: dict[str, FrameworkTool] = {}
+
+    def own_conversation(self) -> str:
+        if self.group is None:
+            raise UsageError(
+                "conversation=True needs an id; give the runner a session=, a conversation_id= or "
+                "a RunConfig(group_id=...)"
+            )
+        return self.group
 
     def describe(self, tool: FunctionTool) -> FrameworkTool:
         known = self.tools.get(name := tool.qualified_name)

@@ -32,9 +32,15 @@ from openai.types.responses import ResponseFunctionToolCall
 from sandcell._agents.adapters.versions import private_parts_of, require, require_parameters
 
 with private_parts_of("openai-agents"):
+    from agents.run import AgentRunner
     from agents.run_internal.agent_bindings import bind_execution_agent
     from agents.run_internal.error_handlers import create_message_output_item
-    from agents.run_internal.run_loop import run_single_turn, run_single_turn_streamed
+    from agents.run_internal.run_grouping import resolve_run_grouping
+    from agents.run_internal.run_loop import (
+        run_single_turn,
+        run_single_turn_streamed,
+        start_streaming,
+    )
     from agents.run_internal.run_steps import ToolRunFunction
     from agents.run_internal.tool_execution import execute_function_tool_calls
     from agents.run_internal.turn_preparation import get_model
@@ -47,6 +53,8 @@ with private_parts_of("openai-agents"):
     require(FunctionTool, "_is_agent_tool", "_mcp_server_ref", "_tool_namespace")
     require(RunContextWrapper, "_approvals")
     require(OpenAIResponsesModel, "_get_client")
+    require(AgentRunner, "_run_impl")
+    require_parameters(start_streaming, "conversation_id", "session", "run_config")
     for _turn in (run_single_turn, run_single_turn_streamed):
         require_parameters(_turn, "run_config", "server_conversation_tracker")
     require_parameters(_maybe_finalize_from_tool_results, "new_step_items")
@@ -67,6 +75,21 @@ def settings_of_run() -> RunSettings:
     tracker = variables["server_conversation_tracker"]
     previous = None if tracker is None else tracker.previous_response_id
     return RunSettings(variables["run_config"], tracker is not None, previous)
+
+
+def group_of_run() -> str | None:
+    """The id by which the SDK groups this run with others. Call this as `settings_of_run`."""
+    turns = run_single_turn, run_single_turn_streamed
+    # A resumed run asks for the tools before its first turn.
+    if not (variables := _variables_of(*turns, AgentRunner._run_impl, start_streaming)):
+        return None
+    tracker = variables.get("server_conversation_tracker")
+    kind, name = resolve_run_grouping(
+        conversation_id=tracker.conversation_id if tracker else variables.get("conversation_id"),
+        session=variables["session"],
+        group_id=variables["run_config"].group_id,
+    )
+    return None if kind == "run" else name
 
 
 def add_message_to_turn(agent: Agent[Any], text: str) -> None:

@@ -33,9 +33,10 @@ _VALIDATOR: Any = TypeAdapter(Script).validator
 class CodeMode(AbstractCapability[Any]):
     """Turns the agent's tools into functions that its scripts call. Each run has its own session.
 
-    It takes `CodeTool`'s arguments, `inputs` and `on_output`. `policy` and `inputs` may be
-    functions of the `RunContext`. `direct` selects the tools that stay ordinary ones: names,
-    metadata to match, or a function of `(ctx, tool_def)`.
+    It takes `CodeTool`'s arguments, `inputs` and `on_output`. `policy`, `inputs` and `conversation`
+    may be functions of the `RunContext`. `conversation=True` takes the run's `conversation_id`.
+    `direct` selects the tools that stay ordinary ones: names, metadata to match, or a function of
+    `(ctx, tool_def)`.
     """
 
     __eq__, __hash__ = object.__eq__, object.__hash__
@@ -60,7 +61,7 @@ class CodeMode(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         own = copy.copy(self)
-        own._run = PydanticAIRun(await self._config.for_run_async(ctx))
+        own._run = PydanticAIRun(await self._config.for_run_async(ctx), ctx.conversation_id)
         return own
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
@@ -77,6 +78,7 @@ class CodeMode(AbstractCapability[Any]):
         traced = not any(isinstance(it, Instrumentation) for it in ctx.capabilities.values())
         run.begin(ctx.agent.name if ctx.agent else None, traced=traced)
         try:
+            await run.open_async()
             result = await handler()
         except BaseException as error:
             await run.end_async(error)

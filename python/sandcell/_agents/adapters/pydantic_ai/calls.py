@@ -28,6 +28,7 @@ from sandcell._agents.adapters.media import is_for_models, with_media
 from sandcell._agents.adapters.pydantic_ai.internals import function_of
 from sandcell._agents.adapters.pydantic_ai.results import MEDIA_CLASSES, plain_media
 from sandcell._agents.adapters.run import AgentRun
+from sandcell._base.errors import UsageError
 from sandcell._core.files import Image
 
 
@@ -36,10 +37,16 @@ class PydanticAIRun(AgentRun):
     """It manages only the tools that scripts have."""
     takes_text = replied = False
 
-    def __init__(self, config: AdapterConfig) -> None:
+    def __init__(self, config: AdapterConfig, conversation_id: str | None) -> None:
         super().__init__(config)
+        self._conversation_id = conversation_id
         self.tools: dict[str, ToolsetTool[Any]] = {}
         self._lock = _CallLock()
+
+    def own_conversation(self) -> str:
+        if not self._conversation_id:
+            raise UsageError("conversation=True needs an id; pass agent.run(conversation_id=...)")
+        return self._conversation_id
 
     async def invoke(self, name: str, arguments: dict[str, Any]) -> object:
         manager, call = self.manager, ToolCallPart(name, arguments)

@@ -4,6 +4,7 @@ ends, and could reach neither the prompt nor the model's calls."""
 import inspect
 import re
 import threading
+import weakref
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -16,6 +17,7 @@ from smolagents.memory import ActionStep, FinalAnswerStep, PlanningStep, ToolCal
 from sandcell._agents.adapters.config import AdapterConfig, AnyPool, take_options
 from sandcell._agents.adapters.smolagents.calls import SmolagentsRun
 from sandcell._agents.adapters.smolagents.internals import HookedCodeAgent
+from sandcell._agents.adapters.smolagents.kept import KeptVariables
 from sandcell._agents.adapters.smolagents.results import pictures_among
 from sandcell._base.errors import Error, UsageError
 
@@ -23,11 +25,13 @@ _FENCE = re.compile(r"\A```python\n|```\s*\Z")
 
 
 class CodeAgent(HookedCodeAgent):
-    """A `smolagents.CodeAgent` whose code runs in a cell. Each run has its own session.
+    """A `smolagents.CodeAgent` whose code runs in a cell. A run with `reset=False` has the
+    variables of the last.
 
-    It takes that class's arguments, `CodeTool`'s, `inputs` and `on_output`. `policy` and `inputs`
-    may be functions of the agent's `state`, which has the run's `additional_args`. Scripts call the
-    tools without `await`, as the framework's prompts teach, unless `tool_style` says otherwise.
+    It takes that class's arguments, `CodeTool`'s, `inputs` and `on_output`. `policy`, `inputs` and
+    `conversation` may be functions of the agent's `state`, which has the run's `additional_args`.
+    Scripts call the tools without `await`, as the framework's prompts teach, unless `tool_style`
+    says otherwise.
     """
 
     def __init__(
@@ -39,7 +43,14 @@ class CodeAgent(HookedCodeAgent):
             raise UsageError("final_answer(...) is the reply in smolagents; leave out replies=")
         if "executor" in arguments or arguments.get("executor_type", "local") != "local":
             raise UsageError("this agent's code runs in a cell; leave out the executor's arguments")
+        if options.get("conversation") is True:
+            raise UsageError(
+                "smolagents has no id for a conversation; pass a name as conversation=, or a "
+                "function that takes one from the agent's state"
+            )
         self._config = AdapterConfig(pool, options)
+        self._kept = KeptVariables()
+        weakref.finalize(self, self._kept.clear)
         self._starting = threading.local()
         self._executor = _Executor()
         self._inputs: set[str] = set()
@@ -47,10 +58,19 @@ class CodeAgent(HookedCodeAgent):
 
     def _new_run(self) -> SmolagentsRun:
         config = getattr(self._starting, "config", self._config)
-        return SmolagentsRun(config, {**self.tools, **self.managed_agents}, self.state)
+        return SmolagentsRun(config, {**self.tools, **self.managed_agents}, self.state, self._kept)
+
+    def cleanup(self) -> None:
+        self._kept.clear()
+        super().cleanup()
 
     def initialize_system_prompt(self) -> str:
         run, template = self._new_run(), self.prompt_templates["system_prompt"]
+        if hasattr(self._starting, "config"):
+            # The prompt tells of the uploads. The conversation is then closed until the first
+            # step, which a caller who asked for a stream may never take.
+            run.open()
+            run.code_tool.close()
         tools, description, listing = self.tools, run.description, run.code_tool.stubs
         if "to_code_prompt" in template:
             # Our stubs replace the framework's, since they say what each tool returns.
@@ -70,7 +90,8 @@ class CodeAgent(HookedCodeAgent):
     def run(self, *args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(super().run).bind(*args, **kwargs).arguments
         if given.get("reset", True):
-            # The framework would keep one conversation's inputs for the next.
+            # The framework would keep one conversation's variables and inputs for the next.
+            self._kept.clear()
             while self._inputs:
                 self.state.pop(self._inputs.pop(), None)
         additional = given.get("additional_args") or {}
@@ -88,6 +109,7 @@ class CodeAgent(HookedCodeAgent):
     def _recorded(self, run: SmolagentsRun, steps: Iterator[Any]) -> Iterator[Any]:
         run.begin(self.name)
         try:
+            run.take_variables()
             while not isinstance(step := self._executor.advance(run, steps), FinalAnswerStep):
                 yield step
         except BaseException as error:

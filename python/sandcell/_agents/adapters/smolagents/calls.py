@@ -15,6 +15,7 @@ from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.framework_tool import FrameworkTool, return_type
 from sandcell._agents.adapters.media import replaced, with_media
 from sandcell._agents.adapters.run import AgentRun, ScriptOutcome
+from sandcell._agents.adapters.smolagents.kept import KeptVariables
 from sandcell._agents.adapters.smolagents.results import as_picture, plain_media
 from sandcell._agents.codetool import CodeTool
 from sandcell._core.files import Image
@@ -28,12 +29,19 @@ _PICTURE = {"anyOf": [_BYTES, {"type": "object", "properties": {"data": _BYTES}}
 class SmolagentsRun(AgentRun):
     code_tool_class = CodeTool
     validate = True
-    lifetime = "Variables last until your final answer."
+    lifetime = "Variables last for as long as this conversation does."
     last: ScriptOutcome | None = None
     answer: tuple[tuple[Any, ...], dict[str, Any]] | None = None
 
-    def __init__(self, config: AdapterConfig, tools: dict[str, Any], state: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        config: AdapterConfig,
+        tools: dict[str, Any],
+        state: dict[str, Any],
+        kept: KeptVariables,
+    ) -> None:
         super().__init__(config)
+        self._kept, self._has_session = kept, False
         self._final_tool, self._tools = tools.pop(_FINAL), tools
         self.inputs, self._has_plain_inputs = state | self.inputs, False
         asked = sorted(self._final_tool.inputs.items(), key=lambda it: bool(it[1].get("nullable")))
@@ -56,6 +64,22 @@ class SmolagentsRun(AgentRun):
         )
         self.final = final_answer
         self.set_tools(_describe(name, tool) for name, tool in tools.items())
+
+    def take_variables(self) -> None:
+        """Go on from the stored conversation, or else from the agent's last run."""
+        if (earlier := self._kept.take(self.config.policy)) is None:
+            self.open()
+        elif isinstance(earlier, CodeTool):
+            self.code_tool, self.is_open, self._has_session = earlier, True, True
+            self.give_tools(earlier)
+        else:
+            self.code_tool, self.is_open = self.new_code_tool(restore=earlier), True
+
+    def close(self) -> None:
+        if self.config.conversation is None and self._has_session:
+            self._kept.keep(self.code_tool, self.config.policy)
+        else:
+            self.code_tool.close()
 
     def script_tool(self, described: FrameworkTool) -> Any:
         """Pass an annotated tool to sandcell as a plain function. The framework converts no
@@ -96,7 +120,7 @@ class SmolagentsRun(AgentRun):
     def execute(self, code: str) -> CodeOutput:
         if not self._has_plain_inputs:
             self.inputs = {name: replaced(it, self._input) for name, it in self.inputs.items()}
-        self._has_plain_inputs, self.answer = True, None
+        self._has_plain_inputs, self._has_session, self.answer = True, True, None
         self.last = self.call(code)
         if (result := self.last.result).error is not None:
             raise RuntimeError(self.last.text)

@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=1_800,
         metavar="SECONDS",
-        help="over HTTP, end a session that has been idle this long (default: 1800)",
+        help="over HTTP, save and close a session that has been idle this long (default: 1800)",
     )
     mcp_login.add_actions(parser)
 

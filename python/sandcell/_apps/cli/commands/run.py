@@ -35,6 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "async (all, as under a code tool) or blocking (none)",
     )
     parser.add_argument(
+        "--conversation",
+        metavar="NAME",
+        help="begin this conversation in the store, or go on with its variables and files",
+    )
+    parser.add_argument(
         "--json", action="store_true", help="print all that happened as one JSON document"
     )
 
@@ -47,6 +52,9 @@ def main(options: argparse.Namespace, console: Console) -> int:
     verify = transaction_flags.load_check(options)
     store = transaction_flags.open_store(options, console)
     budget = transaction_flags.budget(options, store)
+    if options.conversation is not None and store is None:
+        advice = "leave out --no-store" if options.no_store else "pass --store FILE"
+        raise UsageError(f"--conversation needs a store to keep it in; {advice}")
     documents, screen, approver = session_flags.documents(options), threading.Lock(), None
     if os.isatty(0) and os.isatty(2):
         approver = partial(ask, console, screen)
@@ -65,6 +73,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
             approver=approver,
             budget=budget,
             documents=documents,
+            conversation=options.conversation,
         ) as session,
     ):
         if out:

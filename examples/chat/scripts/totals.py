@@ -1,0 +1,2 @@
+for region, amount in by_region().items():
+    print(f"{region}: {amount}")

@@ -1,0 +1,69 @@
+"""`sandcell conversations`: list and forget saved conversations."""
+
+import argparse
+
+from sandcell._apps.cli import export, store_flag
+from sandcell._apps.console import Console
+from sandcell._apps.display import table, when
+from sandcell._base.errors import UsageError
+from sandcell._base.text import quantity
+from sandcell._records.store import Store
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="[ACTION]", dest="action")
+    forget = actions.add_parser("forget", help="delete conversations, with their runs")
+    forget.add_argument("names", metavar="NAME", nargs="+", help="a conversation's whole name")
+    for each in (parser, forget):
+        store_flag.add_argument(each)
+        each.add_argument(
+            "--json", action="store_true", default=argparse.SUPPRESS, help="print JSON"
+        )
+
+
+def main(options: argparse.Namespace, console: Console) -> int:
+    store, as_json = store_flag.existing(options), hasattr(options, "json")
+    if options.action == "forget":
+        count = _forget(store, list(dict.fromkeys(options.names)))
+        if as_json:
+            console.stdout.line(export.dumps({"forgotten": count}))
+        else:
+            console.note(f"forgot {quantity(count, 'conversation')}")
+        return 0
+    found = store.conversations()
+    if as_json:
+        console.stdout.line(export.dumps([export.of_record(it) for it in found]))
+    elif found:
+        rows = (
+            (
+                it.name,
+                it.updated and when(it.updated),
+                str(it.runs),
+                f"{it.size:,}",
+                "yes" * it.is_open,
+            )
+            for it in found
+        )
+        console.stdout.line(table(["NAME", "UPDATED", "RUNS", "BYTES", "OPEN"], rows))
+    else:
+        console.note(f"no conversations in {store._path}")
+    return 0
+
+
+def _forget(store: Store, names: list[str]) -> int:
+    """Forgetting cannot be undone, so one wrong name stops it all."""
+    known = {it.name: it for it in store.conversations()}
+    for name in names:
+        if name not in known:
+            raise UsageError(
+                f"there is no conversation {name!r}, so nothing was forgotten; "
+                "`sandcell conversations` lists them"
+            )
+        if known[name].is_open:
+            raise UsageError(
+                f"the conversation {name!r} is open, so nothing was forgotten; try again when its "
+                "session has closed"
+            )
+    for name in names:
+        store.forget(name)
+    return len(names)
