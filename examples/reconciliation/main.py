@@ -2,7 +2,7 @@
 
 The script reads three exports and writes a fourth. A model would read one line of all that. The
 host checks the answer before it is released, and so catches a script that is wrong without a sign.
-A second script stages the corrections under a stored daily total, so a retry posts nothing twice.
+The run also stages the corrections, under a stored daily total, so a retry posts nothing twice.
 """
 
 import argparse
@@ -86,16 +86,15 @@ def reconcile(script: str, quirk: str | None = None) -> sandcell.Result:
 
 
 def weekly_job(store: sandcell.Store, week: str, out: Path) -> None:
-    """Reconcile, and stage the corrections. A rejected report raises before any is staged."""
+    """Reconcile, and stage the corrections. They are released only if the check passes."""
     with tempfile.TemporaryDirectory() as exports, sandcell.Pool(store=store) as pool:
         books = write_exports(Path(exports))
         policy = sandcell.Policy(mounts={"data": exports}, rules={"correct": RULE})
         budget = store.budget("corrections")
         with pool.session(tools=[correct], policy=policy, budget=budget) as session:
-            report = session.run(SCRIPT, verify=books.verify)
-            report.save(out)
-            print(report.stdout, end="")
-            print(session.run(CORRECTIONS, inputs={"week": week}).stdout, end="")
+            result = session.run(SCRIPT + CORRECTIONS, inputs={"week": week}, verify=books.verify)
+    result.save(out)
+    print(result.stdout, end="")
     print(f"Counted today: {budget.spent('correct', 'amount'):,.2f} of 5,000 EUR")
 
 

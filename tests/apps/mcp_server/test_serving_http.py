@@ -12,7 +12,7 @@ from mcp import Client, MCPError, types
 import sandcell
 from sandcell._apps.mcp_server.http import Http
 from sandcell.mcp import MCPTools
-from tests.tools.mcp.servers import MODERN, answering, listening, run, text, until
+from tests.tools.mcp.servers import MODERN, answering, listening, over_stdio, run, text, until
 
 KEY = "a-key-of-enough-length"
 HELLO = {
@@ -225,3 +225,13 @@ async def test_a_client_is_told_if_its_idle_session_is_gone(tmp_path):
             later = await run(client, "x")
     assert later.is_error
     assert "earlier variables are gone" in text(later)
+
+
+async def test_a_stored_budget_outlasts_the_server(tmp_path):
+    (tmp_path / "tools.py").write_text(TOOLS)
+    (tmp_path / "policy.toml").write_text(POLICY)
+    flags = ["--tools", tmp_path / "tools.py", "--policy", tmp_path / "policy.toml"]
+    flags += ["--store", tmp_path / "runs.db", "--budget", "shared"]
+    for is_spent in (False, True):
+        async with over_stdio(*flags) as client:
+            assert ("no calls are left" in text(await run(client, "await once()"))) == is_spent
