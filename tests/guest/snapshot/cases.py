@@ -1,7 +1,4 @@
-"""Scripts, each with what must be true once its variables have been saved and loaded.
-
-Together they are also the stored sample, so no two give one name different meanings.
-"""
+"""Scripts, each with what must be true once its variables have been saved and loaded."""
 
 PLAIN = {
     "values": (
@@ -199,6 +196,17 @@ PLAIN = {
             def area(self): ...
         class Film(typing.TypedDict, total=False):
             name: str
+        import collections
+        class Recent(collections.OrderedDict):
+            def __init__(self, most): self.most = most
+            def __setitem__(self, key, value):
+                super().__setitem__(key, value)
+                if len(self) > self.most:
+                    self.popitem(last=False)
+        recent = Recent(1); recent["a"] = 1
+        class Record(dict):
+            def __init__(self): self.__dict__ = self
+        record = Record(); record.a = 1
         class Old: version = 1
         old = Old()
         class Old: version = 2
@@ -216,6 +224,8 @@ PLAIN = {
         assert Box.__parameters__ == (T,) and Box[int]() and T.__bound__ is int and UserId(1) == 1
         assert isinstance(square, HasArea) and not isinstance(1, HasArea)
         assert Film(name="a") == {"name": "a"} and Film.__optional_keys__ == {"name"}
+        recent["b"] = record["b"] = 2
+        assert recent == {"b": 2} and record.a + record.b == 3
         assert (old.version, Old.version) == (1, 2)
         class Circle(Shape, label="circle"): pass
         assert events[-1] == "circle"
@@ -301,13 +311,27 @@ PLAIN = {
         assert type(tuples[1]) is Line and tuples[1]._replace(count=4).twice() == 8
         """,
     ),
-    "seeded": (
+    "what tools and fetch return": (
         """
-        import random
+        import sys
+        guest = sys.modules["_sandcell._guest"]
+        returned = [guest.tools._AwaitableList([1]), guest.tools._AwaitableText("a")]
+        returned += [guest.network.Headers({"a": "b"}), guest.network.Response]
+        returned += [guest.tools._exception("Declined", "ValueError", "no", ())]
+        """,
+        """
+        assert [await returned[0], await returned[1], returned[2]["A"]] == [[1], "a", "b"]
+        assert repr(returned[4]) == "Declined('no')" and isinstance(returned[4], ValueError)
+        """,
+    ),
+    "settings": (
+        """
+        import decimal, random
+        decimal.getcontext().prec = 3
         random.seed(4)
         expected = random.Random(4).random()
         """,
-        "assert random.random() == expected",
+        "assert random.random() == expected and str(decimal.Decimal(1) / 3) == '0.333'",
     ),
 }
 
@@ -340,6 +364,29 @@ WITH_LIBRARIES = {
             pass
         else:
             raise AssertionError
+        """,
+    ),
+    "styles": (
+        """
+        import matplotlib.pyplot, pandas as pd
+        matplotlib.pyplot.style.use("ggplot")
+        pd.options.display.float_format = lambda it: f"{it:.1f} m"
+        colour = matplotlib.pyplot.rcParams["axes.facecolor"]
+        """,
+        """
+        assert matplotlib.pyplot.rcParams["axes.facecolor"] == colour != "white"
+        assert "0.2 m" in str(pd.Series([0.21]))
+        """,
+    ),
+    "a workbook": (
+        """
+        import openpyxl
+        book = openpyxl.Workbook(); sheet = book.active; sheet["A1"] = 1
+        """,
+        """
+        sheet.column_dimensions["B"].width = 3
+        book.save("out/a.xlsx")
+        assert openpyxl.load_workbook("out/a.xlsx").active["A1"].value == 1
         """,
     ),
     "arrays": (

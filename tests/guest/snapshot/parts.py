@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
-_SAVE = """
-import sys
+_PREPARE = """
+import contextvars, sys
 runner = sys._getframe().f_back.f_back.f_back.f_locals["self"]
+# Between runs, where saves and loads belong, the scripts' context is not in use.
+runner._context = contextvars.copy_context()
+"""
+_SAVE = """
 parts = [bytearray()]
 class Writer:
     def write(self, buffer):
@@ -20,8 +24,6 @@ kept, skipped = sys.modules["_sandcell._guest.snapshot"].save(runner, Writer(), 
 result = [bytes(parts[it]) for it in kept], skipped, sum(map(len, parts))
 """
 _LOAD = """
-import sys
-runner = sys._getframe().f_back.f_back.f_back.f_locals["self"]
 parts = [bytearray(it) for it in runner.variables.pop("_parts")]
 result = sys.modules["_sandcell._guest.snapshot"].load(runner, parts, skip, len)
 """
@@ -36,7 +38,7 @@ class Saved:
 
 def _apart(session, code, inputs=None, **scope):
     """Runs the code with variables of its own."""
-    script = f"(lambda scope: exec({code!r}, scope) or scope['result'])({scope!r})"
+    script = f"(lambda scope: exec({_PREPARE + code!r}, scope) or scope['result'])({scope!r})"
     return session.run(script, inputs=inputs).value
 
 

@@ -1,8 +1,10 @@
 """Restored functions in tracebacks, in the type check, and with tools."""
 
+import docx
 import pytest
 
 import sandcell
+from sandcell.documents import Document
 
 from . import parts
 
@@ -62,19 +64,53 @@ def test_the_type_check_sees_restored_variables(carry):
 def test_tools_go_by_name(pool):
     with pool.session(tools=[double]) as session:
         session.run("handlers = {'twice': double}\ndouble = (lambda f: lambda n: f(n) + 1)(double)")
-        saved = parts.save(session)
-    with pool.session(tools={"double": lambda n: n * 20}) as session:
-        assert parts.load(session, saved.parts) == {}
+        snapshot = session.snapshot()
+    with pool.session(tools={"double": lambda n: n * 20}, restore=snapshot) as session:
         assert session.run("handlers['twice'](1), double(1)").value == (20, 21)
-    with pool.session() as session:
-        assert parts.load(session, saved.parts) == {}
-        with pytest.raises(sandcell.RunError, match="does not have the tool 'double'"):
-            session.run("handlers['twice'](1)")
+    with pool.session(restore=snapshot) as session:
+        error = session.run("handlers['twice'](1)", raise_on_error=False).error
+        assert "does not have the tool 'double'" in str(error)
 
 
 def test_a_tool_itself_is_not_saved(pool):
     with pool.session(tools=[double]) as session:
-        saved = parts.save(session)
-    with pool.session() as session:
-        parts.load(session, saved.parts)
+        snapshot = session.snapshot()
+    with pool.session(restore=snapshot) as session:
         assert session.run("'double' in globals()").value is False
+
+
+def test_a_module_from_a_folder_that_a_script_added_comes_back(carry):
+    session = carry(
+        "import os, sys; os.mkdir('out/lib'); sys.path.append(os.path.abspath('out/lib'))\n"
+        "open('out/lib/helper.py', 'w').write('def one(): return 1')\n"
+        "from helper import one"
+    )
+    assert session.run("one()").value == 1
+
+
+def test_unseeded_branches_draw_different_numbers(pool, session):
+    session.run("import random; other = random.Random(); other.seed(1); random.random()")
+    snapshot = session.snapshot()
+    with pool.session(restore=snapshot) as one, pool.session(restore=snapshot) as two:
+        assert one.run("random.random()").value != two.run("random.random()").value
+
+
+def test_fetch_and_documents_go_by_name(carry, tmp_path):
+    word = docx.Document()
+    word.add_paragraph("First")
+    word.save(tmp_path / "a.docx")
+    session = carry(
+        "get, held, first = fetch, [contract], contract.paragraphs[0]",
+        skipped=["first"],
+        documents={"contract": Document(tmp_path / "a.docx")},
+        policy=sandcell.Policy(network=["example.invalid"]),
+    )
+    assert session.run("get is fetch and held[0] is contract").value is True
+
+
+def test_a_value_that_was_too_long_to_show_is_still_in_last(pool):
+    with sandcell.CodeTool(pool=pool) as tool:
+        assert "_last" in tool.call("list(range(50_000))").text
+        snapshot = tool.snapshot()
+    with sandcell.CodeTool(pool=pool, restore=snapshot) as tool:
+        assert tool.call("len(_last)").value == 50_000

@@ -44,7 +44,7 @@ def test_what_cannot_be_saved_is_named_with_its_line(session):
             chain = [chain]
     """
     session.run(textwrap.dedent(script))
-    assert parts.save(session).skipped == {
+    expected = {
         "log": ("it is an open file; open it again", 'log = open("out/log.txt", "w")'),
         "done": ("it is a closed file; open it again", 'with open("out/data.csv", "w") as done:'),
         "writer": ("it is a writer to a file; open it again", "writer = csv.writer(done)"),
@@ -63,6 +63,9 @@ def test_what_cannot_be_saved_is_named_with_its_line(session):
         ),
         "stubborn": ("saving it raised SystemExit: 3", "stubborn = Stubborn()"),
         "chain": ("it is nested too deeply", "chain = [chain]"),
+    }
+    assert session.snapshot().skipped == {
+        name: f"{why}; made by `{line}`" for name, (why, line) in expected.items()
     }
 
 

@@ -35,7 +35,8 @@ _Members = dict[str, Any]
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _BUILT_IN = {it: name for name, it in vars(types).items() if isinstance(it, type)}
 _REMADE = {"_abc_impl", "__slotnames__", "__annotations__", "__annotations_cache__"}
-_REMADE |= {"__annotate__", "__annotate_func__"}
+_REMADE |= {"__annotate__", "__annotate_func__", "__firstlineno__", "__static_attributes__"}
+_REMADE |= {"__protocol_attrs__", "__non_callable_proto_members__", "__classdictcell__"}
 # What must be there when the class is made.
 _AT_CREATION = ("__module__", "__slots__", "__orig_bases__")
 _METHODS = (FunctionType, classmethod, staticmethod, property)
@@ -68,6 +69,8 @@ def reduce_class(cls: type) -> Recipe:
     methods = {name: it for name, it in members.items() if isinstance(it, _METHODS)}
     data = {name: it for name, it in members.items() if name not in methods}
     steps = [Call(set_members, cls, methods), *steps, Call(set_members, cls, data)]
+    if members.get("_is_protocol"):
+        steps.append(Call(finish_protocol, cls))
     # A base may hold this class, in which case it is made while that base is loaded.
     return last_of, (type(cls), *cls.__bases__, creation), steps, None, None, last_of
 
@@ -151,6 +154,14 @@ def _without_hooks(bases: tuple[type, ...]) -> Iterator[None]:
 def set_members(cls: type, members: _Members) -> None:
     for name, member in members.items():
         type.__setattr__(cls, name, member)
+
+
+@filler
+def finish_protocol(cls: Any) -> None:
+    """Have `typing` look again at which members the protocol asks for."""
+    type(cls).__init__(cls, cls.__name__, cls.__bases__, {})
+    if getattr(cls, "_is_runtime_protocol", False):
+        typing.runtime_checkable(cls)
 
 
 @builder

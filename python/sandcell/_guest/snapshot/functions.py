@@ -9,6 +9,7 @@ from __future__ import annotations
 import __future__
 
 import ast
+import functools
 import marshal
 import sys
 from collections.abc import Iterator
@@ -29,6 +30,11 @@ _compiled: dict[tuple[object, ...], CodeType] = {}
 
 def reduce_function(function: FunctionType) -> Recipe:
     code, scope = function.__code__, function.__globals__
+    if code.co_qualname == "singledispatch.<locals>.wrapper" and scope is vars(functools):
+        # Its closure is different in each version of Python.
+        members = vars(function)
+        state: object = dict(members["registry"])
+        return new_dispatcher, (members["__wrapped__"],), state, None, None, fill_dispatcher
     module: str | None = scope.get("__name__")
     used = {}
     if getattr(sys.modules.get(module or ""), "__dict__", None) is not scope:
@@ -61,6 +67,17 @@ def fill_function(function: FunctionType, state: tuple[dict[str, Any], ...]) -> 
         setattr(function, name, value)
     vars(function).update(members)
     function.__globals__.update(used)
+
+
+@builder
+def new_dispatcher(default: Any) -> object:
+    return functools.singledispatch(default)
+
+
+@filler
+def fill_dispatcher(dispatcher: Any, registry: dict[type, object]) -> None:
+    for cls, function in registry.items():
+        dispatcher.register(cls, function)
 
 
 def reduce_cell(cell: CellType) -> Recipe:

@@ -8,19 +8,17 @@ from __future__ import annotations
 
 import ast
 import linecache
-import re
-import sys
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
 from ..notebook import magics
 from ..scripts import FILE_PREFIX
+from . import settings
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _MAX_LINE = 200
-_SEEDING = re.compile(r"([\w.]*)\b(?:seed|setstate|set_state)\(\s*(?!None\b)[^\s)]")
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 
@@ -48,8 +46,7 @@ class History:
         # The line that last assigned each name.
         self.lines: dict[str, str] = {}
         self.submodules: set[str] = set()
-        # The modules whose global random generators have been seeded.
-        self.seeded: set[str] = set()
+        self.settings: set[str] = set()
         self._definitions: dict[tuple[str, int, str], list[_Definition]] = {}
         self._restored_lines: dict[str, list[str]] = {}
 
@@ -96,8 +93,7 @@ class History:
         self._note_statements(tree.body, written, None)
         if "def" in text or "lambda" in text:
             self._note_functions(tree, None, file, python, written)
-        if "seed(" in text or "state(" in text:
-            self.seeded.update(_seeded_module(it, variables) for it in _SEEDING.findall(text))
+        self.settings |= settings.set_by(text, variables)
 
     def _note_statements(self, block: list[Any], lines: list[str], only: set[str] | None) -> None:
         """Within a function or a class, `only` has the names that it has declared global."""
@@ -181,17 +177,6 @@ def _bound_by(node: Any) -> Iterator[str]:
             targets.append(target.value)
         elif isinstance(target, ast.Tuple | ast.List):
             targets += target.elts
-
-
-def _seeded_module(prefix: str, variables: dict[str, Any]) -> str:
-    """Whose generator a call of `seed` means. `prefix` stands before it, as in `np.random.`."""
-    first = prefix.partition(".")[0]
-    thing = variables.get(first or "seed")
-    for module in ("numpy", "numpy.random", "random"):
-        library = sys.modules.get(module)
-        if thing is not None and (thing is library or thing is getattr(library, "seed", None)):
-            return "random" if module == "random" else "numpy.random"
-    return {"np": "numpy.random", "numpy": "numpy.random", "random": "random"}.get(first, "")
 
 
 history = History()

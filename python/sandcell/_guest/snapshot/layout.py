@@ -57,8 +57,8 @@ class Index(NamedTuple):
     names: list[str]
     runs: int
     submodules: list[str]
-    # The pickled state of each module's global random generator, if a script seeded it.
-    generators: dict[str, bytes]
+    # What scripts have added to `sys.path`.
+    paths: list[str]
 
 
 def bundle(records: Iterable[Record]) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import pickle
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
@@ -16,8 +17,7 @@ from .conditions import files_protected, undisturbed
 from .history import history
 from .layout import LAST_VALUE, Record, Skipped
 from .recipes import BUILDERS, Lost, imported
-
-_STATE_SETTERS = {"random": "setstate", "numpy.random": "set_state"}
+from .settings import SETTINGS
 
 
 def load(
@@ -32,6 +32,7 @@ def load(
     runner._count = history.runs = index.runs
     history.lines.update({it.name: it.line for it in records})
     history.submodules.update(index.submodules)
+    sys.path += [it for it in index.paths if it not in sys.path]
     remaining = iter(parts)
     variables = [
         _Variable(
@@ -45,10 +46,12 @@ def load(
     with undisturbed(), files_protected():
         _import_submodules(index.submodules, set(skip), working_on)
         loader.load(variables)
-        for module, state in index.generators.items():
-            with suppress(Exception):
-                imported(module, _STATE_SETTERS[module])(pickle.loads(state))
-                history.seeded.add(module)
+        for name, setting in SETTINGS.items():
+            if name in runner.variables:
+                history.settings.add(name)
+                with suppress(Exception):
+                    value = runner.variables.pop(name)
+                    runner._context.run(setting.write, imported(setting.module), value)
     runner._last_value = runner.variables.pop(LAST_VALUE, None)
     # The next save goes by this order, and so gives the same parts.
     for name in index.names:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import collections
+import copyreg
 import functools
 import gc
 import io
@@ -21,6 +23,7 @@ from .recipes import Call, Recipe, Unsaveable, builder, filler, imported, is_imp
 
 _Reducer = Callable[[Any], Recipe]
 
+_MAPPINGS = (collections.defaultdict, collections.OrderedDict, dict)
 _CONNECTION = "a connection; connect again"
 _WORKER = "a thread or a pool of workers; start another"
 _LOCK = "a lock; make a new one"
@@ -61,14 +64,26 @@ def reducer_for(cls: type) -> _Reducer | None:
         return functools.partial(_refuse, "a part of a document; find it again")
     if issubclass(cls, asyncio.AbstractEventLoop):
         return lambda _: (session_loop, ())
-    if cls.__module__ in ("typing", "typing_extensions") and cls.__name__ in _TYPING:
+    if cls.__module__ in _TYPING_MODULES and cls.__name__ in _TYPING:
         return _reduce_typing
-    is_plain = cls.__reduce_ex__ is object.__reduce_ex__ and not is_importable(cls)
-    if is_plain and issubclass(cls, BaseException) and cls.__reduce__ is BaseException.__reduce__:
-        return _reduce_exception
-    if is_plain and hasattr(cls, "__getattr__") and not hasattr(cls, "__setstate__"):
-        return _reduce_delegate
-    return None
+    if cls.__module__ == "pydantic.fields" and cls.__name__ in ("FieldInfo", "ModelPrivateAttr"):
+        return _reduce_field
+    return _reducer_for_subclass(cls)
+
+
+def _reducer_for_subclass(cls: Any) -> _Reducer | None:
+    """`pickle` calls methods that a subclass may have changed, on an object that is still empty."""
+    if cls.__reduce_ex__ is not object.__reduce_ex__ or cls in copyreg.dispatch_table:
+        return None
+    if issubclass(cls, BaseException):
+        is_plain = cls.__reduce__ is BaseException.__reduce__ and not is_importable(cls)
+        return _reduce_exception if is_plain else None
+    if issubclass(cls, type) or hasattr(cls, "__setstate__"):
+        return None
+    base = next((it for it in _MAPPINGS if issubclass(cls, it)), cls)
+    if base is not cls and cls.__reduce__ is base.__reduce__ and not hasattr(cls, "__getnewargs__"):
+        return functools.partial(_reduce_mapping, base)
+    return _reduce_delegate if hasattr(cls, "__getattr__") else None
 
 
 def _refuse(why: str, thing: object) -> Recipe:
@@ -116,10 +131,37 @@ def _reduce_delegate(thing: Any) -> Recipe:
 @filler
 def set_attributes(thing: object, state: tuple[Any, Any]) -> None:
     attributes, slots = state
-    if attributes:
+    if attributes and attributes is not thing:
         vars(thing).update(attributes)
+    elif attributes is thing:
+        # `self.__dict__ = self` makes a dict's keys its attributes.
+        object.__setattr__(thing, "__dict__", thing)
     for name, value in (slots or {}).items():
         object.__setattr__(thing, name, value)
+
+
+def _reduce_mapping(base: Any, mapping: Any) -> Recipe:
+    is_own_dict = type(mapping).__dictoffset__ and vars(mapping) is mapping
+    state = mapping if is_own_dict else mapping.__getstate__()
+    attributes = state if isinstance(state, tuple) else (state, None)
+    factory = mapping.default_factory if base is collections.defaultdict else None
+    contents = base, [*base.keys(mapping)], [*base.values(mapping)], factory, attributes
+    return new_mapping, (base, type(mapping)), contents, None, None, fill_mapping
+
+
+@builder
+def new_mapping(base: Any, cls: type) -> object:
+    return base.__new__(cls)
+
+
+@filler
+def fill_mapping(mapping: Any, contents: tuple[Any, ...]) -> None:
+    base, keys, values, factory, attributes = contents
+    set_attributes(mapping, attributes)
+    if factory is not None:
+        base.default_factory.__set__(mapping, factory)
+    for key, value in zip(keys, values, strict=True):
+        base.__setitem__(mapping, key, value)
 
 
 def _reduce_method(method: types.MethodType) -> Recipe:
@@ -186,6 +228,19 @@ def match_again(pattern: object, method: str, text: object, start: int, end: int
     return getattr(pattern, method)(text, start, end)
 
 
+def _reduce_field(field: Any) -> Recipe:
+    """Each version of Pydantic gives a field other slots, so start from the defaults."""
+    slots = {name: getattr(field, name) for name in field.__slots__ if hasattr(field, name)}
+    return type(field), (), slots, None, None, fill_field
+
+
+@filler
+def fill_field(field: Any, slots: dict[str, object]) -> None:
+    for name in slots.keys() & {*field.__slots__}:
+        setattr(field, name, slots[name])
+
+
+_TYPING_MODULES = ("annotationlib", "typing", "typing_extensions")
 _TYPING = ("ForwardRef", "NewType", "ParamSpec", "TypeAliasType", "TypeVar", "TypeVarTuple")
 
 
@@ -193,7 +248,7 @@ def _reduce_typing(thing: Any) -> Recipe:
     """`pickle` would look these up by name, among variables that are not yet loaded."""
     cls, options = type(thing), {}
     if cls.__name__ == "ForwardRef":
-        return typing.ForwardRef, (thing.__forward_arg__,)
+        return forward_reference, (thing.__forward_arg__,)
     home = None if thing.__module__ == "__main__" else sys.modules.get(thing.__module__)
     if getattr(home, thing.__name__, None) is thing:
         return NotImplemented
@@ -207,6 +262,11 @@ def _reduce_typing(thing: Any) -> Recipe:
         if value := getattr(thing, f"__{option}__", None):
             options[option] = value
     return typing_object, (cls, arguments, options)
+
+
+@builder
+def forward_reference(text: str) -> object:
+    return typing.ForwardRef(text)
 
 
 @builder

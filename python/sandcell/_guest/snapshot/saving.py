@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from ..exceptions import Interrupted
 from ..runner import Runner
-from . import layout, provided, reasons
+from . import layout, provided, reasons, settings
 from .arrays import Scattered
 from .conditions import undisturbed
 from .history import history
@@ -24,7 +24,6 @@ _MAX_PARTS = 90_000
 _MANY = 256
 _NOT_SAVED = {"__builtins__", "__file__", "__warningregistry__", "__annotations__", "__annotate__"}
 _NOT_SAVED |= {"__conditional_annotations__", *vars(ModuleType("__main__"))}
-_STATE_GETTERS = {"random": "getstate", "numpy.random": "get_state"}
 
 
 class Writer(Protocol):
@@ -47,14 +46,18 @@ def save(
     }
     with undisturbed():
         history.catch_up(runner._count, runner.variables)
-        index = layout.Index(0, [], runner._count, _submodules(variables), _generator_states())
+        index = layout.Index(0, [], runner._count, _submodules(variables), settings.added_paths())
         saver = _Saver(writer, limit - len(layout.write_index(index)))
         why = dict.fromkeys(skip, reasons.CRASHED_SAVE)
         for name in sorted(variables, key=lambda it: _rank(variables[it])):
             if name not in why and (reason := saver.add(name, variables[name])):
                 why[name] = reason
-        if runner._last_value is not None and LAST_VALUE not in why:
-            saver.add(LAST_VALUE, runner._last_value)
+        unnamed = runner._context.run(settings.read, history.settings)
+        if runner._last_value is not None:
+            unnamed[LAST_VALUE] = runner._last_value
+        for name, value in unnamed.items():
+            if name not in why:
+                saver.add(name, value)
         parts = saver.finish(index._replace(names=[it for it in variables if it not in why]))
     return parts, [(it, why[it], history.lines.get(it, "")) for it in variables if it in why]
 
@@ -90,18 +93,6 @@ def _submodules(variables: dict[str, Any]) -> list[str]:
         for name in history.submodules
         if name in sys.modules and any(name[:n] in held for n, it in enumerate(name) if it == ".")
     )
-
-
-def _generator_states() -> dict[str, bytes]:
-    """An unseeded generator is left out, so that two branches do not draw the same numbers."""
-    states = {}
-    for module, getter in _STATE_GETTERS.items():
-        if module in history.seeded and module in sys.modules:
-            state = getattr(sys.modules[module], getter)()
-            if module == "numpy.random" and isinstance(state, tuple):
-                state = state[0], state[1].tolist(), *state[2:]
-            states[module] = pickle.dumps(state, layout.PROTOCOL)
-    return states
 
 
 class _DoesNotFit(Exception):
