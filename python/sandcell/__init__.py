@@ -16,10 +16,12 @@ from sandcell._core.async_pool import AsyncPool
 from sandcell._core.async_session import AsyncSession
 from sandcell._core.files import File, Image
 from sandcell._core.pool import Pool, run
+from sandcell._core.questions import LATER, PendingCall
 from sandcell._core.result import (
     Call,
     CellLost,
     LimitExceeded,
+    Paused,
     Rejected,
     Result,
     RunError,
@@ -28,7 +30,6 @@ from sandcell._core.result import (
 )
 from sandcell._core.session import Session
 from sandcell._core.snapshot import Snapshot
-from sandcell._core.verify import PendingCall
 from sandcell._native import VERSION as _VERSION
 from sandcell._records.proposals import Proposal, proposal_id
 from sandcell._records.store import Store
@@ -39,6 +40,7 @@ from sandcell._values import Opaque
 __version__ = _VERSION
 
 __all__ = [
+    "LATER",
     "AsyncCodeTool",
     "AsyncPool",
     "AsyncSession",
@@ -54,6 +56,7 @@ __all__ = [
     "LimitExceeded",
     "Limits",
     "Opaque",
+    "Paused",
     "PendingCall",
     "Policy",
     "PolicyError",

@@ -12,8 +12,8 @@ use sandcell::{Error, SessionSpec, Stream};
 use sandcell_protocol::Raised;
 
 use crate::codec::{self, Failure};
-use crate::error::{interruptibly, raise};
-use crate::outcome::{File, Outcome};
+use crate::error::{detached, interruptibly, raise};
+use crate::outcome::{File, Outcome, Question, question};
 use crate::policy::{Budget, Policy};
 use crate::pool::Pool;
 use crate::proposals::DocumentSet;
@@ -101,15 +101,37 @@ impl Engine {
         let inputs =
             inputs.map(|inputs| codec::encode(inputs, self.0.value_limit())).transpose()?;
         let (inputs, tools) = (inputs.unwrap_or_default(), specs(tools));
-        let verification = match verification {
-            "never" => Verification::Never,
-            "if_releasing" => Verification::IfReleasing,
-            _ => Verification::Always,
-        };
+        let verification = verification_named(verification);
         let task = task.map(|task| task.0.clone());
         let size = inputs.len() + code.len();
         let job = Job { code, inputs, tools, type_check, task, verification, reply, reply_tool };
-        detached_if_large(py, size, || self.0.start(job)).map_err(raise)
+        match self.0.is_paused() {
+            true => py.detach(|| self.0.start(job)),
+            false => detached_if_large(py, size, || self.0.start(job)),
+        }
+        .map_err(raise)
+    }
+
+    fn is_paused(&self) -> bool {
+        self.0.is_paused()
+    }
+
+    fn questions(&self) -> Vec<Question> {
+        self.0.questions().iter().map(question).collect()
+    }
+
+    fn resume(
+        &self,
+        py: Python<'_>,
+        answers: Vec<(String, bool)>,
+        by: Option<&str>,
+        tools: Vec<Spec>,
+        verification: &str,
+        reply_tool: Option<String>,
+    ) -> PyResult<Option<Outcome>> {
+        let (tools, verification) = (specs(tools), verification_named(verification));
+        let job = Job { tools, verification, reply_tool, ..Job::default() };
+        Ok(detached(py, || self.0.resume(job, &answers, by))?.map(Outcome))
     }
 
     fn poll<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
@@ -196,6 +218,14 @@ impl Engine {
     }
 }
 
+fn verification_named(name: &str) -> Verification {
+    match name {
+        "never" => Verification::Never,
+        "if_releasing" => Verification::IfReleasing,
+        _ => Verification::Always,
+    }
+}
+
 impl Drop for Engine {
     /// A tool that never returns holds its call, which must not keep the cell alive.
     fn drop(&mut self) {
@@ -259,8 +289,9 @@ impl Call {
         })
     }
 
-    fn decided(&self, approved: bool) {
-        self.answer(Answer::Decided(approved));
+    /// `None` puts the call off.
+    fn decided(&self, approved: Option<bool>) {
+        self.answer(approved.map_or(Answer::Later, Answer::Decided));
     }
 
     fn returned(&self, value: &Bound<'_, PyAny>) -> PyResult<()> {

@@ -11,6 +11,13 @@ use crate::codec;
 use crate::proposals::Proposal;
 use crate::timeline::{TimedCall, Timeline};
 
+/// A question's id, its tool and its encoded arguments.
+pub(crate) type Question = (Option<String>, String, Vec<u8>);
+
+pub(crate) fn question(call: &sandcell::PendingCall) -> Question {
+    (call.id.clone(), call.tool.clone(), call.encoded_arguments().to_vec())
+}
+
 #[pyclass(frozen)]
 pub(crate) struct Outcome(pub sandcell::Outcome);
 
@@ -38,6 +45,8 @@ impl Outcome {
             FailureKind::Limit(limit) => ("limit", limit.name()),
             FailureKind::TypeCheck => ("check", ""),
             FailureKind::Rejected => ("rejected", ""),
+            FailureKind::Paused => ("paused", ""),
+            FailureKind::NotResumable => ("not_resumable", ""),
             _ => ("lost", ""),
         };
         Some((kind, &failure.message, &failure.traceback, name))
@@ -57,6 +66,10 @@ impl Outcome {
 
     fn proposals(&self) -> Vec<Proposal> {
         self.0.proposals().into_iter().map(Proposal).collect()
+    }
+
+    fn questions(&self) -> Vec<Question> {
+        self.0.questions.iter().map(question).collect()
     }
 
     fn stdout(&self) -> &str {

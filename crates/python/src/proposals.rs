@@ -37,6 +37,10 @@ impl Proposal {
         self.0.record().value.as_deref()
     }
 
+    fn is_question(&self) -> bool {
+        self.0.is_question()
+    }
+
     fn edits_documents(&self) -> bool {
         self.0.edits_documents()
     }

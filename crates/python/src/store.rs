@@ -20,7 +20,7 @@ pub(crate) struct Store(pub sandcell_store::Store);
 #[pymethods]
 impl Store {
     #[classattr]
-    const VERDICTS: [&str; 6] = sandcell_store::VERDICTS;
+    const VERDICTS: [&str; 7] = sandcell_store::VERDICTS;
 
     #[new]
     fn new(py: Python<'_>, path: PathBuf, payloads: bool, max_file_size: &str) -> PyResult<Self> {

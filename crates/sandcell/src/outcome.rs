@@ -28,6 +28,8 @@ pub struct Outcome {
     pub images: Vec<Vec<u8>>,
     /// Its tool calls and HTTP requests, in the order in which it made them.
     pub calls: Vec<Call>,
+    /// The calls that it waits for, if it has paused.
+    pub questions: Vec<crate::PendingCall>,
     /// What has become of the session's variables.
     pub state: State,
     /// How long it took.
@@ -76,6 +78,7 @@ impl Outcome {
         self.disconnected = false;
         self.files.clear();
         self.proposals.clear();
+        self.questions.clear();
     }
 
     pub(crate) fn failed_as(&self, kind: &FailureKind) -> bool {
@@ -123,6 +126,8 @@ impl Outcome {
             Some(FailureKind::TypeCheck) => ("failed", Some("TypeCheckError".into())),
             Some(FailureKind::CellLost) => ("failed", Some("CellLost".into())),
             Some(FailureKind::Rejected) => ("rejected", Some("Rejected".into())),
+            Some(FailureKind::Paused) => ("paused", None),
+            Some(FailureKind::NotResumable) => ("failed", Some("NotResumable".into())),
             Some(FailureKind::Cancelled) => ("cancelled", None),
         }
     }
@@ -184,6 +189,10 @@ pub enum FailureKind {
     Cancelled,
     /// The type check found a mistake, and nothing ran.
     TypeCheck,
+    /// The run waits for the answers to its [`questions`](Outcome::questions).
+    Paused,
+    /// The run had to pause or be resumed, and could not.
+    NotResumable,
 }
 
 /// What has become of a session's variables.
@@ -278,7 +287,7 @@ impl Call {
 }
 
 /// How a [`Call`] ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum CallOutcome {
@@ -296,6 +305,8 @@ pub enum CallOutcome {
     Cancelled,
     /// The tool was still running when the run ended.
     Unknown,
+    /// The tool has not run: its run has paused until a person answers.
+    Waiting,
 }
 
 impl CallOutcome {

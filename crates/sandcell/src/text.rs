@@ -10,7 +10,7 @@ pub(crate) use sandcell_backend::clip;
 use sandcell_backend::show_size;
 use sandcell_protocol::image_format;
 
-use crate::{CallOutcome, FailureKind, Outcome, State, Value};
+use crate::{Call, CallOutcome, FailureKind, Outcome, State, Value};
 
 pub(crate) const DEFAULT_MAX_CHARS: usize = 8_000;
 const VALUE: &str = "Value:\n";
@@ -95,12 +95,17 @@ fn closing(outcome: &Outcome) -> String {
         sentences
             .push(format!("{} shown.", counted(outcome.images.len(), "image was", "images were")));
     }
-    let staged = calls(outcome, &[CallOutcome::Staged]);
+    let staged = calls(&outcome.calls, &[CallOutcome::Staged]);
     let state = outcome.own_state.unwrap_or(outcome.state);
     if outcome.failed_as(&FailureKind::TypeCheck) && state != State::Lost {
         let advice =
             "Nothing ran, and variables are unchanged. Fix this and send the whole script again.";
         sentences.push(advice.into());
+    } else if outcome.failed_as(&FailureKind::Paused) {
+        sentences.extend(Some(calls_that_ran(&outcome.calls)).filter(|it| !it.is_empty()));
+        sentences.push(
+            "It goes on from there after the answers, unless a new script cancels it.".into(),
+        );
     } else if outcome.failure.is_some() {
         sentences.extend(match state {
             State::Kept => Some("Variables are kept.".into()),
@@ -108,10 +113,7 @@ fn closing(outcome: &Outcome) -> String {
             State::Lost if outcome.went_back => None,
             State::Lost => Some("Variables are lost; the next script starts afresh.".into()),
         });
-        let ran = [CallOutcome::Ok, CallOutcome::Error];
-        sentences.extend(calls(outcome, &ran).map(|calls| format!("{calls} had already run.")));
-        let begun = [CallOutcome::Unknown, CallOutcome::Cancelled];
-        sentences.extend(calls(outcome, &begun).map(|calls| format!("{calls} may have run.")));
+        sentences.extend(Some(calls_that_ran(&outcome.calls)).filter(|it| !it.is_empty()));
         sentences.extend(staged.map(|calls| format!("Staged and now discarded: {calls}.")));
         sentences.push("No files were released.".into());
     } else {
@@ -121,13 +123,23 @@ fn closing(outcome: &Outcome) -> String {
     sentences.join(" ")
 }
 
+/// The sentences that say which calls have had their effect, or may have. There may be none.
+pub(crate) fn calls_that_ran(all: &[Call]) -> String {
+    let ran = calls(all, &[CallOutcome::Ok, CallOutcome::Error]);
+    let begun = calls(all, &[CallOutcome::Unknown, CallOutcome::Cancelled]);
+    let sentences = [ran.map(|it| it + " had already run."), begun.map(|it| it + " may have run.")];
+    sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn calls(all: &[Call], wanted: &[CallOutcome]) -> Option<String> {
+    let told = |call: &&Call| !call.is_own || call.outcome == CallOutcome::Staged;
+    calls_to(all.iter().filter(told).filter(|it| wanted.contains(&it.outcome)).map(|it| &*it.tool))
+}
+
 /// Such as "212 calls to fetch_page and 1 call to save".
-fn calls(outcome: &Outcome, wanted: &[CallOutcome]) -> Option<String> {
+pub(crate) fn calls_to<'a>(tools: impl Iterator<Item = &'a str>) -> Option<String> {
     let mut counts = BTreeMap::<&str, usize>::new();
-    let told = |call: &&crate::Call| !call.is_own || call.outcome == CallOutcome::Staged;
-    for call in outcome.calls.iter().filter(told).filter(|call| wanted.contains(&call.outcome)) {
-        *counts.entry(&call.tool).or_default() += 1;
-    }
+    tools.for_each(|tool| *counts.entry(tool).or_default() += 1);
     let phrase = |(tool, count)| format!("{} to {tool}", counted(count, "call", "calls"));
     let mut phrases: Vec<_> = counts.into_iter().map(phrase).collect();
     let last = phrases.pop()?;

@@ -10,7 +10,7 @@ use crate::database::{Survives, rows};
 use crate::error::{Error, Fault};
 use crate::saves::{self, Hash, Save};
 use crate::schema::from_row;
-use crate::{Store, budgets, new_id, runs, upkeep};
+use crate::{ProposalRecord, Store, budgets, new_id, pauses, runs, upkeep};
 
 /// How long a caller waits for whoever holds a conversation.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -58,6 +58,8 @@ pub struct History {
     pub unsaved: usize,
     /// The first of those.
     pub unsaved_scripts: Vec<String>,
+    /// The questions of its paused run, if it has one.
+    pub questions: Option<Vec<ProposalRecord>>,
 }
 
 /// The name of the budget that a conversation counts its calls against.
@@ -90,6 +92,7 @@ impl Store {
         name: &str,
         keep_waiting: CancelCheck<'_>,
     ) -> Result<(HeldConversation, History), Error> {
+        self.expire_pauses()?;
         let (store, process) = (self.clone(), std::process::id());
         let mut held = HeldConversation { store, id: String::new(), owner: new_id(), process };
         let history = self.once_free(name, Survives::ProcessDeath, keep_waiting, |db, id| {
@@ -172,6 +175,7 @@ impl Store {
         self.mark_abandoned()?;
         self.once_free(name, Survives::PowerLoss, keep_waiting, |db, id| {
             let id = id.ok_or_else(|| self.no_conversation(name))?;
+            pauses::cancel(db, &id)?;
             let sql = "SELECT id FROM runs WHERE session = ? AND NOT ?";
             for run in rows(db, sql, params![id, keep_runs], |row| row.get::<_, String>(0))? {
                 upkeep::delete_run(db, &run)?;
@@ -272,5 +276,11 @@ fn history(db: &Connection, id: &str) -> Result<History, Fault> {
         db.prepare_cached(&sql)?.query_row(params![id, saved], |row| row.try_into())?;
     let sql = format!("SELECT substr(code, 1, 2000) {AFTER} AND {LOST} ORDER BY position LIMIT ?3");
     let unsaved_scripts = rows(db, &sql, params![id, saved, SCRIPTS_NAMED], |row| row.get(0))?;
-    Ok(History { save, runs, unsaved: unsaved as usize, unsaved_scripts })
+    Ok(History {
+        save,
+        runs,
+        unsaved: unsaved as usize,
+        unsaved_scripts,
+        questions: pauses::waiting(db, id)?,
+    })
 }

@@ -13,6 +13,7 @@ mod database;
 mod error;
 mod fork;
 mod locks;
+mod pauses;
 mod payload;
 #[cfg(target_os = "linux")]
 mod pin;
@@ -45,6 +46,7 @@ pub use browse::{Field, Record, Search};
 pub use budgets::StoredBudget;
 pub use conversations::{ConversationSummary, HeldConversation, History, budget_of};
 pub use fork::watch_forks;
+pub use pauses::{EXPIRED, NewPause, QUESTION, StoredPause};
 pub use payload::Payload;
 pub use progress::Progress;
 pub use proposals::{Claim, Ending, ProposalRecord};

@@ -239,6 +239,15 @@ impl Drop for Claim {
     }
 }
 
+/// The proposals that meet a condition with one parameter, oldest first.
+pub(crate) fn matching(
+    db: &Connection,
+    which: &str,
+    value: &str,
+) -> Result<Vec<ProposalRecord>, Fault> {
+    Ok(rows(db, &format!("{SELECT} WHERE {which} ORDER BY seq"), [value], from_row)?)
+}
+
 pub(crate) fn end(db: &Connection, id: &str, owner: &str, how: Ending<'_>) -> Result<(), Fault> {
     let (status, value, error) = match how {
         Ending::Applied(value) => ("applied", value, None),

@@ -66,7 +66,7 @@ pub struct FileRecord<'a> {
 
 /// How a run ended, and all that it did.
 pub struct RunEnd<'a> {
-    /// `accepted`, `failed`, `rejected` or `cancelled`.
+    /// `accepted`, `failed`, `rejected`, `cancelled` or `paused`.
     pub verdict: &'a str,
     /// The class of its failure: the exception's name, `Limits.seconds`, `Rejected` or `CellLost`.
     pub error_class: Option<&'a str>,
@@ -98,6 +98,8 @@ pub struct RunEnd<'a> {
     pub images: &'a [Vec<u8>],
     /// The proposals that it released.
     pub proposals: &'a [Staged],
+    /// What it is to be resumed from, if it has paused.
+    pub pause: Option<&'a crate::NewPause>,
     /// What it could read, and what judged it.
     pub provenance: Option<crate::Provenance>,
 }

@@ -8,6 +8,7 @@ use crate::database::Survives;
 use crate::error::{Error, Fault};
 use crate::payload::{Allowance, MAX_CODE, clip, label, sha256};
 use crate::{CallRecord, MAX_PAYLOAD, RunEnd, RunStart, Store, audit, micros, tasks, timestamp};
+use crate::{Staged, pauses};
 
 impl Store {
     /// Puts a call on the disk before it runs. `approved` is an approver's answer, if one was asked.
@@ -50,8 +51,11 @@ impl Store {
             end.images.iter().map(|png| (png.len(), room.image(png, most))).collect();
         let text = |text| self.payloads.then(|| clip(text, MAX_PAYLOAD));
 
-        let survives =
-            if end.proposals.is_empty() { Survives::ProcessDeath } else { Survives::PowerLoss };
+        let survives = if end.proposals.is_empty() && end.pause.is_none() {
+            Survives::ProcessDeath
+        } else {
+            Survives::PowerLoss
+        };
         self.database.write(survives, |db| {
             let (seq, _) = self.begin(db, run, || inputs_hash)?;
             db.prepare_cached(
@@ -105,23 +109,10 @@ impl Store {
                 tasks::mark(db, run.task.as_deref(), Some(&run.id), name, now)?;
             }
             for staged in end.proposals {
-                db.prepare_cached(
-                    "INSERT INTO proposals (id, run, tool, staged, status, schema,
-                         arguments_sha256, arguments, sent, rule)
-                     VALUES (?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?)",
-                )?
-                .execute(params![
-                    staged.id,
-                    run.id,
-                    staged.tool,
-                    now,
-                    staged.schema,
-                    sha256(&staged.arguments).unwrap_or_default(),
-                    staged.arguments,
-                    staged.sent,
-                    staged.rule,
-                ])?;
-                audit::proposal(db, &staged.id, "script", "staged", None)?;
+                put_proposal(db, &run.id, staged, now)?;
+            }
+            if run.position.is_some() {
+                pauses::record(db, (&run.id, &run.session), end.pause)?;
             }
             Ok(now)
         })
@@ -171,7 +162,8 @@ impl Store {
             "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
              ON CONFLICT DO UPDATE SET start = excluded.start, duration = excluded.duration,
                  outcome = excluded.outcome, error = excluded.error,
-                 result_size = excluded.result_size, result = excluded.result,
+                 result_size = max(result_size, excluded.result_size),
+                 result = coalesce(excluded.result, result),
                  approval_start = excluded.approval_start,
                  approval_duration = excluded.approval_duration,
                  queue_duration = excluded.queue_duration,
@@ -197,4 +189,29 @@ impl Store {
         ])?;
         Ok(())
     }
+}
+
+pub(crate) fn put_proposal(
+    db: &Connection,
+    run: &str,
+    staged: &Staged,
+    now: i64,
+) -> Result<(), Fault> {
+    db.prepare_cached(
+        "INSERT INTO proposals (id, run, tool, staged, status, schema,
+                         arguments_sha256, arguments, sent, rule)
+                     VALUES (?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?)",
+    )?
+    .execute(params![
+        staged.id,
+        run,
+        staged.tool,
+        now,
+        staged.schema,
+        sha256(&staged.arguments).unwrap_or_default(),
+        staged.arguments,
+        staged.sent,
+        staged.rule,
+    ])?;
+    audit::proposal(db, &staged.id, "script", "staged", None)
 }

@@ -15,8 +15,8 @@ use crate::sources::{self, Source, Verifier};
 use crate::{ID_LENGTH, Milestone, Payload, Store, check_choice, tasks, timestamp};
 
 /// The verdicts that a run can have.
-pub const VERDICTS: [&str; 6] =
-    ["accepted", "failed", "rejected", "cancelled", "running", "unknown"];
+pub const VERDICTS: [&str; 7] =
+    ["accepted", "failed", "rejected", "cancelled", "paused", "running", "unknown"];
 
 /// The fewest characters that may stand for an id, so that a stray key cannot approve a proposal.
 pub(crate) const MIN_PREFIX: usize = 4;

@@ -34,7 +34,7 @@ impl Store {
             Ok(abandoned)
         })?;
         if abandoned.is_empty() {
-            return Ok(());
+            return self.expire_pauses();
         }
         // If an owner has finished since the query, its row no longer names it, and so is left
         // alone.
@@ -54,7 +54,7 @@ impl Store {
             self.locks.sweep();
             Ok(())
         })?;
-        Ok(())
+        self.expire_pauses()
     }
 
     /// Deletes the runs that started before `before` and are not among the newest `keep`, and
@@ -118,7 +118,7 @@ impl Store {
 /// Deletes a run, unless it is running or has a proposal that awaits a person, and counts it.
 pub(crate) fn delete_run(db: &Connection, id: &str) -> rusqlite::Result<usize> {
     let mut spent = db.prepare_cached(
-        "SELECT 1 FROM runs WHERE id = ?1 AND verdict != 'running' AND NOT EXISTS (
+        "SELECT 1 FROM runs WHERE id = ?1 AND verdict NOT IN ('running', 'paused') AND NOT EXISTS (
              SELECT 1 FROM proposals
              WHERE run = ?1 AND +status IN ('pending', 'approved', 'running', 'unknown'))",
     )?;

@@ -15,6 +15,7 @@ from sandcell._core.driver import Driver, OnOutput, Script, refuse_reentry
 from sandcell._core.launcher import Launcher
 from sandcell._core.listener import Listener
 from sandcell._core.options import Options
+from sandcell._core.questions import PendingCall, pending_calls
 from sandcell._core.result import Result
 from sandcell._core.snapshot import Bytes, Snapshot, Upload, add_file
 from sandcell._core.verify import Verify
@@ -79,6 +80,33 @@ class AsyncSession:
         script = Script(code, inputs, tools, verify, reply, on_output, raise_on_error)
         return await self._run(script)
 
+    @property
+    def questions(self) -> list[PendingCall]:
+        """As `Session.questions`. A conversation's are known once the session has been entered."""
+        if self._listener is not None:
+            return pending_calls(self._listener.engine.questions())
+        if self._options.spec["conversation"] is not None:
+            raise UsageError("the session has yet to open its conversation; use `async with`")
+        return []
+
+    async def resume(
+        self,
+        answers: Mapping[str, bool] | None = None,
+        *,
+        by: str | None = None,
+        verify: Verify | None = None,
+        on_output: OnOutput | None = None,
+        raise_on_error: bool = True,
+    ) -> Result:
+        """As `Session.resume`. If it is cancelled before any new call, the run stays paused."""
+        script = Script("", verify=verify, on_output=on_output, raise_on_error=raise_on_error)
+        return await self._resume(script, answers, by)
+
+    async def _resume(
+        self, script: Script, answers: Mapping[str, bool] | None, by: str | None
+    ) -> Result:
+        return await self._run(script.resuming(answers, by))
+
     async def _run(self, script: Script) -> Result:
         refuse_reentry(self)
         driver = Driver(script, self._options, asyncio.get_running_loop())
@@ -89,10 +117,11 @@ class AsyncSession:
                 try:
                     driver.enter(self, engine)
                     if driver.starts_quickly():
-                        driver.start()
+                        outcome = driver.start()
                     else:
-                        await self._on_thread(partial(copy_context().run, driver.start_slowly))
-                    outcome = await self._answer_steps(listener, driver)
+                        start = partial(copy_context().run, driver.start_slowly)
+                        outcome = await self._on_thread(start)
+                    outcome = outcome or await self._answer_steps(listener, driver)
                     trace.ended(outcome)
                 except GeneratorExit:
                     self._closed = True

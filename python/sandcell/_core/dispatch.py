@@ -21,7 +21,8 @@ from typing import Any
 from sandcell import _native
 from sandcell._base import threads
 from sandcell._base.text import storable
-from sandcell._core.verify import Approver, PendingCall, is_awaitable, truth
+from sandcell._core.questions import LATER, PendingCall
+from sandcell._core.verify import Approver, is_awaitable, truth
 from sandcell._tools import fingerprint
 from sandcell._tools.arguments import shown_arguments
 from sandcell._tools.exposed import exposed
@@ -91,8 +92,8 @@ class Dispatcher:
             raise _Closed
         return _call(tool, bound)
 
-    def _ask(self, tool: Tool, call: _native.Call, bound: Bound) -> bool:
-        """Anything but a clear yes is a no."""
+    def _ask(self, tool: Tool, call: _native.Call, bound: Bound) -> bool | None:
+        """`None` stands for `LATER`. Anything else but a clear yes is a no."""
         assert self._approver is not None
         try:
             answer: Any = self._approver(
@@ -106,8 +107,10 @@ class Dispatcher:
                 if self._closed:
                     question.cancel()
                 answer = question.result()
+            if answer is LATER:
+                return None
             if truth(answer) is None:
-                raise TypeError(f"an approver must return True or False, not {answer!r}")
+                raise TypeError(f"an approver must return True, False or LATER, not {answer!r}")
         except concurrent.futures.CancelledError:
             return False
         except Exception:

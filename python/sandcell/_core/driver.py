@@ -9,19 +9,20 @@ import keyword
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from sandcell import _native
 from sandcell._base.errors import PolicyError, UsageError
-from sandcell._base.text import storable
+from sandcell._base.text import brief, storable
 from sandcell._base.threads import in_thread, wait_for
 from sandcell._core.dispatch import Dispatcher
 from sandcell._core.options import Options
 from sandcell._core.result import Result
 from sandcell._core.verifier import identify
-from sandcell._core.verify import Verify, is_awaitable, objection, reason
+from sandcell._core.verify import Verify, is_awaitable, objection, reason, truth
+from sandcell._records.proposals import person
 from sandcell._records.task import current_task
 from sandcell._records.telemetry import trace_run
 from sandcell._records.traces import UNTRACED, RunTrace
@@ -53,6 +54,20 @@ class Script:
     """A tool whose result takes the place of `reply`."""
     max_chars: int | None = None
     """If a model is going to read the result's `text`, the most that it may have."""
+    answers: tuple[list[tuple[str, bool]], str | None] | None = None
+    """If this is to resume the paused run, the answers to its questions and who gave them."""
+
+    def resuming(self, answers: Mapping[str, bool] | None, by: str | None) -> "Script":
+        """The same, but for going on with the paused run, whose own code and inputs count."""
+        answers = {} if answers is None else answers
+        is_valid = isinstance(answers, Mapping) and all(
+            isinstance(id, str) and truth(answer) is not None for id, answer in answers.items()
+        )
+        if not is_valid:
+            example = "{question.id: True}"
+            raise UsageError(f"answers must be a dict such as {example}, not {brief(answers)}")
+        given = [(storable(id), bool(answer)) for id, answer in answers.items()]
+        return replace(self, answers=(given, None if by is None else person(by)))
 
 
 def check_inputs(inputs: object) -> None:
@@ -112,23 +127,29 @@ class Driver:
     def starts_quickly(self) -> bool:
         """Whether `start` may be called on an event loop. If not, a thread calls `start_slowly`."""
         script = self._script
+        if script.answers is not None or self._engine.is_paused():
+            return False
         is_small = len(script.code) < _LONG_SCRIPT and _native.is_quick_to_encode(script.inputs)
         return is_small and not self._lacking_contracts()
 
-    def start_slowly(self) -> None:
+    def start_slowly(self) -> _native.Outcome | None:
         for tool in self._lacking_contracts():
             # If the script does call it, `start` raises this again.
             with suppress(Exception):
                 _ = tool.parameters.contract
-        self.start()
+        return self.start()
 
     def _lacking_contracts(self) -> list[Tool]:
         """The tools that the type check may need described, which the first time takes a while."""
         code, tools = self._script.code, self._tools if self._options.type_check else ()
         return [it for it in tools if "contract" not in vars(it.parameters) and it.name in code]
 
-    def start(self) -> None:
+    def start(self) -> _native.Outcome | None:
+        """Gives the outcome if no script starts, as when a paused run still lacks an answer."""
         script, specs = self._script, [tool.spec for tool in self._run_tools]
+        verification = "never" if script.verify is None else script.verification
+        if script.answers is not None:
+            return self._engine.resume(*script.answers, specs, verification, script.reply_tool)
         task = current_task.get()
         try:
             self._engine.start(
@@ -137,7 +158,7 @@ class Driver:
                 specs,
                 self._options.type_check,
                 None if task is None else task._native,
-                "never" if script.verify is None else script.verification,
+                verification,
                 script.reply,
                 script.reply_tool,
             )
@@ -147,6 +168,7 @@ class Driver:
             raise UsageError(f"the script is not valid Unicode: {error}") from None
         except (TypeError, ValueError) as error:
             raise UsageError(f"the inputs cannot reach the script: {error}") from error
+        return None
 
     def answer(self, step: Any) -> Awaitable[object] | None:
         """Answers any step but the last. The session must wait for what this returns."""

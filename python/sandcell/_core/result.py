@@ -10,6 +10,7 @@ from sandcell._base.caching import cached_property
 from sandcell._base.errors import Error
 from sandcell._base.text import show
 from sandcell._core.files import File, Image
+from sandcell._core.questions import PendingCall, pending_calls
 from sandcell._core.summary import fit
 from sandcell._records.proposals import Proposal
 from sandcell._tools.tool import Tool, unpack_arguments
@@ -32,7 +33,8 @@ class Call:
         self.duration: float = duration
         """Seconds until it was answered, or the run ended."""
         self.outcome: str = how
-        """`ok`, `error`, `cancelled` or `unknown`; if not run, `staged`, `refused` or `skipped`."""
+        """`ok`, `error`, `cancelled` or `unknown`. If its tool has not run, it is `staged`,
+        `waiting`, `refused` or `skipped`."""
         self.error: str | None = error
         """The exception that the script got, as `Name: message`."""
         self._source = outcome, index, None if is_request else tools.get(tool)
@@ -125,6 +127,11 @@ class Result:
         """The calls that it staged for a person to approve. Empty if the run failed."""
         return [Proposal(it, self._tools, self._awaited) for it in self._outcome.proposals()]
 
+    @cached_property
+    def questions(self) -> list[PendingCall]:
+        """The calls that it waits for, if it has paused."""
+        return pending_calls(self._outcome.questions())
+
     @property
     def reply(self) -> str | None:
         """The reply that was drafted with the script, if the run was accepted."""
@@ -182,6 +189,10 @@ class Rejected(RunError):
     """The host's verification refused the outcome. The message has the check's own words."""
 
 
+class Paused(RunError):
+    """The run waits for a person. `result.questions` has the calls, and `resume` goes on."""
+
+
 class CellLost(RunError):
     """The cell crashed, or its connection broke. `result.state` tells of the variables."""
 
@@ -200,6 +211,10 @@ def _error(result: Result, kind: str, message: str, traceback: str, name: str) -
         error = TypeCheckError(message)
     elif kind == "rejected":
         error = Rejected(message)
+    elif kind == "paused":
+        error = Paused(message)
+    elif kind == "not_resumable":
+        error = RunError(message)
     else:
         error = CellLost(message)
     error.result = result

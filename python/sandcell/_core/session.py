@@ -9,6 +9,7 @@ from sandcell._base.threads import wait_for
 from sandcell._core.driver import Driver, OnOutput, Script, refuse_reentry
 from sandcell._core.launcher import Launcher
 from sandcell._core.options import Options
+from sandcell._core.questions import PendingCall, pending_calls
 from sandcell._core.result import Result
 from sandcell._core.snapshot import Snapshot, Upload, add_file
 from sandcell._core.verify import Verify
@@ -50,6 +51,33 @@ class Session:
         """
         return self._run(Script(code, inputs, tools, verify, reply, on_output, raise_on_error))
 
+    @property
+    def questions(self) -> list[PendingCall]:
+        """The calls that the conversation's paused run waits for: those that have no answer yet, or
+        all of them once each has one. It is empty only if there is no run to resume."""
+        return pending_calls(self._engine.questions())
+
+    def resume(
+        self,
+        answers: Mapping[str, bool] | None = None,
+        *,
+        by: str | None = None,
+        verify: Verify | None = None,
+        on_output: OnOutput | None = None,
+        raise_on_error: bool = True,
+    ) -> Result:
+        """Go on with the conversation's paused run, and give the result of the whole of it.
+
+        `answers` has `True` or `False` for the ids of `questions`, and `by` names who gave them.
+        They come on top of those in the review queue. The run stays paused until each question has
+        an answer. The other arguments are those of `run`.
+        """
+        script = Script("", verify=verify, on_output=on_output, raise_on_error=raise_on_error)
+        return self._resume(script, answers, by)
+
+    def _resume(self, script: Script, answers: Mapping[str, bool] | None, by: str | None) -> Result:
+        return self._run(script.resuming(answers, by))
+
     def _run(self, script: Script) -> Result:
         refuse_reentry(self)
         engine, driver = self._engine, Driver(script, self._options, None)
@@ -57,10 +85,11 @@ class Session:
             engine.prepare()
             try:
                 driver.enter(self, engine)
-                driver.start()
-                while not isinstance(step := engine.next(), _native.Outcome):
+                step = driver.start() or engine.next()
+                while not isinstance(step, _native.Outcome):
                     if (pending := driver.answer(step)) is not None:
                         wait_for(pending)
+                    step = engine.next()
                 trace.ended(step)
             except BaseException:
                 trace.ended(engine.abandon())

@@ -8,23 +8,11 @@ from typing import Any, TypeAlias
 
 from sandcell._base.errors import UsageError
 from sandcell._base.text import storable
+from sandcell._core.questions import PendingCall
 from sandcell._core.result import Result
 
 Verify: TypeAlias = Callable[[Result], object]
-Approver: TypeAlias = Callable[["PendingCall"], object]
-
-
-class PendingCall:
-    """A call under an `ask` rule, which waits for the approver's word."""
-
-    def __init__(self, tool: str, arguments: dict[str, Any]) -> None:
-        self.tool = tool
-        """The host's name for the tool."""
-        self.arguments = arguments
-        """The validated arguments by name. Changing them does not change the call."""
-
-    def __repr__(self) -> str:
-        return f"<PendingCall {self.tool!r} with {self.arguments!r}>"
+Approver: TypeAlias = Callable[[PendingCall], object]
 
 
 def truth(answer: object) -> bool | None:

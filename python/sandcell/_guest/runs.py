@@ -57,6 +57,7 @@ class RunServer:
         self._open_files.begin_run(after_failure)
         checker = None if contracts is None else partial(check_script, contracts, channel.checked)
         if tape is not None:
+            saving.report_unsaved(channel, runner, code)
             replay.begin(tape, channel)
         result = runner.run(code, inputs.value, checker, limit)
         replay.end()

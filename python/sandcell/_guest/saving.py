@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import warnings
+from contextlib import suppress
 from pickle import PickleBuffer
 from typing import Any
 
-from . import _native, snapshot, streams
+from . import _native, scripts, snapshot, streams
 from .exceptions import Interrupted
+from .replay import needs
 from .runner import Runner
+
+# What the last save left out: each variable's name, the reason and its line.
+_unsaved: dict[str, tuple[str, str, str]] = {}
 
 
 class Writer:
@@ -66,6 +72,8 @@ def _save_or_load(
         if order.recall:
             runner.recall()
         kept, skipped = snapshot.save(runner, Writer(channel, order), order.skip, order.limit)
+        _unsaved.clear()
+        _unsaved.update((fields[0], fields) for fields in skipped)
     else:
         skipped = snapshot.load(
             runner, order.take_parts(), order.skip, lambda name: channel.working_on(_sendable(name))
@@ -73,6 +81,16 @@ def _save_or_load(
     for fields in skipped:
         channel.skipped(*map(_sendable, fields))
     return kept
+
+
+def report_unsaved(channel: _native.Channel, runner: Runner, source: str) -> None:
+    """Tell the host if a script that may pause needs a variable that its replay would lack."""
+    if _unsaved:
+        # The run itself reports whatever is wrong with the script, and gives any warning.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            script, _ = scripts.prepare(source, 0)
+            if name := needs.first_read(script, _unsaved, runner.variables):
+                channel.skipped(*map(_sendable, _unsaved[name]))
 
 
 def _sendable(text: str) -> str:

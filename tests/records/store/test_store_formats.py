@@ -226,3 +226,18 @@ with sandcell.Task("t", store=store):
             host.stdin.close()
         assert [host.stdout.read() for host in hosts] == ["42\n"] * 6
     assert [it.status for it in Store(path).tasks()] == ["finished"] * 6
+
+
+@pytest.mark.parametrize("version", [3])
+def test_the_conversation_of_version_3_goes_on_from_its_pause(path):
+    def price(item: str) -> int:
+        raise AssertionError("the journal has its result")
+
+    def pay(cents: int, key: str) -> str:
+        return key
+
+    options = {"tools": [price, pay], "policy": Policy(rules={"pay": "ask"})}
+    with Pool(store=path) as pool, pool.session(conversation="chat", **options) as session:
+        (question,) = session.questions
+        result = session.resume({question.id: True})
+    assert result.value == (question.arguments["key"], 900, "upload")

@@ -13,6 +13,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use pyo3::prelude::*;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::RecvFlags;
+use rustix::time::{ClockId, clock_gettime};
 use sandcell_protocol::{Inbox, Spinner, ToCell};
 
 use super::exit;
@@ -94,7 +95,12 @@ impl Receiver {
                 });
                 match found? {
                     Break(reply) => return Ok(reply),
-                    Continue(()) => on_probe()?,
+                    Continue(()) if py.detach(other_threads_rest) => on_probe()?,
+                    Continue(()) => {
+                        self.poll(py)?;
+                        py.check_signals()?;
+                        self.received.lock().is_probed = true;
+                    }
                 }
             }
         });
@@ -194,6 +200,18 @@ impl Receiver {
     fn deliver(&self, py: Python<'_>) -> PyResult<()> {
         let replies = std::mem::take(&mut self.received.lock().other_replies);
         replies.into_iter().try_for_each(|reply| self.on_reply.call1(py, reply).map(drop))
+    }
+}
+
+/// Whether the cell's other threads, if it has any, use next to no CPU time for a moment.
+fn other_threads_rest() -> bool {
+    let used = |clock| Duration::try_from(clock_gettime(clock)).unwrap_or_default();
+    let others = || used(ClockId::ProcessCPUTime).saturating_sub(used(ClockId::ThreadCPUTime));
+    let before = others();
+    // Reading the two clocks one after the other leaves a little even in a cell with one thread.
+    before < Duration::from_micros(50) || {
+        std::thread::sleep(Duration::from_millis(50));
+        others().saturating_sub(before) < Duration::from_millis(2)
     }
 }
 

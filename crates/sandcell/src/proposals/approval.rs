@@ -89,7 +89,8 @@ pub(super) fn changed_parameters(tool: &str) -> String {
 
 impl Proposal {
     /// Makes every check of an approval, and claims the proposal. `None` means that there is nothing
-    /// to do, because it was no longer pending or has now become `stale`.
+    /// to do, because it was no longer pending or has now become `stale`, or because it is a question,
+    /// whose call only its own run can make.
     ///
     /// `tool` is the host's tool of that name, if it has one. `keep_waiting` is asked now and then
     /// while another approval has a document's folder locked. With no `by`, only a proposal that a
@@ -102,6 +103,9 @@ impl Proposal {
     ) -> Result<Option<(Claim, Action<Tool::Call>)>> {
         let (store, id) = (self.store_for_decision(by.unwrap_or(SANDCELL))?, self.id());
         let current = self.refreshed()?;
+        if current.is_question() {
+            return by.map_or(Ok(None), |by| store.grant(&[id], by, None).map(|_| None));
+        }
         let by = match (current.status(), by) {
             ("pending", Some(_)) => by,
             ("approved", _) => None,
@@ -179,7 +183,7 @@ impl Claim {
 
 /// Compares two encoded values exactly, apart from the order within sets. Unlike Python's `==`, this
 /// tells `1` from `True`, finds NaN equal to itself, and works on tables.
-fn is_same_value(one: &[u8], other: &[u8]) -> bool {
+pub(crate) fn is_same_value(one: &[u8], other: &[u8]) -> bool {
     // Measuring bounds the depth of the recursion.
     let sorted = |bytes: &[u8]| {
         measure(bytes, u64::MAX).ok().and_then(|_| sort_sets(&mut Reader::new(bytes)))

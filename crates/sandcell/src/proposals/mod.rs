@@ -11,8 +11,8 @@ use std::time::SystemTime;
 
 use sandcell_store::timestamp;
 
-pub(crate) use approval::Unapplied;
 pub use approval::{Action, Binder, Claim, Source};
+pub(crate) use approval::{Unapplied, is_same_value};
 pub use queue::{Added, Queue};
 pub use sandcell_store::{Ending, ProposalRecord};
 
@@ -55,7 +55,7 @@ impl Proposal {
 
     /// `pending`, `running`, `applied`, `failed`, `rejected` or `stale`; or `unknown` if the tool
     /// was cut short, and so may or may not have taken effect. One that is `approved` was
-    /// approved in the page, and waits its turn to run.
+    /// approved in the page and waits its turn to run, or is a question that waits for its run.
     pub fn status(&self) -> &str {
         &self.record.status
     }
@@ -78,6 +78,11 @@ impl Proposal {
     /// Whether it edits documents, and so needs no tool.
     pub fn edits_documents(&self) -> bool {
         self.record.schema == DocumentSet::FINGERPRINT
+    }
+
+    /// Whether it is the question of a paused run. Approving it runs nothing until that is resumed.
+    pub fn is_question(&self) -> bool {
+        self.record.schema == sandcell_store::QUESTION
     }
 
     /// What it would change in each document, if it edits documents.
@@ -113,7 +118,9 @@ impl Proposal {
     /// Takes back an approval that still waits its turn, so that the proposal is pending again.
     /// Returns whether that was in time.
     pub fn withdraw(&self, by: &str) -> Result<bool> {
-        self.store_for_decision(by)?.reopen(self.id(), by, "the approval was withdrawn")
+        // A question's run may have read the answer already.
+        let store = self.store_for_decision(by)?;
+        Ok(!self.is_question() && store.reopen(self.id(), by, "the approval was withdrawn")?)
     }
 
     /// Reads it from its store again.
@@ -161,7 +168,7 @@ impl Outcome {
     }
 }
 
-fn check_person(by: &str) -> Result<()> {
+pub(crate) fn check_person(by: &str) -> Result<()> {
     let why = || format!("by must name who decided, for the audit log, not {}", quoted(by));
     if by.trim().is_empty() { Err(Error::Usage(why())) } else { Ok(()) }
 }

@@ -53,13 +53,18 @@ impl Queue {
     /// Takes over the approvals that an ended process left, and that this one has the tools for.
     pub fn adopt(&self) -> Result<Vec<String>> {
         self.approvals.adopt(|tool, schema| {
-            schema == DocumentSet::FINGERPRINT || self.fingerprints.contains_key(tool)
+            let has_tool =
+                schema != sandcell_store::QUESTION && self.fingerprints.contains_key(tool);
+            schema == DocumentSet::FINGERPRINT || has_tool
         })
     }
 
     /// Why a proposal of this tool and fingerprint could not be applied now, if that is plain
     /// beforehand. It changes nothing, and runs none of the host's code.
     pub fn obstacle(&self, id: &str, tool: &str, schema: &str) -> Result<Option<String>> {
+        if schema == sandcell_store::QUESTION {
+            return Ok(None);
+        }
         if schema == DocumentSet::FINGERPRINT {
             return Ok(self.store.proposal(id)?.changed_document());
         }

@@ -17,6 +17,14 @@ pub(super) enum Target {
     Unknown,
 }
 
+/// Where a call goes in the record.
+#[derive(Debug)]
+pub(super) enum Place {
+    New(Call),
+    /// The index that it got before a pause.
+    Earlier(usize),
+}
+
 /// How far an open call has come. It only ever moves down this list.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Stage {
@@ -26,10 +34,12 @@ pub(super) enum Stage {
     Binding,
     /// It waits to be held to its ceilings.
     Authorizing,
-    /// It is within its ceilings, and a person must be asked about these arguments.
-    NeedsApproval(Vec<u8>),
+    /// It is within its ceilings, and a person must be asked about it.
+    NeedsApproval,
     /// The driver is asking a person.
     Asking,
+    /// The answer is to come later, so the run must pause.
+    Deferred,
     /// It must be written to the store, with the person's answer if one was asked.
     Decided(Option<bool>),
     /// It is being written to the store.
@@ -56,6 +66,9 @@ pub(super) struct OpenCall {
     pub reservation: Option<Reservation>,
     /// Since when it has waited for a person.
     pub asked: Option<Duration>,
+    /// The validated arguments that a person is to be shown, and those that one approved at a pause.
+    pub shown: Option<Vec<u8>>,
+    pub approved: Option<Vec<u8>>,
 }
 
 /// Times are given from the start of the run.
@@ -73,6 +86,8 @@ pub(super) struct Calls {
     by_number: HashMap<u64, usize>,
     /// The open calls that are [`Stage::Queued`].
     queue: BTreeSet<usize>,
+    /// Those that are [`Stage::Deferred`].
+    deferred: BTreeSet<usize>,
 }
 
 impl Calls {
@@ -86,10 +101,11 @@ impl Calls {
             open: HashMap::new(),
             by_number: HashMap::new(),
             queue: BTreeSet::new(),
+            deferred: BTreeSet::new(),
         }
     }
 
-    fn id(&self, index: usize) -> CallId {
+    pub(super) fn id(&self, index: usize) -> CallId {
         CallId(self.first_id.wrapping_add(index as u64))
     }
 
@@ -97,16 +113,33 @@ impl Calls {
         id.0.wrapping_sub(self.first_id) as usize
     }
 
+    /// Takes the record of a run that is being resumed.
+    pub(super) fn restore(&mut self, mut record: Vec<Call>) {
+        record.iter_mut().enumerate().for_each(|(index, call)| call.id = self.id(index).0);
+        self.record = record;
+    }
+
+    pub(super) fn record(&self) -> &[Call] {
+        &self.record
+    }
+
+    /// Keeps a call's arguments, which weigh `size`, if the record has room for them.
+    pub(super) fn keep_arguments(&mut self, index: usize, arguments: Arc<Vec<u8>>, size: u64) {
+        if let Some(left) = self.record_bytes_left.checked_sub(size) {
+            (self.record_bytes_left, self.record[index].arguments) = (left, Some(arguments));
+        }
+    }
+
     /// Records and queues a call whose arguments weigh `size`, or names the limit in its way.
     pub(super) fn admit(
         &mut self,
-        mut call: Call,
+        place: Place,
         number: u64,
         target: Target,
         arguments: Vec<u8>,
         size: u64,
     ) -> Result<CallId, Limit> {
-        let index = self.record.len();
+        let index = if let Place::Earlier(index) = place { index } else { self.record.len() };
         if index >= self.limits.calls as usize {
             return Err(Limit::Calls);
         }
@@ -115,10 +148,11 @@ impl Calls {
             return Err(Limit::Value);
         }
         let (id, arguments) = (self.id(index), Arc::new(arguments));
-        if let Some(left) = self.record_bytes_left.checked_sub(size) {
-            (self.record_bytes_left, call.arguments) = (left, Some(arguments.clone()));
+        match place {
+            Place::New(call) => self.record.push(Call { id: id.0, ..call }),
+            Place::Earlier(_) => self.record[index].outcome = CallOutcome::Skipped,
         }
-        self.record.push(Call { id: id.0, ..call });
+        self.keep_arguments(index, arguments.clone(), size);
         let open = OpenCall {
             number,
             target,
@@ -128,6 +162,8 @@ impl Calls {
             permit: Arc::new(permit),
             reservation: None,
             asked: None,
+            shown: None,
+            approved: None,
         };
         self.open.insert(index, open);
         self.by_number.insert(number, index);
@@ -143,9 +179,28 @@ impl Calls {
         !self.open.is_empty()
     }
 
+    pub(super) fn defer(&mut self, id: CallId, now: Duration) {
+        if let Some((open, _)) = self.open(id) {
+            (open.stage, open.asked) = (Stage::Deferred, open.asked.or(Some(now)));
+            self.deferred.insert(self.index(id));
+        }
+    }
+
+    pub(super) fn deferred(&self) -> Vec<CallId> {
+        self.deferred.iter().map(|index| self.id(*index)).collect()
+    }
+
+    pub(super) fn has_deferred(&self) -> bool {
+        !self.deferred.is_empty()
+    }
+
+    pub(super) fn has_only_deferred(&self) -> bool {
+        self.has_deferred() && self.deferred.len() == self.open.len()
+    }
+
     /// Whether a queued call may take its turn.
     pub(super) fn has_next(&self) -> bool {
-        let under_way = self.open.len() - self.queue.len();
+        let under_way = self.open.len() - self.queue.len() - self.deferred.len();
         !self.queue.is_empty() && under_way < self.limits.concurrency as usize
     }
 
@@ -153,7 +208,8 @@ impl Calls {
     pub(super) fn pop_queued(&mut self, now: Duration) -> Option<CallId> {
         let index = self.queue.pop_first()?;
         let call = &mut self.record[index];
-        call.queue_duration = Some(now.saturating_sub(call.start));
+        // A call that has waited through a pause has had its turn before.
+        call.queue_duration = call.approval.is_none().then(|| now.saturating_sub(call.start));
         Some(self.id(index))
     }
 
@@ -204,6 +260,7 @@ impl Calls {
         let index = self.index(id);
         let mut open = self.open.remove(&index)?;
         self.queue.remove(&index);
+        self.deferred.remove(&index);
         self.by_number.remove(&open.number);
         let call = &mut self.record[index];
         open.stop_asking(call, now);

@@ -4,7 +4,7 @@ use sandcell_protocol::{self as protocol, Cause, Fault, MAX_FILES, MAX_NESTING};
 
 use super::output::Capture;
 use super::{Run, Stop, TypeCheck};
-use crate::{Failure, FailureKind, Limit, Limits, Outcome, State, text};
+use crate::{Failure, FailureKind, Limit, Limits, Outcome, PendingCall, State, text};
 use sandcell_backend::CancelCheck;
 use sandcell_backend::{Cell, End, Exit};
 
@@ -25,7 +25,19 @@ impl Run {
     /// The outcome without its files. `exit` is how the cell ended, if it did.
     pub(crate) fn conclude(self, exit: Option<Exit>) -> Outcome {
         let disconnected = matches!(exit, Some(Exit::Disconnected(_)));
-        let failure = failure(&self, exit);
+        let failure = match (failure(&self, exit), &self.replay) {
+            (
+                failure @ (None | Some(Failure { kind: FailureKind::Script { .. }, .. })),
+                Some(replay),
+            ) => {
+                let ending =
+                    failure.map(|it| format!(". It ended with {}", text::clip(&it.message, 500)));
+                Some(cannot_go_on(
+                    &(replay.divergence(self.calls.record()) + &ending.unwrap_or_default()),
+                ))
+            }
+            (failure, _) => failure,
+        };
         let kind = failure.as_ref().map(|failure| &failure.kind);
         let limits = self.context.limits;
         let check = match self.check {
@@ -78,6 +90,20 @@ pub(crate) fn cancelled() -> Failure {
     Failure::plain(FailureKind::Cancelled, "The run was cancelled.".into())
 }
 
+pub(crate) fn paused(questions: &[PendingCall]) -> Failure {
+    let calls =
+        text::calls_to(questions.iter().map(|question| &*question.tool)).unwrap_or_default();
+    Failure::plain(
+        FailureKind::Paused,
+        format!("The script is paused until a person decides on {calls}."),
+    )
+}
+
+/// `why` is a clause.
+pub(crate) fn cannot_go_on(why: &str) -> Failure {
+    Failure::plain(FailureKind::NotResumable, format!("The paused script cannot go on: {why}."))
+}
+
 pub(crate) fn disconnected(why: &str) -> Failure {
     let message = format!("The connection to the server was lost during the run ({why}).");
     Failure::plain(FailureKind::CellLost, message)
@@ -90,9 +116,17 @@ fn failure(run: &Run, exit: Option<Exit>) -> Option<Failure> {
         Some(End::Done(Err(fault))) => Some(fault),
         _ => None,
     };
-    let limit = match (run.stop, run.status.breach, &run.end) {
+    let limit = match (run.stop.clone(), run.status.breach, &run.end) {
         (Some(Stop::Cancelled), ..) => {
             return Some(cancelled());
+        }
+        (Some(Stop::Paused), ..) => return Some(paused(&[])),
+        (Some(Stop::CannotGoOn(why)), ..) => return Some(cannot_go_on(&why)),
+        (Some(Stop::CannotPause(why)), ..) => {
+            let message = format!(
+                "A call needs a person's approval, and the script cannot wait for it: {why}."
+            );
+            return Some(plain(FailureKind::NotResumable, &message));
         }
         (_, Some(Limit::Memory), _) if let Some(Exit::Other(why)) = &exit => {
             return Some(plain(FailureKind::Limit(Limit::Memory), &text::clip(why, 300)));

@@ -3,14 +3,30 @@
 use std::io::{self, Write};
 use std::time::Instant;
 
-use sandcell_protocol::{self as protocol, FromCell, MAX_IMAGE_BYTES, MAX_IMAGES, Outbox, Raised};
+use sandcell_protocol::{
+    self as protocol, FromCell, MAX_IMAGE_BYTES, MAX_IMAGES, Outbox, Progress, Raised, Skipped,
+};
 
-use super::calls::Target;
+use super::calls::{Place, Target};
+use super::journal::{self, Event};
+use super::rules::not_approved;
 use super::{Run, Step, Stop, TypeCheck, exception};
 use crate::{Call, Limit, Mode, Stream, text};
 use sandcell_backend::{CellChannel, End, Status};
 
 const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
+
+/// A call as it comes from the cell.
+#[derive(Debug)]
+pub(super) struct Arrival {
+    pub number: u64,
+    /// `None` for an HTTP request.
+    pub tool: Option<String>,
+    pub arguments: Vec<u8>,
+    pub size: u64,
+    /// Its place in the record, if it was first made before a pause.
+    pub index: Option<usize>,
+}
 
 impl Run {
     fn interpret(&mut self, message: FromCell, body: Vec<u8>) -> Result<(), protocol::Error> {
@@ -21,13 +37,28 @@ impl Run {
             FromCell::Call { .. } | FromCell::Cancel { .. } if self.stop.is_some() => {}
             FromCell::Call { call, tool, .. } => {
                 let size = protocol::measure(&body, self.context.limits.value)?;
-                self.take_call(call, tool, body, size);
+                let arrival = Arrival { number: call, tool, arguments: body, size, index: None };
+                self.note_activity();
+                if self.replay.is_some() && !self.is_harmless(arrival.tool.as_deref()) {
+                    self.replay_call(arrival);
+                } else {
+                    self.take_call(arrival);
+                }
             }
             FromCell::Cancel { call } => self.withdraw(call),
             FromCell::Checked { complete } => {
                 if self.check == TypeCheck::UnderWay {
                     self.check = TypeCheck::Over { took: self.elapsed(), complete };
                 }
+            }
+            FromCell::Tape if self.pausing.journal.is_some() => self.note(|_| Event::Tape(body)),
+            FromCell::Idle if self.pausing.journal.is_some() => self.note_idle(),
+            FromCell::Snapshot(Progress::Skipped(Skipped { name, why, .. })) => {
+                let (name, why) = (text::clip(&name, 100), text::clip(&why, 200));
+                self.pausing.obstacle.get_or_insert(format!(
+                    "it uses the variable `{name}`, which cannot be saved ({why}); make that again \
+                     in the script itself"
+                ));
             }
             FromCell::Snapshot(_) | FromCell::Tape | FromCell::Idle => {
                 return Err(protocol::Error::Malformed);
@@ -48,25 +79,55 @@ impl Run {
         Ok(())
     }
 
-    /// Queues a call to a tool, or with no `tool` an HTTP request, unless the policy forbids it.
-    fn take_call(&mut self, number: u64, tool: Option<String>, arguments: Vec<u8>, size: u64) {
+    /// Whether it is one of sandcell's own tools that change nothing, which no journal keeps.
+    fn is_harmless(&self, tool: Option<&str>) -> bool {
+        let tools = &self.context.tools;
+        tool.and_then(|name| tools.find(name))
+            .is_some_and(|it| tools.is_own(it) && !tools.is_guarded(it))
+    }
+
+    /// Queues a call, unless the policy forbids it or a person has said no to it.
+    pub(super) fn take_call(&mut self, arrival: Arrival) {
+        let Arrival { number, tool, arguments, size, index } = arrival;
+        let is_journaled = self.pausing.journal.is_some() && !self.is_harmless(tool.as_deref());
+        let key = is_journaled.then(|| journal::key(tool.as_deref(), &arguments));
         let tools = &self.context.tools;
         let (target, name) = match tool.map(|name| (tools.find(&name), name)) {
             None => (Target::Fetch, "fetch".to_owned()),
             Some((Some(index), name)) => (Target::Tool(index), name),
             Some((None, name)) => (Target::Unknown, text::clip(&name, 80)),
         };
-        let refusal = self.refusal(target, &name);
-        let call = Call {
-            is_request: target == Target::Fetch,
-            is_own: matches!(target, Target::Tool(index) if tools.is_own(index)),
-            ..Call::queued(name, self.elapsed())
+        let decision = index.and_then(|index| self.pausing.answers.remove(&index));
+        let refusal = match &decision {
+            Some(decision) if !decision.approved => Some(not_approved()),
+            _ => self.refusal(target, &name),
         };
-        match (self.calls.admit(call, number, target, arguments, size), refusal) {
-            (Err(limit), _) => self.halt(Stop::Limit(limit)),
-            (Ok(id), Some(refusal)) => self.refuse(id, refusal),
-            (Ok(_), None) => {}
+        let place = index.map(Place::Earlier).unwrap_or_else(|| {
+            Place::New(Call {
+                is_request: target == Target::Fetch,
+                is_own: matches!(target, Target::Tool(index) if tools.is_own(index)),
+                ..Call::queued(name, self.elapsed())
+            })
+        });
+        let id = match self.calls.admit(place, number, target, arguments, size) {
+            Ok(id) => id,
+            Err(limit) => return self.halt(Stop::Limit(limit)),
+        };
+        if index.is_none() {
+            self.note(|run| {
+                let call = &run.calls.record()[run.calls.index(id)];
+                Event::Made {
+                    name: call.tool.clone(),
+                    is_request: call.is_request,
+                    key,
+                    start: call.start,
+                }
+            });
         }
+        if let Some((open, _)) = self.calls.open(id) {
+            open.approved = decision.map(|decision| decision.arguments);
+        }
+        refusal.into_iter().for_each(|refusal| self.refuse(id, refusal));
     }
 
     /// Why no call to `target` can go ahead, whatever its arguments are.
@@ -81,7 +142,7 @@ impl Run {
             }
             Target::Tool(index) => match self.context.tools.rule(index).mode() {
                 Mode::Allow | Mode::Stage => None,
-                Mode::Ask if self.context.has_approver => None,
+                Mode::Ask if self.context.has_approver || self.pausing.is_resumed => None,
                 Mode::Ask => refused("it needs a person's approval, and there is no one to ask"),
                 _ => refused("this session may not use that tool"),
             },
@@ -89,6 +150,7 @@ impl Run {
     }
 
     fn pass_on(&mut self, stream: Stream, text: String) {
+        let text = self.not_yet_passed_on(stream, text);
         if !text.is_empty() {
             self.pending.push_back(Step::Output(stream, text));
         }

@@ -2,16 +2,20 @@
 //!
 //! The cell's frames and the driver's answers go in. Frames for the cell, steps for the driver and
 //! slow work for the engine's threads come out. `rules` has the order of a call's stages, `frames`
-//! reads what the cell says, and `conclusion` makes the outcome once the script has ended.
+//! reads what the cell says, and `conclusion` makes the outcome once the script has ended. `pausing`,
+//! `journal` and `replay` let a run wait for a person, and go on in another process.
 
 mod calls;
 mod charging;
 mod clock;
 pub(crate) mod conclusion;
 mod frames;
+pub(crate) mod journal;
 mod kept_value;
 mod news;
 mod output;
+mod pausing;
+mod replay;
 mod rules;
 mod steps;
 
@@ -36,6 +40,8 @@ pub(crate) use clock::{Clock, SystemClock};
 pub(crate) use kept_value::KeptValue;
 pub(crate) use news::News;
 use output::Capture;
+pub(crate) use pausing::{Decision, Pause, Pausing};
+pub(crate) use replay::Past;
 use rules::{BoundCall, Reclaim};
 pub(crate) use rules::{Draft, Progress};
 use sandcell_backend::{End, Status};
@@ -67,8 +73,18 @@ pub(crate) struct Context {
 pub(crate) enum Action {
     Step(Step),
     Work(Work),
+    Chore(Chore),
     /// The script has ended, and all of its steps have been handed out.
     Finish,
+}
+
+/// What a thread must do for a run that is pausing or has been resumed.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Chore {
+    /// Call [`Run::wake`] after this long.
+    Wake(Duration),
+    /// Write [`Run::take_unwritten`] to the store.
+    WriteJournal,
 }
 
 /// A call that the engine serves itself. It waits for a disk or a network, so it gets a thread.
@@ -89,10 +105,15 @@ pub(crate) enum Service {
 }
 
 /// Why the host told the script to stop.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 enum Stop {
     Limit(Limit),
     Cancelled,
+    Paused,
+    /// A call was put off, but the run could not be resumed. The text is a clause that says why.
+    CannotPause(String),
+    /// Likewise for a resumed run that must not go on.
+    CannotGoOn(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -133,6 +154,10 @@ pub(crate) struct Run {
     pub samples: Option<Samples>,
     /// Steps that wait to be handed out.
     pending: VecDeque<Step>,
+    chores: VecDeque<Chore>,
+    pub pausing: Pausing,
+    /// `None` once a resumed run has used up its journal, and in any other run.
+    replay: Option<Box<replay::Replay>>,
 
     outbox: Outbox,
     /// The permits of the HTTP responses that are in the outbox.
@@ -144,6 +169,7 @@ pub(crate) struct Run {
     stop: Option<Stop>,
     /// Whether the cell's supervisor has yet to hear of `stop`.
     must_interrupt: bool,
+    must_kill: bool,
     end: Option<End>,
     status: Status,
     duration: Duration,
@@ -172,6 +198,9 @@ impl Run {
             reply_tool: None,
             samples: None,
             pending: VecDeque::new(),
+            chores: VecDeque::new(),
+            pausing: Pausing::default(),
+            replay: None,
             outbox: Outbox::default(),
             unsent: Vec::new(),
             output: [Capture::new(limits.output), Capture::new(limits.output)],
@@ -179,6 +208,7 @@ impl Run {
             told: news::Told::default(),
             stop: None,
             must_interrupt: false,
+            must_kill: false,
             end: None,
             status: Status::default(),
             duration: Duration::ZERO,
@@ -208,7 +238,10 @@ impl Run {
 
     /// Whether [`next`](Self::next) may have something.
     pub(crate) fn has_next(&self) -> bool {
-        !self.pending.is_empty() || self.end.is_some() || self.may_dispatch()
+        !(self.pending.is_empty() && self.chores.is_empty())
+            || self.end.is_some()
+            || self.may_dispatch()
+            || self.must_watch_for_pause()
     }
 
     /// A cell that does not read its replies gets no more, so they cannot pile up in the host.
@@ -222,8 +255,14 @@ impl Run {
         }
         match self.end {
             Some(_) => Some(Action::Finish),
-            None => self.may_dispatch().then(|| self.dispatch()).flatten(),
+            None if self.may_dispatch() => self.dispatch().or_else(|| self.next_chore()),
+            None => self.next_chore(),
         }
+    }
+
+    fn next_chore(&mut self) -> Option<Action> {
+        let chore = self.chores.pop_front().map(Action::Chore);
+        chore.or_else(|| self.must_watch_for_pause().then(|| self.watch_for_pause())?)
     }
 
     pub(crate) fn send(&mut self, message: &ToCell, body: Vec<u8>) {
@@ -265,6 +304,17 @@ impl Run {
     fn halt(&mut self, stop: Stop) {
         self.must_interrupt |= self.stop.is_none() && self.end.is_none();
         self.stop.get_or_insert(stop);
+    }
+
+    /// Ends the script by killing its cell, so that none of its `finally` blocks runs.
+    fn cut_off(&mut self, stop: Stop) {
+        self.must_kill |= self.stop.is_none() && self.end.is_none();
+        self.stop.get_or_insert(stop);
+    }
+
+    /// Whether the cell must be killed. It returns `true` only once.
+    pub(crate) fn take_kill(&mut self) -> bool {
+        std::mem::take(&mut self.must_kill)
     }
 
     /// Whether the script succeeded at once, and left nothing to record or to approve.

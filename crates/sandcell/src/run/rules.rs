@@ -3,7 +3,7 @@
 //! ```text
 //! queued ─┬─ simply allowed ──────────────────────────────────────────┬─▶ invoke
 //!         └─ bind ─▶ authorize ─┬─ allow ─────────────┬─▶ record ─────┘
-//!                               ├─ ask ─▶ a person ───┘
+//!                               ├─ ask ─▶ a person ───┘ or later, after a pause
 //!                               └─ stage ─▶ a receipt, and a proposal if the run is accepted
 //! ```
 //!
@@ -16,10 +16,12 @@ use sandcell_store::Staged;
 
 use super::calls::{Stage, Target};
 use super::charging::{Charged, uncounted};
+use super::journal::Reply;
 use super::{
     Action, Answer, CallId, CallStep, Run, Service, Step, Stop, ToolCall, Work, exception,
 };
 use crate::policy::Charge;
+use crate::proposals::is_same_value;
 use crate::semaphore::Permit;
 use crate::{Call, CallOutcome, Limit, Mode, Value, text};
 
@@ -46,6 +48,13 @@ pub(crate) struct Draft {
     pub reservation: Reservation,
     /// The host keeps its arguments whole, so they count as in flight until the run's end.
     _permit: Arc<Permit>,
+}
+
+impl Draft {
+    /// One that was staged before a pause. The journal's limit has bounded its arguments.
+    pub(crate) fn restored(staged: Staged, charge: Charge, permit: Permit) -> Self {
+        Self { staged, reservation: Reservation(Some(charge)), _permit: permit.into() }
+    }
 }
 
 /// A call whose arguments the driver has validated.
@@ -83,9 +92,12 @@ impl Run {
         let id = self.calls.pop_queued(self.elapsed())?;
         let (open, call) = self.calls.open(id)?;
         let tool = if let Target::Tool(tool) = open.target { Some(tool) } else { None };
-        let is_guarded = tool.is_some_and(|tool| self.context.tools.is_guarded(tool));
+        let (tools, was_approved) = (&self.context.tools, open.approved.is_some());
+        let is_guarded = was_approved || tool.is_some_and(|tool| tools.is_guarded(tool));
+        let must_write_first = self.pausing.is_resumed && !is_guarded && !call.is_own;
         match is_guarded {
             true => open.stage = Stage::Binding,
+            false if must_write_first && tool.is_some() => open.stage = Stage::Recording,
             false => (open.stage, call.outcome) = (Stage::Invoking, CallOutcome::Unknown),
         }
         let (arguments, permit) = (open.arguments.clone(), open.permit.clone());
@@ -93,14 +105,21 @@ impl Run {
             match tool.map(|tool| (self.drivers_index(tool), self.context.tools.rule(tool))) {
                 Some((Some(tool), rule)) => {
                     let call = ToolCall { id, tool, arguments };
-                    let step =
-                        if is_guarded { Step::Bind(call, rule.mode()) } else { Step::Invoke(call) };
+                    let mode = if was_approved { Mode::Ask } else { rule.mode() };
+                    if must_write_first {
+                        self.invoke_once_written(call);
+                        return None;
+                    }
+                    let step = if is_guarded { Step::Bind(call, mode) } else { Step::Invoke(call) };
                     return Some(Action::Step(step));
                 }
                 Some(_) if is_guarded => Service::EditDocuments,
                 Some(_) => Service::ReadDocument,
                 None => Service::Fetch,
             };
+        if must_write_first {
+            self.note_begun(id);
+        }
         Some(Action::Work(Work { id, service, arguments, permit }))
     }
 
@@ -108,20 +127,24 @@ impl Run {
     pub(crate) fn advance(&mut self, id: CallId) -> Option<Progress> {
         let (stage, now) = (self.calls.open(id)?.0.stage.clone(), self.context.clock.now());
         // A person's answer is recorded even if nobody waits for the call any more.
-        if matches!(stage, Stage::NeedsApproval(_) | Stage::Cleared) && !self.is_wanted(id) {
+        if matches!(stage, Stage::NeedsApproval | Stage::Cleared) && !self.is_wanted(id) {
             return None;
         }
         let (open, call) = self.calls.open(id)?;
         Some(match stage {
             Stage::Authorizing if self.charging.is_some() => Progress::Charge(self.turn.clone()),
             Stage::Authorizing => Progress::Reclaim,
-            Stage::NeedsApproval(arguments) => {
+            Stage::NeedsApproval => {
+                let arguments = open.shown.clone()?;
                 (open.stage, open.asked) = (Stage::Asking, Some(now - self.started));
                 self.deadline.pause(id, now);
                 Progress::Step(CallStep::Ask(arguments))
             }
             Stage::Decided(approved) => {
                 open.stage = Stage::Recording;
+                if approved != Some(false) {
+                    self.note_begun(id);
+                }
                 Progress::Record(approved)
             }
             Stage::Cleared => {
@@ -153,6 +176,16 @@ impl Run {
     pub(crate) fn answer(&mut self, id: CallId, answer: Answer) {
         let Some((open, _)) = self.calls.open(id) else { return };
         match (&open.stage, answer) {
+            (Stage::Binding, Answer::Bound { arguments, .. })
+                if open.approved.as_ref().is_some_and(|seen| !is_same_value(seen, &arguments)) =>
+            {
+                let name = &self.calls.record()[self.calls.index(id)].tool;
+                let why = format!(
+                    "validating the arguments of {name} no longer gives those that were approved"
+                );
+                self.halt(Stop::CannotGoOn(why));
+                self.close_call(id, CallOutcome::Skipped, None);
+            }
             (Stage::Binding, Answer::Bound { arguments, fingerprint }) => {
                 open.stage = Stage::Authorizing;
                 self.bound.push_back(BoundCall { id, arguments: arguments.into(), fingerprint });
@@ -161,6 +194,7 @@ impl Run {
             (Stage::Asking, Answer::Decided(approved)) => {
                 open.stage = Stage::Decided(Some(approved))
             }
+            (Stage::Asking, Answer::Later) => self.defer(id),
             (Stage::Invoking, Answer::Returned(result)) => self.take_result(id, result),
             (Stage::Binding | Stage::Invoking, Answer::Raised(raised, arguments)) => {
                 self.respond(id, CallOutcome::Error, Some(raised), arguments);
@@ -232,12 +266,18 @@ impl Run {
                     rule: rule.describe(budget),
                 };
                 let receipt = receipt(&staged.id);
-                self.drafts.push(Draft { staged, reservation, _permit: open.permit.clone() });
+                let _permit = open.permit.clone();
+                self.note_staged(&staged);
+                self.drafts.push(Draft { staged, reservation, _permit });
                 self.respond(id, CallOutcome::Staged, None, receipt);
             }
-            Mode::Ask => {
-                (open.reservation, open.stage) =
-                    (Some(reservation), Stage::NeedsApproval(arguments))
+            Mode::Ask if open.approved.is_none() => {
+                (open.reservation, open.shown) = (Some(reservation), Some(arguments));
+                open.stage = Stage::NeedsApproval;
+                // Only a resumed run gets here without an approver.
+                if !self.context.has_approver {
+                    self.defer(id);
+                }
             }
             _ => (open.reservation, open.stage) = (Some(reservation), Stage::Decided(None)),
         }
@@ -262,17 +302,14 @@ impl Run {
         let Some((open, call)) = self.calls.open(id) else { return };
         open.stop_asking(call, now - self.started);
         match saved {
-            _ if approved == Some(false) => {
-                let why = "This call needed a person's approval, and did not get it.";
-                self.refuse(id, exception("PermissionError", why.into()));
-            }
+            _ if approved == Some(false) => self.refuse(id, not_approved()),
             Err(raised) => self.refuse(id, raised),
             Ok(()) => open.stage = Stage::Cleared,
         }
     }
 
     /// Whether the script is live and still waits for the call. If not, the call is skipped.
-    pub(super) fn is_wanted(&mut self, id: CallId) -> bool {
+    pub(crate) fn is_wanted(&mut self, id: CallId) -> bool {
         let wanted = self.is_live() && self.calls.open(id).is_some_and(|(open, _)| !open.withdrawn);
         if !wanted {
             self.close_call(id, CallOutcome::Skipped, None);
@@ -282,13 +319,14 @@ impl Run {
 
     /// Notes that the script no longer waits for the call that it knows by `number`.
     pub(super) fn withdraw(&mut self, number: u64) {
+        self.replay.iter_mut().for_each(|replay| replay.withdraw(number));
         let Some(id) = self.calls.numbered(number) else { return };
         let Some((open, _)) = self.calls.open(id).filter(|(open, _)| !open.withdrawn) else {
             return;
         };
         // It keeps its turn and its permit until its open step is answered.
         (open.withdrawn, open.reservation) = (true, None);
-        if open.stage == Stage::Queued {
+        if matches!(open.stage, Stage::Queued | Stage::Deferred) {
             self.close_call(id, CallOutcome::Skipped, None);
         } else if open.target != Target::Fetch {
             self.deadline.resume(id, self.context.clock.now());
@@ -336,7 +374,8 @@ impl Run {
     fn respond(&mut self, id: CallId, outcome: CallOutcome, raised: Option<Raised>, body: Vec<u8>) {
         let error =
             raised.as_ref().map(|it| text::clip(&format!("{}: {}", it.name, it.message), 1000));
-        if let Some(call) = self.close_call(id, outcome, error)
+        let reply = || Reply { raised: raised.clone(), body: body.clone() };
+        if let Some(call) = self.close_with(id, (outcome, error), Some(&reply))
             // Past its deadline the script must be stopped at the limit, not by a late error.
             && self.is_live()
         {
@@ -351,10 +390,27 @@ impl Run {
         outcome: CallOutcome,
         error: Option<String>,
     ) -> Option<u64> {
-        let now = self.context.clock.now();
-        self.deadline.resume(id, now);
-        self.calls.close(id, outcome, error, now - self.started)
+        self.close_with(id, (outcome, error), None)
     }
+
+    /// `reply` is what the script is to be sent, if it still waits.
+    fn close_with(
+        &mut self,
+        id: CallId,
+        (outcome, error): (CallOutcome, Option<String>),
+        reply: Option<&dyn Fn() -> Reply>,
+    ) -> Option<u64> {
+        let (now, is_own) = (self.context.clock.now(), self.calls.open(id)?.1.is_own);
+        self.deadline.resume(id, now);
+        let number = self.calls.close(id, outcome, error, now - self.started);
+        let is_replayed = number.is_some() && (!is_own || outcome == CallOutcome::Staged);
+        self.note_closed(id, || reply.filter(|_| is_replayed).map(|reply| reply()));
+        number
+    }
+}
+
+pub(super) fn not_approved() -> Raised {
+    exception("PermissionError", "This call needed a person's approval, and did not get it.".into())
 }
 
 const OUT_OF_TURN: &str = "the host's answer does not fit the step that this call is at";

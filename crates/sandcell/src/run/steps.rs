@@ -38,7 +38,7 @@ pub enum Step {
 #[derive(Debug)]
 pub enum CallStep {
     /// Ask a person whether the call may run with this encoded dict of arguments, and answer with
-    /// [`Answer::Decided`]. The run's clock stands still meanwhile.
+    /// [`Answer::Decided`] or [`Answer::Later`]. The run's clock stands still meanwhile.
     Ask(Vec<u8>),
     /// Run the tool with the arguments that were bound, and answer with what it returned or raised.
     Invoke,
@@ -67,6 +67,8 @@ pub enum Answer {
     },
     /// A person said yes, or did not.
     Decided(bool),
+    /// The person will answer later, so the run is to pause once its other calls have settled.
+    Later,
     /// The tool returned: its encoded result, or why that could not be encoded.
     Returned(Result<Vec<u8>, protocol::Error>),
     /// The host's code raised: the exception, and nothing or its encoded `args`.

@@ -47,6 +47,21 @@ pub struct PendingCall {
     pub tool: String,
     /// A dict of all of its arguments, by parameter name.
     pub arguments: Value,
+    /// Its id as a question, once its run has paused.
+    pub id: Option<String>,
+    encoded: Vec<u8>,
+}
+
+impl PendingCall {
+    pub(super) fn new(id: Option<String>, tool: String, arguments: &[u8]) -> Self {
+        let (encoded, arguments) = (arguments.to_vec(), Value::decode(arguments, u64::MAX));
+        Self { tool, arguments: arguments.unwrap_or_default(), id, encoded }
+    }
+
+    /// [`arguments`](Self::arguments) as they are stored, for a host with a decoder of its own.
+    pub fn encoded_arguments(&self) -> &[u8] {
+        &self.encoded
+    }
 }
 
 impl<'a> Script<'a> {
@@ -142,6 +157,30 @@ impl Session {
     ///
     /// A script that fails is no error here: see [`Outcome::failure`].
     pub fn run<'a>(&mut self, script: impl Into<Script<'a>>) -> Result<Outcome> {
+        self.drive(script.into(), |engine, job| engine.start(job).map(|()| None))
+    }
+
+    /// The calls that its conversation's paused run waits for.
+    pub fn questions(&self) -> Vec<PendingCall> {
+        self.engine.questions()
+    }
+
+    /// Goes on with that run. `answers` has the yes or no of `by` for the ids of questions, on top
+    /// of those in the review queue. Of `script`, only the tools and the callbacks are used.
+    pub fn resume(
+        &mut self,
+        answers: &[(String, bool)],
+        by: &str,
+        script: Script<'_>,
+    ) -> Result<Outcome> {
+        self.drive(script, |engine, job| engine.resume(job, answers, Some(by)))
+    }
+
+    fn drive(
+        &mut self,
+        script: Script<'_>,
+        start: impl FnOnce(&Engine, Job) -> Result<Option<Outcome>>,
+    ) -> Result<Outcome> {
         let Script {
             code,
             inputs,
@@ -152,7 +191,7 @@ impl Session {
             verification,
             reply,
             task,
-        } = script.into();
+        } = script;
         let inputs = Value::Dict(inputs).encode(self.engine.value_limit());
         let inputs =
             inputs.map_err(|error| Error::Usage(format!("the inputs cannot cross: {error}")))?;
@@ -160,7 +199,7 @@ impl Session {
             self.engine.abandon();
         }
         self.engine.prepare(Some(&mut || true))?;
-        self.engine.start(Job {
+        let job = Job {
             code: code.to_owned(),
             inputs,
             tools: specs(&tools, self.options.setup.spec.tool_style),
@@ -169,7 +208,10 @@ impl Session {
             reply,
             task,
             ..Job::default()
-        })?;
+        };
+        if let Some(outcome) = start(&self.engine, job)? {
+            return Ok(outcome);
+        }
         self.running = true;
         let session_tools = &self.options.tools;
         let tool_of = |call: &ToolCall| match session_tools.get(call.tool) {
@@ -263,10 +305,10 @@ fn bind(tool: &Tool, call: &ToolCall, mode: Mode) -> Answer {
 }
 
 fn ask(engine: &Engine, tool: &Tool, call: &ToolCall, shown: &[u8], approver: Option<&Approver>) {
-    let arguments = Value::decode(shown, u64::MAX).unwrap_or_default();
-    let pending = PendingCall { tool: tool.spec.name.clone(), arguments };
-    let approved = catch_unwind(AssertUnwindSafe(|| approver.is_some_and(|ask| ask(&pending))));
-    engine.answer(call.id, Answer::Decided(approved.unwrap_or(false)));
+    let pending = PendingCall::new(None, tool.spec.name.clone(), shown);
+    let answer =
+        catch_unwind(AssertUnwindSafe(|| approver.map_or(Some(false), |ask| ask(&pending))));
+    engine.answer(call.id, answer.unwrap_or(Some(false)).map_or(Answer::Later, Answer::Decided));
 }
 
 fn invoke(engine: &Engine, tool: &Tool, call: &ToolCall) {

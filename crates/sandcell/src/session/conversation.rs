@@ -142,7 +142,7 @@ impl Engine {
         keep_waiting: CancelCheck<'_>,
     ) -> Result<()> {
         let (held, history) = store.hold_conversation(name, keep_waiting)?;
-        let History { save, runs, unsaved, unsaved_scripts } = history;
+        let History { save, runs, unsaved, unsaved_scripts, questions } = history;
         let (number, saved_run) = save.as_ref().map_or((0, 0), |it| (it.number, it.last_run));
         let warm = self.0.pool.conversations().take_warm(&held.id);
         match warm.filter(|it| it.number == number && it.terms == self.terms()) {
@@ -161,7 +161,9 @@ impl Engine {
 
         let (mut conversation, mut state) = (self.0.conversation.lock(), self.0.state.lock());
         state.idle()?;
-        *conversation = Some(Conversation { held: Arc::new(held), number, first_run: runs + 1 });
+        let held = Arc::new(held);
+        (state.held, state.questions) = (Some(held.clone()), questions);
+        *conversation = Some(Conversation { held, number, first_run: runs + 1 });
         (state.saved.saved_run, state.saved.last_run) = (saved_run, runs);
         state.saved.note_later(unsaved, unsaved_scripts.iter().map(|code| start_of(code)));
         state.lose_cell();

@@ -8,10 +8,13 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use sandcell_protocol::{Order, Settings, Spinner, ToCell};
 use sandcell_store::Store;
 
+use super::Beginning;
 use super::conversation::{Conversation, Origin};
+use super::resume::Resumption;
 use super::state::{Phase, SessionCell, SessionState};
 use super::{SessionSpec, documents};
 use crate::codetool::{ResultShapes, Samples};
+use crate::run::journal::Journal;
 use crate::run::{
     Action, Answer, CallId, Clock, Context, KeptValue, Run, RunId, Step, SystemClock, Verdict,
 };
@@ -118,6 +121,7 @@ pub(super) struct Shared {
     pub end_of_run: RwLock<()>,
     /// Held while the cell is used between runs. It is taken before any other lock.
     pub turn: Mutex<()>,
+    pub journal_writer: Mutex<()>,
     pub waiting_for_turn: AtomicUsize,
     pub origin: Mutex<Option<Origin>>,
     /// Held while a save is written, and taken before `state`.
@@ -170,6 +174,7 @@ impl Engine {
             spinner: Spinner::default(),
             end_of_run: RwLock::default(),
             turn: Mutex::default(),
+            journal_writer: Mutex::default(),
             waiting_for_turn: AtomicUsize::default(),
             origin: Mutex::new(origin),
             conversation: Mutex::default(),
@@ -216,7 +221,7 @@ impl Engine {
     }
 
     /// The session's tools, with a run's on top.
-    fn toolbox(&self, for_run: Vec<ToolSpec>) -> Result<Arc<Toolbox>> {
+    pub(super) fn toolbox(&self, for_run: Vec<ToolSpec>) -> Result<Arc<Toolbox>> {
         let beneath = self.0.context.tools.clone();
         if for_run.is_empty() {
             return Ok(beneath);
@@ -226,8 +231,13 @@ impl Engine {
         Ok(Arc::new(tools))
     }
 
-    /// Starts a run on a [prepared](Self::prepare) session.
+    /// Starts a run on a [prepared](Self::prepare) session. If its conversation
+    /// [is paused](Self::is_paused), this cancels the paused run, and waits for the store to do so.
     pub fn start(&self, job: Job) -> Result<()> {
+        self.begin_run(job, None)
+    }
+
+    pub(super) fn begin_run(&self, job: Job, resumption: Option<Resumption>) -> Result<()> {
         let Job { code, inputs, tools, type_check, task, verification, reply, reply_tool } = job;
         if code.len() > MAX_CODE {
             let fix = "pass data as an input or a mount instead";
@@ -240,6 +250,17 @@ impl Engine {
         let check = type_check.then(|| toolbox.contracts_for(&code)).transpose()?;
         let shapes = self.0.shapes.get().filter(|_| has_tools);
         let samples = shapes.map(|shapes| Samples::new(shapes.clone(), toolbox.clone()));
+        if resumption.is_none() {
+            self.cancel_pause()?;
+        }
+        let may_pause = self.0.spec.conversation.is_some()
+            && (resumption.is_some() || self.0.context.has_approver && toolbox.any_asks());
+        let is_verified = verification != Verification::Never;
+        let beginning = may_pause.then(|| Beginning {
+            tools: toolbox.clone(),
+            reply: reply.clone(),
+            is_verified,
+        });
         let mut run = Run::new(Context { tools: toolbox, ..self.0.context.clone() }, type_check);
         (run.reply, run.reply_tool, run.samples) = (reply, reply_tool, samples);
         if let Some(store) = &self.0.store {
@@ -247,22 +268,32 @@ impl Engine {
             let task = task.map(|task| task.id().to_owned());
             run.start = Some(self.run_start(&code, &inputs, run.began, task, has_tools));
         }
+        let (began, mut journal_size, mut tape) =
+            (run.began, code.len() + inputs.len(), Vec::new());
+        if let Some(resumption) = resumption {
+            (journal_size, tape) = resumption.apply_to(&mut run);
+        }
+        run.pausing.journal = may_pause.then(|| Journal::after(journal_size));
+        run.pausing.beginning = beginning;
 
         let mut state = self.0.state.lock();
+        if may_pause && !state.saved.is_current() {
+            run.pausing.obstacle = Some("the variables from before it could not be saved".into());
+        }
         let no_cell = || Error::Usage("the session has no cell".into());
         let mut cell = state.idle()?.take().ok_or_else(no_cell)?;
         state.saved.begin_run(&code);
         let max_chars = self.0.spec.max_chars.filter(|most| *most != DEFAULT_MAX_CHARS);
         let settings = Settings {
             max_chars: max_chars.map(|most| most as u64),
-            is_verified: verification != Verification::Never,
+            is_verified,
             has_uploads: !state.uploads.is_empty(),
-            may_pause: false,
+            may_pause,
         };
         if settings != Settings::default() && !cell.cell.is_on_old_server() {
-            run.send(&ToCell::Settings(settings), Vec::new());
+            run.send(&ToCell::Settings(settings), tape);
         }
-        self.start_survey(&state, run.began);
+        self.start_survey(&state, began);
         let recall = self.0.context.kept_value.advance(Some(run.token));
         let after_failure = cell.begin(run.deadline());
         let order = Order { run: run.token, code, tools, after_failure, check, recall };
@@ -303,6 +334,7 @@ impl Engine {
             match run.next() {
                 Some(Action::Step(step)) => return Polled::Step(step),
                 Some(Action::Work(work)) => self.start_work(run, work),
+                Some(Action::Chore(chore)) => self.start_chore(run, chore),
                 Some(Action::Finish) => break,
                 None if has_read => {
                     self.flush(cell, run);
@@ -429,6 +461,9 @@ impl Engine {
 
     /// Sends the cell what the run has for it, and wakes the driver if there is a step to take.
     fn flush(&self, cell: &mut SessionCell, run: &mut Run) {
+        if run.take_kill() {
+            cell.cell.kill();
+        }
         cell.cell.flush(run);
         if run.has_next() {
             self.poller().inspect(|poller| poller.ring());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{PendingCall, Session, SessionSpec, Setup};
 use crate::{Budget, Policy, Pool, Result, Snapshot, Tool};
 
-pub(super) type Approver = dyn Fn(&PendingCall) -> bool + Send + Sync;
+pub(super) type Approver = dyn Fn(&PendingCall) -> Option<bool> + Send + Sync;
 
 /// The options of a [`Session`]. The defaults give no tools, mounts or network, and record nothing.
 #[derive(Clone, Default)]
@@ -46,6 +46,15 @@ impl SessionOptions {
     ///
     /// The script's clock stands still while it decides, and a panic counts as a no.
     pub fn approver(self, approver: impl Fn(&PendingCall) -> bool + Send + Sync + 'static) -> Self {
+        self.approver_or_later(move |call| Some(approver(call)))
+    }
+
+    /// As [`approver`](Self::approver), but `None` puts the call off. The run then pauses, which
+    /// only that of a conversation can do, until [`Session::resume`].
+    pub fn approver_or_later(
+        self,
+        approver: impl Fn(&PendingCall) -> Option<bool> + Send + Sync + 'static,
+    ) -> Self {
         Self { approver: Some(Arc::new(approver)), ..self }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use sandcell_store::{
-    CallRecord, FileRecord, Provenance, RunEnd, RunStart, Store, Verifier, new_id,
+    CallRecord, FileRecord, NewPause, Provenance, RunEnd, RunStart, Store, Verifier, new_id,
 };
 
 use super::state::SessionState;
@@ -58,13 +58,15 @@ impl Engine {
         store: &Store,
         start: &RunStart,
         outcome: &Outcome,
+        pause: Option<&NewPause>,
     ) -> Result<i64> {
-        let survey = self.0.survey.lock().take();
+        // A run that pauses gets its sources at its end.
+        let survey = self.0.survey.lock().take().filter(|_| pause.is_none());
         match survey {
             Some(it) => {
-                it.finish(store, &start.id, |found| run(store, start, outcome, Some(found)))
+                it.finish(store, &start.id, |found| run(store, start, outcome, Some(found), None))
             }
-            None => run(store, start, outcome, None),
+            None => run(store, start, outcome, None, pause),
         }
     }
 }
@@ -74,6 +76,7 @@ fn run(
     run: &RunStart,
     outcome: &Outcome,
     provenance: Option<Provenance>,
+    pause: Option<&NewPause>,
 ) -> Result<i64> {
     let failure = outcome.failure.as_ref();
     let (verdict, class) = outcome.verdict();
@@ -91,12 +94,7 @@ fn run(
         stdout: &outcome.stdout,
         stderr: &outcome.stderr,
         reply: outcome.reply.as_deref(),
-        calls: outcome
-            .calls
-            .iter()
-            .enumerate()
-            .map(|(index, call)| call_record(index, call))
-            .collect(),
+        calls: call_records(&outcome.calls),
         files: files
             .map(|(path, file)| FileRecord {
                 path,
@@ -107,6 +105,7 @@ fn run(
         images: &outcome.images,
         proposals: &outcome.proposals,
         provenance,
+        pause,
     };
     store.record_run(run, end).map_err(|error| {
         Error::Store(format!("the run could not be recorded, so it has released nothing: {error}"))
@@ -115,6 +114,10 @@ fn run(
 
 fn pair(interval: Interval) -> (Duration, Duration) {
     (interval.start, interval.duration)
+}
+
+pub(super) fn call_records(calls: &[Call]) -> Vec<CallRecord<'_>> {
+    calls.iter().enumerate().map(|(index, call)| call_record(index, call)).collect()
 }
 
 pub(super) fn call_record(index: usize, call: &Call) -> CallRecord<'_> {

@@ -8,7 +8,10 @@
 //! `Closed` can follow any of them. The cell belongs to whichever state the session is in, so no
 //! state can have a run without a cell, or two runs.
 
+use std::sync::Arc;
 use std::time::Instant;
+
+use sandcell_store::{HeldConversation, ProposalRecord};
 
 use super::Verification;
 use super::conversation::Moment;
@@ -57,6 +60,9 @@ pub(super) struct SessionState {
     pub unwritten: Option<Moment>,
     /// Whether a run may start at any moment, so that the pool must not take the cell.
     pub is_prepared: bool,
+    pub held: Option<Arc<HeldConversation>>,
+    /// The questions of the conversation's paused run, if it has one.
+    pub questions: Option<Vec<ProposalRecord>>,
     pub loss: Loss,
     /// Whether the session has ever had a cell.
     pub has_begun: bool,
@@ -77,6 +83,8 @@ impl SessionState {
             schedule,
             unwritten,
             is_prepared,
+            held: None,
+            questions: None,
             loss,
             has_begun,
             notes,

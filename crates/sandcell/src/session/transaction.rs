@@ -14,6 +14,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use sandcell_store::{RunStart, Store};
 
+use super::pause::PauseState;
 use super::state::{Phase, SessionCell, SessionState};
 use super::{Engine, Rollback, Verification};
 use crate::codetool::Samples;
@@ -37,6 +38,7 @@ pub(super) struct Transaction {
     ledger_if_accepted: Ledger,
     drafts: Vec<Draft>,
     samples: Option<Samples>,
+    pausing: PauseState,
     start: Option<Arc<RunStart>>,
     began: SystemTime,
     started: Instant,
@@ -176,7 +178,7 @@ impl Engine {
         };
         let (id, began, started) = (RunId(run.token), run.began, run.started);
         let (start, drafts, reply) = (run.start.take(), take(&mut run.drafts), run.reply.take());
-        let samples = run.samples.take();
+        let (samples, pausing) = (run.samples.take(), PauseState::take_from(&mut run));
         let mut outcome = run.measure_and_conclude(&mut **cell, &mut keep_waiting);
         outcome.id = start.as_ref().map(|start| start.id.clone());
 
@@ -205,6 +207,7 @@ impl Engine {
             ledger_if_accepted,
             drafts,
             samples,
+            pausing,
             start,
             began,
             started,
@@ -235,8 +238,12 @@ impl Engine {
             outcome.fail(conclusion::cancelled());
             host_error = Some(error);
         }
-        let accepted = outcome.failure.is_none();
-        let mut has_cell = if accepted {
+        let (accepted, mut pausing) = (outcome.failure.is_none(), ended.pausing);
+        let stays_paused = pausing.stays_paused(&outcome);
+        let mut has_cell = if pausing.must_go_back(&outcome) {
+            outcome.state = State::RolledBack;
+            false
+        } else if accepted {
             outcome.reply = ended.reply;
             // The cell may have died while the host was verifying. Its checkpoint is from before
             // this run, and must not pass for what came after.
@@ -252,7 +259,14 @@ impl Engine {
         };
         self.0.state.lock().add_news(&mut outcome);
 
-        match self.record(start, began, &mut outcome) {
+        let recorded = match start.as_deref() {
+            Some(start) if stays_paused => {
+                self.leave_paused(start, &mut outcome);
+                Ok(None)
+            }
+            _ => self.record(start, began, &mut outcome, &mut pausing),
+        };
+        match recorded {
             Ok(Some(store)) if accepted => {
                 ledger = ended.ledger_if_accepted;
                 for Draft { staged, reservation, .. } in ended.drafts {
@@ -346,6 +360,7 @@ impl Engine {
         start: Option<Arc<RunStart>>,
         began: SystemTime,
         outcome: &mut Outcome,
+        pausing: &mut PauseState,
     ) -> Result<Option<Store>> {
         let store = match &self.0.store {
             Some(store) => store.clone(),
@@ -353,7 +368,16 @@ impl Engine {
             None => Store::in_memory().map_err(|error| Error::Store(error.to_string()))?,
         };
         let start = start.unwrap_or_else(|| self.run_start("", &[], began, None, false));
-        outcome.recorded = Some(self.record_run(&store, &start, outcome)?);
+        let pause = self.describe_pause(&start, pausing, outcome);
+        // A pause that cannot be stored still leaves a run whose calls must be on record.
+        let (pause, failure) = pause.map_or_else(|error| (None, Some(error)), |it| (it, None));
+        if failure.is_some() {
+            outcome.fail(conclusion::cancelled());
+        }
+        let time = self.record_run(&store, &start, outcome, pause.as_ref())?;
+        self.note_questions(pause, &start.id, time);
+        failure.map_or(Ok(()), Err)?;
+        outcome.recorded = Some(time);
         outcome.store = Some(store.clone());
         Ok(Some(store))
     }
@@ -361,14 +385,14 @@ impl Engine {
     /// Destroys the cell of a session that was closed in `phase`. The tools of a run under way may
     /// have had their effects, so that run is still recorded.
     pub(super) fn record_cut_off(&self, phase: Phase) {
-        let (cell, start, mut outcome) = match phase {
+        let (cell, start, pausing, mut outcome) = match phase {
             Phase::Running(cell, mut run, _) => {
                 run.close(Default::default());
-                (cell, run.start.take(), run.conclude(None))
+                (cell, run.start.take(), PauseState::take_from(&mut run), run.conclude(None))
             }
             Phase::Verifying(cell, mut transaction) => {
                 transaction.drafts.clear();
-                (cell, transaction.start, transaction.outcome)
+                (cell, transaction.start, transaction.pausing, transaction.outcome)
             }
             _ => return,
         };
@@ -377,7 +401,10 @@ impl Engine {
         if let (Some(start), Some(store)) = (start, &self.0.store) {
             outcome.fail(conclusion::cancelled());
             outcome.state = State::Lost;
-            let _ = self.record_run(store, &start, &outcome);
+            match pausing.stays_paused(&outcome) {
+                true => store.abandon_resume(&start.id),
+                false => drop(self.record_run(store, &start, &outcome, None)),
+            }
         }
     }
 }

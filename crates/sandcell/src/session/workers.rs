@@ -6,7 +6,9 @@ use sandcell_protocol::Raised;
 
 use super::{Engine, documents, fetch, record};
 use crate::CallOutcome;
-use crate::run::{Answer, CallId, CallStep, Progress, Run, Service, Work, exception, uncounted};
+use crate::run::{
+    Answer, CallId, CallStep, Chore, Progress, Run, Service, Work, exception, uncounted,
+};
 
 /// A request outlasts its run's deadline by this, so that the script is stopped at the time limit
 /// before it can get an error from the request.
@@ -44,6 +46,7 @@ impl Engine {
                     }
                 }
                 Progress::Record(approved) => {
+                    self.write_journal();
                     let share = self.with_run(|run| run.share(id))?;
                     let saved = self.record_intent(id, approved).and_then(|()| {
                         let share = share.filter(|_| approved != Some(false));
@@ -77,6 +80,12 @@ impl Engine {
         let started = self.spawn(move |engine| {
             let Work { service, arguments, permit, .. } = work;
             if service == Service::Fetch {
+                engine.write_journal();
+                if engine.0.spec.conversation.is_some()
+                    && engine.with_run(|run| run.is_wanted(id)) != Some(true)
+                {
+                    return;
+                }
                 let (status, answer, response) = fetch::serve(&engine, id, &arguments, deadline);
                 drop((arguments, permit, thread));
                 engine.with_run(|run| run.fetched(id, status, answer, response));
@@ -92,6 +101,20 @@ impl Engine {
         });
         if let Err(raised) = started {
             run.answer(id, Answer::Refused(raised));
+        }
+    }
+
+    /// Does a chore on a thread. The session's lock is held, and `run` is the run under way.
+    pub(super) fn start_chore(&self, run: &mut Run, chore: Chore) {
+        let started = self.spawn(move |engine| match chore {
+            Chore::WriteJournal => engine.write_journal(),
+            Chore::Wake(after) => {
+                std::thread::sleep(after);
+                engine.with_run(Run::wake);
+            }
+        });
+        if started.is_err() && matches!(chore, Chore::WriteJournal) {
+            run.journal_written(false);
         }
     }
 

@@ -194,7 +194,7 @@ fn hash_version(path: &Path, stamp: &Stamp) -> Option<String> {
 #[derive(Debug, Default)]
 pub(super) struct Listing {
     /// By name.
-    files: Vec<Source>,
+    pub files: Vec<Source>,
     /// When each of the host's files and folders last changed. A folder's name ends in a slash.
     changes: Vec<(String, SystemTime)>,
     notes: Vec<String>,

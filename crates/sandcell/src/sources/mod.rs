@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use std::thread::JoinHandle;
 use std::time::SystemTime;
 
-use sandcell_store::{Manifest, Provenance, SourceList, Store, Verifier};
+use sandcell_store::{Manifest, Provenance, Source, SourceList, Store, Verifier};
 
 use crate::{Pool, Result};
 use environment::EnvironmentCache;
@@ -29,6 +29,12 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
+    /// The files beneath `roots` as they are now. It reads those whose hashes it does not have.
+    pub(crate) fn list(&self, roots: &[Roots; 2]) -> Vec<Source> {
+        let listings = roots.iter().filter_map(|it| Listing::take(it, &self.hashes, Effort::Full));
+        listings.flat_map(|listing| listing.files).collect()
+    }
+
     /// Waits until every recorded run has its lists.
     pub(crate) fn flush(&self) {
         self.worker.flush();

@@ -146,11 +146,20 @@ impl Toolbox {
             .map(|(index, tool)| (index, tool.alias.as_str(), &tool.spec))
     }
 
+    /// The indexes of the tools whose aliases are words of `code`.
+    pub(crate) fn named_in(&self, code: &str) -> BTreeSet<usize> {
+        let words = code.split(|c| !unicode_ident::is_xid_continue(c));
+        words.filter_map(|word| self.find_alias(word)).collect()
+    }
+
+    /// Whether a call to any of them would be put to a person.
+    pub(crate) fn any_asks(&self) -> bool {
+        self.callable().any(|(index, ..)| self.rule(index).mode() == Mode::Ask)
+    }
+
     /// The input of the type check: a JSON object with the contract of each tool whose alias is a
     /// word of `code`. Making a contract may run the host's code, so hold no lock.
     pub(crate) fn contracts_for(&self, code: &str) -> Result<String> {
-        let words = code.split(|c| !unicode_ident::is_xid_continue(c));
-        let indexes: BTreeSet<_> = words.filter_map(|word| self.find_alias(word)).collect();
         let member = |index| {
             let Entry { spec, alias, rule } = self.entry(index);
             // A script may call sandcell's own tools with or without `await`.
@@ -159,7 +168,7 @@ impl Toolbox {
             // An identifier needs no escapes.
             Ok(format!("\"{alias}\":{contract}"))
         };
-        let members: Vec<_> = indexes.into_iter().map(member).collect::<Result<_>>()?;
+        let members: Vec<_> = self.named_in(code).into_iter().map(member).collect::<Result<_>>()?;
         Ok(format!("{{{}}}", members.join(",")))
     }
 

@@ -122,3 +122,34 @@ CREATE TABLE known_hashes (
     version TEXT PRIMARY KEY, -- a hash of a file's path, inode, size and times
     sha256 TEXT NOT NULL
 ) STRICT;
+
+-- A conversation's run that waits for answers. One that has expired has no head and no journal.
+CREATE TABLE pauses (
+    run TEXT PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
+    conversation TEXT NOT NULL UNIQUE REFERENCES conversations (id),
+    expires INTEGER NOT NULL,
+    summary TEXT NOT NULL, -- the sentences that say which calls had run
+    head BLOB -- what the run started from
+) STRICT;
+CREATE INDEX pauses_by_expiry ON pauses (expires);
+
+-- What a paused run is replayed from, in the pieces in which it was written.
+CREATE TABLE journals (
+    seq INTEGER PRIMARY KEY,
+    run TEXT NOT NULL REFERENCES pauses (run) ON DELETE CASCADE,
+    events BLOB NOT NULL
+) STRICT;
+CREATE INDEX journals_by_run ON journals (run);
+
+-- The proposals that are the open questions of paused runs, and the calls that they are about.
+CREATE TABLE questions (
+    proposal TEXT PRIMARY KEY REFERENCES proposals (id) ON DELETE CASCADE,
+    run TEXT NOT NULL,
+    position INTEGER NOT NULL
+) STRICT;
+CREATE INDEX questions_by_run ON questions (run);
+
+-- A resumed run whose host has died still has its journal, which says whether it can go on.
+CREATE TRIGGER abandoned_resumes_are_paused AFTER UPDATE OF verdict ON runs
+WHEN NEW.verdict = 'unknown' AND EXISTS (SELECT 1 FROM pauses WHERE run = NEW.id)
+BEGIN UPDATE runs SET verdict = 'paused' WHERE seq = NEW.seq; END;

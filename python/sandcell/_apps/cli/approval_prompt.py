@@ -7,7 +7,7 @@ import threading
 from sandcell._apps.console import Console
 from sandcell._apps.display import arguments
 from sandcell._base.text import inert
-from sandcell._core.verify import PendingCall
+from sandcell._core.questions import PendingCall
 from sandcell._tools.exposed import exposed
 
 

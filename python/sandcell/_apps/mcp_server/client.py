@@ -22,8 +22,8 @@ from sandcell._base.policy import Budget, Policy
 from sandcell._base.text import storable
 from sandcell._base.threads import in_thread
 from sandcell._core.async_pool import AsyncPool
+from sandcell._core.questions import PendingCall
 from sandcell._core.result import Result
-from sandcell._core.verify import PendingCall
 from sandcell._records.task import Task
 from sandcell._tools.mcp.upstreams import Roster, Upstreams
 

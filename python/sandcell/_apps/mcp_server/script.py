@@ -19,7 +19,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from sandcell._apps import display
 from sandcell._base.text import inert, storable
 from sandcell._base.threads import in_thread
-from sandcell._core.verify import PendingCall
+from sandcell._core.questions import PendingCall
 from sandcell._tools.exposed import exposed
 
 Context: TypeAlias = ServerRequestContext[Any, Any]

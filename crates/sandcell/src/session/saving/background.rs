@@ -71,11 +71,13 @@ impl Engine {
         let mut state = self.0.state.lock();
         let schedule = &mut state.schedule;
         schedule.due = schedule.due.map(|due| due.max(Instant::now() + DELAY));
-        let is_overdue = self.0.spec.conversation.is_some() && schedule.is_overdue();
-        let is_needed = match is_overdue {
-            true => Some(true),
-            false => self.lacks_way_back(&mut state, again(&mut keep_waiting))?,
-        };
+        // A run that pauses is replayed from the variables that it began with.
+        let may_pause = self.0.context.has_approver && schedule.has_changes();
+        let is_needed =
+            match self.0.spec.conversation.is_some() && (may_pause || schedule.is_overdue()) {
+                true => Some(true),
+                false => self.lacks_way_back(&mut state, again(&mut keep_waiting))?,
+            };
         drop(state);
         match (is_needed, keep_waiting) {
             (Some(false), _) => Ok(true),

@@ -68,7 +68,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
     for it in chosen:
         if it.status not in open_statuses:
             console.note(f"{it.id} is already {it.status}, so nothing was done")
-    needed = [it.tool for it in undecided if approves and not it._native.edits_documents()]
+    needed = [it.tool for it in undecided if approves and _needs_tool(it)]
     if needed and not tool_flags.given(options):
         raise UsageError(f"approving runs {needed[0]!r}; pass --tools FILE.py, which defines it")
     if undecided and not is_single and not _confirmed(options.action, undecided, console):
@@ -85,7 +85,16 @@ def main(options: argparse.Namespace, console: Console) -> int:
     if as_json:
         records = [export.of_proposal(it) for it in chosen]
         console.stdout.line(export.dumps(records[0] if is_single else records))
-    return int(any(it.status != ("applied" if approves else "rejected") for it in chosen))
+    return int(any(it.status != (_approved(it) if approves else "rejected") for it in chosen))
+
+
+def _needs_tool(proposal: Proposal) -> bool:
+    return not (proposal._native.edits_documents() or proposal._native.is_question())
+
+
+def _approved(proposal: Proposal) -> str:
+    """Its status after an approval that has worked. Only its own run makes a question's call."""
+    return "approved" if proposal._native.is_question() else "applied"
 
 
 def _chosen(store: Store, options: argparse.Namespace) -> list[Proposal]:
@@ -165,13 +174,16 @@ def _table(proposals: Sequence[Proposal]) -> str:
 
 
 def _describe(proposal: Proposal) -> str:
+    verb = "asked" if proposal._native.is_question() else "staged"
     lines = [
         f"{proposal.id}  {inert(proposal.tool)}  {proposal.status}  "
-        f"staged {display.when(proposal.staged)} by run {proposal.run}",
+        f"{verb} {display.when(proposal.staged)} by run {proposal.run}",
         display.proposed(proposal),
     ]
     if proposal.error:
         lines.append(f"  ({inert(proposal.error)})")
+    elif verb == "asked":
+        lines.append("  (its script is paused, and goes on when the application resumes it)")
     elif changed := proposal._native.changed_document():
         lines.append(f"  (it cannot be applied: {inert(changed)})")
     return "\n".join(lines)

@@ -1,0 +1,222 @@
+//! Stores a run that has paused, with all that must be the same when it is resumed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use sandcell_protocol::{ChunkHash, chunk_hash};
+use sandcell_store::{HeldConversation, NewPause, ProposalRecord, RunStart, Source};
+use serde::{Deserialize, Serialize};
+
+use super::{Engine, record};
+use crate::run::{Past, Pause, Pausing, Run, conclusion, journal};
+use crate::sources::Roots;
+use crate::tools::Toolbox;
+use crate::{Call, Error, FailureKind, Outcome, PendingCall, Result, text};
+
+/// What a run that may pause was started with, besides its [`RunStart`].
+#[derive(Debug, Clone)]
+pub(crate) struct Beginning {
+    pub tools: Arc<Toolbox>,
+    pub reply: Option<String>,
+    pub is_verified: bool,
+}
+
+/// What the end of a run must know of its pauses.
+#[derive(Debug)]
+pub(super) struct PauseState {
+    pause: Option<Pause>,
+    beginning: Option<Beginning>,
+    is_resumed: bool,
+    has_acted: bool,
+}
+
+impl PauseState {
+    pub(super) fn take_from(run: &mut Run) -> Self {
+        let (pause, Pausing { beginning, is_resumed, has_acted, .. }) =
+            (run.take_pause(), &mut run.pausing);
+        Self { pause, beginning: beginning.take(), is_resumed: *is_resumed, has_acted: *has_acted }
+    }
+
+    /// Whether it is a resumed run that was cut short from outside before it had begun any call.
+    pub(super) fn stays_paused(&self, outcome: &Outcome) -> bool {
+        let was_cut_short = outcome.disconnected || outcome.failed_as(&FailureKind::Cancelled);
+        self.is_resumed && !self.has_acted && was_cut_short
+    }
+
+    /// Whether the cell must go, so that the variables are those from before the run.
+    pub(super) fn must_go_back(&self, outcome: &Outcome) -> bool {
+        self.stays_paused(outcome)
+            || outcome.failed_as(&FailureKind::Paused)
+            || self.is_resumed && outcome.failed_as(&FailureKind::NotResumable)
+    }
+}
+
+/// What a paused run started from. It is part of the store's format, in postcard's encoding.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Head {
+    pub code: String,
+    #[serde(with = "serde_bytes")]
+    pub inputs: Vec<u8>,
+    pub reply: Option<String>,
+    pub is_verified: bool,
+    pub began: SystemTime,
+    /// How long its type check took, and whether that came to its end.
+    pub check: Option<(Duration, bool)>,
+    /// The hash of the signature of each tool that the script names or has called.
+    pub tools: BTreeMap<String, String>,
+    /// The size and the hash of each mounted file, document and upload.
+    pub files: BTreeMap<String, (u64, Option<String>)>,
+    /// The hash of the variables from before the run.
+    pub variables: ChunkHash,
+}
+
+impl Engine {
+    /// The calls that the conversation's paused run waits for: those that have no answer yet, or
+    /// all of them once each has one. So it is empty only if there is no run to resume.
+    pub fn questions(&self) -> Vec<PendingCall> {
+        let state = self.0.state.lock();
+        open_questions(state.questions.as_deref().unwrap_or_default())
+    }
+
+    /// Whether the conversation has a paused run, which [`start`](Self::start) would have to cancel
+    /// in the store.
+    pub fn is_paused(&self) -> bool {
+        self.0.spec.conversation.is_some() && self.0.state.lock().questions.is_some()
+    }
+
+    pub(super) fn held(&self) -> Result<Arc<HeldConversation>> {
+        let why = "only a conversation has a run to resume; open the session with conversation=";
+        self.0.state.lock().held.clone().ok_or_else(|| Error::Usage(why.into()))
+    }
+
+    /// All that the store is to keep, if the run has paused. The outcome then gets its questions,
+    /// and the variables from before the run are written first.
+    pub(super) fn describe_pause(
+        &self,
+        start: &RunStart,
+        pausing: &mut PauseState,
+        outcome: &mut Outcome,
+    ) -> Result<Option<NewPause>> {
+        let pause = pausing.pause.take().filter(|_| outcome.failed_as(&FailureKind::Paused));
+        let Some((Pause { journal, questions }, Beginning { tools, reply, is_verified })) =
+            pause.zip(pausing.beginning.as_ref())
+        else {
+            return Ok(None);
+        };
+        let asked = questions
+            .iter()
+            .map(|(_, it)| PendingCall::new(Some(it.id.clone()), it.tool.clone(), &it.arguments));
+        outcome.questions = asked.collect();
+        outcome.failure = Some(conclusion::paused(&outcome.questions));
+        // The replay will show them again.
+        outcome.images.clear();
+        self.write_conversation()?;
+        let head = Head {
+            code: start.code.clone(),
+            inputs: start.inputs.clone(),
+            reply: reply.clone(),
+            is_verified: *is_verified,
+            began: start.started,
+            check: outcome.check,
+            tools: signatures(tools, &start.code, &outcome.calls)?,
+            files: self.readable_files(),
+            variables: self.variables_hash(),
+        };
+        let head = postcard::to_stdvec(&head).map_err(|why| Error::Store(why.to_string()))?;
+        Ok(Some(NewPause {
+            head,
+            journal,
+            summary: text::calls_that_ran(&outcome.calls),
+            questions,
+        }))
+    }
+
+    /// Notes the pause, or the lack of one, with which a run was recorded at `time`.
+    pub(super) fn note_questions(&self, pause: Option<NewPause>, run: &str, time: i64) {
+        let pending = |(_, question)| ProposalRecord::pending(question, run, time);
+        self.0.state.lock().questions =
+            pause.map(|it| it.questions.into_iter().map(pending).collect());
+    }
+
+    /// Ends an attempt to resume that has done nothing new, so that a later one can take its place.
+    pub(super) fn leave_paused(&self, start: &RunStart, outcome: &mut Outcome) {
+        self.0.survey.lock().take();
+        self.0.store.iter().for_each(|store| store.abandon_resume(&start.id));
+        outcome.notes.push("The run is still paused, and can be resumed again.".into());
+    }
+
+    pub(super) fn readable_files(&self) -> BTreeMap<String, (u64, Option<String>)> {
+        let Some(store) = &self.0.store else { return BTreeMap::new() };
+        let (mounts, documents) = (self.0.policy.mounts(), &self.0.spec.documents);
+        let roots = Roots::of(mounts, documents, (&Default::default(), &self.uploads()), store);
+        let entry = |Source { name, size, sha256, .. }| (name, (size, sha256));
+        self.0.pool.sources().list(&roots).into_iter().map(entry).collect()
+    }
+
+    pub(super) fn variables_hash(&self) -> ChunkHash {
+        let variables = self.0.state.lock().saved.variables.clone().unwrap_or_default();
+        let hashes = variables.parts.iter().flat_map(|part| part.hashes.as_flattened());
+        chunk_hash(&hashes.copied().collect::<Vec<_>>())
+    }
+
+    /// Cancels the paused run, if there is one, and has the next outcome tell of that.
+    pub(super) fn cancel_pause(&self) -> Result<()> {
+        if !self.is_paused() {
+            return Ok(());
+        }
+        let held = self.held()?;
+        if let Some(pause) = held.pause()? {
+            // A journal that is damaged must not keep the conversation from going on.
+            let past = pause.replay.as_ref().and_then(|(head, events)| read(head, events).ok());
+            let calls = past.map(|(_, past)| past.calls);
+            let summary = calls.as_deref().map_or(pause.summary, text::calls_that_ran);
+            let ending = ("cancelled", None, "A new script took its place.");
+            held.end_pause(&pause.run, ending, &record::call_records(&calls.unwrap_or_default()))?;
+            let how =
+                if pause.replay.is_some() { "This script cancels it" } else { "It has expired" };
+            let note = format!(
+                "An earlier script was waiting for a person's approval. {how}, so the calls that \
+                 waited will not run, and its variables and files are gone. {summary}"
+            );
+            self.0.state.lock().notes.push(note.trim_end().into());
+        }
+        self.0.state.lock().questions = None;
+        Ok(())
+    }
+
+    /// Writes what a resumed run has added to its journal. If that fails, the run is stopped.
+    pub(super) fn write_journal(&self) {
+        if self.0.spec.conversation.is_none() {
+            return;
+        }
+        let _one_thread_at_a_time = self.0.journal_writer.lock();
+        let _run_cannot_end = self.0.end_of_run.read();
+        let unwritten = self.with_run(|run| Some((run.take_unwritten()?, run.start.clone()?)));
+        if let Some((events, start)) = unwritten.flatten() {
+            let written = self.held().and_then(|held| held.extend_journal(&start.id, &events));
+            self.with_run(|run| run.journal_written(written.is_ok()));
+        }
+    }
+}
+
+pub(super) fn read(head: &[u8], events: &[u8]) -> Result<(Head, Past)> {
+    let head: Head = postcard::from_bytes(head).map_err(|_| journal::damaged())?;
+    let past = Past::read(events, head.began.elapsed().unwrap_or_default())?;
+    Ok((head, past))
+}
+
+pub(super) fn open_questions(all: &[ProposalRecord]) -> Vec<PendingCall> {
+    let are_all_answered = all.iter().all(|it| it.status != "pending");
+    let open = all.iter().filter(|it| are_all_answered || it.status == "pending");
+    open.map(|it| PendingCall::new(Some(it.id.clone()), it.tool.clone(), &it.arguments)).collect()
+}
+
+/// Making a signature's hash may run the host's code, so hold no lock.
+fn signatures(tools: &Toolbox, code: &str, calls: &[Call]) -> Result<BTreeMap<String, String>> {
+    let mut used = tools.named_in(code);
+    used.extend(calls.iter().filter(|it| !it.is_request).filter_map(|it| tools.find(&it.tool)));
+    let hosts =
+        used.into_iter().filter(|index| !tools.is_own(*index)).map(|index| tools.spec(index));
+    hosts.map(|spec| Ok((spec.name.clone(), spec.signature_hash()?))).collect()
+}

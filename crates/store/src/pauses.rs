@@ -1,0 +1,283 @@
+//! Runs that wait for a person's answer, with their journals and their questions.
+//!
+//! A question is a proposal whose fingerprint is [`QUESTION`], so it is listed, decided and audited
+//! as any other. But approving it runs nothing: it stays `approved` until its run is resumed.
+
+use std::time::{Duration, SystemTime};
+
+use rusqlite::{Connection, OptionalExtension, params};
+
+use crate::database::{Survives, rows};
+use crate::error::{Error, Fault};
+use crate::payload::Allowance;
+use crate::{CallRecord, HeldConversation, ProposalRecord, Staged, Store};
+use crate::{audit, proposals, recording, timestamp};
+
+/// Stands in the place of a tool's fingerprint in a proposal that is a paused run's question.
+pub const QUESTION: &str = "question";
+/// How long a run may stay paused.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Why a run ended that was paused for too long.
+pub const EXPIRED: &str = "it had waited 30 days for an answer, and has expired";
+
+/// What is stored with a run that pauses. The store does not read the head or the journal.
+#[derive(Debug)]
+pub struct NewPause {
+    /// What the run started from.
+    pub head: Vec<u8>,
+    /// What is to be added to its journal.
+    pub journal: Vec<u8>,
+    /// The sentences that say which calls have run.
+    pub summary: String,
+    /// The questions, each with the index of its call.
+    pub questions: Vec<(usize, Staged)>,
+}
+
+/// A conversation's paused run.
+#[derive(Debug)]
+pub struct StoredPause {
+    /// The run's id.
+    pub run: String,
+    /// As in [`NewPause`].
+    pub summary: String,
+    /// Its head and its whole journal, unless it has expired.
+    pub replay: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+impl HeldConversation {
+    /// The conversation's paused run, if it has one.
+    pub fn pause(&self) -> Result<Option<StoredPause>, Error> {
+        self.store.mark_abandoned()?;
+        self.store.database.read(|db| {
+            let sql = "SELECT run, summary, head FROM pauses WHERE conversation = ?";
+            let found = db.prepare_cached(sql)?.query_row([&self.id], |row| row.try_into());
+            let Some((run, summary, head)) = found.optional()? else { return Ok(None) };
+            let sql = "SELECT events FROM journals WHERE run = ? ORDER BY seq";
+            let journal = rows(db, sql, [&run], |row| row.get::<_, Vec<u8>>(0))?.concat();
+            let replay = Option::map(head, |head| (head, journal));
+            Ok(Some(StoredPause { run, summary, replay }))
+        })
+    }
+
+    /// Records the answers of `by`, all or none, and gives the paused run's questions as they then
+    /// are. A no is final, and it takes the place of a yes that has yet to be acted on.
+    pub fn answer(
+        &self,
+        answers: &[(String, bool)],
+        by: &str,
+    ) -> Result<Vec<ProposalRecord>, Error> {
+        let survives =
+            if answers.is_empty() { Survives::ProcessDeath } else { Survives::PowerLoss };
+        self.store.database.write(survives, |db| {
+            let asked = questions(db, &self.id)?;
+            for (id, approved) in answers {
+                if !asked.iter().any(|question| question.id == *id) {
+                    let id = sandcell_backend::clip(id, 40);
+                    let fix = "answer those in the session's `questions`";
+                    let why = format!("the paused run has no question {id:?}; {fix}");
+                    return Err(Error::Usage(why).into());
+                }
+                answer(db, id, *approved, by, None)?;
+            }
+            questions(db, &self.id)
+        })
+    }
+
+    /// Marks the paused run as running, at a new `position` in its conversation.
+    pub fn begin_resume(&self, run: &str, position: i64) -> Result<(), Error> {
+        self.store.database.write(Survives::ProcessDeath, |db| {
+            self.check(db)?;
+            let sql = "UPDATE runs SET verdict = 'running', owner = id, position = ?, error = NULL
+                       WHERE id = ? AND id IN (SELECT run FROM pauses WHERE head IS NOT NULL)";
+            if db.prepare_cached(sql)?.execute(params![position, run])? != 1 {
+                return Err(Error::Usage(format!("the run cannot be resumed: {EXPIRED}")).into());
+            }
+            Ok(self.store.locks.hold(run)?)
+        })
+    }
+
+    /// Adds to the journal of a resumed run.
+    pub fn extend_journal(&self, run: &str, events: &[u8]) -> Result<(), Error> {
+        // Even a call that is simply allowed must not run again after a loss of power.
+        self.store.database.write(Survives::PowerLoss, |db| {
+            self.check(db)?;
+            extend_journal(db, run, events)
+        })
+    }
+
+    /// Ends the paused run without running it. `calls` are its calls as its journal has them.
+    pub fn end_pause(
+        &self,
+        run: &str,
+        ending: (&str, Option<&str>, &str),
+        calls: &[CallRecord<'_>],
+    ) -> Result<(), Error> {
+        self.store.database.write(Survives::PowerLoss, |db| {
+            self.check(db)?;
+            let sql = "SELECT seq FROM runs WHERE id = ?";
+            let seq = db.prepare_cached(sql)?.query_row([run], |row| row.get(0))?;
+            for call in calls {
+                self.store.put_call(db, seq, call, &mut Allowance::new(false))?;
+            }
+            end_run(db, run, ending)?;
+            remove(db, run)
+        })
+    }
+}
+
+impl Store {
+    /// Leaves a resumed run paused again, as the end of its process would.
+    pub fn abandon_resume(&self, run: &str) {
+        self.locks.release(run);
+    }
+
+    /// Records that `by` says yes to those of these questions that are pending, and returns them.
+    pub fn grant(&self, ids: &[&str], by: &str, note: Option<&str>) -> Result<Vec<String>, Error> {
+        self.database.write(Survives::PowerLoss, |db| {
+            let mut granted = Vec::new();
+            for id in ids {
+                granted.extend(answer(db, id, true, by, note)?.then(|| id.to_string()));
+            }
+            Ok(granted)
+        })
+    }
+
+    /// Ends the runs that have been paused for too long. A row stays, so that the conversation's
+    /// next turn can tell the model.
+    pub(crate) fn expire_pauses(&self) -> Result<(), Error> {
+        const SQL: &str = "SELECT run FROM pauses JOIN runs ON runs.id = run
+                           WHERE expires < ? AND head IS NOT NULL AND verdict = 'paused'";
+        let now = timestamp(SystemTime::now());
+        let expired = |db: &Connection| match crate::schema::is_current(db)? {
+            true => Ok(rows(db, SQL, [now], |row| row.get::<_, String>(0))?),
+            false => Ok(Vec::new()),
+        };
+        if !self.database.read(expired)?.is_empty() {
+            self.database.write_if_room(|db| {
+                expired(db)?.iter().try_for_each(|run| {
+                    end_run(
+                        db,
+                        run,
+                        ("cancelled", None, &format!("The run ended because {EXPIRED}.")),
+                    )?;
+                    db.execute("UPDATE pauses SET head = NULL WHERE run = ?", [run])?;
+                    Ok(db.execute("DELETE FROM journals WHERE run = ?", [run]).map(drop)?)
+                })
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// The questions of a conversation's paused run, or `None` if it has no such run.
+pub(crate) fn waiting(db: &Connection, id: &str) -> Result<Option<Vec<ProposalRecord>>, Fault> {
+    let is_paused =
+        db.prepare_cached("SELECT 1 FROM pauses WHERE conversation = ?")?.exists([id])?;
+    is_paused.then(|| questions(db, id)).transpose()
+}
+
+fn questions(db: &Connection, conversation: &str) -> Result<Vec<ProposalRecord>, Fault> {
+    let which =
+        "id IN (SELECT proposal FROM questions JOIN pauses USING (run) WHERE conversation = ?)";
+    proposals::matching(db, which, conversation)
+}
+
+/// Returns whether the answer changed anything.
+fn answer(
+    db: &Connection,
+    id: &str,
+    approved: bool,
+    by: &str,
+    note: Option<&str>,
+) -> Result<bool, Fault> {
+    let status = if approved { "approved" } else { "rejected" };
+    let sql = "UPDATE proposals SET status = ?1
+               WHERE id = ?2 AND schema = ?3 AND status IN ('pending', 'approved') AND status != ?1";
+    let has_changed = db.prepare_cached(sql)?.execute([status, id, QUESTION])? == 1;
+    if has_changed {
+        audit::proposal(db, id, by, status, note)?;
+    }
+    Ok(has_changed)
+}
+
+/// Brings the pause of a run that has just been recorded up to date: there is a new one, or none.
+pub(crate) fn record(
+    db: &Connection,
+    (run, conversation): (&str, &str),
+    pause: Option<&NewPause>,
+) -> Result<(), Fault> {
+    settle_questions(db, run)?;
+    let Some(NewPause { head, journal, summary, questions }) = pause else {
+        return remove(db, run);
+    };
+    let now = SystemTime::now();
+    db.prepare_cached(
+        "INSERT INTO pauses (run, conversation, expires, summary, head) VALUES (?, ?, ?, ?, ?)
+         ON CONFLICT (run) DO UPDATE
+         SET expires = excluded.expires, summary = excluded.summary, head = excluded.head",
+    )?
+    .execute(params![run, conversation, timestamp(now + LONGEST_PAUSE), summary, head])?;
+    for (index, question) in questions {
+        recording::put_proposal(db, run, question, timestamp(now))?;
+        db.prepare_cached("INSERT INTO questions (proposal, run, position) VALUES (?, ?, ?)")?
+            .execute(params![question.id, run, *index as i64])?;
+    }
+    extend_journal(db, run, journal)
+}
+
+/// Cancels the paused run of a conversation that is being forgotten.
+pub(crate) fn cancel(db: &Connection, conversation: &str) -> Result<(), Fault> {
+    let sql = "SELECT run FROM pauses WHERE conversation = ?";
+    rows(db, sql, [conversation], |row| row.get::<_, String>(0))?.iter().try_for_each(|run| {
+        end_run(db, run, ("cancelled", None, "Its conversation was forgotten."))?;
+        remove(db, run)
+    })
+}
+
+fn extend_journal(db: &Connection, run: &str, events: &[u8]) -> Result<(), Fault> {
+    let sql = "INSERT INTO journals (run, events) VALUES (?, ?)";
+    Ok(db.prepare_cached(sql)?.execute(params![run, events]).map(drop)?)
+}
+
+fn remove(db: &Connection, run: &str) -> Result<(), Fault> {
+    Ok(db.prepare_cached("DELETE FROM pauses WHERE run = ?")?.execute([run]).map(drop)?)
+}
+
+/// Gives a run that is paused its verdict, the class of its error and the error.
+fn end_run(db: &Connection, run: &str, ending: (&str, Option<&str>, &str)) -> Result<(), Fault> {
+    let (verdict, class, error) = ending;
+    db.prepare_cached(
+        "UPDATE runs SET verdict = ?, error_class = ?, error = ?, owner = NULL, duration = ? - started
+         WHERE id = ? AND verdict IN ('paused', 'running')",
+    )?
+    .execute(params![verdict, class, error, timestamp(SystemTime::now()), run])?;
+    db.prepare_cached(
+        "UPDATE calls SET outcome = 'skipped'
+         WHERE outcome = 'waiting' AND run = (SELECT seq FROM runs WHERE id = ?)",
+    )?
+    .execute([run])?;
+    settle_questions(db, run)
+}
+
+/// Gives each of a run's open questions the status that says what became of its call.
+fn settle_questions(db: &Connection, run: &str) -> Result<(), Fault> {
+    let sql = "SELECT proposal, outcome, calls.error FROM questions
+               JOIN proposals ON proposals.id = proposal JOIN runs ON runs.id = questions.run
+               JOIN calls ON calls.run = runs.seq AND calls.position = questions.position
+               WHERE questions.run = ? AND status IN ('pending', 'approved')";
+    let open: Vec<(String, String, Option<String>)> = rows(db, sql, [run], |row| row.try_into())?;
+    for (id, outcome, error) in &open {
+        let (status, why) = match (outcome.as_str(), error.as_deref()) {
+            ("ok", _) => ("applied", None),
+            ("error", error) => ("failed", error),
+            ("unknown" | "cancelled", _) => {
+                ("unknown", Some("its run ended during the call; check whether it took effect"))
+            }
+            (_, error) => ("stale", error.or(Some("its run ended without making the call"))),
+        };
+        db.prepare_cached("UPDATE proposals SET status = ?, error = ? WHERE id = ?")?
+            .execute(params![status, why, id])?;
+        audit::proposal(db, id, "sandcell", status, why)?;
+    }
+    Ok(db.prepare_cached("DELETE FROM questions WHERE run = ?")?.execute([run]).map(drop)?)
+}
