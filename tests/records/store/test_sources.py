@@ -19,6 +19,7 @@ import pytest
 import sandcell
 from sandcell import Policy, Pool, Store, UsageError
 from sandcell.documents import Document
+from tests.support.servers import serving
 
 pytestmark = pytest.mark.one_mode
 
@@ -98,6 +99,16 @@ def test_a_run_records_what_it_could_read_and_its_python(recording, store, data,
     assert (run.python, run.source_notes, run.verifier) == (platform.python_version(), (), None)
     names = ["pandas", "python-docx", "typing-extensions"]
     assert [run.packages[it] for it in names] == [version(it) for it in names]
+
+
+def test_runs_go_on_if_a_server_has_no_room_to_tell_its_versions(store):
+    with (
+        serving("--max-sessions=1") as server,
+        Pool(url=server.url, store=store) as pool,
+        pool.session() as session,
+    ):
+        run = store.run(session.run("6 * 7").id)
+    assert (run.value, run.python, run.packages) == (42, None, {})
 
 
 def test_each_run_has_the_version_that_it_saw(session, store, data):

@@ -60,6 +60,11 @@ impl EnvironmentCache {
         self.is_answered.wait_while_for(&mut state, is_awaited, 2 * LONGEST_WAIT);
         state.answer.clone()
     }
+
+    #[cfg(test)]
+    pub(super) fn never_ask(&self) {
+        self.state.lock().is_asking = true;
+    }
 }
 
 /// Has a thread ask a cell, unless one has lately. It never waits.

@@ -39,6 +39,12 @@ impl Sources {
     pub(crate) fn flush(&self) {
         self.worker.flush();
     }
+
+    /// For a fake back end, whose one scripted cell must not be asked for its versions.
+    #[cfg(test)]
+    pub(crate) fn never_ask_for_versions(&self) {
+        self.environment.never_ask();
+    }
 }
 
 /// One run's look at its sources.

@@ -143,7 +143,7 @@ fn rejected_proposals_are_sought_off_the_drivers_thread_and_calls_keep_their_ord
     let rig = Rig::new(Setup { store: Some(store.clone()), ..setup(rule) });
     rig.start(Job::default(), [Call(1, "pay", 8)]);
     rig.bind();
-    store.reject(&rig.finish().proposals[0].id, "finance", None).unwrap();
+    store.reject(&[&rig.finish().proposals[0].id], "finance", None).unwrap();
 
     rig.start(Job::default(), [Call(1, "pay", 9), Call(2, "pay", 2)]);
     let calls = [rig.bind(), rig.bind()];

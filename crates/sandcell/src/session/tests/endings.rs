@@ -22,12 +22,12 @@ fn awaiting_a_verdict(store: &Store) -> (Rig, RunId) {
     rig.bind();
     let (run, candidate) = rig.verify();
     assert_eq!((candidate.files.len(), candidate.proposals.len()), (1, 1));
-    assert!(store.proposals(None, None).unwrap().is_empty());
+    assert!(store.proposals(None, None, None).unwrap().is_empty());
     (rig, run)
 }
 
 fn released(outcome: &Outcome, store: &Store) -> (usize, usize, Option<String>) {
-    (outcome.files.len(), store.proposals(None, None).unwrap().len(), outcome.reply.clone())
+    (outcome.files.len(), store.proposals(None, None, None).unwrap().len(), outcome.reply.clone())
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn a_run_whose_session_is_closed_is_recorded_as_cancelled() {
     let error = rig.engine.next(Duration::ZERO, &mut || true).unwrap_err();
     assert_eq!(error.to_string(), "the session was closed during the run");
     assert_eq!(store.runs(&Default::default()).unwrap()[0].verdict, "cancelled");
-    assert!(store.proposals(None, None).unwrap().is_empty());
+    assert!(store.proposals(None, None, None).unwrap().is_empty());
 }
 
 #[test]

@@ -33,6 +33,7 @@ impl Rig {
     fn new(setup: Setup) -> Self {
         let fake = Fake::new();
         let pool = Pool::with_backend(Box::new(fake.clone()), Vec::new());
+        pool.sources().never_ask_for_versions();
         Self { engine: Engine::with_clock(&pool, setup, Arc::new(fake.clone())).unwrap(), fake }
     }
 
