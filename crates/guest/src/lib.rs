@@ -25,7 +25,7 @@ mod _native {
         channel::{Channel, Encoded, LoadOrder, Reply, SaveOrder},
         documents::{Plan, Snapshot},
         previews::preview,
-        redirections::Redirection,
+        redirections::{Redirection, fix_hash_of_none},
         sets::{arrange_set, set_layout},
         start::{Cell, Template, keep},
     };

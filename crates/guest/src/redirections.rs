@@ -21,7 +21,8 @@ type Object = *mut ffi::PyObject;
 const MAX_REDIRECTIONS: usize = 32;
 const WITH_KEYWORDS: c_int = ffi::METH_VARARGS | ffi::METH_KEYWORDS;
 const FAST_WITH_KEYWORDS: c_int = ffi::METH_FASTCALL | ffi::METH_KEYWORDS;
-/// The place of `tp_new` in a `PyTypeObject`, in words.
+/// The places of `tp_hash` and `tp_new` in a `PyTypeObject`, in words.
+const TP_HASH: usize = 15;
 const TP_NEW: usize = 39;
 
 /// Each handler, with the flags that say how its function takes arguments.
@@ -205,4 +206,21 @@ fn call_handler(
         }
     };
     handler.bind(py).call(PyTuple::new(py, positional)?, named.as_ref())
+}
+
+/// Makes `hash(None)` the constant that it is from Python 3.12. No table may hold `None` yet.
+#[pyfunction]
+pub(crate) fn fix_hash_of_none(py: Python<'_>) {
+    extern "C" fn hash(_none: Object) -> isize {
+        0xFCA8_6420
+    }
+    let class = py.None().bind(py).get_type().as_type_ptr();
+    // SAFETY: a class is longer than `TP_HASH` words, and is read only under the GIL. That word is
+    // replaced only if it is the class's hash function, by another of the same signature.
+    unsafe {
+        let place = class.cast::<*mut c_void>().add(TP_HASH);
+        if *place == ffi::PyType_GetSlot(class, ffi::Py_tp_hash) {
+            place.write(hash as *mut c_void);
+        }
+    }
 }

@@ -19,4 +19,5 @@ if __name__ == "__main__":
         )
     # The keeper stays small: it imports nothing else, and only a template returns from `keep`.
     template = native.keep()
+    import_module("_sandcell._guest.none_hash").install()
     import_module("_sandcell._guest.template").main(template, sys.argv[1:])

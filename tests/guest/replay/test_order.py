@@ -87,3 +87,19 @@ def test_a_script_that_leaves_the_tape_does_not_hang(attempt):
     script = "import asyncio\nawait asyncio.gather(*map(wait, range(count)))\nnote()"
     first = attempt(script, before="count = 9", delay=lambda _: 0.01)
     assert sorted(attempt(script, first.tape, before="count = 2").calls[:2]) == [0, 1]
+
+
+def test_a_probe_is_answered_once_the_calls_that_are_coming_have_been_made(attempt):
+    script = """
+        import asyncio
+        probes, made, answered = [True], [], asyncio.Event()
+        _scope["channel"].take_probe = lambda: probes and probes.pop()
+        _scope["channel"].idle = lambda: asyncio.get_running_loop().call_soon(answered.set)
+        async def call_after(seconds):
+            await asyncio.sleep(seconds)
+            made.append(seconds)
+        tasks = [asyncio.create_task(call_after(it)) for it in (0, 0.01, 3600)]
+        await answered.wait()
+        made
+    """
+    assert attempt(script).value == [0, 0.01]

@@ -150,7 +150,7 @@ def test_wrong_arguments_raise_as_usual(attempt):
     assert attempt(script).value == ["ValueError"] * 2 + ["TypeError"] * 5
 
 
-def test_sets_of_texts_have_one_order_in_every_pool(pool, any_pool):
-    script = "list({f'name {n}' for n in range(50)})"
+def test_sets_have_one_order_in_every_pool(pool, any_pool):
+    script = "hash(None), list({None, *(f'name {n}' for n in range(50))})"
     with pool.session() as one, any_pool.session() as other:
         assert one.run(script).value == other.run(script).value

@@ -42,11 +42,12 @@ def begin(recorded: bytes, channel: _native.Channel) -> None:
 def take() -> bytes:
     """What has been added to the tape. Call it before each call to the host, and hold `lock` until
     the bytes have been sent."""
-    if tape.is_behind():
-        tape.count_call()
+    tape.calls += 1
+    if tape.calls <= tape.recorded_calls:
         clocks.catch_up()
         return b""
-    return tape.take(clocks.steady.now())
+    now = clocks.steady.real() + clocks.steady.offset
+    return tape.take(now) if tape.changed or now > tape.next_stamp else b""
 
 
 def end() -> None:

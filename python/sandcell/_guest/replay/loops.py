@@ -191,24 +191,24 @@ class Future(_Future):  # type: ignore[misc]
 
     __slots__ = ("gate", "number")
 
-    def set_result(self, result: object) -> None:
-        self._arrive(_set_result, result)
-
-    def set_exception(self, error: BaseException) -> None:
-        self._arrive(_Future.set_exception, error)
-
-    def cancel(self, msg: object = None) -> bool:
-        self.gate.forget(self.number)
-        return bool(super().cancel(msg))
-
-    def _arrive(self, deliver: Callable[[Any, Any], object], value: object) -> None:
+    def set_result(
+        self, value: object, deliver: Callable[[Any, Any], object] = _set_result
+    ) -> None:
         gate = self.gate
         # A quick reply can come before its future is awaited, and then saves the loop a turn.
-        if gate.is_open or (not self._callbacks and gate.expects_one_result()):
+        is_quick = len(gate.waiting) == 1 and not self._callbacks and gate.expects_one_result()
+        if is_quick or gate.is_open:
             gate.forget(self.number)
             deliver(self, value)
         else:
             gate.arrived[self.number] = deliver, value
+
+    def set_exception(self, error: BaseException) -> None:
+        self.set_result(error, _Future.set_exception)
+
+    def cancel(self, msg: object = None) -> bool:
+        self.gate.forget(self.number)
+        return bool(super().cancel(msg))
 
 
 class _Job(Future):

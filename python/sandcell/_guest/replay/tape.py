@@ -30,11 +30,14 @@ _UNRECORDED = (PACKAGE_FOLDER, "<frozen importlib")
 lock = threading.RLock()
 # The monotonic time at the end of the recorded tape.
 last_stamp = 0
+# The calls to the host that this attempt has made, and that the recorded tape tells of.
+calls = recorded_calls = 0
+# The streams that have new values, and the time after which a chunk is due even without any.
+changed: list[Stream] = []
+next_stamp = 0
 
 _streams: dict[tuple[object, ...], Stream] = {}
 _recorded: dict[bytes, deque[Any]] = {}
-_changed: list[Stream] = []
-_calls = _recorded_calls = _stamped = 0
 
 
 class _Job(threading.local):
@@ -78,7 +81,7 @@ class Stream:
         with lock:
             self.position += 1
             if not (added := self._added):
-                _changed.append(self)
+                changed.append(self)
             elif added[-2] == value:
                 added[-1] += 1
                 return
@@ -90,12 +93,12 @@ class Stream:
 
 
 def begin(recorded: bytes) -> None:
-    global _calls, _recorded_calls, _stamped, last_stamp
+    global calls, recorded_calls, next_stamp, last_stamp
     end()
-    _calls = _recorded_calls = _stamped = last_stamp = 0
+    calls = recorded_calls = next_stamp = last_stamp = 0
     chunks = io.BytesIO(recorded)
     while chunks.tell() < len(recorded):
-        _recorded_calls, last_stamp, streams = marshal.load(chunks)
+        recorded_calls, last_stamp, streams = marshal.load(chunks)
         for name, values in streams:
             _recorded.setdefault(name, deque()).extend(values)
 
@@ -103,31 +106,18 @@ def begin(recorded: bytes) -> None:
 def end() -> None:
     _streams.clear()
     _recorded.clear()
-    _changed.clear()
-
-
-def is_behind() -> bool:
-    """Whether an earlier attempt made more calls than this one has so far."""
-    return _calls < _recorded_calls
-
-
-def count_call() -> None:
-    global _calls
-    _calls += 1
+    changed.clear()
 
 
 def take(now: int) -> bytes:
-    global _calls, _stamped
-    _calls += 1
-    if not _changed and now - _stamped < _STAMP_NANOSECONDS:
-        return b""
+    global next_stamp
     with lock:
-        streams = [(it.name, it._added) for it in _changed]
-        for stream in _changed:
+        streams = [(it.name, it._added) for it in changed]
+        for stream in changed:
             stream._added = []
-        _changed.clear()
-    _stamped = now
-    return marshal.dumps((_calls, now, streams), _MARSHAL)
+        changed.clear()
+    next_stamp = now + _STAMP_NANOSECONDS
+    return marshal.dumps((calls, now, streams), _MARSHAL)
 
 
 def stream_named(*key: object) -> Stream:
