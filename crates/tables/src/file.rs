@@ -8,7 +8,7 @@ use std::path::Path;
 use flate2::bufread::MultiGzDecoder;
 use zip::ZipArchive;
 
-use crate::{Bounds, Preview, Result, Table, Text, delimited, json, parquet, text, workbook};
+use crate::{Bounds, Kind, Preview, Result, Table, Text, delimited, json, parquet, text, workbook};
 
 /// A long file is also sampled in this many places, since its first rows are often its shortest.
 const WINDOWS: u64 = 4;
@@ -97,7 +97,10 @@ fn of_text(head: &Head, suffix: &str, bounds: &Bounds) -> Result<Preview> {
 fn is_no_prose(table: &Table) -> bool {
     let is_name = |name: &str| !name.is_empty() && name.split(' ').count() <= 4;
     let is_tabbed = table.spelling.separator == Some('\t');
+    let typed = table.columns.iter().filter(|it| it.kind != Kind::Str).count();
+    let has_enough_values = typed > usize::from(table.is_headerless);
     table.columns.len() > 1
+        && (has_enough_values || table.spelling.separator != Some(' '))
         && table.rows.len() > 1
         && (is_tabbed || !table.spelling.is_spaced)
         && table.columns.iter().all(|it| is_name(&it.name) || table.is_headerless)

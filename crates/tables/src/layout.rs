@@ -123,9 +123,14 @@ pub(crate) fn table(rows: &[Row], more: Count, bounds: &Bounds) -> Table {
         (0..width).map(text).collect()
     };
     let names = if is_headerless { vec![String::new(); width] } else { texts(first) };
-    let is_code = |cell: &Cell| cell.readings == MISSING || kinds::is_digits(&cell.text);
+    // Told of a mark between thousands, pandas would also read `02.01.2024` as a number.
+    let is_code = |cell: &Cell| {
+        let is_part = |c: char| c.is_ascii_digit() || Some(c) == spelling.thousands;
+        cell.readings == MISSING || cell.text.chars().all(is_part)
+    };
     let has_codes = |&at: &usize| {
-        kinds[at] == Kind::Str && body.iter().filter_map(|row| row.cells.get(at)).all(is_code)
+        ![Kind::Empty, Kind::Int, Kind::Float].contains(&kinds[at])
+            && body.iter().filter_map(|row| row.cells.get(at)).all(is_code)
     };
     let code_columns = (0..width).filter(has_codes).collect();
     let column = |((name, kind), has_gaps)| Column { name, kind, has_gaps };
@@ -246,6 +251,7 @@ fn after_remarks(head: &[Row], at: usize, span: usize) -> usize {
         (above.index + 1 < row.index || is_under_prose)
             && row.filled() >= span
             && row.may_be_header()
+            && !(row.has_values() && above.has_values() && above.may_be_header())
             && head.get(next + 1).is_some_and(|below| below.has_values() || is_no_header)
     };
     // A header above values begins a table of its own, which comes first.

@@ -2,10 +2,13 @@
 
 use crate::kinds::TEXT;
 use crate::layout::{self, REMARKS, Row};
-use crate::{Bounds, Count, Table};
+use crate::{Bounds, Count, Kind, Table};
 
 /// The most tables of one sheet.
 const MOST_TABLES: usize = 8;
+/// What people type in place of a value, which makes no header of its row.
+const PLACEHOLDERS: [&str; 10] =
+    ["-", "–", "?", "n.a.", "n/a", "none", "unknown", "missing", "pending", "tbd"];
 
 /// The tables among the first `rows` of a grid, which `more` follow, each with its own rows. There
 /// is at least one.
@@ -31,6 +34,18 @@ pub(crate) fn tables<'a>(
     let last = layout::table(rows, more, bounds);
     let is_stack = bounds.splits_stacks && next_table(rows).is_some();
     tables.push((rows, Table { has_others_within: is_stack, ..last }));
+    // A single word in a column of values is all that sets such a header apart from a row.
+    for at in 1..tables.len() {
+        let (above, table) = (&tables[at - 1].1, &tables[at].1);
+        let is_weak = table.columns.iter().filter(|it| it.kind != Kind::Str).count() == 1
+            && table.column_count == above.column_count
+            && table
+                .columns
+                .iter()
+                .zip(&above.columns)
+                .all(|(a, b)| a.kind == b.kind && a.name != b.name);
+        tables[at].1.is_header_in_doubt |= is_weak;
+    }
     tables
 }
 
@@ -76,10 +91,16 @@ fn ends_table(rows: &[Row]) -> Option<&Row> {
 fn is_unlike(header: &Row, first: &Row, last: &Row) -> bool {
     let has_word_over = |row: &Row| {
         let mut pairs = header.cells.iter().zip(&row.cells);
-        pairs.any(|(name, cell)| name.readings == TEXT && cell.is_value())
+        pairs.any(|(name, cell)| {
+            name.readings == TEXT
+                && cell.is_value()
+                && !PLACEHOLDERS.contains(&&*name.text.trim().to_lowercase())
+        })
     };
     let is_other_width = header.end() == first.end() && header.end() != last.end();
-    (has_word_over(first) || header.has_values()) && (is_other_width || has_word_over(last))
+    let has_own_years = header.has_values() && !last.may_be_header() && !first.may_be_header();
+    has_own_years
+        || (has_word_over(first) && (is_other_width || has_word_over(last)))
         || (is_other_width
             && (has_word_over(last) || (first.has_values() && header.end() > last.end())))
 }

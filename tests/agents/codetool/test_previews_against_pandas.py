@@ -24,8 +24,8 @@ def lines_of(rows):
 
 def arguments_in(line):
     without_remarks = re.sub(rf' \((?:{QUOTED}|[^)"])*\)', "", line)
-    found = re.findall(rf"(\w+)=({QUOTED}|\w+)", without_remarks)
-    return {name: ast.literal_eval(value) for name, value in found}
+    found = re.findall(rf"(\w+)=({QUOTED}|\w+|{{.*?}})", without_remarks)
+    return {name: ast.literal_eval(value.replace(":str", ":'str'")) for name, value in found}
 
 
 @pytest.fixture
@@ -123,6 +123,9 @@ def test_a_stray_byte_does_not_spoil_a_long_file_in_utf_8(read):
         ("1,2,3\n4,5,6", [[0, 1, 2], [1, 2, 3], [4, 5, 6]]),
         ("a@x.test,A\nb@x.test,B", [[0, 1], ["a@x.test", "A"], ["b@x.test", "B"]]),
         ("A-1,red\nA-2,blue", [[0, 1], ["A-1", "red"], ["A-2", "blue"]]),
+        ("A,2019,2021\n\nB,2001,2005\nC,2002,2003", [[0, 1, 2], ["A", 2019, 2021], ["B", 2001, 2005], ["C", 2002, 2003]]),  # noqa: E501
+        # A mark between thousands must not make numbers of dates.
+        ("d;n\n02.01.2024;2.500,50", [["d", "n"], ["02.01.2024", 2500.5]]),
         # Empty rows.
         ("a,b\n1,2\n,\n3,4\n,\n", [["a", "b"], [1, 2], [3, 4]]),
         ("a,b\n1,2\n3,4\n\nSource: us\n\n\n", [["a", "b"], [1, 2], [3, 4]]),
@@ -159,6 +162,17 @@ def test_tables_one_below_another(read, name, between):
     second = [["town", "people"], ["Oslo", 7], ["Lund", 1]]
     rows = [["Sales"], *first, *between, *second]
     assert read(lines_of(rows) if name == "t.csv" else workbook(S=rows), name)[1] == [first, second]
+
+
+def test_a_table_under_years_may_follow_another(read):
+    table = [["item", 2023, 2024], ["a", 1, 2], ["b", 4, 3]]
+    assert read(workbook(S=[*table, [], ["Costs"], *table]), "t.xlsx")[1] == [table, table]
+
+
+def test_a_word_in_place_of_a_value_begins_no_table_or_is_doubted(read):
+    text = "name,age\nAnn,3\nBo,4\n\nCy,{}\nDi,5\n"
+    assert len(read(text.format("unknown"))[1]) == 1
+    assert "the header may be a row of data" in read(text.format("adult"))[0]
 
 
 def test_what_follows_a_long_table_is_found(read):

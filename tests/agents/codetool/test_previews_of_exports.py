@@ -74,6 +74,18 @@ def test_json_with_a_record_on_each_line_says_so(shown):
     assert shown({"t.json": '{"n": 1}\n{"n": 2}\n'})[0] == '"data/t.json": all 2 rows, lines=True'
 
 
+@pytest.mark.parametrize(
+    ("text", "is_table"),
+    [
+        ("buy more milk\ncall the bank\nfix the door\nwalk the dog\n", False),
+        ("Step 1\nStep 2\nStep 3\n", False),
+        ("name n\nAnn 1\nBo 2\n", True),
+    ],
+)
+def test_a_text_with_spaces_is_a_table_only_if_it_has_values(shown, text, is_table):
+    assert ("text, whole" not in shown({"t.txt": text})[0]) == is_table
+
+
 def test_each_list_of_records_in_json(shown):
     records = [{"n": n} for n in range(300)]
     content = {"meta": {"page": {}}, "data": {"users": records, "n": 1}, "orders": records[:200]}

@@ -152,6 +152,8 @@ def test_the_calls_of_one_run_add_up(stored):
             {"id": 1, "buyer": {"name": "x"}, "seller": {"name": "y"}},
             '{"id": int, "buyer": {"name": str}, "seller": {"name": str}}',
         ),
+        ({"id": "a", "customer": "b"}, '{"id": str, "customer": str}'),
+        ({"totals": {"net": 1, "tax": 2}}, '{"totals": {"net": int, "tax": int}}'),
         # Keys that are data.
         ({"USD": 1.0, "EUR": 0.9}, "dict[str, float]"),
         ({17: "a", 18: "b"}, "dict[int, str]"),
@@ -200,6 +202,7 @@ def test_a_shape_has_fields_and_types_and_no_data(stored, value, shape):
         ({"id": 1, "Delivery": {"size": 3}}, '{"id": int, ...: {"size": int}}'),
         ({"sales": 3, "legal": "closed"}, "dict[str, int | str]"),
         ({"email": 3, "phone": 5}, "dict[str, int]"),
+        ({"id": 1, "users": {"max": {"age": 3}}}, '{"id": int, "users": dict[str, {"age": int}]}'),
         ({"data": {"size": 3}, "legal": {"size": 1}}, 'dict[str, {"size": int}]'),
         ({"day": "x", "product": 1, "sales": 2, "legal": 3}, '{"day": str, ...: int}'),
         ({"id": 1, "by_team": {"data": [1]}}, '{"id": int, "by_team": dict[str, list[int]]}'),

@@ -17,6 +17,11 @@ const PROPERTY_WORDS: &str = include_str!("property_words.txt");
 const GROUP_WORDS: &str = include_str!("group_words.txt");
 /// Those among the common words, which are there for names such as `price_usd`.
 const CURRENCIES: [&str; 3] = ["eur", "gbp", "usd"];
+/// Plurals that name one record, and not several things.
+const PLURAL_RECORDS: &str = "args arguments attributes bounds conditions coordinates coords \
+    details dimensions fields limits links metrics options parameters params properties results \
+    settings statistics stats timestamps totals";
+/// First words that make a field of any name.
 const PREFIXES: [&str; 6] = ["can", "has", "is", "last", "n", "num"];
 const MAX_WORDS: usize = 6;
 
@@ -89,7 +94,7 @@ impl<'a> Keys<'a> {
         let kept = self.fields_to_keep(&dict, audience);
         let mut redacted = Dict { fields: Vec::new(), ..dict };
         for (mut field, is_kept) in dict.fields.into_iter().zip(kept) {
-            if audience == Audience::Anyone && names_a_map(&field.key) {
+            if audience == Audience::Anyone && self.holds_a_map(&field) {
                 field.shape.forget_keys();
             }
             if is_kept {
@@ -181,6 +186,11 @@ impl<'a> Keys<'a> {
         }
     }
 
+    fn holds_a_map(&self, field: &Field) -> bool {
+        // `sales` is one department, and no plural.
+        names_a_map(&field.key) || (lists_its_own(field) && !self.may_name_group(&field.key))
+    }
+
     fn may_name_group(&self, key: &str) -> bool {
         words(key).last().is_some_and(|it| is_among(&self.groups, it))
     }
@@ -202,6 +212,18 @@ impl<'a> Keys<'a> {
 /// Whether a key such as `by_team` or `salesPerRegion` says that the keys under it are data.
 fn names_a_map(key: &str) -> bool {
     words(key).iter().rev().skip(1).any(|it| it == "by" || it == "per")
+}
+
+/// Whether a plural such as `accounts` holds a dict of like values, which are then the accounts.
+fn lists_its_own(field: &Field) -> bool {
+    let is_plural = |word: &String| {
+        word.ends_with('s')
+            && !["ss", "us", "is"].iter().any(|it| word.ends_with(it))
+            && !PLURAL_RECORDS.split(' ').any(|it| it == word)
+    };
+    let values = field.shape.dict.iter().flat_map(|it| &it.fields);
+    words(&field.key).last().is_some_and(is_plural)
+        && values.filter_map(|it| kind(&it.shape)).collect::<HashSet<_>>().len() <= 1
 }
 
 /// Whether the word, or its singular, is one of `words`.
@@ -303,7 +325,11 @@ impl Evidence<'_> {
             }
             // With nothing to set it apart, `open: 3` may be an entry of a map, even in every row.
             Look::Common => {
+                let are_named_texts = kinds[at] == Some("str")
+                    && self.count(Look::Property) > 0
+                    && self.count(Look::Common) == looks.len();
                 self.has_mixed_types()
+                    || are_named_texts
                     || self.holds_unlike_records
                     || (is_repeated && kinds[at] != Some("number"))
             }
