@@ -375,10 +375,12 @@ def test_a_file_that_cannot_be_read_says_why_and_spoils_no_other(shown, tmp_path
 def test_a_link_out_of_a_mount_shows_nothing_even_if_another_session_could_follow_it(
     pool, tmp_path
 ):
-    wide = save(tmp_path, {"private.csv": written(SALES), "public/a.txt": "x"})
-    (tmp_path / "public/link.csv").symlink_to("../private.csv")
-    assert '"data/public/link.csv": all 2 rows' in CodeTool(pool, policy=wide).context
-    context = CodeTool(pool, policy=Policy(mounts={"data": tmp_path / "public"})).context
+    # Both sessions have one file, of the same name and content, so only their mounts differ.
+    wide = save(tmp_path, {".private/a.csv": written(SALES), ".public/.keep": ""})
+    (tmp_path / "link.csv").symlink_to(".private/a.csv")
+    (tmp_path / ".public/link.csv").symlink_to("../.private/a.csv")
+    assert '"data/link.csv": all 2 rows' in CodeTool(pool, policy=wide).context
+    context = CodeTool(pool, policy=Policy(mounts={"data": tmp_path / ".public"})).context
     assert '"data/link.csv": no preview' in context and "Köln" not in context
 
 
