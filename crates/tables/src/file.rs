@@ -13,8 +13,9 @@ use crate::{Bounds, Kind, Preview, Result, Table, Text, delimited, json, parquet
 /// A long file is also sampled in this many places, since its first rows are often its shortest.
 const WINDOWS: u64 = 4;
 const WINDOW_BYTES: u64 = 16 << 10;
-/// Checking this many bytes for UTF-8 takes as long as counting one of CSV.
-const CHECK_SPEED: u64 = 12;
+/// Checking this many bytes of ASCII, or of other UTF-8, takes as long as counting one of CSV.
+const ASCII_SPEED: u64 = 12;
+const UTF8_SPEED: u64 = 2;
 const CHECK_BYTES: usize = 64 << 10;
 
 /// The first whole lines of a text file.
@@ -129,10 +130,11 @@ fn plain(mut file: File, size: u64, bounds: &Bounds) -> Result<Head> {
             head.scale = Some(size as f64 * there / head.elsewhere.len() as f64 / here);
         }
         // A name with an accent may first come in the last row, and would stop a reader there.
-        let (start, most) = (head.bytes.len() as u64, bounds.bytes as u64 * CHECK_SPEED);
+        let is_ascii = head.bytes.is_ascii() && head.elsewhere.is_ascii();
+        let speed = if is_ascii { ASCII_SPEED } else { UTF8_SPEED };
+        let (start, most) = (head.bytes.len() as u64, bounds.bytes as u64 * speed);
         head.has_unseen_bytes = size.saturating_sub(start) > most;
-        let start =
-            if head.has_unseen_bytes { size.saturating_sub(most / CHECK_SPEED) } else { start };
+        let start = if head.has_unseen_bytes { size.saturating_sub(most / speed) } else { start };
         if str::from_utf8(&head.bytes).is_ok() {
             file.seek(SeekFrom::Start(start))?;
             let mut rest = BufReader::with_capacity(CHECK_BYTES, file.take(most));
