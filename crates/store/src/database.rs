@@ -156,15 +156,20 @@ impl Database {
         survives: Survives,
         work: impl FnOnce(&Connection) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        // If there is still no room, the write itself says so.
-        if self.is_outdated.load(Relaxed) && set_up(connection, &self.path).is_ok() {
+        let set_up = self.is_outdated.load(Relaxed).then(|| set_up(connection, &self.path));
+        if let Some(Ok(())) = set_up {
             self.is_outdated.store(false, Relaxed);
         }
         connection.execute_batch(match survives {
             Survives::ProcessDeath => "PRAGMA synchronous = NORMAL",
             Survives::PowerLoss => "PRAGMA synchronous = FULL",
         })?;
-        self.transact(connection, TransactionBehavior::Immediate, work)
+        let written = self.transact(connection, TransactionBehavior::Immediate, work);
+        // If the write needed a newer table, the cause is whatever stopped the migration.
+        written.map_err(|fault| match (fault, set_up) {
+            (fault @ Fault::Sqlite(_), Some(Err(cause))) if !fault.cannot_write() => cause.plain(),
+            (fault, _) => fault,
+        })
     }
 
     fn transact<T>(

@@ -46,6 +46,14 @@ impl Fault {
         }
     }
 
+    /// SQLite's own fault, if this is one that a migration met.
+    pub(crate) fn plain(self) -> Self {
+        match self {
+            Self::Migration(rusqlite_migration::Error::RusqliteError { err, .. }) => err.into(),
+            other => other,
+        }
+    }
+
     pub(crate) fn at(self, path: &Path) -> Error {
         let code = match self {
             Self::Named(error) => return error,
