@@ -7,6 +7,8 @@ The host gives back the tools' replies. All else that can differ between two att
 - `randomness`: the seeds of random bytes, and the state of the global generators;
 - `loops`: the order in which replies, timers and threads' results reach an event loop.
 
+`needs` tells beforehand of a script that reads a variable which its replay would lack.
+
 There is no separate mode for a replay. What the tape still has is used, and the rest is live and
 is added to the tape. `patches` puts all this in place only while such a run lasts.
 """
