@@ -12,6 +12,7 @@ import footprint
 import jobs
 import latency
 import load
+import pauses
 import pydantic_monty as monty
 import report
 import scaling
@@ -42,6 +43,8 @@ CONTESTS = [
     jobs.million_rows,
     conversations.save_and_restore,
     conversations.flights_conversation,
+    pauses.resume,
+    pauses.journal,
     footprint.idle_sessions,
     footprint.command,
 ]

@@ -146,7 +146,11 @@ impl Store {
                 let position = run.map(|run| self.position_of(db, run, (&source, from)));
                 let (position, latest) = (position.transpose()?, history(db, &source)?);
                 let saved = latest.save.as_ref().map_or(0, |save| save.last_run);
-                if position.unwrap_or(latest.runs) > saved && self.is_held(owner)? {
+                // The last save will not change while a script runs, which may be for long.
+                let running = "SELECT 1 FROM runs WHERE session = ? AND verdict = 'running'";
+                let is_running =
+                    position.is_none() && db.prepare_cached(running)?.exists([&source])?;
+                if position.unwrap_or(latest.runs) > saved && !is_running && self.is_held(owner)? {
                     return Ok(None);
                 }
                 let save = match position {

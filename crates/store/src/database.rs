@@ -70,6 +70,7 @@ impl Database {
         };
         let (path, pin, locks, is_outdated) = open().map_err(|fault| fault.at(path))?;
         fork::register(&slot);
+        locks.keep_from_forks();
         drop(postponed);
         Ok((Self { path, slot, pin: Some(pin), home: None, is_outdated }, locks))
     }

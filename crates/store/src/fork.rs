@@ -3,11 +3,16 @@
 //! A child inherits SQLite's memory of the locks that it holds, but not the locks, so even a new
 //! connection there could write to a log that the parent has deleted. So a fork waits for the
 //! stores to be idle and closes their files, and each side reopens them when it needs to.
+//!
+//! A child also closes its copies of the files whose locks show that the parent is alive. Otherwise
+//! it would go on holding the conversations and runs of a parent that had died.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::sync::{RwLock, RwLockReadGuard};
 
 use rusqlite::Connection;
+
+use crate::locks::Held;
 
 pub(crate) type Slot = Mutex<Option<Connection>>;
 
@@ -15,6 +20,7 @@ pub(crate) type Slot = Mutex<Option<Connection>>;
 // the child does not have.
 static GATE: RwLock<()> = RwLock::new(());
 static SLOTS: Mutex<Vec<Weak<Slot>>> = Mutex::new(Vec::new());
+static LOCKS: Mutex<Vec<Weak<Held>>> = Mutex::new(Vec::new());
 
 /// Installs the handlers of `fork`. The first use of a store does so too, but a fork by another
 /// thread at that very moment would leave its child waiting for ever.
@@ -31,9 +37,18 @@ pub(crate) fn postpone() -> RwLockReadGuard<'static, ()> {
 
 /// Has every fork empty this slot. The caller holds [`postpone`].
 pub(crate) fn register(slot: &Arc<Slot>) {
-    let mut slots = lock(&SLOTS);
-    slots.retain(|it| it.strong_count() > 0);
-    slots.push(Arc::downgrade(slot));
+    add(&SLOTS, slot);
+}
+
+/// Has every child of a fork close these files. The caller holds [`postpone`].
+pub(crate) fn register_locks(held: &Arc<Held>) {
+    add(&LOCKS, held);
+}
+
+fn add<T>(list: &Mutex<Vec<Weak<T>>>, item: &Arc<T>) {
+    let mut list = lock(list);
+    list.retain(|it| it.strong_count() > 0);
+    list.push(Arc::downgrade(item));
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -45,7 +60,7 @@ mod handlers {
     use std::cell::RefCell;
     use std::sync::{Once, PoisonError, RwLockWriteGuard, Weak};
 
-    use super::{GATE, SLOTS, lock};
+    use super::{GATE, LOCKS, SLOTS, lock};
 
     thread_local! {
         static FORKING: RefCell<Option<RwLockWriteGuard<'static, ()>>> = const { RefCell::new(None) };
@@ -55,9 +70,9 @@ mod handlers {
         static HANDLERS: Once = Once::new();
         #[expect(unsafe_code, reason = "nothing safe hears of every fork")]
         // SAFETY: the handlers take no arguments and do not unwind, and the one that runs in the child
-        // only releases a lock that its own thread took.
+        // takes only locks that the gate, which its own thread holds, keeps free.
         HANDLERS.call_once(|| unsafe {
-            libc::pthread_atfork(Some(before), Some(after), Some(after));
+            libc::pthread_atfork(Some(before), Some(after), Some(in_child));
         });
     }
 
@@ -67,6 +82,11 @@ mod handlers {
             lock(&slot).take();
         }
         _ = FORKING.try_with(|held| held.replace(Some(gate)));
+    }
+
+    extern "C" fn in_child() {
+        lock(&LOCKS).iter().filter_map(Weak::upgrade).for_each(|held| lock(&held).clear());
+        after();
     }
 
     extern "C" fn after() {

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use crate::fork::{self, lock};
 use crate::system::{create_private_folder, open_private_file};
@@ -17,12 +17,20 @@ const SET_UP: &str = "set-up";
 pub(crate) struct Locks {
     /// A store in memory has none, and no other process to convince.
     folder: Option<PathBuf>,
-    held: Mutex<HashMap<String, Option<File>>>,
+    held: Arc<Held>,
 }
+
+/// The locked file of each owner.
+pub(crate) type Held = Mutex<HashMap<String, Option<File>>>;
 
 impl Locks {
     pub(crate) fn beside(store: &Path) -> Self {
         Self { folder: Some(sibling(store, "-locks")), ..Self::default() }
+    }
+
+    /// Has every fork of this process let go of them. The caller holds [`fork::postpone`].
+    pub(crate) fn keep_from_forks(&self) {
+        fork::register_locks(&self.held);
     }
 
     /// Waits until no other process is creating or migrating the store.
@@ -44,7 +52,7 @@ impl Locks {
     pub(crate) fn release(&self, owner: &str) {
         let _postponed = fork::postpone();
         let held = lock(&self.held).remove(owner);
-        // A forked child may share the lock, so closing the file is not enough.
+        // A child that has yet to `exec` may share the lock, so closing the file is not enough.
         if let (Some(_file), Some(folder)) = (held, &self.folder) {
             _ = fs::remove_file(folder.join(owner));
         }

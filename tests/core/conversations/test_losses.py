@@ -9,7 +9,7 @@ import sandcell
 from tests.support.hosts import eventually, host
 from tests.support.servers import serving
 
-from .support import saved_runs, turn
+from .support import query, saved_runs, turn
 
 CRASH = "import os; os._exit(1)"
 # No save gets past this, and it ends the cell that tries.
@@ -25,13 +25,17 @@ def test_a_crash_goes_back_to_the_save_even_without_rollback(worker, store):
         assert session.run("x").text == "Value:\n1"
 
 
-def test_a_save_that_fails_is_an_error_at_the_close_and_the_files_are_kept(worker):
+@pytest.mark.parametrize("in_background", [False, True])
+def test_a_save_that_fails_is_an_error_at_the_close_and_the_files_are_kept(
+    worker, store, in_background
+):
     turn(worker(), "x = 1")
     with (
         pytest.raises(sandcell.StoreError, match=r'"chat" could not be saved whole.*"doom"'),
         worker().session(conversation="chat") as session,
     ):
         session.run(f"x = 2; open('out/a', 'w').write('kept')\n{DOOM}")
+        assert not in_background or eventually(lambda: len(query(store, "SELECT 1 FROM saves")) > 1)
     pool = worker()
     result = turn(pool, "x, open('out/a').read()")
     assert (result.value, result.state) == ((1, "kept"), "lost")
@@ -51,6 +55,23 @@ def test_a_lost_server_costs_no_saved_work(store):
     with serving(f"--listen=127.0.0.1:{first.port}"), pool, session:
         result = session.run("x, open('out/a').read(), open('uploads/a').read()")
         assert (result.value, result.state) == ((1, "out", "upload"), "kept")
+
+
+@pytest.mark.one_mode
+def test_a_fork_does_not_keep_a_dead_hosts_conversation(isolation, worker, store):
+    code = """
+    session = sandcell.Pool(store=os.environ["STORE"]).session(conversation="chat")
+    if os.fork() == 0:
+        print("forked")
+        sys.stdin.read()
+        os._exit(0)
+    time.sleep(60)
+    """
+    with host(code, isolation, STORE=str(store._path)) as process:
+        assert process.stdout.readline() == "forked\n" and store.conversations()[0].is_open
+        process.kill()
+        process.wait()
+        assert turn(worker(), "1").value == 1
 
 
 HOST = """

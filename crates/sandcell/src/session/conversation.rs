@@ -247,6 +247,12 @@ impl Engine {
         let turn = self.0.turn.lock();
         let is_idle = self.0.state.lock().idle().is_ok();
         let captured = if is_idle { self.capture(&turn, false, keep_waiting) } else { Ok(()) };
+        // An earlier save may have ended the cell, with work that no later one can have.
+        let state = self.0.state.lock();
+        let lost =
+            state.schedule.failure.clone().filter(|_| state.saved.saved_run < state.saved.last_run);
+        drop(state);
+        let captured = captured.and(lost.map_or(Ok(()), |why| Err(Error::Store(why))));
         self.write_conversation().and(captured).map_err(|error| match error {
             Error::Usage(why) | Error::Store(why) => Error::Store(format!(
                 "the conversation {name:?} could not be saved whole, so its next turn goes on from \

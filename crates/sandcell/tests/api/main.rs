@@ -2,6 +2,7 @@
 
 mod code_tool;
 mod controls;
+mod conversations;
 mod documents;
 mod files;
 mod limits;

@@ -26,6 +26,8 @@ pub(crate) struct Schedule {
     /// Since when there has been a change that no save has.
     changed: Option<Instant>,
     pub(super) last_took: Duration,
+    /// Why the last save that failed did so.
+    pub failure: Option<String>,
     has_thread: bool,
 }
 
@@ -126,6 +128,11 @@ impl Engine {
             return saved.map(drop);
         }
         let has_changed = state.schedule.changed.take().is_some();
+        if let Err(error) = &saved {
+            // What failed is still a change, and is tried again when the session next saves.
+            (state.schedule.changed, state.schedule.failure) =
+                (Some(Instant::now()), Some(error.to_string()));
+        }
         if has_changed && self.0.spec.conversation.is_some() {
             state.unwritten =
                 state.saved.variables.clone().map(|variables| state.moment(variables));
