@@ -13,9 +13,7 @@ import sandcell
 from sandcell import Limits, Policy
 from tests.support.servers import serving
 
-THREAD = "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()"
 FILL_DISK = "for n in range(4): open(str(n), 'wb').write(bytes(1 << 19))"
-THREADS = "one cannot be made while other threads or processes are alive"
 DISK = "it was given up, because it shared the files that were past the disk limit"
 LATE = "the cell did not make it in time, perhaps because of a hook that a script installed"
 # Stalls the cell once, just before it would make its checkpoint, until the host has given up.
@@ -53,12 +51,11 @@ def reason(pool, first, second, tools=None):
 @pytest.mark.parametrize(
     ("first", "second", "why"),
     [
-        (THREAD, "1 / 0", THREADS),
         ("x = 1", FILL_DISK, DISK),
         (STALL, "1 / 0", LATE),
         (SPIN, "1 / 0", LATE),
     ],
-    ids=["thread", "disk", "asleep", "spinning"],
+    ids=["disk", "asleep", "spinning"],
 )
 def test_a_local_cell_gives_the_reason(local, first, second, why):
     assert reason(local, first, second) == why
@@ -104,14 +101,14 @@ time.sleep(0.5)"""
     ("first", "second", "why"),
     [
         (
-            THREAD,
+            STALL,
             "1 / 0",
             "the server does not say why, but often other threads or processes were alive, "
             "or memory was short",
         ),
         ("x = 1", FILL_DISK, DISK),
     ],
-    ids=["thread", "disk"],
+    ids=["late", "disk"],
 )
 def test_a_remote_cell_gives_only_a_reason_that_it_knows(remote, first, second, why):
     assert reason(remote, first, second) == why

@@ -131,19 +131,18 @@ def test_the_first_run_rolls_back_to_nothing(opened):
     assert session.run("'x' in globals(), one()").value == (False, 1)
 
 
-def test_without_a_checkpoint_the_state_says_so(opened):
+def test_a_session_forks_again_once_its_threads_have_ended(opened):
     thread = "import threading; stop = threading.Event(); t = threading.Thread(target=stop.wait)"
     session = opened("error")
     session.run("x = 1")
     session.run(f"{thread}; t.start(); x = 2")
-    result = attempt(session, "x = 3; 1 / 0")
-    assert result.state == "kept"
-    assert "There was no checkpoint" in result.text
     session.run("stop.set(); t.join()")
-    assert attempt(session, SEGFAULT).state == "rolled_back"
-    session.run(f"assert x == 3; {thread}; t.start()")
-    assert attempt(session, SEGFAULT).state == "lost"
-    assert session.run("'x' in globals()").value is False
+    assert attempt(session, f"x = 3; {SEGFAULT}").state == "rolled_back"
+    # A thread cannot be saved, so only a fork could have kept this one.
+    assert session.run("x, t.is_alive()").value == (2, False)
+    session.run(f"{thread}; t.start()")
+    assert attempt(session, f"x = 4; {SEGFAULT}").state == "rolled_back"
+    assert session.run("x, 't' in globals()").value == (2, False)
 
 
 def test_a_checkpoint_is_stopped_alone_and_gone_at_the_end(opened):

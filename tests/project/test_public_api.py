@@ -24,10 +24,11 @@ from sandcell import (
 
 EXPORTS = {
     sandcell: """
-        AsyncCodeTool AsyncPool AsyncSession Budget Call CellLost CodeTool Error File Image
-        IsolationError LimitExceeded Limits Opaque PendingCall Policy PolicyError Pool Proposal
-        Rejected Result Rule RunError ScriptError Secret ServerError Session Store StoreError Task
-        TemplateError TypeCheckError UsageError proposal_id run schema_tool
+        LATER AsyncCodeTool AsyncPool AsyncSession Budget Call CellLost CodeTool ConversationBusy
+        Error File Image IsolationError LimitExceeded Limits Opaque Paused PendingCall Policy
+        PolicyError Pool Proposal Rejected Result Rule RunError ScriptError Secret ServerError
+        Session Snapshot Store StoreError Task TemplateError TypeCheckError UsageError proposal_id
+        run schema_tool
     """,
     documents: "Document",
     fastmcp: "CodeMode SandboxProvider",

@@ -116,6 +116,11 @@ pub trait Cell: std::fmt::Debug + Send {
     /// Replaces the cell by its checkpoint, and waits for that. Returns `false` if there is none.
     fn roll_back(&mut self) -> bool;
 
+    /// Whether it is known to have started no thread or process since its last checkpoint.
+    fn is_alone(&self) -> bool {
+        false
+    }
+
     /// Whether it has no checkpoint because it could not fork: it has threads or processes, or no
     /// gate. The answer is `None` if that cannot be told without `keep_waiting`.
     fn cannot_fork(&mut self, keep_waiting: Option<CancelCheck<'_>>) -> Option<bool>;

@@ -245,6 +245,10 @@ impl Cell for LocalCell {
         watched.inspect_err(|_| self.supervisor().kill()).is_ok()
     }
 
+    fn is_alone(&self) -> bool {
+        self.supervisor().is_alone()
+    }
+
     fn cannot_fork(&mut self, keep_waiting: Option<CancelCheck<'_>>) -> Option<bool> {
         use NoCheckpoint::{NoGate, ThreadsOrProcesses};
         let is_settled = self.is_settled(keep_waiting.is_some());

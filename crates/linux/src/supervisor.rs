@@ -247,6 +247,11 @@ impl Supervisor {
         state.status
     }
 
+    pub(crate) fn is_alone(&self) -> bool {
+        let state = self.state.lock();
+        !(state.threaded || state.forked)
+    }
+
     fn rest(&self, state: &mut State) {
         if state.phase == Phase::Stopped || state.threaded || state.forked {
             // Stop it at once, or its threads and processes would go on running between runs.

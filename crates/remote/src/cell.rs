@@ -43,6 +43,8 @@ pub(crate) struct RemoteCell {
     /// What the server said of the last checkpoint, and how many such reports are still to come.
     cannot_fork: bool,
     fork_reports_due: u32,
+    /// Whether the last run left the cell alone. It is `None` until a run has begun.
+    is_alone: Option<bool>,
     /// What the cell has yet to be sent from earlier runs.
     backlog: Outbox,
     /// How many bytes have been sent that the cell has not read.
@@ -77,6 +79,7 @@ impl RemoteCell {
             version,
             no_checkpoint: None,
             cannot_fork: false,
+            is_alone: None,
             fork_reports_due: 0,
             backlog: Outbox::default(),
             unread: 0,
@@ -97,6 +100,7 @@ impl RemoteCell {
         match message {
             FromRelay::Taken(bytes) => self.unread = self.unread.saturating_sub(bytes),
             FromRelay::Died => self.dead = true,
+            FromRelay::Alone if self.is_alone == Some(false) => self.is_alone = Some(true),
             FromRelay::CannotFork(answer) if self.fork_reports_due > 0 => {
                 (self.cannot_fork, self.fork_reports_due) = (answer, self.fork_reports_due - 1);
             }
@@ -243,6 +247,9 @@ impl RemoteCell {
     fn begin_with(&mut self, message: fn(Duration) -> ToRelay, deadline: Instant) {
         (self.deadline, self.must_end, self.running, self.files) =
             (Some(deadline), None, true, None);
+        if self.is_alone.replace(false).is_none() && !self.is_on_old_server() {
+            self.send(&ToRelay::ReportAlone);
+        }
         self.send(&message(deadline.saturating_duration_since(Instant::now())));
         if self.link.ending().is_some() {
             self.link.poller().ring();
@@ -419,7 +426,9 @@ impl Cell for RemoteCell {
         let possible = possible && self.backlog.is_empty();
         self.no_checkpoint = (!possible).then_some(NoCheckpoint::UnreadFrames);
         self.send(&ToRelay::Checkpoint { possible });
-        if !self.is_on_old_server() {
+        if self.is_alone() && self.fork_reports_due == 0 {
+            self.cannot_fork = false;
+        } else if !self.is_on_old_server() {
             self.fork_reports_due += 1;
             self.send(&ToRelay::ReportFork);
         }
@@ -431,6 +440,10 @@ impl Cell for RemoteCell {
             (self.dead, self.backlog) = (false, Outbox::default());
         }
         done
+    }
+
+    fn is_alone(&self) -> bool {
+        self.is_alone == Some(true)
     }
 
     fn cannot_fork(&mut self, mut keep_waiting: Option<CancelCheck<'_>>) -> Option<bool> {

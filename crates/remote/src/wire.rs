@@ -224,6 +224,8 @@ pub enum ToRelay {
     Reclaim,
     /// Asks for `CannotFork`, once the checkpoint is settled.
     ReportFork,
+    /// Asks for `Alone` after every run from now on.
+    ReportAlone,
 }
 
 /// A server's messages about a session's cell.
@@ -254,6 +256,9 @@ pub enum FromRelay {
     Done(bool),
     /// Whether the cell was unable to fork its checkpoint.
     CannotFork(bool),
+    /// The run that has ended left no thread or process, so the client need not send `ReportFork`
+    /// and wait a round trip for its answer.
+    Alone,
 }
 
 /// Why a run's files could not be collected.

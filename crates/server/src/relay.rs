@@ -43,6 +43,8 @@ pub(crate) struct Relay<'a> {
     running: bool,
     /// Whether what is running, or ran last, saves or loads variables.
     is_snapshot: bool,
+    /// Whether the client has asked for `Alone`, which an older one does not know.
+    reports_alone: bool,
     is_expendable: bool,
     uploads: UploadReceiver,
     told_of_death: bool,
@@ -116,6 +118,7 @@ impl<'a> Relay<'a> {
             began: None,
             running: false,
             is_snapshot: false,
+            reports_alone: false,
             is_expendable: false,
             uploads: UploadReceiver::new(pool.spool().clone(), limits.disk),
             told_of_death: false,
@@ -210,6 +213,7 @@ impl<'a> Relay<'a> {
                     let answer = self.cell.cannot_fork(Some(&mut || true));
                     client.send(&FromRelay::CannotFork(answer == Some(true)));
                 }
+                (ToRelay::ReportAlone, _) => self.reports_alone = true,
                 (ToRelay::Upload(name, size), _) if !self.running => {
                     let file = self.uploads.receive(&name, size, client.link)?;
                     self.cell.is_settled(true);
@@ -302,6 +306,9 @@ impl<'a> Relay<'a> {
             }
         }
         self.told_of_death = status.dead;
+        if self.reports_alone && self.cell.is_alone() {
+            link.send(&FromRelay::Alone, Vec::new());
+        }
         link.send(&FromRelay::Survey(status, exit, collect_error), Vec::new());
         Ok(())
     }

@@ -23,6 +23,8 @@ class PendingCall:
 
 
 class _Answer(enum.Enum):
+    """An approver's answer that is neither a yes nor a no."""
+
     LATER = enum.auto()
 
     def __bool__(self) -> bool:

@@ -25,11 +25,12 @@ def test_the_environment_sends_run_and_the_command_to_the_server(server, key, mo
     program = "import sandcell; print(sandcell.run('6 * 7').value)"
     for command in ["-c", program], ["-m", "sandcell", "run", "-c", "6 * 7"]:
         assert subprocess.check_output([sys.executable, *command], text=True) == "42\n"
-    assert server.metric("sessions_total") == before + 2
+    # The command records its run, so it also asks a cell for the versions of its packages.
+    assert server.metric("sessions_total") == before + 3
 
     with sandcell.Pool(url="") as pool, pool.session() as session:
         session.run("1")
-    assert server.metric("sessions_total") == before + 2
+    assert server.metric("sessions_total") == before + 3
 
 
 def test_the_doctor_tries_the_server_that_the_environment_names(server, key, monkeypatch):

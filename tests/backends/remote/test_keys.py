@@ -111,7 +111,7 @@ def test_a_key_past_its_sessions_waits_its_turn_and_holds_up_no_other(server, ne
 def test_each_key_has_its_own_template(server, new_key):
     def layout(pool):
         with pool.session() as session:
-            return session.run("hash('a string')").value
+            return session.run("import sys; id(sys.modules)").value
 
     with server.pool(api_key=new_key()) as one, server.pool(api_key=new_key()) as other:
         assert layout(one) == layout(one) != layout(other)

@@ -17,7 +17,7 @@ SECTIONS = dict(
 )
 # Users get these from sandcell, so how they are made is private.
 GIVEN = "Call File Frame Image MontySession PendingCall Proposal Result Secret Session".split()  # noqa: SIM905
-NOT_CALLED = [*GIVEN, "PrintCallback", "ResourceLimits"]
+NOT_CALLED = [*GIVEN, "LATER", "PrintCallback", "ResourceLimits"]
 
 
 def entries(section):
