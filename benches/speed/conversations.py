@@ -3,13 +3,12 @@
 import asyncio
 import itertools
 import pickle
-import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -41,6 +40,16 @@ with open(sys.argv[1], "rb") as file:
     flights = pickle.load(file)
 print(time.perf_counter() - start, len(flights))
 """
+# In a process of its own, since two copies of SQLite in one process do not see each other's locks.
+READ = """
+import sqlite3, sys
+database = sqlite3.connect(sys.argv[1], timeout=60)
+is_busy = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+database.execute("BEGIN")
+database.execute("SELECT count(*) FROM sqlite_master").fetchall()
+print(is_busy, flush=True)
+sys.stdin.read()
+"""
 
 
 async def save_and_restore(isolation, rounds):
@@ -68,19 +77,23 @@ async def save_and_restore(isolation, rounds):
         return [await race("save and restore 1,680 rows", "Monty", *sides, rounds)]
 
 
+@contextmanager
+def reading(store):
+    """Moves the store's log into its file, and then keeps the log from being emptied again."""
+    command = [sys.executable, "-c", READ, store]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
+        expect(reader.stdout.readline(), b"0\n")
+        yield
+
+
 def written(store):
-    """The bytes of the store's file, once its log has been moved into it."""
-    with closing(sqlite3.connect(store)) as database:
-        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    return store.stat().st_size
+    with reading(store):
+        return store.stat().st_size
 
 
 def logged(store, turn):
-    """The bytes that a turn writes. A reader keeps the log from being used twice meanwhile."""
-    written(store)
-    with closing(sqlite3.connect(store)) as reader:
-        reader.execute("BEGIN")
-        reader.execute("SELECT count(*) FROM sqlite_master").fetchall()
+    """The bytes that a turn writes to the store."""
+    with reading(store):
         turn()
         return Path(f"{store}-wal").stat().st_size
 

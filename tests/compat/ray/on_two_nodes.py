@@ -140,11 +140,13 @@ def test_a_conversation_outlasts_its_node_and_its_server(cluster, worker, lost, 
         # Between two turns, when the cell is warm.
         fail()
         policy = sandcell.Policy(limits=sandcell.Limits(seconds=120))
-        with sandcell.CodeTool(pool, conversation="chat", tools=[fail], policy=policy) as tool:
+        # Ray starts a node only from the main thread, which is where a blocking tool runs.
+        options = {"tools": [fail], "tool_style": "blocking", "policy": policy}
+        with sandcell.CodeTool(pool, conversation="chat", **options) as tool:
             assert tool.call(f"x += 1; {rename}; x").value == 41
-        with sandcell.CodeTool(pool, conversation="chat", tools=[fail], policy=policy) as tool:
+        with sandcell.CodeTool(pool, conversation="chat", **options) as tool:
             # And in the middle of a script.
-            result = tool.call(f"x = 0; {rename}\nawait fail()")
+            result = tool.call(f"x = 0; {rename}\nfail()")
             assert isinstance(result.error, sandcell.CellLost)
             later = tool.call("x + 1, open('uploads/a.txt').read(), open('out/b.txt').read()")
             assert later.value == (42, "uploaded", "written"), later.text
