@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use sandcell::engine::{
     self, Answer, CallStep, Job, Polled, RunId, Setup, Step, ToolCall, Verdict, Verification,
 };
-use sandcell::{Error, SessionSpec, Stream};
+use sandcell::{Error, Mode, SessionSpec, Stream};
 use sandcell_protocol::Raised;
 
 use crate::codec::{self, Failure};
@@ -201,14 +201,15 @@ impl Engine {
 
 impl Engine {
     fn convert<'py>(&self, py: Python<'py>, step: Step) -> PyResult<Bound<'py, PyAny>> {
-        let call = |must_bind, call| {
-            Call { engine: self.0.clone(), must_bind, call }.into_bound_py_any(py)
+        let call = |mode: Option<Mode>, call| {
+            let (must_bind, needs_yes) = (mode.is_some(), mode == Some(Mode::Ask));
+            Call { engine: self.0.clone(), must_bind, needs_yes, call }.into_bound_py_any(py)
         };
         match step {
             Step::Output(Stream::Stdout, text) => ("stdout", text).into_bound_py_any(py),
             Step::Output(Stream::Stderr, text) => ("stderr", text).into_bound_py_any(py),
-            Step::Bind(it, _) => call(true, it),
-            Step::Invoke(it) => call(false, it),
+            Step::Bind(it, mode) => call(Some(mode), it),
+            Step::Invoke(it) => call(None, it),
             Step::Cancel(id) => ("cancel", id.0).into_bound_py_any(py),
             Step::Verify(run, candidate) => {
                 ("verify", run.0, Outcome(*candidate)).into_bound_py_any(py)
@@ -248,6 +249,7 @@ pub(crate) struct Call {
     engine: engine::Engine,
     #[pyo3(get)]
     must_bind: bool,
+    needs_yes: bool,
     call: ToolCall,
 }
 
@@ -269,6 +271,11 @@ impl Call {
 
     fn arguments<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         codec::decode(py, &self.call.arguments)
+    }
+
+    /// Whether its tool is invoked only once a person has approved.
+    fn needs_yes(&self) -> bool {
+        self.needs_yes
     }
 
     fn unique(&self) -> Vec<String> {

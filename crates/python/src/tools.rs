@@ -29,6 +29,7 @@ impl FromPyObject<'_, '_> for Spec {
             signature: field(outline)?.extract()?,
             parameters: field(names)?.extract()?,
             origin: origin(&kind),
+            may_ask: field(intern!(py, "may_ask"))?.extract()?,
             group: field(group)?.extract()?,
             module: field(module)?.extract()?,
             contract: Some(LazyContract::new(move || contract_of(&parameters).map_err(carry))),

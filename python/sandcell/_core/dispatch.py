@@ -27,6 +27,7 @@ from sandcell._tools import fingerprint
 from sandcell._tools.arguments import shown_arguments
 from sandcell._tools.exposed import exposed
 from sandcell._tools.parameters import Bound, Parameters
+from sandcell._tools.schema_tool import SchemaTool
 from sandcell._tools.tool import Tool, unpack_arguments
 
 _PLAIN = (str, bytes, int, float, bool, type(None))
@@ -90,6 +91,12 @@ class Dispatcher:
             call.decided(self._ask(tool, call, bound))
         if step is None:
             raise _Closed
+        if (
+            isinstance(function := tool.function, SchemaTool)
+            and function.approved
+            and call.needs_yes()
+        ):
+            return function.approved(bound.kwargs)
         return _call(tool, bound)
 
     def _ask(self, tool: Tool, call: _native.Call, bound: Bound) -> bool | None:
@@ -170,7 +177,9 @@ class Dispatcher:
             task.cancel()
 
     def _task_done(self, call: _native.Call, task: asyncio.Task[None]) -> None:
-        del self._tasks[call.id]
+        # A call that starts over to be approved has a second task.
+        if self._tasks.get(call.id) is task:
+            del self._tasks[call.id]
         if task.cancelled():
             call.cancelled()
 
@@ -181,7 +190,7 @@ class _Closed(Exception):
 
 async def _serve_async(call: _native.Call, begin: Callable[[], Awaitable[object]]) -> None:
     try:
-        if _native.is_quick_to_encode(value := await begin()):
+        if (value := await begin()) is LATER or _native.is_quick_to_encode(value):
             _succeed(call, value)
         else:
             await _succeed_on_worker(call, value)
@@ -247,6 +256,9 @@ def _call(tool: Tool, bound: Bound) -> Any:
 
 
 def _succeed(call: _native.Call, value: object) -> None:
+    if value is LATER:
+        # The tool has done nothing, since the call needs approval.
+        return call.decided(None)
     try:
         call.returned(value)
     except TypeError as error:

@@ -22,6 +22,7 @@ def schema_tool(
     vetted: bool = True,
     validate: bool = True,
     function: Callable[..., Any] | None = None,
+    approved: Callable[[dict[str, Any]], Any] | None = None,
 ) -> Callable[..., Any]:
     """Make a tool, for any `tools=`, that calls `invoke(arguments)` with a dict of JSON values.
 
@@ -29,10 +30,15 @@ def schema_tool(
     checked. `returns` is the result's JSON Schema or its Python type. A tool that is not `vetted`
     has the rule `ask` unless the policy gives another. If `invoke` ends in a Python `function`,
     pass that too: rules then see its defaults, and `Store.approve` accepts it for this tool.
+
+    If only `invoke` can tell that a call needs approval, it does nothing and returns `LATER`. The
+    call is then asked about as under an `ask` rule, and after a yes `approved(arguments)` runs.
     """
     checked_name(name)
     if not callable(invoke):
         raise UsageError(f"invoke must be a function that takes a dict, not {invoke!r}")
+    if not (approved is None or callable(approved)):
+        raise UsageError(f"approved must be a function that takes a dict, not {approved!r}")
     is_schema = isinstance(returns, Mapping | bool | None)
     tool = SchemaTool(
         name,
@@ -43,6 +49,7 @@ def schema_tool(
         vetted=vetted,
         validate=validate,
     )
+    tool.approved = approved
     if function is not None and (own := _parameters(name, function, tool.parameters.names)):
         tool.parameters = _FunctionParameters(tool, own)
     return tool

@@ -61,6 +61,7 @@ class _Positional(Arguments):
 
 class Parameters:
     origin: "_native._Origin" = "host"
+    may_ask = False
     group = ""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:

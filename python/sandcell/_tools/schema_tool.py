@@ -50,6 +50,8 @@ class SchemaTool:
         self.input_schema, self.output_schema, self.document = input_schema, output_schema, document
         self.vetted, self.validate, self.zoned = vetted, validate, zoned
         self.declared_schema = declared_schema
+        self.approved: Callable[[dict[str, Any]], Any] | None = None
+        """Takes the place of `invoke` for a call that a person has approved."""
 
     def __call__(self, /, **arguments: Any) -> Any:
         return self.invoke(arguments)
@@ -69,6 +71,7 @@ class SchemaParameters:
 
     def __init__(self, tool: SchemaTool) -> None:
         self.origin: _native._Origin = "host" if tool.vetted else "unvetted"
+        self.may_ask = tool.approved is not None
         self.is_async, self.doc = is_async(tool.invoke), tool.description
         self.group = storable(str(tool.group or ""))
         self._validates, self._output_schema = tool.validate, tool.output_schema

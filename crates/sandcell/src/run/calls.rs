@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::CallId;
 use super::rules::Reservation;
+use crate::policy::Charge;
 use crate::semaphore::{Permit, Semaphore};
 use crate::{Call, CallOutcome, Interval, Limit, Limits};
 
@@ -25,7 +26,8 @@ pub(super) enum Place {
     Earlier(usize),
 }
 
-/// How far an open call has come. It only ever moves down this list.
+/// How far an open call has come. It only moves down this list, but starts over once if its tool
+/// says that it needs a person's approval.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Stage {
     /// It waits for its turn under `Limits::concurrency`.
@@ -64,6 +66,10 @@ pub(super) struct OpenCall {
     pub permit: Arc<Permit>,
     /// Its share of the budget, from when it is authorized until it begins.
     pub reservation: Option<Reservation>,
+    /// That share once it has begun.
+    pub spent: Option<Charge>,
+    /// Whether its tool has said that it needs a person's approval, which no rule asks for.
+    pub must_ask: bool,
     /// Since when it has waited for a person.
     pub asked: Option<Duration>,
     /// The validated arguments that a person is to be shown, and those that one approved at a pause.
@@ -161,6 +167,8 @@ impl Calls {
             arguments,
             permit: Arc::new(permit),
             reservation: None,
+            spent: None,
+            must_ask: false,
             asked: None,
             shown: None,
             approved: None,
@@ -183,6 +191,14 @@ impl Calls {
         if let Some((open, _)) = self.open(id) {
             (open.stage, open.asked) = (Stage::Deferred, open.asked.or(Some(now)));
             self.deferred.insert(self.index(id));
+        }
+    }
+
+    /// Puts an open call back in the queue.
+    pub(super) fn requeue(&mut self, id: CallId) {
+        if let Some((open, call)) = self.open(id) {
+            (open.stage, call.outcome) = (Stage::Queued, CallOutcome::Skipped);
+            self.queue.insert(self.index(id));
         }
     }
 

@@ -66,6 +66,8 @@ impl Past {
                 (call.outcome, call.approval) =
                     (CallOutcome::Waiting, Some(Interval::between(since, now)));
                 self.questions.insert(index, question);
+                // Its tool may have begun, only to say that the call needs approval.
+                self.begun.remove(&index);
             }
             Event::Begun { index } => {
                 self.calls.get_mut(index)?.outcome = CallOutcome::Unknown;

@@ -92,8 +92,8 @@ impl Run {
         let id = self.calls.pop_queued(self.elapsed())?;
         let (open, call) = self.calls.open(id)?;
         let tool = if let Target::Tool(tool) = open.target { Some(tool) } else { None };
-        let (tools, was_approved) = (&self.context.tools, open.approved.is_some());
-        let is_guarded = was_approved || tool.is_some_and(|tool| tools.is_guarded(tool));
+        let (tools, needs_yes) = (&self.context.tools, open.approved.is_some() || open.must_ask);
+        let is_guarded = needs_yes || tool.is_some_and(|tool| tools.is_guarded(tool));
         let must_write_first = self.pausing.is_resumed && !is_guarded && !call.is_own;
         match is_guarded {
             true => open.stage = Stage::Binding,
@@ -105,7 +105,7 @@ impl Run {
             match tool.map(|tool| (self.drivers_index(tool), self.context.tools.rule(tool))) {
                 Some((Some(tool), rule)) => {
                     let call = ToolCall { id, tool, arguments };
-                    let mode = if was_approved { Mode::Ask } else { rule.mode() };
+                    let mode = if needs_yes { Mode::Ask } else { rule.mode() };
                     if must_write_first {
                         self.invoke_once_written(call);
                         return None;
@@ -148,7 +148,7 @@ impl Run {
                 Progress::Record(approved)
             }
             Stage::Cleared => {
-                open.reservation.take().map(Reservation::spend);
+                open.spent = open.reservation.take().and_then(Reservation::spend);
                 (open.stage, call.outcome) = (Stage::Invoking, CallOutcome::Unknown);
                 Progress::Step(CallStep::Invoke)
             }
@@ -195,6 +195,7 @@ impl Run {
                 open.stage = Stage::Decided(Some(approved))
             }
             (Stage::Asking, Answer::Later) => self.defer(id),
+            (Stage::Invoking, Answer::Later) => self.start_over_and_ask(id),
             (Stage::Invoking, Answer::Returned(result)) => self.take_result(id, result),
             (Stage::Binding | Stage::Invoking, Answer::Raised(raised, arguments)) => {
                 self.respond(id, CallOutcome::Error, Some(raised), arguments);
@@ -209,6 +210,24 @@ impl Run {
                 self.answer(id, Answer::error("RuntimeError", OUT_OF_TURN.into()))
             }
             _ => self.refuse(id, exception("RuntimeError", OUT_OF_TURN.into())),
+        }
+    }
+
+    /// Takes the word of a tool that it has done nothing, since this call needs a person's approval.
+    fn start_over_and_ask(&mut self, id: CallId) {
+        let Some((open, _)) = self.calls.open(id) else { return };
+        let was_asked = open.must_ask || open.shown.is_some() || open.approved.is_some();
+        let may_ask =
+            matches!(open.target, Target::Tool(it) if self.context.tools.spec(it).may_ask);
+        if was_asked || !may_ask {
+            return self.answer(id, Answer::error("RuntimeError", OUT_OF_TURN.into()));
+        }
+        open.must_ask = true;
+        open.spent.take().into_iter().for_each(Charge::refund);
+        if !(self.context.has_approver || self.pausing.is_resumed) {
+            self.refuse(id, not_approved());
+        } else if self.is_wanted(id) {
+            self.calls.requeue(id);
         }
     }
 
@@ -255,7 +274,7 @@ impl Run {
             Err(_) => return self.refuse(id, uncounted()),
         };
         let (arguments, fingerprint) = (Arc::unwrap_or_clone(bound.arguments), bound.fingerprint);
-        match rule.mode() {
+        match if open.must_ask { Mode::Ask } else { rule.mode() } {
             Mode::Stage => {
                 let staged = Staged {
                     id: sandcell_store::new_id(),

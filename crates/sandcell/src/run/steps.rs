@@ -68,6 +68,8 @@ pub enum Answer {
     /// A person said yes, or did not.
     Decided(bool),
     /// The person will answer later, so the run is to pause once its other calls have settled.
+    /// From a tool that has done nothing, it says that the call needs approval: the call starts
+    /// over, as if its rule were `ask`.
     Later,
     /// The tool returned: its encoded result, or why that could not be encoded.
     Returned(Result<Vec<u8>, protocol::Error>),

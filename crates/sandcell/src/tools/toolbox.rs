@@ -24,6 +24,8 @@ pub struct ToolSpec {
     pub parameters: Vec<String>,
     /// How the policy applies to it.
     pub origin: ToolOrigin,
+    /// Whether it may say, once it is called, that the call needs a person's approval.
+    pub may_ask: bool,
     /// The group that it is listed under when there are many tools. If empty, one is guessed.
     pub group: String,
     /// The module that defines it, which helps with that guess. It may be empty.
@@ -152,9 +154,10 @@ impl Toolbox {
         words.filter_map(|word| self.find_alias(word)).collect()
     }
 
-    /// Whether a call to any of them would be put to a person.
+    /// Whether a call to any of them could be put to a person.
     pub(crate) fn any_asks(&self) -> bool {
-        self.callable().any(|(index, ..)| self.rule(index).mode() == Mode::Ask)
+        let asks = |index| self.rule(index).mode() == Mode::Ask || self.spec(index).may_ask;
+        self.callable().any(|(index, ..)| asks(index))
     }
 
     /// The input of the type check: a JSON object with the contract of each tool whose alias is a

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple
 
+from sandcell._agents.adapters.approvals import BEHIND_PAUSE, PAUSE_GONE, NotRun, Review
 from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.extras import MAX_FOR_MODEL, Extras
 from sandcell._agents.adapters.framework_tool import FrameworkTool
@@ -18,7 +19,8 @@ from sandcell._agents.adapters.threads import in_thread
 from sandcell._agents.codetool import AsyncCodeTool, CodeTool
 from sandcell._base.errors import UsageError
 from sandcell._core.files import Image
-from sandcell._core.result import Rejected, Result, ScriptError
+from sandcell._core.questions import LATER, PendingCall
+from sandcell._core.result import Paused, Rejected, Result, ScriptError
 from sandcell._tools.described import schema_tool
 
 _REPLY_NOT_SENT = "\nYour reply was not sent. Give your answer now."
@@ -43,6 +45,8 @@ class AgentRun:
     """Whether sandcell checks arguments, because the framework's errors tell a model too little."""
     lifetime = "Variables last until you answer the user."
     """What the model is told if there is no conversation. The code tool itself tells of one."""
+    has_approvals = False
+    """Whether the framework can store a run that waits for a person, and resume it."""
     final: Callable[..., object] | None = None
     """The function with which a script gives the final answer, if the framework has one."""
     recorder: Recorder
@@ -60,13 +64,20 @@ class AgentRun:
         self.inputs = config.inputs
         self.media = ToolMedia()
         self._has_inputs, self._turn = False, asyncio.Lock()
-        self._opening = threading.Lock()
+        self._blocking_turn = threading.Lock()
+        self.can_pause = self.has_approvals and config.conversation is not None
+        """Whether a script's questions go to the framework's flow of approvals."""
+        self._is_paused = False
         self._tools_in_scripts: dict[str, tuple[FrameworkTool, Callable[..., Any]]] = {}
         self._may_pause: set[str] = set()
         self._fatal_error: BaseException | None = None
 
     def invoke(self, name: str, arguments: dict[str, Any]) -> Any:
         """Call one of the framework's tools. An override may be `async def`."""
+        raise NotImplementedError
+
+    def invoke_approved(self, name: str, arguments: dict[str, Any]) -> Any:
+        """As `invoke`, for a call that a person has approved. It is needed if `has_approvals`."""
         raise NotImplementedError
 
     def picture(self, image: Image) -> Any:
@@ -88,12 +99,14 @@ class AgentRun:
     def _origin(self) -> dict[str, Any]:
         """The code tool's options that say what it goes on from, if anything."""
         if (name := self.conversation()) is not None:
-            return {"conversation": name}
+            # The caller's own approver comes first, and may put a call off itself.
+            approver = self.config.options.get("approver") or (_later if self.can_pause else None)
+            return {"conversation": name, "approver": approver}
         return {} if self.config.restore is None else {"restore": self.config.restore}
 
     def open(self) -> None:
         """Open the conversation or the snapshot, if any, so that `context` tells of its uploads."""
-        with self._opening:
+        with self._blocking_turn:
             if not self.is_open and (origin := self._origin()):
                 self._adopt(self.new_code_tool(**origin).__enter__())
 
@@ -182,6 +195,9 @@ class AgentRun:
         if names := sorted(filter(self._only_framework_can_approve, self._tools_in_scripts)):
             listed = ", ".join(f"`{it}`" for it in names)
             lines.append(f"These need approval, so call them as ordinary tools: {listed}.")
+        if names := sorted(filter(self._waits_for_framework, self._tools_in_scripts)):
+            listed = ", ".join(f"`{it}`" for it in names)
+            lines.append(f"A script waits for a person's approval at each call of: {listed}.")
         self.context = "\n".join(lines)
 
     async def set_tools_async(self, tools: list[FrameworkTool]) -> None:
@@ -192,6 +208,8 @@ class AgentRun:
         asks = self._asks_approver(tool)
         # A rule judges the arguments before the framework has validated them.
         has_rule = asks or self.config.restricts(tool.name)
+        # A person should see the defaults too.
+        is_shown = has_rule or (self.can_pause and tool.needs_approval)
         return schema_tool(
             tool.name,
             partial(self.invoke, tool.name),
@@ -200,7 +218,8 @@ class AgentRun:
             returns=tool.output_schema if tool.returns is Any else tool.returns,
             vetted=not asks,
             validate=self.validate or has_rule,
-            function=tool.function if has_rule else None,
+            function=tool.function if is_shown else None,
+            approved=partial(self.invoke_approved, tool.name) if self.can_pause else None,
         )
 
     def framework_tool(self, name: str) -> FrameworkTool:
@@ -219,12 +238,17 @@ class AgentRun:
         needs_approval = self.framework_tool(name).needs_approval
         return needs_approval and self.is_ordinary(name) and not self.is_approved_by_rule(name)
 
+    def _waits_for_framework(self, name: str) -> bool:
+        is_allowed = self.config.policy.rule_for(name).mode == "allow"
+        waits = self.framework_tool(name).needs_approval and not self.is_approved_by_rule(name)
+        return self.can_pause and is_allowed and waits and not self.is_ordinary(name)
+
     def is_ordinary(self, name: str) -> bool:
         """Whether the model may call it outside a script, where the framework can pause a run."""
         if name not in self._tools_in_scripts:
             return True
-        pauses = self.framework_tool(name).needs_approval or name in self._may_pause
-        return pauses and not self.config.restricts(name)
+        must_leave_script = self.framework_tool(name).needs_approval and not self.can_pause
+        return (must_leave_script or name in self._may_pause) and not self.config.restricts(name)
 
     def note_may_pause(self, name: str) -> None:
         """Offer a tool as an ordinary one too, because some of its calls pause the run."""
@@ -237,6 +261,17 @@ class AgentRun:
         return PermissionError(
             f"{name} needs an approval or an answer that it did not get.{advice}"
         )
+
+    def put_to_person(self, name: str) -> object:
+        """What `invoke` gives for a call that the framework wants approved before it runs."""
+        if not (self.can_pause and self.in_script):
+            raise self.cannot_pause(name)
+        return LATER
+
+    def questions_of(self, outcome: ScriptOutcome) -> list[PendingCall]:
+        """Those that the framework must ask, if the script has paused."""
+        is_paused = self.can_pause and isinstance(outcome.result.error, Paused)
+        return outcome.result.questions if is_paused else []
 
     async def abort(self, error: BaseException) -> BaseException:
         """End the agent's run with `error`. The cell is destroyed, so no script can catch it."""
@@ -263,9 +298,10 @@ class AgentRun:
     def call(self, code: str, reply: str | None = None, may_reply: bool = False) -> ScriptOutcome:
         """Run a script. Its reply may end the turn only if the model made no other call."""
         self.open()
-        with self._running_script() as extras:
-            result = self.code_tool.call(code, **self._arguments(reply, may_reply))
-        return self._outcome(result, reply, extras)
+        with self._blocking_turn:
+            with self._running_script() as extras:
+                result = self.code_tool.call(code, **self._arguments(reply, may_reply))
+            return self._outcome(result, reply, extras)
 
     async def call_async(
         self, code: str, reply: str | None = None, may_reply: bool = False
@@ -277,7 +313,41 @@ class AgentRun:
                 result = await self.code_tool.call(code, **self._arguments(reply, may_reply))
             return self._outcome(result, reply, extras)
 
+    def resume(self, review: Review) -> ScriptOutcome:
+        """Go on with the script that was reviewed, which may pause again."""
+        self.open()
+        with self._blocking_turn:
+            questions = self._questions_under(review)
+            for answers, by in review.batches():
+                with self._running_script() as extras:
+                    result = self.code_tool.resume(answers, by=by, on_output=self.config.on_output)
+                if not review.is_about(result.questions):
+                    break
+            return self._outcome(result, None, extras, review.reasons(questions))
+
+    async def resume_async(self, review: Review) -> ScriptOutcome:
+        await self.open_async()
+        async with self._turn:
+            questions, on_output = self._questions_under(review), self.config.on_output
+            for answers, by in review.batches():
+                with self._running_script() as extras:
+                    result = await self.code_tool.resume(answers, by=by, on_output=on_output)
+                if not review.is_about(result.questions):
+                    break
+            return self._outcome(result, None, extras, review.reasons(questions))
+
+    def _questions_under(self, review: Review) -> list[PendingCall]:
+        if not self.can_pause:
+            raise UsageError("this run has a paused script; give the adapter its conversation=")
+        questions: list[PendingCall] = self.code_tool.questions
+        if not review.is_about(questions):
+            raise NotRun(PAUSE_GONE)
+        return questions
+
     def _arguments(self, reply: str | None, may_reply: bool) -> dict[str, Any]:
+        if self._is_paused:
+            # It would cancel the pause before anyone had seen the questions.
+            raise NotRun(BEHIND_PAUSE)
         return {
             # A model may send a reply although the schema has no such argument.
             "reply": reply if may_reply and self.config.options.get("replies") else None,
@@ -285,10 +355,13 @@ class AgentRun:
             "on_output": self.config.on_output,
         }
 
-    def _outcome(self, result: Result, drafted: str | None, extras: Extras) -> ScriptOutcome:
+    def _outcome(
+        self, result: Result, drafted: str | None, extras: Extras, remark: str = ""
+    ) -> ScriptOutcome:
         self.reply = result.reply
+        self._is_paused = self.can_pause and isinstance(result.error, Paused)
         self._has_inputs = _set_inputs(result) or (self._has_inputs and result.state != "lost")
-        text, (media, unsent) = result.text, self._shown(result, extras)
+        text, (media, unsent) = result.text + remark, self._shown(result, extras)
         if unsent:
             text += f"\nYou cannot be shown {', '.join(sorted(unsent)[:5])} here. "
             text += "The user gets the files that are in out/."
@@ -321,7 +394,8 @@ class AgentRun:
         return shown + others[:MAX_FOR_MODEL], unsent
 
     def take_reply(self) -> str | None:
-        reply, self.reply = self.reply, None
+        """Call this before each call of the model, which ends the scripts of its last turn."""
+        reply, self.reply, self._is_paused = self.reply, None, False
         return reply
 
     def begin(self, name: str | None, *, traced: bool = True) -> None:
@@ -343,6 +417,10 @@ class AgentRun:
         finally:
             self.ended = True
             await self.recorder.end_async(error)
+
+
+def _later(_: PendingCall) -> object:
+    return LATER
 
 
 def _set_inputs(result: Result) -> bool:

@@ -22,6 +22,7 @@ from sandcell._core.files import Image
 from sandcell._core.launcher import Launcher
 from sandcell._core.options import Options, SessionOptions, takes_session_options
 from sandcell._core.pool import Pool
+from sandcell._core.questions import PendingCall
 from sandcell._core.result import MAX_CHARS, Result
 from sandcell._core.session import Session
 from sandcell._core.snapshot import Snapshot, Upload
@@ -256,9 +257,28 @@ class CodeTool(BaseCodeTool):
 
         `inputs` and `on_output` are those of `Session.run`.
         """
+        return self._run(self._script(code, reply, inputs, on_output))
+
+    @property
+    def questions(self) -> list[PendingCall]:
+        """As `Session.questions`."""
+        session: Session = self._open(Session)
+        return session.questions
+
+    def resume(
+        self,
+        answers: Mapping[str, bool] | None = None,
+        *,
+        by: str | None = None,
+        on_output: OnOutput | None = None,
+    ) -> Result:
+        """As `Session.resume`. Give the model `result.text` as the result of its paused call."""
+        return self._run(self._script("", None, None, on_output).resuming(answers, by))
+
+    def _run(self, script: Script) -> Result:
         session: Session = self._open(Session)
         with error_pictures.collecting() as pictures:
-            result = session._run(self._script(code, reply, inputs, on_output))
+            result = session._run(script)
         if is_awaitable(pending := self._deliver(result, pictures)):
             wait_for(cast(Awaitable[object], pending))
         return result
@@ -306,9 +326,28 @@ class AsyncCodeTool(BaseCodeTool):
         on_output: OnOutput | None = None,
     ) -> Result:
         """As `CodeTool.call`. Cancelling it stops the script."""
+        return await self._run(self._script(code, reply, inputs, on_output))
+
+    @property
+    def questions(self) -> list[PendingCall]:
+        """As `AsyncSession.questions`."""
+        session: AsyncSession = self._open(AsyncSession)
+        return session.questions
+
+    async def resume(
+        self,
+        answers: Mapping[str, bool] | None = None,
+        *,
+        by: str | None = None,
+        on_output: OnOutput | None = None,
+    ) -> Result:
+        """As `CodeTool.resume`."""
+        return await self._run(self._script("", None, None, on_output).resuming(answers, by))
+
+    async def _run(self, script: Script) -> Result:
         session: AsyncSession = self._open(AsyncSession)
         with error_pictures.collecting() as pictures:
-            result = await session._run(self._script(code, reply, inputs, on_output))
+            result = await session._run(script)
         if is_awaitable(pending := self._deliver(result, pictures)):
             await cast(Awaitable[object], pending)
         if result._outcome.call_count():

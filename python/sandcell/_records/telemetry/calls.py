@@ -31,9 +31,12 @@ class CallSpans:
     def answer(self, answer: AnswerCall, call: _native.Call) -> Awaitable[None] | None:
         """Has `answer` take the call inside the call's span."""
         now = time.time_ns()
-        span = self._tool_span(self._tools[call.tool].name, call.id, now)
+        # A call comes a second time if its tool has said that it needs approval.
+        span, _ = self._open[call.id] = self._open.get(call.id) or (
+            self._tool_span(self._tools[call.tool].name, call.id, now),
+            now,
+        )
         self._handed_over.add(call.id)
-        self._open[call.id] = span, now
         # A tool may run scripts of its own, of which the framework knows nothing.
         with inside(span), tool_spans(by_framework=False):
             return answer(cast(_native.Call, _WatchedCall(call, self)))

@@ -117,7 +117,9 @@ def _has_session(context: Context) -> bool:
     request = context.request_context
     if request is None or request.protocol_version in MODERN_PROTOCOL_VERSIONS:
         return False
-    return context.transport != "streamable-http" or "mcp-session-id" in request.request.headers
+    if context.transport != "streamable-http":
+        return True
+    return request.request is not None and "mcp-session-id" in request.request.headers
 
 
 def _plain_media(block: object) -> dict[str, Any] | None:

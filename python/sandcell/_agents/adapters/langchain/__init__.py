@@ -14,8 +14,10 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
+from sandcell._agents.adapters.approvals import NotRun
 from sandcell._agents.adapters.config import AdapterConfig, AdapterOptions, AnyPool
 from sandcell._agents.adapters.langchain import internals
+from sandcell._agents.adapters.langchain.approvals import Interrupts
 from sandcell._agents.adapters.langchain.calls import AsyncRun, BlockingRun, LangChainRun, overrides
 from sandcell._agents.adapters.langchain.results import with_visible_media
 from sandcell._base.errors import UsageError
@@ -171,9 +173,18 @@ class CodeModeMiddleware(AgentMiddleware[_State, Any, Any]):
             return self._refusal(run, request) or handler(request)
         if not run.description:
             run.set_tools(run.select_tools(_tools_before_interrupt(request)))
-        return self._refusal(run, request) or run.answer(
-            request, run.call(*run.prepare_script(request, handler))
+        if refusal := self._refusal(run, request):
+            return refusal
+        script, interrupts = (
+            run.prepare_script(request, handler),
+            Interrupts(request.tool_call["id"]),
         )
+        try:
+            review = interrupts.review()
+            outcome = run.call(*script) if review is None else run.resume(review)
+        except NotRun as why:
+            return _error(request, str(why))
+        return run.answer(request, outcome, interrupts)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Answer]]
@@ -183,9 +194,20 @@ class CodeModeMiddleware(AgentMiddleware[_State, Any, Any]):
             return self._refusal(run, request) or await handler(request)
         if not run.description:
             await run.set_tools_async(run.select_tools(_tools_before_interrupt(request)))
-        return self._refusal(run, request) or run.answer(
-            request, await run.call_async(*run.prepare_script(request, handler))
+        if refusal := self._refusal(run, request):
+            return refusal
+        script, interrupts = (
+            run.prepare_script(request, handler),
+            Interrupts(request.tool_call["id"]),
         )
+        try:
+            review = interrupts.review()
+            outcome = await (
+                run.call_async(*script) if review is None else run.resume_async(review)
+            )
+        except NotRun as why:
+            return _error(request, str(why))
+        return run.answer(request, outcome, interrupts)
 
     def _refusal(self, run: LangChainRun, request: ToolCallRequest) -> ToolMessage | None:
         call, own = request.tool_call, self._config.name
@@ -200,7 +222,12 @@ class CodeModeMiddleware(AgentMiddleware[_State, Any, Any]):
             why = "Nothing ran: `reply` must be text or null."
         else:
             return None
-        return ToolMessage(why, tool_call_id=call["id"], name=call["name"], status="error")
+        return _error(request, why)
+
+
+def _error(request: ToolCallRequest, text: str) -> ToolMessage:
+    call = request.tool_call
+    return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
 
 
 def _tools_before_interrupt(request: ToolCallRequest) -> list[BaseTool]:

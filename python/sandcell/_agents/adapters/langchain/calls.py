@@ -18,9 +18,11 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
+from sandcell._agents.adapters.approvals import arguments_of
 from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.framework_tool import FrameworkTool, return_type
 from sandcell._agents.adapters.langchain import internals, results
+from sandcell._agents.adapters.langchain.approvals import Interrupts
 from sandcell._agents.adapters.media import with_media
 from sandcell._agents.adapters.run import AgentRun, ScriptOutcome
 from sandcell._agents.adapters.threads import in_thread
@@ -28,6 +30,7 @@ from sandcell._agents.adapters.values import as_base64, from_text
 from sandcell._agents.codetool import CodeTool
 from sandcell._base.errors import UsageError
 from sandcell._core.files import Image
+from sandcell._core.questions import PendingCall
 
 
 def overrides(middleware: object, hook: str) -> bool:
@@ -41,6 +44,7 @@ def _has(middleware: object, hook: str) -> bool:
 
 class LangChainRun(AgentRun):
     may_reply = False
+    has_approvals = True
     wrapper: str
     """The name of the hook that wraps tool calls."""
 
@@ -48,6 +52,7 @@ class LangChainRun(AgentRun):
         super().__init__(config)
         self.tools: dict[str, BaseTool] = {}
         self._others = others
+        self._reviewers = [it for it in others if isinstance(it, HumanInTheLoopMiddleware)]
         self._described: dict[str, FrameworkTool] = {}
         # The other middleware's updates of the state, such as counts of calls. The lock makes
         # concurrent calls take turns, so that none goes uncounted.
@@ -73,12 +78,13 @@ class LangChainRun(AgentRun):
     def select_tools(self, every: Iterable[BaseTool | dict[str, Any]]) -> list[FrameworkTool]:
         """Choose and describe those of the agent's tools that scripts get."""
         before, self.tools = self.tools, {}
-        reviewers = [it for it in self._others if isinstance(it, HumanInTheLoopMiddleware)]
         for tool in every:
             if not isinstance(tool, BaseTool) or (name := tool.name) == self.config.name:
                 continue
             if before.get(name) is not tool:
-                reviews = [it.interrupt_on[name] for it in reviewers if name in it.interrupt_on]
+                reviews = [
+                    it.interrupt_on[name] for it in self._reviewers if name in it.interrupt_on
+                ]
                 self._described[name] = _describe(tool, any(not it.get("when") for it in reviews))
             steers = tool.return_direct or _is_command(self._described[name].returns)
             if steers or name in self.config.direct:
@@ -97,9 +103,32 @@ class LangChainRun(AgentRun):
         return arguments["code"], arguments.get("reply"), self.may_reply
 
     def answer(
-        self, request: ToolCallRequest, outcome: ScriptOutcome
+        self, request: ToolCallRequest, outcome: ScriptOutcome, interrupts: Interrupts
     ) -> ToolMessage | Command[Any]:
+        """The script's result. If it has paused, this interrupts the graph instead."""
+        if questions := self.questions_of(outcome):
+            one_by_one = any(it.interrupt_mode == "per_call" for it in self._reviewers)
+            interrupts.ask([(it, self._description(it)) for it in questions], one_by_one)
         return results.answer(request.tool_call, outcome, self._channels)
+
+    def _description(self, question: PendingCall) -> str:
+        """As the reviewing middleware would word it."""
+        name, arguments = question.tool, arguments_of(question)
+        reviewer = next((it for it in self._reviewers if name in it.interrupt_on), None)
+        own = reviewer.interrupt_on[name].get("description") if reviewer else None
+        if callable(own):
+            call = ToolCall(name=name, args=arguments, id=question.id, type="tool_call")
+            return own(call, self._outer.state, self._runtime)
+        prefix = reviewer.description_prefix if reviewer else "Tool execution requires approval"
+        return own or f"{prefix}\n\nTool: {name}\nArgs: {arguments}"
+
+    def _reviews_of(self, call: ToolCall) -> list[Any]:
+        """The settings under which the reviewing middleware would interrupt for this call."""
+        name, state = call["name"], self._outer.state
+        runtime = replace(self._outer.runtime, tool_call_id=call["id"])
+        request = ToolCallRequest(call, self.tools[name], state, runtime)
+        reviews = (it.interrupt_on[name] for it in self._reviewers if name in it.interrupt_on)
+        return [it for it in reviews if (when := it.get("when")) is None or when(request)]
 
     def picture(self, image: Image) -> dict[str, str]:
         return {"type": "image", "base64": as_base64(image), "mime_type": image.media_type}
@@ -107,11 +136,21 @@ class LangChainRun(AgentRun):
     def attachment(self, plain: dict[str, Any]) -> dict[str, Any] | None:
         return results.content_block(plain["data"], plain["mimeType"])
 
-    async def invoke(self, name: str, arguments: dict[str, Any]) -> object:
+    async def invoke_approved(self, name: str, arguments: dict[str, Any]) -> object:
+        return await self.invoke(name, arguments, approved=True)
+
+    async def invoke(self, name: str, arguments: dict[str, Any], approved: bool = False) -> object:
         call = ToolCall(name=name, args=arguments, id=f"call_{uuid.uuid4().hex}", type="tool_call")
         guards = self._others
-        if self.is_approved_by_rule(name):
+        if approved or self.is_approved_by_rule(name):
             guards = [it for it in guards if not isinstance(it, HumanInTheLoopMiddleware)]
+        elif self.can_pause and self._reviewers:
+            reviews = await in_thread(self._reviews_of, call)
+            # A script's call can only run as it is, which the reviewer must be allowed to say.
+            if not all("approve" in it["allowed_decisions"] for it in reviews):
+                raise self.cannot_pause(name)
+            if reviews:
+                return self.put_to_person(name)
         try:
             state = await self._review(call, guards)
             catcher = _ResultCatcher()

@@ -1,8 +1,8 @@
 """All that the adapter takes from the private parts of LangChain and LangGraph.
 
 Neither has a public way for middleware to see the other middleware, to learn that an invocation
-has failed or been interrupted, to get a tool's result before it becomes text, or to see how the
-state takes an update.
+has failed or been interrupted, to get a tool's result before it becomes text, to see how the
+state takes an update, or to read the interrupt that a task is resumed from.
 """
 
 import functools
@@ -24,7 +24,13 @@ with private_parts_of("langchain"):
     require(BaseTool, "_run", "_arun")
     require_parameters(factory.create_agent, "middleware")
 with private_parts_of("langgraph"):
-    from langgraph._internal._constants import CONFIG_KEY_CALL
+    from langgraph._internal._constants import (
+        CONFIG_KEY_CALL,
+        CONFIG_KEY_RESUME_MAP,
+        CONFIG_KEY_SCRATCHPAD,
+        CONFIG_KEY_TASK_ID,
+        INTERRUPT,
+    )
     from langgraph.pregel._loop import AsyncPregelLoop, SyncPregelLoop
 
     require(Command, "_update_as_tuples")
@@ -55,6 +61,31 @@ def channels() -> Mapping[str, BaseChannel[Any, Any, Any]]:
     """What holds each key of the present invocation's state."""
     found: Mapping[str, BaseChannel[Any, Any, Any]] = _graph_loop().channels
     return found
+
+
+def interrupts_of_task() -> list[Any]:
+    """The values with which the present task interrupted the graph the last time that it ran."""
+    task = get_config()["configurable"][CONFIG_KEY_TASK_ID]
+    writes = _graph_loop().checkpoint_pending_writes
+    found = (it for id, channel, it in writes if (id, channel) == (task, INTERRUPT))
+    return [it.value for interrupts in found for it in interrupts]
+
+
+def is_unaddressed_answer_new() -> bool | None:
+    """Whether an answer that names no interrupt came with the present invocation. LangGraph also
+    offers one that an earlier invocation brought. It is `None` where that cannot be told."""
+    settings, loop = get_config()["configurable"], _graph_loop()
+    if CONFIG_KEY_RESUME_MAP in settings:
+        return False
+    if not loop.is_nested:
+        return isinstance(loop.input, Command) and loop.input.resume is not None
+    # A subgraph does not see the invocation's input, but an old answer is among the used ones.
+    scratchpad = settings[CONFIG_KEY_SCRATCHPAD]
+    return None if scratchpad.get_null_resume(False) in scratchpad.resume else True
+
+
+def drop_unaddressed_answer() -> None:
+    get_config()["configurable"][CONFIG_KEY_SCRATCHPAD].get_null_resume(True)
 
 
 def _graph_loop() -> Any:

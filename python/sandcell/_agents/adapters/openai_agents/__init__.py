@@ -9,7 +9,7 @@ from typing import Any
 from agents import Agent, AgentHooks, FunctionTool, ModelResponse, RunContextWrapper, Tool
 
 from sandcell._agents.adapters.config import AdapterConfig, AnyPool, take_options
-from sandcell._agents.adapters.openai_agents import history, internals
+from sandcell._agents.adapters.openai_agents import approvals, history, internals
 from sandcell._agents.adapters.openai_agents.calls import (
     OpenAIAgentsRun,
     end_with_reply,
@@ -63,6 +63,8 @@ class CodeAgent(Agent[Any]):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "hooks" and not isinstance(value, _Hooks):
             value = _Hooks(value)
+        if name == "tools" and isinstance(value, list) and self._config.given.get("conversation"):
+            value = approvals.with_asker(value)
         super().__setattr__(name, value)
 
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
@@ -80,6 +82,8 @@ class CodeAgent(Agent[Any]):
         await run.set_tools_async([run.describe(it) for it in inner.values()])
         run.tools = inner
         own = FunctionTool(self._config.name, run.description, self._config.schema, run.run_script)
+        if run.can_pause:
+            internals.set_nested_agent(own, approvals.ASKER)
         names = (getattr(it, "qualified_name", "") for it in every)
         return [own, *(it for it, name in zip(every, names, strict=True) if run.is_ordinary(name))]
 

@@ -20,9 +20,10 @@ from agents.tool_context import ToolContext
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
+from sandcell._agents.adapters.approvals import NotRun
 from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.framework_tool import FrameworkTool
-from sandcell._agents.adapters.openai_agents import history, internals
+from sandcell._agents.adapters.openai_agents import approvals, history, internals
 from sandcell._agents.adapters.openai_agents.results import file_content, plain_media
 from sandcell._agents.adapters.openai_agents.schemas import defaults, describe_tool
 from sandcell._agents.adapters.run import AgentRun
@@ -54,6 +55,7 @@ def original_of(tool: Tool) -> Tool:
 class OpenAIAgentsRun(AgentRun):
     # The SDK hides the reason for which it refuses arguments.
     validate = True
+    has_approvals = True
     outer: ToolContext[Any]
     settings = internals.RunSettings()
     group: str | None = None
@@ -79,7 +81,7 @@ class OpenAIAgentsRun(AgentRun):
         known = self.tools.get(name := tool.qualified_name)
         if known is not tool:
             self._described[name] = describe_tool(tool)
-        if callable(tool.needs_approval) or internals.is_agent(tool):
+        if (callable(tool.needs_approval) and not self.can_pause) or internals.is_agent(tool):
             self.note_may_pause(name)
         return self._described[name]
 
@@ -93,9 +95,17 @@ class OpenAIAgentsRun(AgentRun):
         may_reply &= self.agent.tool_use_behavior is end_with_reply
         # A provider that keeps the conversation must be sent the answer to each of its calls.
         may_reply &= not self.settings.provider_keeps_history
-        _, text, media, extras = await self.call_async(
-            script["code"], script.get("reply"), may_reply
-        )
+        try:
+            if (review := approvals.review(context)) is None:
+                outcome = await self.call_async(script["code"], script.get("reply"), may_reply)
+            else:
+                internals.set_nested_run(context, None)
+                outcome = await self.resume_async(review)
+        except NotRun as why:
+            return str(why)
+        if questions := self.questions_of(outcome):
+            await approvals.ask(context, questions)
+        _, text, media, extras = outcome
         internals.set_custom_data(context, extras.for_application)
         return [ToolOutputText(text=text), *media] if media else text
 
@@ -105,13 +115,16 @@ class OpenAIAgentsRun(AgentRun):
     def attachment(self, plain: dict[str, Any]) -> object:
         return file_content(plain["data"], plain["mimeType"])
 
-    async def invoke(self, name: str, arguments: dict[str, Any]) -> object:
+    async def invoke_approved(self, name: str, arguments: dict[str, Any]) -> object:
+        return await self.invoke(name, arguments, approved=True)
+
+    async def invoke(self, name: str, arguments: dict[str, Any], approved: bool = False) -> object:
         tool = self.tools[name]
         # The SDK returns a failure or a timeout as text, which a script would take for a result.
         failures: list[str] = []
         copy = internals.copy_noting_failures(tool, failures)
         vars(copy).update(sandcell_original=tool, timeout_behavior="raise_exception")
-        if self.is_approved_by_rule(name):
+        if approved or self.is_approved_by_rule(name):
             copy.needs_approval = False
         text = json.dumps(to_jsonable_python(defaults(tool) | arguments))
         try:
@@ -124,7 +137,10 @@ class OpenAIAgentsRun(AgentRun):
             raise await self.abort(error) from None
         if any(it.output.behavior["type"] != "allow" for it in guardrails):
             raise PermissionError(result.output)
-        if result.interruptions or isinstance(result.run_item, ToolApprovalItem):
+        if isinstance(result.run_item, ToolApprovalItem):
+            return self.put_to_person(name)
+        if result.interruptions:
+            # An agent that is used as a tool has done some of its work, which cannot be replayed.
             raise self.cannot_pause(name)
         if failures:
             raise RuntimeError(failures[-1])

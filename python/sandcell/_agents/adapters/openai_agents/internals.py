@@ -1,8 +1,8 @@
 """All that the adapter takes from the private parts of the OpenAI Agents SDK.
 
 The SDK has no public way to run one tool call with its approvals, guardrails and hooks, and no
-hook for the end of a run that fails or pauses. Nor can an agent see how it is being run, or add a
-message to the history.
+hook for the end of a run that fails or pauses. Nor can an agent see how it is being run, add a
+message to the history, or interrupt a run from inside a tool.
 """
 
 import copy
@@ -23,6 +23,7 @@ from agents import (
     RunConfig,
     RunContextWrapper,
     RunHooks,
+    RunResult,
     resolve_computer,
 )
 from agents.tool_context import ToolContext
@@ -32,6 +33,12 @@ from openai.types.responses import ResponseFunctionToolCall
 from sandcell._agents.adapters.versions import private_parts_of, require, require_parameters
 
 with private_parts_of("openai-agents"):
+    from agents.agent_tool_state import (
+        drop_agent_tool_run_result,
+        get_agent_tool_state_scope,
+        peek_agent_tool_run_result,
+        record_agent_tool_run_result,
+    )
     from agents.run import AgentRunner
     from agents.run_internal.agent_bindings import bind_execution_agent
     from agents.run_internal.error_handlers import create_message_output_item
@@ -50,7 +57,7 @@ with private_parts_of("openai-agents"):
         set_function_tool_failure_error_function,
     )
 
-    require(FunctionTool, "_is_agent_tool", "_mcp_server_ref", "_tool_namespace")
+    require(FunctionTool, "_agent_instance", "_is_agent_tool", "_mcp_server_ref", "_tool_namespace")
     require(RunContextWrapper, "_approvals")
     require(OpenAIResponsesModel, "_get_client")
     require(AgentRunner, "_run_impl")
@@ -120,6 +127,37 @@ def client_of(model: OpenAIResponsesModel) -> AsyncOpenAI:
 def set_custom_data(context: ToolContext[Any], data: dict[str, Any]) -> None:
     """Give the `custom_data` of this call's output item."""
     context._custom_data = data or None
+
+
+def set_nested_agent(tool: FunctionTool, agent: Agent[Any]) -> None:
+    """Name the agent with which a stored state restores the tool's nested run."""
+    tool._agent_instance = agent
+
+
+def set_nested_run(context: ToolContext[Any], result: RunResult | None) -> None:
+    """While a call has an interrupted run, the SDK passes on its interruptions in place of the
+    call's output."""
+    assert context.tool_call is not None
+    scope = get_agent_tool_state_scope(context)
+    drop_agent_tool_run_result(context.tool_call, scope_id=scope)
+    if result is not None:
+        record_agent_tool_run_result(context.tool_call, result, scope_id=scope)
+
+
+def nested_answers(context: ToolContext[Any]) -> dict[str, tuple[bool | None, str | None]] | None:
+    """For each interruption of the call's nested run, if it has one, any answer and message."""
+    scope = get_agent_tool_state_scope(context)
+    nested = context.tool_call and peek_agent_tool_run_result(context.tool_call, scope_id=scope)
+    if not nested:
+        return None
+    decided: Any = nested.to_state()._context
+    return {
+        it.call_id or "": (
+            decided.get_approval_status(it.tool_name, it.call_id, existing_pending=it),
+            decided.get_rejection_message(it.tool_name, it.call_id, existing_pending=it),
+        )
+        for it in nested.interruptions
+    }
 
 
 def run_key(context: RunContextWrapper[Any]) -> int:

@@ -8,22 +8,28 @@ from typing import Any, Self, Unpack
 from pydantic import TypeAdapter
 from pydantic_ai import (
     AgentRunResult,
+    ApprovalRequired,
     DeferredToolRequests,
     ModelResponse,
     RunContext,
     TextPart,
     ToolDefinition,
     ToolReturnPart,
+    UserPromptNode,
 )
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, Instrumentation
 from pydantic_ai.capabilities.abstract import WrapModelRequestHandler, WrapRunHandler
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import ToolSelector, matches_tool_selector
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+from pydantic_graph import End
 
+from sandcell._agents.adapters.approvals import NotRun, Review, ids_of
 from sandcell._agents.adapters.config import AdapterConfig, AdapterOptions, AnyPool
+from sandcell._agents.adapters.pydantic_ai import approvals
 from sandcell._agents.adapters.pydantic_ai.calls import PydanticAIRun, describe_tool
 from sandcell._agents.adapters.pydantic_ai.results import tool_return
+from sandcell._agents.adapters.run import ScriptOutcome
 from sandcell._agents.adapters.values import Script
 from sandcell._base.errors import UsageError
 
@@ -86,6 +92,16 @@ class CodeMode(AbstractCapability[Any]):
         if not (run.replied or isinstance(result.output, DeferredToolRequests)):
             run.recorder.answered()
         await run.end_async()
+        return result
+
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        if isinstance(node, UserPromptNode) and node.deferred_tool_results is not None:
+            node.deferred_tool_results = approvals.for_outer_calls(node.deferred_tool_results)
+        return node
+
+    async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
+        if self._run is not None and self._run.paused and isinstance(result, End):
+            approvals.show_inner_calls(result.data.output, self._run.paused)
         return result
 
     async def wrap_model_request(
@@ -160,13 +176,38 @@ class _Toolset(WrapperToolset[Any]):
         run.manager = inner = replace(
             outer, toolset=self.wrapped, tools=run.tools, failed_tools=set()
         )
-        last = _last_response(ctx)
-        may_reply = run.takes_text and last is not None and len(last.tool_calls) == 1
-        outcome = await run.call_async(tool_args["code"], tool_args.get("reply"), may_reply)
+        try:
+            outcome = await self._answered(ctx, await self._run_or_resume(ctx, tool_args))
+        except NotRun as why:
+            return str(why)
         if outcome.result.error is not None:
             # A `ModelRetry` counts against the tool's retries only if the script then failed.
             outer.failed_tools |= inner.failed_tools
         return tool_return(outcome, run.tools)
+
+    async def _run_or_resume(self, ctx: RunContext[Any], script: dict[str, Any]) -> ScriptOutcome:
+        run, last = self.run, _last_response(ctx)
+        decisions = approvals.decisions_in(ctx.tool_call_metadata)
+        asked = approvals.noted_pause(last, ctx.tool_call_id or "") if last else []
+        if asked or decisions:
+            # An approval of `run_code` itself answers nothing, since it shows no call's arguments.
+            return await run.resume_async(Review([*asked, *decisions], decisions))
+        may_reply = run.takes_text and last is not None and len(last.tool_calls) == 1
+        return await run.call_async(script["code"], script.get("reply"), may_reply)
+
+    async def _answered(self, ctx: RunContext[Any], outcome: ScriptOutcome) -> ScriptOutcome:
+        """Put a paused script's questions to the agent's handler, and failing that end the run."""
+        run, id = self.run, ctx.tool_call_id or ""
+        while questions := run.questions_of(outcome):
+            if (last := _last_response(ctx)) is not None:
+                approvals.note_pause(last, id, questions)
+            run.paused[id] = requests = approvals.requests_for(id, questions, run.remarks)
+            results = await run.manager.resolve_deferred_tool_calls(requests)
+            if results is None or (answers := approvals.answers_in(results).get(id)) is None:
+                raise ApprovalRequired
+            outcome = await run.resume_async(Review(ids_of(questions), answers.decisions))
+        run.paused.pop(id, None)
+        return outcome
 
 
 def _must_stay_ordinary(it: ToolDefinition) -> bool:

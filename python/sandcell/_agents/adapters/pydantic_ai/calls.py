@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
-from pydantic_ai import BinaryContent, ToolCallPart, ToolDenied, ToolReturn
+from pydantic_ai import BinaryContent, DeferredToolRequests, ToolCallPart, ToolDenied, ToolReturn
 from pydantic_ai.exceptions import (
     ApprovalRequired,
     CallDeferred,
@@ -36,26 +36,40 @@ class PydanticAIRun(AgentRun):
     manager: ToolManager[Any]
     """It manages only the tools that scripts have."""
     takes_text = replied = False
+    has_approvals = True
 
     def __init__(self, config: AdapterConfig, conversation_id: str | None) -> None:
         super().__init__(config)
         self._conversation_id = conversation_id
         self.tools: dict[str, ToolsetTool[Any]] = {}
         self._lock = _CallLock()
+        self.paused: dict[str, DeferredToolRequests] = {}
+        """The questions of a script, by the id of its call."""
+        self.remarks: list[tuple[ToolCallPart, Any]] = []
 
     def own_conversation(self) -> str:
         if not self._conversation_id:
             raise UsageError("conversation=True needs an id; pass agent.run(conversation_id=...)")
         return self._conversation_id
 
-    async def invoke(self, name: str, arguments: dict[str, Any]) -> object:
+    async def invoke_approved(self, name: str, arguments: dict[str, Any]) -> object:
+        # Under a rule, the agent's own handler of approvals has yet to be asked.
+        return await self.invoke(name, arguments, not self.is_approved_by_rule(name))
+
+    async def invoke(self, name: str, arguments: dict[str, Any], approved: bool = False) -> object:
         manager, call = self.manager, ToolCallPart(name, arguments)
         alone = manager.is_sequential(call) or manager.get_parallel_execution_mode() == "sequential"
         try:
             async with self._lock.hold(alone):
                 self._check_usage()
-                value = await self._handle(call)
-        except (ApprovalRequired, CallDeferred):
+                value = await self._handle(call, approved)
+        except ApprovalRequired as asked:
+            if approved or self.is_approved_by_rule(name):
+                raise self.cannot_pause(name) from None
+            if asked.metadata and self.can_pause:
+                self.remarks.append((call, asked.metadata))
+            return self.put_to_person(name)
+        except CallDeferred:
             raise self.cannot_pause(name) from None
         except (ToolRetryError, ToolFailedError) as error:
             raise RuntimeError(str(error)) from None
@@ -83,10 +97,10 @@ class PydanticAIRun(AgentRun):
         is_taken = is_for_models(media_type)
         return BinaryContent(plain["data"], media_type=media_type) if is_taken else None
 
-    async def _handle(self, call: ToolCallPart) -> object:
+    async def _handle(self, call: ToolCallPart, approved: bool) -> object:
         try:
             # The agent's own handler of approvals is asked first.
-            return await self.manager.handle_call(call)
+            return await self.manager.handle_call(call, approved=approved)
         except ApprovalRequired:
             if not self.is_approved_by_rule(call.tool_name):
                 raise
