@@ -55,7 +55,7 @@ fn searched(text: &str) -> impl Iterator<Item = (usize, char)> {
     })
 }
 
-fn searched_text(text: &str) -> Cow<'_, str> {
+pub(crate) fn searched_text(text: &str) -> Cow<'_, str> {
     // A fold is used in place of `all` because the compiler can vectorise it.
     let is_printable = text.bytes().fold(true, |all, it| all & matches!(it, b' '..=b'~'));
     if is_printable && !text.contains("  ") {

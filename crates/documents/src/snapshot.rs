@@ -6,10 +6,11 @@ use std::ops::Range;
 use once_cell::race::OnceBox;
 use serde::{Deserialize, Serialize};
 
-use crate::Unreadable;
 use crate::find::Corpus;
+use crate::{Details, Unreadable};
 
-/// A document's text and structure.
+/// A document's text and structure. Cells and hosts of other releases exchange it, so its encoded
+/// fields must not change; add to [`Details`].
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     /// Those of the body in reading order, tables included, and then those of each other story.
@@ -19,13 +20,17 @@ pub struct Snapshot {
     /// The comments that are there already.
     pub comments: Vec<Comment>,
     pub(crate) protection: Option<Protection>,
+    /// Its revisions, threads, rows and forms.
+    #[serde(skip)]
+    pub details: Details,
     #[serde(skip)]
     by_id: OnceBox<HashMap<String, usize>>,
     #[serde(skip)]
     pub(crate) corpus: OnceBox<Corpus>,
 }
 
-/// Rows of cells, each of which is a range of paragraphs.
+/// Rows of cells, each of which is a range of paragraphs. A row has a cell for each column, so
+/// empty ones follow a cell that spans several.
 pub type Table = Vec<Vec<Range<usize>>>;
 
 /// A flow of text.
@@ -100,9 +105,9 @@ pub struct Comment {
 }
 
 /// What stands in the way of an edit. Each completes "cannot edit this: ".
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub(crate) enum Obstacle {
-    #[error("it is in a text box, which Word keeps in two forms")]
+    #[error("Word has no comments in text boxes")]
     TextBox,
     #[error("it is in a field that Word fills in, such as a table of contents")]
     LongField,
@@ -110,7 +115,7 @@ pub(crate) enum Obstacle {
     Locked,
     #[error("a content control there is bound to data, from which Word would restore it")]
     Bound,
-    #[error("a content control there shows a placeholder or a choice, to be filled in in Word")]
+    #[error("a content control there shows a placeholder or a choice; replace all of that, alone")]
     Form,
     #[error("it is in a content control that holds a single paragraph")]
     PlainText,
@@ -136,12 +141,18 @@ pub(crate) enum Protection {
 impl Snapshot {
     /// Encodes it, to be sent to a cell.
     pub fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).unwrap_or_default()
+        postcard::to_stdvec(&(self, &self.details)).unwrap_or_default()
     }
 
     /// The reverse of [`to_bytes`](Self::to_bytes).
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Unreadable> {
-        postcard::from_bytes(bytes).map_err(|why| Unreadable::Damaged(why.to_string()))
+        let damaged = |why: postcard::Error| Unreadable::Damaged(why.to_string());
+        let (mut snapshot, rest): (Self, _) = postcard::take_from_bytes(bytes).map_err(damaged)?;
+        // A host of an older release sends no details.
+        if !rest.is_empty() {
+            snapshot.details = postcard::from_bytes(rest).map_err(damaged)?;
+        }
+        Ok(snapshot)
     }
 
     pub(crate) fn index_of(&self, id: &str) -> Option<usize> {

@@ -55,6 +55,11 @@ impl Tree {
         self.node(0)
     }
 
+    /// Where a slice of its text begins.
+    pub(crate) fn offset_of(&self, slice: &str) -> usize {
+        slice.as_ptr().addr() - self.text.as_ptr().addr()
+    }
+
     pub(crate) fn node(&self, id: Id) -> Node<'_> {
         Node { tree: self, id }
     }
@@ -215,6 +220,11 @@ impl<'a> Node<'a> {
         self.slice(self.element().start + 1..self.element().local_name.end)
     }
 
+    /// The prefix of its name, with the colon.
+    pub(crate) fn prefix(self) -> &'a str {
+        self.slice(self.element().start + 1..self.element().local_name.start)
+    }
+
     pub(crate) fn range(self) -> Range<usize> {
         self.element().start as usize..self.element().end as usize
     }
@@ -243,6 +253,11 @@ impl<'a> Node<'a> {
 
     pub(crate) fn parent(self) -> Self {
         self.tree.node(self.element().parent)
+    }
+
+    /// Its parent first, and the root last.
+    pub(crate) fn ancestors(self) -> impl Iterator<Item = Node<'a>> {
+        std::iter::successors(Some(self), |it| (it.id > 0).then(|| it.parent())).skip(1)
     }
 
     fn siblings_from(self, first: Id) -> impl Iterator<Item = Node<'a>> {

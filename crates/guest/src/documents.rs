@@ -17,6 +17,10 @@ type Paragraph<'a> = (&'a str, &'a str, &'a str, &'a str, &'a str);
 /// The first paragraph, the one past the last, the depth, and whether it starts with a heading.
 type Section = (usize, usize, usize, bool);
 type Comment<'a> = (&'a str, &'a str, &'a str, &'a str, Option<usize>);
+/// The author, date, kind, text, detail, clause and paragraph.
+type Revision<'a> = (&'a str, &'a str, &'a str, &'a str, &'a str, &'a str, Option<usize>);
+/// Where it is, its name and its choices.
+type Form<'a> = (Passage, &'a str, &'a [String]);
 
 #[pyclass(frozen)]
 pub(crate) struct Snapshot(Arc<core::Snapshot>);
@@ -65,6 +69,66 @@ impl Snapshot {
         comments.map(|it| (&*it.author, &*it.date, &*it.text, &*it.quote, it.paragraph)).collect()
     }
 
+    /// For each comment: the one that it replies to, and whether it is resolved.
+    fn threads(&self) -> Vec<(Option<usize>, bool)> {
+        self.0.details.threads.iter().map(|it| (it.parent, it.resolved)).collect()
+    }
+
+    fn revisions(&self) -> Vec<Revision<'_>> {
+        let all = self.0.details.revisions.iter();
+        all.map(|it| {
+            (
+                &*it.author,
+                &*it.date,
+                it.kind.name(),
+                &*it.text,
+                &*it.detail,
+                &*it.clause,
+                it.paragraph,
+            )
+        })
+        .collect()
+    }
+
+    fn forms(&self) -> Vec<Form<'_>> {
+        let passage = |it: &core::Form| {
+            let text = &self.0.paragraphs.get(it.paragraph)?.text;
+            let characters = |end| Some(text.get(..end)?.chars().count());
+            Some((it.paragraph, characters(it.range.start)?, characters(it.range.end)?))
+        };
+        self.0
+            .details
+            .forms
+            .iter()
+            .filter_map(|it| Some((passage(it)?, &*it.name, &*it.choices)))
+            .collect()
+    }
+
+    fn hidden(&self) -> &[(usize, String)] {
+        &self.0.details.hidden
+    }
+
+    /// For each text box: the paragraph that holds it, its first and the one past its last.
+    fn boxes(&self) -> Vec<(usize, usize, usize)> {
+        self.0.details.boxes.iter().map(|(holder, own)| (*holder, own.start, own.end)).collect()
+    }
+
+    fn has_details(&self) -> bool {
+        self.0.has_details()
+    }
+
+    fn original_body(&self) -> String {
+        self.0.original_body()
+    }
+
+    fn original_text(&self, start: usize, end: usize, depth: Option<usize>) -> String {
+        self.0.original_text(start..end.max(start), depth)
+    }
+
+    fn row_text(&self, table: usize, row: usize) -> String {
+        self.0.row_text(table, row)
+    }
+
     fn find(&self, text: &str, start: usize, end: usize) -> Vec<Passage> {
         passages(self.0.find(text, start..end))
     }
@@ -87,6 +151,19 @@ struct Edit {
     expected: String,
     text: String,
     like: Option<String>,
+    #[pyo3(default)]
+    pieces: Vec<(String, String)>,
+    #[pyo3(default)]
+    with_previous: bool,
+}
+
+fn converted(edits: Vec<Edit>) -> PyResult<Vec<core::Edit>> {
+    let convert =
+        |Edit { action, paragraph, start, expected, text, like, pieces, with_previous }| {
+            let action = Action::named(&action).map_err(value_error)?;
+            Ok(core::Edit { action, paragraph, start, expected, text, like, pieces, with_previous })
+        };
+    edits.into_iter().map(convert).collect()
 }
 
 #[pyclass]
@@ -100,12 +177,11 @@ impl Plan {
     }
 
     fn add(&mut self, edits: Vec<Edit>) -> PyResult<()> {
-        let convert = |Edit { action, paragraph, start, expected, text, like }| {
-            let action = Action::named(&action).map_err(value_error)?;
-            Ok(core::Edit { action, paragraph, start, expected, text, like })
-        };
-        let edits: Vec<_> = edits.into_iter().map(convert).collect::<PyResult<_>>()?;
-        self.0.add(&edits).map_err(value_error)
+        self.0.add(&converted(edits)?).map_err(value_error)
+    }
+
+    fn trial(&mut self, edits: Vec<Edit>) -> PyResult<Vec<Option<String>>> {
+        self.0.trial(&converted(edits)?).map_err(value_error)
     }
 }
 

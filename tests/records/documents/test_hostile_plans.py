@@ -12,7 +12,7 @@ from . import building as b
 from .building import docx
 
 CONTENT = docx(
-    b.paragraph("Pay in ten days", b.deleted("secret")), b.paragraph(b.field("REF", "7.2"))
+    b.paragraph("Pay in ten days", b.deleted("struck")), b.paragraph(b.field("REF", "7.2"))
 )
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
 CALL = "import sys; call = sys.modules['_sandcell._guest.tools'].call\n"
@@ -50,7 +50,7 @@ def test_an_honest_plan_sent_by_hand_is_staged_and_no_more(any_pool, saved):
         ([plan(change(text=b"six"))], "malformed"),
         ([plan(change(note="Harmless"))], "malformed"),
         (None, "malformed"),
-        ([plan(change(action="accept"))], "unknown action"),
+        ([plan(change(action="rewrite"))], "unknown action"),
         ([plan(change(paragraph="p9"))], "no paragraph"),
         ([plan(change(expected="two"))], "not the text there"),
         ([plan(change(start=2**60))], "not the text there"),
@@ -77,7 +77,7 @@ def test_the_cell_gets_neither_the_file_nor_its_path(opened, saved):
     session = opened(doc=path)
     _, snapshot = session.run(CALL + "call('documents.read', ('doc', None), {})").value
     assert b"Pay in ten days" in snapshot
-    assert [it for it in (b"secret", b"<w:", path.name.encode()) if it in snapshot] == []
+    assert [it for it in (b"<w:", path.name.encode()) if it in snapshot] == []
     said = session.run(SEND, inputs={"plans": [plan()]}).text
     path.unlink()
     said += session.run("doc.text", raise_on_error=False).text

@@ -79,7 +79,7 @@ def test_a_comment_has_its_author_and_what_it_is_about(read):
 
 def test_a_text_box_is_found_once_and_is_no_part_of_its_paragraph(read):
     content = docx(paragraph("Around", b.text_box("Inside")))
-    assert read(content, "doc.text, [it.clause for it in doc.find('Inside')]") == (
+    assert read(content, "doc.paragraphs[0].text, [it.clause for it in doc.find('Inside')]") == (
         "Around",
         ["text box"],
     )

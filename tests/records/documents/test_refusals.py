@@ -44,7 +44,6 @@ MERGED = b.table(["<w:tcPr><w:vMerge/></w:tcPr>" + paragraph("Fee due")])
     [
         (docx(paragraph(b.field("REF x", "Fee due"))), '"Fee due" is a field'),
         (CONTENTS, "table of contents"),
-        (docx(paragraph(b.text_box("Fee due"))), "text box"),
         (docx(MERGED), "merged into the one above"),
         (controlled('<w:lock w:val="contentLocked"/>'), "locked"),
         (controlled("<w:dataBinding/>"), "bound to data"),
@@ -77,7 +76,6 @@ def test_protection_allows_what_word_allows(edit):
         ("doc.replace('ten', 6)", "must be a str, not int"),
         ("doc.delete(doc.find('ten'))", "edit each of its items"),
         ("doc.comment('Draft', 'x')", "no comments in headers"),
-        ("doc.delete(doc.section('Terms'))", "holds a table"),
         ("doc.insert_after(doc.section('Terms'), 'x')", "ends in a table"),
         ("doc.insert_after('ten', 'x', like=doc.paragraphs[0])", "`like` is for new paragraphs"),
         ("doc.insert_after(doc.paragraphs[0], 'x', like=doc.headers[0])", "same part"),

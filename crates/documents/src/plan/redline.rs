@@ -1,6 +1,7 @@
-//! A plan as a reviewer reads it. Only text that stays as it is may be shortened.
+//! A plan by paragraph, as the first release stored it. Approving one of that release's proposals
+//! compares the two, so this must not change.
 
-use super::{Added, Changes, Plan};
+use super::{Added, Changes, Consequences, Plan};
 use crate::Paragraph;
 use crate::snapshot::{clip, clip_start};
 
@@ -9,12 +10,22 @@ const CONTEXT: usize = 120;
 
 /// What becomes of a stretch of text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-#[expect(missing_docs, reason = "plain words")]
+#[strum(serialize_all = "snake_case")]
 pub enum Marking {
+    /// It stays as it is.
     Same,
+    /// The edit deletes it, as a tracked change.
     Deleted,
+    /// The edit inserts it, as a tracked change.
     Inserted,
+    /// It is tracked as deleted already, and the edit leaves that so.
+    TheirDeletion,
+    /// It is tracked as inserted already, and the edit leaves that so.
+    TheirInsertion,
+    /// It becomes ordinary text, because an insertion is accepted or a deletion rejected.
+    Kept,
+    /// It goes without a trace, because a deletion is accepted or an insertion rejected.
+    Dropped,
 }
 
 /// One paragraph that a plan touches or adds.
@@ -29,14 +40,14 @@ pub struct Redline {
 }
 
 impl Plan {
-    /// In the order of the document.
+    /// The edits to text, in the order of the document. [`review`](Self::review) shows every kind.
     pub fn redline(&self) -> Vec<Redline> {
         let mut lines = Vec::new();
-        for (index, changes) in self.changes() {
+        for (index, changes) in self.changes(&Consequences::default()) {
             let paragraph = &self.snapshot.paragraphs[index];
             let added = |side: &str, added: &Added| Redline {
                 place: format!("new paragraph {side} {}", paragraph.place()),
-                spans: vec![(Marking::Inserted, added.text.clone())],
+                spans: vec![(Marking::Inserted, added.text.text.clone())],
                 comments: Vec::new(),
             };
             lines.extend(changes.before.iter().map(|it| added("before", it)));
@@ -60,7 +71,7 @@ fn changed(paragraph: &Paragraph, changes: &Changes<'_>) -> Redline {
         for hunk in &changes.hunks {
             spans.push((Marking::Same, between(&text[at..hunk.old.start], at == 0)));
             spans.push((Marking::Deleted, text[hunk.old.clone()].into()));
-            spans.push((Marking::Inserted, hunk.new.clone()));
+            spans.push((Marking::Inserted, hunk.new.text.clone()));
             at = hunk.old.end;
         }
         spans.push((Marking::Same, clip(&text[at..], CONTEXT)));

@@ -1,10 +1,14 @@
 //! Reads a paragraph's runs, and whatever wraps them: revisions, links, fields and controls.
 
 use super::story::Reader;
+use super::styles::hides;
 use super::{Enclosing, Enclosure, Layout, Piece};
 use crate::snapshot::{Obstacle, clip};
 use crate::xml::{Id, Node};
 use crate::{Paragraph, Story};
+
+/// The most bytes kept of a field's instruction, and characters of an equation.
+const LONGEST_CODE: usize = 300;
 
 /// The paragraph that is being read.
 #[derive(Default)]
@@ -52,8 +56,11 @@ impl<'a> Reader<'a> {
             let start = self.flow.draft.paragraph.text.len();
             match node.name() {
                 "r" => self.run(node, inserted),
-                "ins" | "moveTo" => self.inline(node, true),
-                "del" | "moveFrom" => self.flow.draft.has_original |= !inserted,
+                "ins" | "moveTo" => self.insertion(node, inserted),
+                "del" | "moveFrom" => {
+                    self.flow.draft.has_original |= !inserted;
+                    self.struck(node, None, inserted);
+                }
                 "smartTag" | "customXml" | "dir" | "bdo" => self.inline(node, inserted),
                 "commentRangeStart" | "commentRangeEnd" => self.anchor(node),
                 "hyperlink" => {
@@ -62,17 +69,50 @@ impl<'a> Reader<'a> {
                 }
                 "fldSimple" => {
                     self.inline(node, inserted);
-                    let instruction = node.raw_attribute("instr").unwrap_or_default();
-                    self.flow.draft.field(instruction, start, node.id, node.id);
+                    let instruction = node.attribute("instr").unwrap_or_default();
+                    self.note_reference(&instruction, start);
+                    self.flow.draft.field(&instruction, start, node.id, node.id);
                 }
                 "sdt" => self.control(node, inserted),
                 "" | "subDoc" => {
                     if node.local_name() == "AlternateContent" {
                         node.children().take(1).for_each(|choice| self.inline(choice, inserted));
+                    } else if node.local_name().starts_with("oMath") && !self.as_released {
+                        self.equation(node);
                     }
                     self.flow.draft.close(Obstacle::Untrackable, start, node);
                 }
-                _ => {}
+                _ => self.range_mark(node),
+            }
+        }
+    }
+
+    /// An equation reads as a mark with its symbols, which loses fractions, powers and the like.
+    fn equation(&mut self, equation: Node<'a>) {
+        self.struck(equation, None, false);
+        let is_kept = |it: &Node<'_>| it.local_name() == "t" && it.parent().name() != "del";
+        let symbols: String = equation.descendants().filter(is_kept).map(Node::text).collect();
+        let mark = format!("[equation: {}]", clip(&symbols, LONGEST_CODE));
+        self.flow.draft.push(&mark, equation, (equation.id, ""));
+        self.snapshot.details.equations += 1;
+    }
+
+    fn is_hidden(&self, properties: Option<Node<'a>>) -> bool {
+        let hiding = &self.styles.hiding;
+        let by_style = || {
+            let style = || properties?.value("rStyle");
+            self.flow.hides || !hiding.is_empty() && style().is_some_and(|it| hiding.contains(&*it))
+        };
+        !self.as_released && properties.and_then(hides).unwrap_or_else(by_style)
+    }
+
+    fn hide(&mut self, text: &str) {
+        let (paragraph, hidden) = (self.layouts.len(), &mut self.snapshot.details.hidden);
+        match hidden.last_mut() {
+            Some(last) if last.0 == paragraph => last.1 += text,
+            _ => {
+                hidden.push((paragraph, text.into()));
+                self.flow.draft.paragraph.objects.push("hidden text".into());
             }
         }
     }
@@ -80,8 +120,16 @@ impl<'a> Reader<'a> {
     fn control(&mut self, control: Node<'a>, inserted: bool) {
         let start = self.flow.draft.paragraph.text.len();
         control.child("sdtContent").inspect(|content| self.inline(*content, inserted));
+        let obstacle = obstacle(control);
+        if obstacle == Some(Obstacle::Form) {
+            self.note_form(
+                control,
+                self.layouts.len(),
+                start..self.flow.draft.paragraph.text.len(),
+            );
+        }
         let draft = &mut self.flow.draft;
-        match obstacle(control) {
+        match obstacle {
             Some(obstacle) => draft.close(obstacle, start, control),
             None => draft.enclose(Enclosing::Control, start, control.id, control.id),
         }
@@ -93,6 +141,8 @@ impl<'a> Reader<'a> {
 
     fn run(&mut self, run: Node<'a>, inserted: bool) {
         let mut format = (run.parent().id, "");
+        let (start, properties) = (self.flow.draft.paragraph.text.len(), run.properties("rPr"));
+        let is_invisible = self.is_hidden(properties);
         for node in run.children() {
             let hidden = self.flow.fields.last().is_some_and(|field| field.hidden);
             let draft = &mut self.flow.draft;
@@ -100,16 +150,24 @@ impl<'a> Reader<'a> {
                 "rPr" => format.1 = node.markup(),
                 "fldChar" => self.field_character(node),
                 "instrText" => {
-                    let field = self.flow.fields.last_mut().filter(|it| it.instruction.len() < 20);
+                    let field = self
+                        .flow
+                        .fields
+                        .last_mut()
+                        .filter(|it| it.instruction.len() < LONGEST_CODE);
                     field
                         .into_iter()
-                        .for_each(|it| it.instruction += &clip(node.text().trim(), 20));
+                        .for_each(|it| it.instruction += &clip(&node.text(), LONGEST_CODE));
                 }
                 "commentReference" => {
                     self.anchor(node);
                     continue;
                 }
                 _ if hidden => {}
+                "t" if is_invisible => self.hide(&node.text()),
+                "tab" | "ptab" | "noBreakHyphen" | "br" | "cr" | "sym" if is_invisible => {
+                    self.hide(" ")
+                }
                 "t" => draft.push(&node.text(), node, format),
                 "tab" | "ptab" => draft.push("\t", node, format),
                 "noBreakHyphen" => draft.push("\u{2011}", node, format),
@@ -137,6 +195,7 @@ impl<'a> Reader<'a> {
             }
             self.flow.draft.has_original |= !inserted && node.name() != "rPr";
         }
+        properties.inspect(|properties| self.run_format(*properties, start));
     }
 
     fn object(&mut self, node: Node<'a>, format: (Id, &'a str)) {
@@ -156,13 +215,14 @@ impl<'a> Reader<'a> {
         for content in shown.descendants().filter(|it| it.local_name() == "txbxContent") {
             if content.id >= past {
                 past = content.after();
-                self.text_boxes.push((self.flow.part, content));
+                self.text_boxes.push((self.flow.part, self.layouts.len(), content));
                 draft.paragraph.no_deletion = Some(Obstacle::Untrackable);
             }
         }
     }
 
     fn field_character(&mut self, node: Node<'a>) {
+        self.link_field(node);
         let (fields, draft) = (&mut self.flow.fields, &mut self.flow.draft);
         let start = (self.layouts.len(), draft.paragraph.text.len());
         match node.raw_attribute("fldCharType") {
@@ -181,6 +241,7 @@ impl<'a> Reader<'a> {
             Some("end") => {
                 if let Some(field) = fields.pop().filter(|field| field.start.0 == start.0) {
                     draft.field(&field.instruction, field.start.1, field.begin, node.id);
+                    self.note_reference(&field.instruction, field.start.1);
                 }
             }
             _ => {}
@@ -244,6 +305,8 @@ impl<'a> Draft<'a> {
 
     fn close(&mut self, obstacle: Obstacle, start: usize, node: Node<'_>) {
         self.guard(Some(obstacle), start, node.id, node.id);
-        self.paragraph.no_deletion = Some(obstacle);
+        if obstacle != Obstacle::Form {
+            self.paragraph.no_deletion = Some(obstacle);
+        }
     }
 }

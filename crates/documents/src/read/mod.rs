@@ -1,11 +1,15 @@
 //! Opens a file, and reads each of its stories into one snapshot.
 
+pub(crate) mod blocks;
+mod fields;
 mod inline;
 mod layout;
 mod notes;
 mod numbering;
 mod numerals;
 mod outline;
+mod renumber;
+mod revisions;
 mod story;
 mod styles;
 
@@ -13,12 +17,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) use layout::{Enclosing, Enclosure, Layout, Piece};
+pub(crate) use notes::last_paragraph;
+pub(crate) use numbering::Numbering;
+pub(crate) use renumber::{Placed, Reshaping};
+pub(crate) use revisions::Element;
 
 use crate::package::{self, CONTENT_TYPES, Package, Relationship};
 use crate::snapshot::Protection;
-use crate::xml::{STRICT, TRANSITIONAL, Tree, is_true};
+use crate::xml::{Id, STRICT, TRANSITIONAL, Tree, is_true};
 use crate::{Snapshot, Story, Unreadable};
-use numbering::Numbering;
 use story::Reader;
 use styles::Styles;
 
@@ -35,6 +42,19 @@ pub struct WordFile {
     pub(crate) relationships: Option<Tree>,
     /// The name that the main part has for it, and the part if it is there.
     pub(crate) comments: Option<(String, Option<Tree>)>,
+    /// The same for the part that holds the comments' threads.
+    pub(crate) threads: Option<(String, Option<Tree>)>,
+    pub(crate) elements: Elements,
+}
+
+/// The elements that a snapshot's details come from, in the same order.
+#[derive(Debug)]
+pub(crate) struct Elements {
+    pub revisions: Vec<Vec<Element>>,
+    pub rows: Vec<Vec<Id>>,
+    pub forms: Vec<Id>,
+    /// Each comment, with the start of its range and its reference.
+    pub comments: Vec<(Id, [Option<Element>; 2])>,
 }
 
 #[derive(Debug)]
@@ -47,6 +67,16 @@ pub(crate) struct Part {
 impl WordFile {
     /// Reads a file's content.
     pub fn open(bytes: &[u8]) -> Result<Self, Unreadable> {
+        Self::read(bytes, false)
+    }
+
+    /// Reads a file as the first release did, since the ids and offsets in its plans depend on
+    /// that: hidden text counts, equations and deleted rows do not, and no reference is followed.
+    pub fn open_as_released(bytes: &[u8]) -> Result<Self, Unreadable> {
+        Self::read(bytes, true)
+    }
+
+    fn read(bytes: &[u8], as_released: bool) -> Result<Self, Unreadable> {
         let mut package = Package::open(bytes)?;
         let listing = package.part(&package::relationships_part(""))?;
         let top = package::relationships("", listing.as_ref());
@@ -58,16 +88,22 @@ impl WordFile {
         let styles = Styles::read(linked("styles")?.as_ref());
         let numbering = Numbering::read(linked("numbering")?.as_ref());
         let (settings, comments) = (linked("settings")?, linked("comments")?);
+        let threads = linked("commentsExtended")?;
         let parts = story_parts(&mut package, main, &links)?;
 
-        let mut reader = Reader::new(&styles, numbering);
+        let mut reader = Reader::new(&styles, numbering, as_released);
         reader.stories(&parts)?;
-        let (mut snapshot, layouts) = reader.finish(comments.as_ref())?;
+        let (mut snapshot, layouts, elements) =
+            reader.finish(comments.as_ref(), threads.as_ref())?;
         let trees = parts.iter().map(|part| &part.tree).chain(&comments);
         snapshot.protection = protection(&top, settings.as_ref(), trees);
+        snapshot.details.must_track = allowed(settings.as_ref()) == Some("trackedChanges");
+        snapshot.details.is_as_released = as_released;
         Ok(Self {
             snapshot: Arc::new(snapshot),
             comments: target(&links, "comments").map(|name| (name.to_owned(), comments)),
+            threads: target(&links, "commentsExtended").map(|name| (name.to_owned(), threads)),
+            elements,
             package,
             parts,
             layouts,
@@ -130,6 +166,12 @@ fn story_parts(
     Ok(parts)
 }
 
+/// The only kind of editing that the document's protection allows, if it has any.
+fn allowed(settings: Option<&Tree>) -> Option<&str> {
+    let rule = settings?.root().child("documentProtection")?;
+    rule.raw_attribute("edit").filter(|_| rule.raw_attribute("enforcement").is_some_and(is_true))
+}
+
 fn protection<'a>(
     top: &[Relationship],
     settings: Option<&Tree>,
@@ -145,9 +187,7 @@ fn protection<'a>(
             return Some(Protection::Prefix);
         }
     }
-    let rule = settings?.root().child("documentProtection")?;
-    match rule.raw_attribute("edit")? {
-        _ if !rule.raw_attribute("enforcement").is_some_and(is_true) => None,
+    match allowed(settings)? {
         "readOnly" | "forms" => Some(Protection::ReadOnly),
         "comments" => Some(Protection::CommentsOnly),
         _ => None,

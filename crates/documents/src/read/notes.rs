@@ -1,10 +1,12 @@
 //! Footnotes, endnotes and comments, which the text refers to by id.
 
-use super::Layout;
+use std::collections::HashMap;
+
 use super::story::{Position, Reader};
+use super::{Elements, Layout};
 use crate::snapshot::clip;
-use crate::xml::{Node, Tree};
-use crate::{Comment, Paragraph, Snapshot, Story, Unreadable};
+use crate::xml::{Node, Tree, is_true};
+use crate::{Comment, Paragraph, Snapshot, Story, Thread, Unreadable};
 
 const LONGEST_QUOTE: usize = 500;
 
@@ -44,6 +46,12 @@ impl<'a> Reader<'a> {
     /// Notes the start or the end of a comment's range, or its reference.
     pub(super) fn anchor(&mut self, node: Node<'a>) {
         let here = (self.layouts.len(), self.flow.draft.paragraph.text.len());
+        let marks = self.comment_marks.entry(node.raw_attribute("id").unwrap_or("")).or_default();
+        match node.name() {
+            "commentRangeStart" => marks[0] = Some((self.flow.part, node.id)),
+            "commentReference" => marks[1] = Some((self.flow.part, node.id)),
+            _ => {}
+        }
         let range =
             self.anchors.entry(node.raw_attribute("id").unwrap_or("")).or_insert((here, here));
         if node.name() == "commentRangeEnd" {
@@ -54,11 +62,23 @@ impl<'a> Reader<'a> {
     pub(super) fn finish(
         mut self,
         comments: Option<&'a Tree>,
-    ) -> Result<(Snapshot, Vec<Layout>), Unreadable> {
+        extended: Option<&Tree>,
+    ) -> Result<(Snapshot, Vec<Layout>, Elements), Unreadable> {
+        // Reading the comments' own text must add nothing to these.
+        let mut details = std::mem::take(&mut self.snapshot.details);
+        let mut elements = Elements {
+            revisions: std::mem::take(&mut self.tracking).elements,
+            rows: std::mem::take(&mut self.row_elements),
+            forms: std::mem::take(&mut self.form_controls),
+            comments: Vec::new(),
+        };
+        let marks = std::mem::take(&mut self.comment_marks);
         let count = self.layouts.len();
         for node in comments.into_iter().flat_map(|tree| tree.root().named("comment")) {
             let range = node.raw_attribute("id").and_then(|id| self.anchors.remove(id));
             let range = range.filter(|(start, _)| start.0 < count);
+            let own = node.raw_attribute("id").and_then(|id| marks.get(id));
+            elements.comments.push((node.id, own.copied().unwrap_or_default()));
             // Read as a story for its text alone.
             self.story(node, Story::TextBox, 0, 0, None)?;
             self.layouts.truncate(count);
@@ -72,8 +92,36 @@ impl<'a> Reader<'a> {
                 paragraph: range.map(|(start, _)| start.0),
             });
         }
-        Ok((self.snapshot, self.layouts))
+        details.threads = threads(comments, extended);
+        self.snapshot.details = details;
+        Ok((self.snapshot, self.layouts, elements))
     }
+}
+
+/// The paragraph by whose id `commentsExtended.xml` knows a comment.
+pub(crate) fn last_paragraph(comment: Node<'_>) -> Option<Node<'_>> {
+    comment.descendants().filter(|it| it.name() == "p").last()
+}
+
+fn threads(comments: Option<&Tree>, extended: Option<&Tree>) -> Vec<Thread> {
+    let all: Vec<_> = comments.into_iter().flat_map(|tree| tree.root().named("comment")).collect();
+    let id = |node: Node<'_>, name| Some(node.raw_attribute(name)?.to_ascii_uppercase());
+    let ids =
+        all.iter().zip(0..).filter_map(|(it, at)| Some((id(last_paragraph(*it)?, "paraId")?, at)));
+    let indexes: HashMap<_, usize> = ids.collect();
+    let mut threads = vec![Thread::default(); all.len()];
+    for entry in extended.into_iter().flat_map(|tree| tree.root().children()) {
+        let index = |name| indexes.get(&id(entry, name)?).copied();
+        let resolved = entry.raw_attribute("done").is_some_and(is_true);
+        index("paraId")
+            .inspect(|own| threads[*own] = Thread { parent: index("paraIdParent"), resolved });
+    }
+    // A reply to a reply belongs to the same thread. One in a circle begins its own.
+    let root = |index: usize| {
+        let chain = std::iter::successors(threads[index].parent, |it| threads[*it].parent);
+        chain.take(100).find(|it| threads[*it].parent.is_none())
+    };
+    (0..threads.len()).map(|index| Thread { parent: root(index), ..threads[index] }).collect()
 }
 
 fn quote(paragraphs: &[Paragraph], (start, end): (Position, Position)) -> String {

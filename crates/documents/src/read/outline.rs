@@ -95,5 +95,5 @@ fn typed(text: &str, is_heading: bool) -> Option<Numbered> {
                 && (is_heading || rest.starts_with('\t') || label.contains('.') && starts_sentence)
         }
     };
-    Some(Numbered { number: joined("", label).filter(|_| fits)?, rank: None })
+    Some(Numbered { number: joined("", label).filter(|_| fits)?, label: String::new(), rank: None })
 }

@@ -4,15 +4,19 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::inline::{Draft, Field, obstacle};
-use super::numbering::Numbering;
+use super::numbering::{Counting, Numbering};
 use super::outline::Outline;
+use super::revisions::{Element, Tracking};
 use super::styles::{Settings, Styles, implied};
 use super::{Layout, Part};
+use crate::details::{Rank, Reference, Row};
 use crate::snapshot::{Obstacle, clip};
-use crate::xml::Node;
+use crate::xml::{Id, Node};
 use crate::{Snapshot, Story, Unreadable};
 
 const MAX_PARAGRAPHS: usize = 500_000;
+/// The most columns that Word gives a table.
+const MAX_COLUMNS: usize = 63;
 
 type Done = Result<(), Unreadable>;
 
@@ -20,8 +24,19 @@ type Done = Result<(), Unreadable>;
 pub(super) type Position = (usize, usize);
 
 pub(super) struct Reader<'a> {
-    styles: &'a Styles,
-    numbering: Numbering,
+    pub styles: &'a Styles,
+    /// Whether to read as [`WordFile::open_as_released`](crate::WordFile::open_as_released) does.
+    pub as_released: bool,
+    pub tracking: Tracking<'a>,
+    /// The slot in which each bookmark starts, by its name in lower case.
+    pub bookmarks: HashMap<String, usize>,
+    /// Each with the name of its bookmark, which may come later.
+    pub references: Vec<(String, Reference)>,
+    pub form_controls: Vec<Id>,
+    pub row_elements: Vec<Vec<Id>>,
+    /// The start of each comment's range and its reference, by its id.
+    pub comment_marks: HashMap<&'a str, [Option<Element>; 2]>,
+    counting: Counting,
     outline: Outline,
     pub snapshot: Snapshot,
     pub layouts: Vec<Layout>,
@@ -30,13 +45,16 @@ pub(super) struct Reader<'a> {
     pub notes: [HashMap<&'a str, usize>; 2],
     /// Where each comment starts and ends, by its id.
     pub anchors: HashMap<&'a str, (Position, Position)>,
-    pub text_boxes: Vec<(usize, Node<'a>)>,
+    /// Each with its part, and the paragraph that holds it.
+    pub text_boxes: Vec<(usize, usize, Node<'a>)>,
 }
 
 /// The story that is being read.
 #[derive(Default)]
 pub(super) struct Flow<'a> {
-    story: Story,
+    pub story: Story,
+    /// Whether the style of the paragraph that is being read hides its text.
+    pub hides: bool,
     pub part: usize,
     clause: String,
     ids: Ids,
@@ -71,12 +89,21 @@ impl Ids {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(styles: &'a Styles, numbering: Numbering) -> Self {
+    pub(super) fn new(styles: &'a Styles, numbering: Numbering, as_released: bool) -> Self {
+        let mut snapshot = Snapshot::default();
+        snapshot.details.numbering = numbering;
         Self {
             styles,
-            numbering,
+            as_released,
+            tracking: Tracking::default(),
+            bookmarks: HashMap::new(),
+            references: Vec::new(),
+            form_controls: Vec::new(),
+            row_elements: Vec::new(),
+            comment_marks: HashMap::new(),
+            counting: Counting::default(),
             outline: Outline::default(),
-            snapshot: Snapshot::default(),
+            snapshot,
             layouts: Vec::new(),
             flow: Flow::default(),
             notes: Default::default(),
@@ -108,10 +135,14 @@ impl<'a> Reader<'a> {
         }
         // The list can grow during the loop, since a text box may hold another.
         let mut done = 0;
-        while let Some((part, content)) = self.text_boxes.get(done).copied() {
+        while let Some((part, holder, content)) = self.text_boxes.get(done).copied() {
             done += 1;
+            let first = self.layouts.len();
             self.story(content, Story::TextBox, part, done, None)?;
+            self.snapshot.details.boxes.push((holder, first..self.layouts.len()));
         }
+        self.resolve_references();
+        self.place_revisions();
         Ok(())
     }
 
@@ -129,7 +160,6 @@ impl<'a> Reader<'a> {
             let name = story.name();
             self.flow.ids.prefix = format!("{}{ordinal}.", name.replace(' ', ""));
             self.flow.clause = number.map_or(name.into(), |number| format!("{name} {number}"));
-            self.flow.no_edits = (story == Story::TextBox).then_some(Obstacle::TextBox);
         }
         self.blocks(root)
     }
@@ -143,6 +173,9 @@ impl<'a> Reader<'a> {
                     self.table(node)?;
                 }
                 "commentRangeStart" | "commentRangeEnd" => self.anchor(node),
+                "sectPr" => {
+                    node.child("sectPrChange").map(|change| self.block_format(change, ""));
+                }
                 _ => self.unwrap(node, &mut Self::blocks)?,
             }
         }
@@ -161,13 +194,22 @@ impl<'a> Reader<'a> {
             (_, "AlternateContent") => (node.children().next(), Some(Obstacle::Untrackable)),
             _ => (None, None),
         };
-        let Some(content) = content else { return Ok(()) };
+        let Some(content) = content else {
+            self.range_mark(node);
+            return Ok(());
+        };
         self.end_dangling()?;
         let outer = (self.flow.no_edits, self.flow.no_neighbours);
         let plain = node.properties("sdtPr").and_then(|it| it.child("text"));
         self.flow.no_edits = outer.0.or(no_edits);
         self.flow.no_neighbours = outer.1.or(plain.map(|_| Obstacle::PlainText));
+        let first = self.layouts.len();
         read(self, content)?;
+        if let ([only], None, Some(Obstacle::Form)) =
+            (&self.snapshot.paragraphs[first..], outer.0, no_edits)
+        {
+            self.note_form(node, first, 0..only.text.len());
+        }
         (self.flow.no_edits, self.flow.no_neighbours) = outer;
         Ok(())
     }
@@ -186,41 +228,85 @@ impl<'a> Reader<'a> {
     }
 
     fn table(&mut self, table: Node<'a>) -> Done {
-        let has = |node: Node<'_>, properties, name| {
-            node.properties(properties).is_some_and(|it| it.child(name).is_some())
-        };
-        let (index, mut rows) = (self.snapshot.tables.len(), Vec::new());
+        let index = self.snapshot.tables.len();
+        let (mut rows, mut shapes, mut elements) = (Vec::new(), Vec::new(), Vec::new());
         self.snapshot.tables.push(Vec::new());
+        self.snapshot.details.rows.push(Vec::new());
+        self.row_elements.push(Vec::new());
+        let outer = self.tracking.table_format.take();
+        self.table_format(table);
         self.each(table, "tr", &mut |reader, row| {
-            if has(row, "trPr", "del") {
-                return Ok(());
-            }
-            let mut cells = Vec::new();
-            reader.each(row, "tc", &mut |reader, cell| {
-                if !has(cell, "tcPr", "cellDel") {
-                    cells.push(reader.cell(cell)?);
-                }
+            reader.unless_deleted(row, &mut |reader| {
+                let (cells, shape) = reader.row(row)?;
+                rows.push(cells);
+                shapes.push(shape);
+                elements.push(row.id);
                 Ok(())
-            })?;
-            rows.push(cells);
-            Ok(())
+            })
         })?;
+        self.tracking.table_format = outer;
         if rows.is_empty() || self.flow.story != Story::Body {
             self.snapshot.tables.truncate(index);
+            self.snapshot.details.rows.truncate(index);
+            self.row_elements.truncate(index);
         } else {
             self.snapshot.tables[index] = rows;
+            self.snapshot.details.rows[index] = shapes;
+            self.row_elements[index] = elements;
         }
         Ok(())
     }
 
-    fn cell(&mut self, cell: Node<'a>) -> Result<Range<usize>, Unreadable> {
-        let merge = cell.properties("tcPr").and_then(|it| it.child("vMerge"));
-        let is_covered = merge.is_some_and(|it| it.raw_attribute("val") != Some("restart"));
-        let (first, outer) = (self.layouts.len(), self.flow.no_edits);
-        self.flow.no_edits = outer.or(is_covered.then_some(Obstacle::Merged));
-        self.blocks(cell)?;
-        self.flow.no_edits = outer;
-        Ok(first..self.layouts.len())
+    /// Reads a row or a cell with `read`, or only notes what it had if it is deleted.
+    fn unless_deleted(&mut self, node: Node<'a>, read: &mut dyn FnMut(&mut Self) -> Done) -> Done {
+        let length = self.tracking.around.len();
+        if self.enter(node) {
+            self.struck_blocks(node);
+            // Its paragraphs keep their ids, so that those of the later ones do not shift.
+            let is_original = |it: &Node<'_>| {
+                let mark = it.properties("pPr").and_then(|it| it.child("rPr"));
+                it.name() == "p" && mark.is_none_or(|it| it.child("ins").is_none())
+            };
+            for _ in node.descendants().filter(is_original).filter(|_| !self.as_released) {
+                self.flow.ids.next(false, false);
+            }
+        } else {
+            read(self)?;
+        }
+        self.leave(length);
+        Ok(())
+    }
+
+    fn row(&mut self, row: Node<'a>) -> Result<(Vec<Range<usize>>, Row), Unreadable> {
+        let count = |properties: Option<Node<'_>>, name| {
+            properties.and_then(|it| it.number::<usize>(name)).unwrap_or(0)
+        };
+        let pad = |cells: &mut Vec<_>, more: usize, at: usize| {
+            let length = cells.len().saturating_add(more).min(MAX_COLUMNS);
+            cells.resize(length.max(cells.len()), at..at);
+        };
+        let (first, mut cells, mut shape) = (self.layouts.len(), Vec::new(), Row::default());
+        pad(&mut cells, count(row.properties("trPr"), "gridBefore"), first);
+        self.each(row, "tc", &mut |reader, cell| {
+            reader.unless_deleted(cell, &mut |reader| {
+                let properties = cell.properties("tcPr");
+                let merge = properties.and_then(|it| it.child("vMerge"));
+                let is_covered = merge.is_some_and(|it| it.raw_attribute("val") != Some("restart"));
+                shape.columns.push(cells.len());
+                shape.merged.extend(is_covered.then_some(cells.len()));
+                let (first, outer) = (reader.layouts.len(), reader.flow.no_edits);
+                reader.flow.no_edits = outer.or(is_covered.then_some(Obstacle::Merged));
+                reader.blocks(cell)?;
+                reader.flow.no_edits = outer;
+                let end = reader.layouts.len();
+                cells.push(first..end);
+                pad(&mut cells, count(properties, "gridSpan").saturating_sub(1), end);
+                Ok(())
+            })
+        })?;
+        shape.paragraphs = first..self.layouts.len();
+        pad(&mut cells, count(row.properties("trPr"), "gridAfter"), shape.paragraphs.end);
+        Ok((cells, shape))
     }
 
     fn paragraph(&mut self, node: Node<'a>) -> Done {
@@ -230,7 +316,11 @@ impl<'a> Reader<'a> {
         }
         draft.has_original = false;
         let (length, began_in_field) = (draft.paragraph.text.len(), !self.flow.fields.is_empty());
+        let style = || node.properties("pPr")?.value("pStyle");
+        let hiding = &self.styles.hiding;
+        self.flow.hides = !hiding.is_empty() && style().is_some_and(|it| hiding.contains(&*it));
         self.inline(node, false);
+        self.end_slot(node, length);
 
         let mark = node.properties("pPr").and_then(|it| it.child("rPr"));
         let marked = |names: [&str; 2]| {
@@ -258,6 +348,19 @@ impl<'a> Reader<'a> {
         }
     }
 
+    pub(super) fn rank(&self, properties: Option<Node<'a>>) -> Rank {
+        let id = properties.and_then(|it| it.value("pStyle"));
+        let (own, style) = (Settings::read(properties), self.styles.get(id.as_deref()));
+        let inherited =
+            style.map_or_else(|| implied(id.as_deref().unwrap_or("")), |it| it.settings);
+        let settings = own.or(inherited);
+        let list = settings.list.map(|list| {
+            let tied = || self.snapshot.details.numbering.level_of(list, &style?.lineage);
+            (list, own.level.or_else(tied).or(settings.level).unwrap_or(0))
+        });
+        Rank { list, heading: settings.heading() }
+    }
+
     fn end_paragraph(&mut self, last: Node<'a>) -> Done {
         if self.layouts.len() == MAX_PARAGRAPHS {
             return Err(Unreadable::TooLarge(format!("{MAX_PARAGRAPHS} paragraphs")));
@@ -265,17 +368,13 @@ impl<'a> Reader<'a> {
         let Draft { mut paragraph, layout, .. } = std::mem::take(&mut self.flow.draft);
         let properties = last.properties("pPr");
         let id = properties.and_then(|it| it.value("pStyle"));
-        let (own, style) = (Settings::read(properties), self.styles.get(id.as_deref()));
-        paragraph.style = match style {
+        paragraph.style = match self.styles.get(id.as_deref()) {
             Some(style) => style.name.clone(),
             None => clip(id.as_deref().unwrap_or("Normal"), 100),
         };
-        let settings = own.or(style.map_or_else(|| implied(&paragraph.style), |it| it.settings));
-        let numbered = settings.list.and_then(|list| {
-            let tied = || self.numbering.level_of(list, &style?.lineage);
-            let level = own.level.or_else(tied).or(settings.level).unwrap_or(0);
-            self.numbering.next(list, level)
-        });
+        let details = &self.snapshot.details;
+        let rank = details.slots.last().map(|slot| slot.rank).unwrap_or_default();
+        let numbered = rank.list.and_then(|it| self.counting.next(&details.numbering, it));
 
         let flow = &self.flow;
         (paragraph.story, paragraph.part) = (flow.story, flow.part);
@@ -285,7 +384,7 @@ impl<'a> Reader<'a> {
         self.layouts.push(Layout { last: last.id, ..layout });
         if flow.story == Story::Body {
             self.snapshot.paragraphs.push(paragraph);
-            self.outline.place(&mut self.snapshot.paragraphs, settings.heading(), numbered);
+            self.outline.place(&mut self.snapshot.paragraphs, rank.heading, numbered);
         } else {
             paragraph.number = numbered.map(|it| it.number).unwrap_or_default();
             self.snapshot.paragraphs.push(paragraph);

@@ -1,6 +1,7 @@
 //! What a paragraph's style says of its name, its numbering and its level as a heading.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 
 use crate::snapshot::clip;
 use crate::xml::{Node, Tree};
@@ -53,6 +54,8 @@ pub(super) struct Style {
 pub(super) struct Styles {
     by_id: HashMap<String, Style>,
     default: Option<String>,
+    /// The ids of the styles, of paragraphs or of characters, that hide their text.
+    pub hiding: HashSet<String>,
 }
 
 impl Styles {
@@ -81,12 +84,30 @@ impl Styles {
             }
             (id.clone(), style)
         };
-        Self { by_id: own.iter().map(resolve).collect(), default }
+        Self { by_id: own.iter().map(resolve).collect(), default, hiding: hiding(tree) }
     }
 
     pub(super) fn get(&self, id: Option<&str>) -> Option<&Style> {
         self.by_id.get(id.or(self.default.as_deref())?)
     }
+}
+
+fn hiding(tree: Option<&Tree>) -> HashSet<String> {
+    let all = tree.into_iter().flat_map(|tree| tree.root().named("style"));
+    let by_id: HashMap<_, _> = all.filter_map(|it| Some((it.attribute("styleId")?, it))).collect();
+    let own = |style: &Node<'_>| hides(style.child("rPr")?);
+    let own: HashMap<_, _> =
+        by_id.iter().map(|(id, it)| (id, (own(it), it.value("basedOn")))).collect();
+    let is_hiding = |id: &&Cow<'_, str>| {
+        let lineage = std::iter::successors(own.get(*id), |it| own.get(it.1.as_ref()?));
+        lineage.take(MAX_ANCESTORS).find_map(|it| it.0) == Some(true)
+    };
+    by_id.keys().filter(is_hiding).map(|id| id.to_string()).collect()
+}
+
+/// Whether an `rPr` hides text, if it says.
+pub(super) fn hides(properties: Node<'_>) -> Option<bool> {
+    properties.child("vanish").map(|_| properties.is_on("vanish"))
 }
 
 /// The file has Word's built-in names in lower case.

@@ -1,34 +1,58 @@
-//! New comments, and the part that holds them.
+//! New comments and replies. Word keeps threads, and which are resolved, in a part of their own,
+//! which knows each comment by the id of its last paragraph.
 
-use std::collections::{BTreeMap, HashSet};
-
-use quick_xml::escape::escape;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::markup::{Pen, run};
-use super::splice::Splices;
+use super::parts::{self, NewPart};
+use super::splice::{COMPATIBILITY, Extension, Splices};
 use crate::WordFile;
-use crate::package::{self, CONTENT_TYPES};
+use crate::read::last_paragraph;
 use crate::xml::{STRICT, Tree};
 
-const DECLARATION: &str = r#"<?xml version="1.0" encoding="UTF-8" standalone="yes"?>"#;
-const CONTENT_TYPE: &str =
-    "application/vnd.openxmlformats-officedocument.wordprocessingml.comments+xml";
-const RELATIONSHIPS: &str = "http://schemas.openxmlformats.org/package/2006/relationships";
+const W14: Extension = ("w14", "http://schemas.microsoft.com/office/word/2010/wordml");
+const W15: &str = "http://schemas.microsoft.com/office/word/2012/wordml";
 
-/// The markup of the new comments.
-#[derive(Default)]
-pub(super) struct Comments(String);
+pub(super) struct Comments<'a> {
+    file: &'a WordFile,
+    /// The markup of the new comments.
+    added: String,
+    /// The changes to those that are there.
+    splices: Splices,
+    /// The id of the last paragraph of each old comment that a thread has needed, by its index.
+    ids: BTreeMap<usize, String>,
+    /// The id of each new reply's last paragraph, after the index of its thread's first comment.
+    replies: Vec<(usize, String)>,
+    resolved: HashSet<usize>,
+    /// The paragraph ids that the file has, once they are needed, and the latest new one.
+    taken: Option<HashSet<u32>>,
+    latest: u32,
+}
 
-impl Comments {
+impl<'a> Comments<'a> {
+    pub(super) fn new(file: &'a WordFile) -> Self {
+        let (added, splices, ids, replies, resolved) = Default::default();
+        Self { file, added, splices, ids, replies, resolved, taken: None, latest: 0x5a00_0000 }
+    }
+
+    fn tree(&self) -> Option<&'a Tree> {
+        self.file.comments.as_ref()?.1.as_ref()
+    }
+
     /// Returns the markup for the start and the end of what it is about.
     pub(super) fn add(&mut self, text: &str, pen: &mut Pen) -> (String, String) {
-        let id = pen.id();
-        self.0 += &format!("<w:comment {}>", pen.attributes(id));
+        self.add_with(text, "", pen)
+    }
+
+    fn add_with(&mut self, text: &str, last_attributes: &str, pen: &mut Pen) -> (String, String) {
+        let (id, count) = (pen.id(), text.lines().count());
+        self.added += &format!("<w:comment {}>", pen.attributes(id));
         for (index, line) in text.lines().enumerate() {
             let sign = if index == 0 { "<w:r><w:annotationRef/></w:r>" } else { "" };
-            self.0 += &format!("<w:p>{sign}{}</w:p>", run(line, ""));
+            let attributes = if index + 1 == count { last_attributes } else { "" };
+            self.added += &format!("<w:p{attributes}>{sign}{}</w:p>", run(line, ""));
         }
-        self.0 += "</w:comment>";
+        self.added += "</w:comment>";
         (
             format!(r#"<w:commentRangeStart w:id="{id}"/>"#),
             format!(
@@ -37,69 +61,130 @@ impl Comments {
         )
     }
 
-    pub(super) fn write(self, file: &WordFile, word: &str, parts: &mut BTreeMap<String, String>) {
-        if self.0.is_empty() {
-            return;
-        }
-        let name = match &file.comments {
-            Some((name, Some(tree))) => {
-                let mut splices = Splices::default();
-                splices.declare_prefixes(tree, word);
-                parts.insert(name.clone(), appended(tree, splices, self.0));
-                return;
-            }
-            Some((name, None)) => name.clone(),
-            None => link(file, word, parts),
-        };
-        let types = file.content_types.root();
-        let mut listed = types.children().filter_map(|it| it.attribute("PartName"));
-        if !listed.any(|it| package::key(&it) == package::key(&name)) {
-            let attributes =
-                format!(r#"PartName="/{}" ContentType="{CONTENT_TYPE}""#, escape(&name));
-            parts.insert(
-                CONTENT_TYPES.into(),
-                listed_in(&file.content_types, "Override", &attributes),
-            );
-        }
-        let part = format!(r#"{DECLARATION}<w:comments xmlns:w="{word}">{}</w:comments>"#, self.0);
-        parts.insert(name, part);
+    /// As `add`. The reply is to be about the same text as its thread.
+    pub(super) fn reply(&mut self, thread: usize, text: &str, pen: &mut Pen) -> (String, String) {
+        self.identify(thread);
+        let id = self.new_id();
+        let markup = self.add_with(text, &format!(r#" w14:paraId="{id}""#), pen);
+        self.replies.push((thread, id));
+        markup
     }
-}
 
-/// Relates the main part to a part for comments, and returns the name for that.
-fn link(file: &WordFile, word: &str, parts: &mut BTreeMap<String, String>) -> String {
-    let main = &file.parts[0].name;
-    let target = unused("comments", ".xml", |it| file.package.has(&package::resolve(main, it)));
-    let links = file.relationships.iter().flat_map(|tree| tree.root().children());
-    let ids: HashSet<_> = links.filter_map(|link| link.raw_attribute("Id")).collect();
-    let id = unused("rIdComments", "", |id| ids.contains(id));
-    let base = match word {
-        STRICT => "http://purl.oclc.org/ooxml/officeDocument/relationships",
-        _ => "http://schemas.openxmlformats.org/officeDocument/2006/relationships",
-    };
-    let attributes = format!(r#"Id="{id}" Type="{base}/comments" Target="{target}""#);
-    let listing = match &file.relationships {
-        Some(tree) => listed_in(tree, "Relationship", &attributes),
-        None => format!(
-            r#"{DECLARATION}<Relationships xmlns="{RELATIONSHIPS}"><Relationship {attributes}/></Relationships>"#
-        ),
-    };
-    parts.insert(package::relationships_part(main), listing);
-    package::resolve(main, &target)
-}
+    pub(super) fn resolve(&mut self, thread: usize) {
+        self.identify(thread);
+        self.resolved.insert(thread);
+    }
 
-fn unused(stem: &str, ending: &str, is_used: impl Fn(&str) -> bool) -> String {
-    let numbers = std::iter::once(String::new()).chain((1..).map(|it: u32| it.to_string()));
-    numbers.map(|it| format!("{stem}{it}{ending}")).find(|it| !is_used(it)).unwrap_or_default()
-}
+    /// Sees that a comment's last paragraph has an id.
+    fn identify(&mut self, index: usize) {
+        let Some(tree) = self.tree().filter(|_| !self.ids.contains_key(&index)) else { return };
+        let comment = tree.node(self.file.elements.comments[index].0);
+        let last = last_paragraph(comment);
+        let id = last.and_then(|it| it.raw_attribute("paraId")).map(|it| it.replace('"', "&quot;"));
+        let id = id.unwrap_or_else(|| {
+            let id = self.new_id();
+            let attribute = format!(r#"w14:paraId="{id}""#);
+            match last {
+                Some(last) => self.splices.add_attribute(last, &attribute),
+                None => self.splices.fill(comment, String::new(), format!("<w:p {attribute}/>")),
+            }
+            id
+        });
+        self.ids.insert(index, id);
+    }
 
-/// A listing with one more entry, in the root's namespace.
-fn listed_in(tree: &Tree, name: &str, attributes: &str) -> String {
-    let prefix = tree.root().qualified_name().trim_end_matches(tree.root().local_name());
-    appended(tree, Splices::default(), format!("<{prefix}{name} {attributes}/>"))
-}
+    fn new_id(&mut self) -> String {
+        let threads = self.file.threads.iter().filter_map(|it| it.1.as_ref());
+        let trees = self.file.parts.iter().map(|part| &part.tree).chain(self.tree()).chain(threads);
+        let ids = |tree: &'a Tree| {
+            memchr::memmem::find_iter(tree.text.as_bytes(), "paraId=")
+                .filter_map(|at| u32::from_str_radix(tree.text.get(at + 8..at + 16)?, 16).ok())
+        };
+        let taken = self.taken.get_or_insert_with(|| trees.flat_map(ids).collect());
+        self.latest = (self.latest + 1..).find(|id| !taken.contains(id)).unwrap_or_default();
+        format!("{:08X}", self.latest)
+    }
 
-fn appended(tree: &Tree, mut splices: Splices, markup: String) -> String {
-    splices.fill(tree.root(), String::new(), markup);
-    splices.apply(&tree.text)
+    pub(super) fn write(mut self, word: &str, written: &mut BTreeMap<String, String>) {
+        let mut new = Vec::new();
+        if !self.ids.is_empty() {
+            self.write_threads(&mut new, written);
+        }
+        match &self.file.comments {
+            _ if self.added.is_empty() && self.splices.is_empty() => {}
+            Some((name, Some(tree))) => {
+                self.splices.declare_prefixes(tree, word, (!self.ids.is_empty()).then_some(W14));
+                self.splices.fill(tree.root(), String::new(), self.added);
+                written.insert(name.clone(), self.splices.apply(&tree.text));
+            }
+            linked => new.push(NewPart {
+                kind: "comments",
+                base: match word {
+                    STRICT => "http://purl.oclc.org/ooxml/officeDocument/relationships",
+                    _ => "http://schemas.openxmlformats.org/officeDocument/2006/relationships",
+                },
+                name: linked.as_ref().map(|it| it.0.clone()),
+                markup: format!(r#"<w:comments xmlns:w="{word}">{}</w:comments>"#, self.added),
+            }),
+        }
+        parts::add(self.file, new, written);
+    }
+
+    fn write_threads(&mut self, new: &mut Vec<NewPart>, written: &mut BTreeMap<String, String>) {
+        let threads = &self.file.snapshot().details.threads;
+        for (index, thread) in threads.iter().enumerate() {
+            if thread.parent.is_some_and(|it| self.resolved.contains(&it)) {
+                self.resolve(index);
+            }
+        }
+        let tree = self.file.threads.as_ref().and_then(|it| it.1.as_ref());
+        let prefix = tree.map(|it| it.root().prefix()).filter(|it| !it.is_empty());
+        let declaration = if tree.is_some() && prefix.is_none() {
+            format!(r#" xmlns:w15="{W15}""#)
+        } else {
+            String::new()
+        };
+        let prefix = prefix.unwrap_or("w15:");
+        let entry = |id: &str, parent: Option<&str>, done: bool| {
+            let parent = parent
+                .map(|it| format!(r#" {prefix}paraIdParent="{}""#, it.replace('"', "&quot;")));
+            let (parent, done) = (parent.unwrap_or_default(), u8::from(done));
+            format!(
+                r#"<{prefix}commentEx{declaration} {prefix}paraId="{id}"{parent} {prefix}done="{done}"/>"#
+            )
+        };
+        let old = tree.into_iter().flat_map(|tree| tree.root().children());
+        let mut old: HashMap<_, _> = old
+            .filter_map(|it| Some((it.raw_attribute("paraId")?.to_ascii_uppercase(), it)))
+            .collect();
+        let (mut splices, mut added, mut seen) =
+            (Splices::default(), String::new(), HashSet::new());
+        for (index, id) in self.ids.iter().filter(|it| seen.insert(it.1.to_ascii_uppercase())) {
+            let done = self.resolved.contains(index);
+            match old.remove(&id.to_ascii_uppercase()) {
+                Some(node) if done => splices
+                    .replace(node.range(), entry(id, node.raw_attribute("paraIdParent"), true)),
+                Some(_) => {}
+                None => added += &entry(id, None, done),
+            }
+        }
+        for (thread, id) in &self.replies {
+            let done = self.resolved.contains(thread) || threads[*thread].resolved;
+            added += &entry(id, self.ids.get(thread).map(String::as_str), done);
+        }
+        match &self.file.threads {
+            Some((name, Some(tree))) => {
+                splices.fill(tree.root(), String::new(), added);
+                written.insert(name.clone(), splices.apply(&tree.text));
+            }
+            linked => new.push(NewPart {
+                kind: "commentsExtended",
+                base: "http://schemas.microsoft.com/office/2011/relationships",
+                name: linked.as_ref().map(|it| it.0.clone()),
+                markup: format!(
+                    r#"<w15:commentsEx xmlns:w15="{W15}" xmlns:mc="{COMPATIBILITY}" mc:Ignorable="w15">{added}</w15:commentsEx>"#
+                ),
+            }),
+        }
+    }
 }

@@ -1,22 +1,28 @@
 //! Writes a plan into a file as tracked changes and comments.
 
+mod boxes;
 mod comments;
+mod decisions;
+mod labels;
 mod markup;
 mod paragraphs;
+mod parts;
+mod rows;
 mod runs;
 mod splice;
 mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use crate::plan::Changes;
-use crate::xml::{STRICT, TRANSITIONAL};
-use crate::{Plan, Refusal, WordFile};
+use crate::plan::{Change, Changes, Citation, Inside};
+use crate::xml::{Id, STRICT, TRANSITIONAL, Tree};
+use crate::{Plan, Refusal, Unreadable, WordFile};
 use comments::Comments;
+use labels::{Label, Labels};
 use markup::Pen;
 use paragraphs::Paragraphs;
-use runs::Runs;
+use runs::{END, Point, Runs};
 use text::Text;
 
 /// The author and the date that tracked changes carry.
@@ -24,69 +30,253 @@ use text::Text;
 pub struct Signature<'a> {
     /// The name that Word shows.
     pub author: &'a str,
-    /// Such as `2026-08-10T09:30:00Z`.
+    /// The local time, which Word writes as if it were UTC: `2026-08-10T09:30:00Z`.
     pub date: &'a str,
+    /// The same moment in UTC.
+    pub utc: &'a str,
+}
+
+/// What a plan does in one part.
+#[derive(Default)]
+struct Work<'a> {
+    paragraphs: BTreeMap<usize, Changes<'a>>,
+    rows: Vec<&'a Change>,
+    /// Markup that goes after an element.
+    anchors: Vec<(Id, String)>,
+    labels: BTreeMap<Id, Label>,
+}
+
+struct Writer<'a> {
+    file: &'a WordFile,
+    /// The namespace of Word's elements.
+    word: &'static str,
+    pen: Pen,
+    comments: Comments<'a>,
 }
 
 impl WordFile {
     /// The content of the file with `plan` carried out.
     pub fn apply(&self, plan: &Plan, by: &Signature<'_>) -> Result<Vec<u8>, Refusal> {
-        let snapshot = self.snapshot();
-        if !Arc::ptr_eq(&plan.snapshot, snapshot) {
+        if !Arc::ptr_eq(&plan.snapshot, self.snapshot()) {
             return Err(Refusal("the plan is for another snapshot".into()));
         }
         let is_strict = self.parts[0].tree.root().declarations().any(|it| it.1 == STRICT);
         let word = if is_strict { STRICT } else { TRANSITIONAL };
         let comments = self.comments.iter().filter_map(|(_, tree)| tree.as_ref());
-        let mut pen = Pen::new(by, self.parts.iter().map(|part| &part.tree).chain(comments));
-        let (mut comments, mut written) = (Comments::default(), BTreeMap::new());
+        let pen = Pen::new(by, self.parts.iter().map(|part| &part.tree).chain(comments));
+        let mut writer = Writer { file: self, word, pen, comments: Comments::new(self) };
+        let consequences = plan.consequences();
+        writer.name_bookmarks(&consequences.citations);
 
-        let changes: Vec<_> = plan.changes().into_iter().collect();
-        let part_of = |(index, _): &(usize, _)| snapshot.paragraphs[*index].part;
-        for changes in changes.chunk_by(|a, b| part_of(a) == part_of(b)) {
-            let part = &self.parts[part_of(&changes[0])];
-            let text = |index: usize| Text {
-                tree: &part.tree,
-                layout: &self.layouts[index],
-                text: &snapshot.paragraphs[index].text,
-            };
-            let (mut runs, mut paragraphs) = (Runs::new(&part.tree), Paragraphs::new(&text));
-            for (index, changes) in changes {
-                let content = edit(text(*index), changes, &mut runs, &mut comments, &mut pen);
-                paragraphs.change(*index, changes, content);
-            }
-            let mut splices = runs.finish(&mut pen);
-            paragraphs.finish(&mut splices, &mut pen);
-            splices.declare_prefixes(&part.tree, word);
-            written.insert(part.name.clone(), splices.apply(&part.tree.text));
+        let failed = |why: &dyn std::fmt::Display| {
+            Refusal(format!("the document cannot be packed again: {why}"))
+        };
+        let mut written = BTreeMap::new();
+        for (part, work) in writer.divide(plan, plan.changes(&consequences)) {
+            let part = &self.parts[part];
+            written.insert(
+                part.name.clone(),
+                writer.part(&part.tree, work).map_err(|why| failed(&why))?,
+            );
         }
-        comments.write(self, word, &mut written);
-        let failed = |why| Refusal(format!("the document cannot be packed again: {why}"));
-        self.package.rewritten(written).map_err(failed)
+        writer.comments.write(word, &mut written);
+        self.package.rewritten(written).map_err(|why| failed(&why))
     }
 }
 
-/// Changes a paragraph's content. If it has no text to put markup beside, this returns the markup.
-fn edit(
-    text: Text<'_>,
-    changes: &Changes<'_>,
-    runs: &mut Runs<'_>,
-    comments: &mut Comments,
-    pen: &mut Pen,
-) -> String {
-    if changes.removed {
-        runs.delete_all(text.layout.first..=text.layout.last, pen);
+impl Writer<'_> {
+    fn name_bookmarks(&mut self, citations: &BTreeMap<usize, Citation>) {
+        let texts =
+            self.file.parts.iter().map(|part| &part.tree.text).filter(|_| !citations.is_empty());
+        let names = texts.flat_map(|text| {
+            text.match_indices("_Ref9").filter_map(|it| text.get(it.0..it.0 + 13))
+        });
+        let taken: HashSet<_> = names.collect();
+        let free =
+            (900_000_001..).map(|it: u32| format!("_Ref{it}")).filter(|it| !taken.contains(&**it));
+        self.pen.citations =
+            citations.iter().zip(free).map(|((at, it), name)| (*at, (name, it.clone()))).collect();
     }
-    let (starts, ends): (Vec<_>, Vec<_>) =
-        changes.comments.iter().map(|(_, said)| comments.add(said, pen)).unzip();
-    if text.text.is_empty() {
-        let new = changes.hunks.iter().map(|hunk| pen.insertion(&hunk.new, text.usual_format()));
-        return starts.into_iter().chain(new).chain(ends).collect();
+
+    /// Divides the work by part, and does that which concerns the comments' own parts.
+    fn divide<'a>(
+        &mut self,
+        plan: &'a Plan,
+        mut changes: BTreeMap<usize, Changes<'a>>,
+    ) -> BTreeMap<usize, Work<'a>> {
+        let (mut all, file) = (BTreeMap::<_, Work<'_>>::new(), self.file);
+        for cited in self.pen.citations.keys() {
+            changes.entry(*cited).or_default();
+        }
+        for (index, changes) in changes {
+            all.entry(file.snapshot().paragraphs[index].part)
+                .or_default()
+                .paragraphs
+                .insert(index, changes);
+        }
+        for change in plan.all_changes() {
+            match change {
+                Change::Row(_) | Change::RowRemoval { .. } => {
+                    all.entry(0).or_default().rows.push(change)
+                }
+                Change::Resolution(thread) => self.comments.resolve(*thread),
+                Change::Reply(thread, text) => {
+                    let (start, end) = self.comments.reply(*thread, text, &mut self.pen);
+                    let [first, last] = file.reply_anchors(*thread);
+                    let anchors = match first {
+                        Some(_) => vec![(first, start), (last, end)],
+                        None => vec![(last, start + &end)],
+                    };
+                    for (element, markup) in anchors {
+                        element.into_iter().for_each(|(part, id)| {
+                            all.entry(part).or_default().anchors.push((id, markup.clone()))
+                        });
+                    }
+                }
+                _ => {}
+            }
+        }
+        for (group, accepts) in plan.decisions() {
+            for (part, id) in plan.members(group).flat_map(|it| &file.elements.revisions[it]) {
+                all.entry(*part)
+                    .or_default()
+                    .labels
+                    .insert(*id, if accepts { Label::Accept } else { Label::Reject });
+            }
+        }
+        all
     }
-    // This order makes a comment on replaced text cover the replacement too.
-    let points: Vec<_> = changes.comments.iter().map(|(range, _)| text.ends(range)).collect();
-    points.iter().zip(starts).for_each(|(points, start)| runs.add(points.0, start));
-    changes.hunks.iter().for_each(|hunk| text.change(hunk, runs, pen));
-    points.iter().zip(ends).for_each(|(points, end)| runs.add(points.1, end));
-    String::new()
+
+    /// The new text of a part. Our edits come first, since they are placed by the text as it was read.
+    fn part(&mut self, tree: &Tree, mut work: Work<'_>) -> Result<String, Unreadable> {
+        let decides = !work.labels.is_empty();
+        let touched = work
+            .paragraphs
+            .keys()
+            .map(|it| self.file.layouts[*it].last)
+            .chain(work.labels.keys().copied());
+        let boxes: Vec<_> = touched.filter_map(|id| boxes::box_around(tree.node(id))).collect();
+        work.labels.extend(boxes.iter().map(|it| (it.id, Label::Mirror)));
+        if work.labels.is_empty() {
+            return Ok(self.edited(tree, &work));
+        }
+        let labels = Labels::new(tree);
+        let labelled = labels.attach(tree, &Vec::from_iter(std::mem::take(&mut work.labels)))?;
+        let mut text = self.edited(&labelled, &work);
+        let parse = |text: String| Tree::parse("a part", text.into_bytes());
+        if decides {
+            text = decisions::decided(&parse(text)?, &labels);
+        }
+        if !boxes.is_empty() {
+            text = boxes::mirrored(&parse(text)?, &labels, &mut self.pen);
+        }
+        Ok(text)
+    }
+
+    fn edited(&mut self, tree: &Tree, work: &Work<'_>) -> String {
+        let (file, snapshot) = (self.file, self.file.snapshot());
+        let text = |index: usize| Text {
+            tree,
+            layout: &file.layouts[index],
+            text: &snapshot.paragraphs[index].text,
+        };
+        let (mut runs, mut paragraphs) = (Runs::new(tree), Paragraphs::new(&text));
+        for (node, markup) in &work.anchors {
+            runs.add(Point { node: *node, offset: END }, markup.clone());
+        }
+        for (index, changes) in &work.paragraphs {
+            let content = self.paragraph(*index, text(*index), changes, &mut runs);
+            paragraphs.change(*index, changes, content);
+        }
+        let mut splices = runs.finish(&mut self.pen);
+        let element = |table: usize, row: usize| tree.node(file.elements.rows[table][row]);
+        for change in &work.rows {
+            match change {
+                Change::Row(new) => {
+                    let row = rows::added(
+                        new,
+                        element(new.table, new.model),
+                        snapshot,
+                        &mut paragraphs,
+                        &mut self.pen,
+                    );
+                    splices.insert(element(new.table, new.after).range().end, row);
+                }
+                Change::RowRemoval { table, row } => {
+                    rows::delete(element(*table, *row), &mut splices, &mut self.pen)
+                }
+                _ => {}
+            }
+        }
+        paragraphs.finish(&mut splices, &mut self.pen);
+        splices.declare_prefixes(tree, self.word, self.pen.extension());
+        splices.apply(&tree.text)
+    }
+
+    /// Changes a paragraph's content. If it has no text to put markup beside, this returns the markup.
+    fn paragraph(
+        &mut self,
+        index: usize,
+        text: Text<'_>,
+        changes: &Changes<'_>,
+        runs: &mut Runs<'_>,
+    ) -> String {
+        let pen = &mut self.pen;
+        if changes.removed || changes.with_row {
+            runs.delete_all(text.layout.first..=text.layout.last, pen);
+        }
+        let comments = changes.comments.iter();
+        let mut ranges: Vec<_> =
+            comments.map(|(range, said)| (range.clone(), self.comments.add(said, pen))).collect();
+        if let Some((name, citation)) = pen.citations.get(&index).cloned() {
+            let start = text
+                .text
+                .find(&citation.text)
+                .filter(|_| !citation.is_automatic && !citation.text.is_empty());
+            let (range, id) =
+                (start.map_or(0..text.text.len(), |it| it..it + citation.text.len()), pen.id());
+            let start = format!(r#"<w:bookmarkStart w:id="{id}" w:name="{name}"/>"#);
+            ranges.push((range, (start, format!(r#"<w:bookmarkEnd w:id="{id}"/>"#))));
+        }
+        if text.text.is_empty() {
+            let (starts, ends): (String, String) = ranges.into_iter().map(|it| it.1).unzip();
+            let new =
+                changes.hunks.iter().map(|hunk| pen.insertion(&hunk.new, text.usual_format()));
+            return [starts, new.collect(), ends].concat();
+        }
+        // This order makes a comment on replaced text cover the replacement too.
+        ranges.iter().for_each(|(range, ends)| runs.add(text.ends(range).0, ends.0.clone()));
+        for hunk in &changes.hunks {
+            match hunk.inside {
+                Some(Inside::Form(form)) => {
+                    text.refill(
+                        hunk,
+                        Some(text.tree.node(self.file.elements.forms[form])),
+                        runs,
+                        pen,
+                    );
+                }
+                None if hunk.old.is_empty() || !changes.corrected.contains(&hunk.old.start) => {
+                    text.change(hunk, runs, pen)
+                }
+                _ => text.refill(hunk, None, runs, pen),
+            }
+        }
+        ranges.into_iter().for_each(|(range, ends)| runs.add(text.ends(&range).1, ends.1));
+        String::new()
+    }
+}
+
+impl WordFile {
+    /// The elements after which a reply's range starts and ends. Word orders a thread by its
+    /// references, so these are those of the thread's last comment.
+    fn reply_anchors(&self, thread: usize) -> [Option<(usize, Id)>; 2] {
+        let all = self.snapshot().details.threads.iter().zip(&self.elements.comments).enumerate();
+        let own = all.filter(|(index, it)| *index == thread || it.0.parent == Some(thread));
+        let last = own
+            .map(|(_, it)| it.1.1)
+            .filter(|marks| marks[1].is_some())
+            .max_by_key(|marks| marks[1]);
+        last.unwrap_or_default()
+    }
 }

@@ -10,6 +10,7 @@ use super::markup::{Pen, character_format, children, element};
 use super::splice::Splices;
 use super::text::Text;
 use crate::plan::{Added, Changes};
+use crate::read::blocks::{is_block, is_table, must_stay, next_block};
 use crate::xml::Node;
 
 /// What is done to a paragraph's own mark, and around it.
@@ -48,6 +49,7 @@ impl<'a> Paragraphs<'a> {
         }
         let is_followed = !after.is_empty();
         self.marks.insert(index, Marks { before, after, content, ..Marks::default() });
+        self.marks.entry(index).or_default().deleted = changes.with_row;
         if !changes.removed {
             return;
         }
@@ -144,7 +146,7 @@ impl<'a> Paragraphs<'a> {
     }
 
     /// A new paragraph, with a new mark or with that of the paragraph `mark`.
-    fn added(&mut self, added: &Added, mark: Option<usize>, pen: &mut Pen) -> String {
+    pub(super) fn added(&mut self, added: &Added, mark: Option<usize>, pen: &mut Pen) -> String {
         let properties = match mark {
             Some(index) => self.own_mark(index, added.like, false, pen),
             None => self.inserted_mark(added.like, self.yielding.contains(&(added as _)), pen),
@@ -181,6 +183,8 @@ impl<'a> Paragraphs<'a> {
             change = pen.revision("pPrChange", &format!("<w:pPr>{old}</w:pPr>"));
         }
         let section = children(own, |name| name == "sectPr");
+        // Its numbering may itself be a revision, which stays with the paragraph.
+        let new = if old == new { children(own, is_format) } else { new };
         element("pPr", &[new, element("rPr", &mark), section, change].concat())
     }
 }
@@ -192,24 +196,19 @@ enum Survivor<'a> {
     None { after_table: bool },
 }
 
+fn is_format(name: &str) -> bool {
+    !matches!(name, "rPr" | "sectPr" | "pPrChange")
+}
+
+/// A paragraph's formatting, with no revision in it.
 fn paragraph_format(properties: Option<Node<'_>>) -> String {
-    children(properties, |name| !matches!(name, "rPr" | "sectPr" | "pPrChange"))
-}
-
-fn is_block(node: Node<'_>) -> bool {
-    matches!(node.name(), "p" | "tbl" | "sdt" | "customXml" | "altChunk" | "ins" | "moveTo")
-        || node.local_name() == "AlternateContent"
-}
-
-fn is_table(node: Option<Node<'_>>) -> bool {
-    node.is_some_and(|node| node.name() == "tbl")
-}
-
-fn next_block(paragraph: Node<'_>) -> Option<Node<'_>> {
-    paragraph.later_siblings().find(|it| is_block(*it))
-}
-
-fn must_stay(paragraph: Node<'_>) -> bool {
-    next_block(paragraph).is_none()
-        || paragraph.properties("pPr").is_some_and(|it| it.child("sectPr").is_some())
+    let all = properties.into_iter().flat_map(Node::children).filter(|it| is_format(it.name()));
+    let copy = |node: Node<'_>| match node.name() {
+        "numPr" => {
+            let content = children(Some(node), |name| matches!(name, "ilvl" | "numId"));
+            [node.start_tag(), &content, node.end_tag()].concat()
+        }
+        _ => node.markup().into(),
+    };
+    all.map(copy).collect()
 }

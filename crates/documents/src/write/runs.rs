@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
-use super::markup::{Pen, element, text_element};
+use super::markup::{Pen, element, field_character, text_element};
 use super::splice::Splices;
 use crate::xml::{Id, Node, Tree};
 
@@ -71,7 +71,7 @@ impl<'a> Runs<'a> {
 
     /// Only a field that is made of runs can be tracked as deleted, so it is rewritten as one.
     fn delete_simple_field(&mut self, field: Node<'_>, pen: &mut Pen) {
-        let mark = |kind: &str| format!(r#"<w:r><w:fldChar w:fldCharType="{kind}"/></w:r>"#);
+        let mark = |kind: &str| field_character(kind, "");
         let instruction =
             text_element("delInstrText", &field.attribute("instr").unwrap_or_default());
         let head = [mark("begin"), element("r", &instruction), mark("separate")].concat();

@@ -27,6 +27,47 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// Replaces all the text of a field or a form, which itself stays.
+    pub(super) fn refill(
+        self,
+        hunk: &Hunk,
+        form: Option<Node<'a>>,
+        runs: &mut Runs<'_>,
+        pen: &mut Pen,
+    ) {
+        let pieces = self.layout.pieces_in(&hunk.old);
+        pieces.iter().for_each(|piece| runs.delete(piece.node, 0..END));
+        let mut format = self.format(&pieces[0]);
+        let properties = form.and_then(|it| it.properties("sdtPr"));
+        for setting in properties.into_iter().flat_map(Node::children) {
+            match setting.local_name() {
+                "showingPlcHdr" => {
+                    // The placeholder's grey is not for the answer.
+                    format = properties.and_then(|it| it.child("rPr"));
+                    runs.splices.replace(setting.range(), String::new());
+                }
+                "checkbox" => {
+                    let child = |name| setting.children().find(|it| it.local_name() == name);
+                    let code = child("checkedState").and_then(|it| it.raw_attribute("val"));
+                    let code = code.and_then(|it| u32::from_str_radix(it, 16).ok());
+                    let is_checked =
+                        hunk.new.text.starts_with(code.and_then(char::from_u32).unwrap_or('☒'));
+                    let state = format!(
+                        r#"<{0}checked {0}val="{1}"/>"#,
+                        setting.prefix(),
+                        u8::from(is_checked)
+                    );
+                    match child("checked") {
+                        Some(old) => runs.splices.replace(old.range(), state),
+                        None => runs.splices.fill(setting, state, String::new()),
+                    }
+                }
+                _ => {}
+            }
+        }
+        runs.add(at(&pieces[pieces.len() - 1], hunk.old.end), pen.insertion(&hunk.new, format));
+    }
+
     /// Deletes a range. Anything without text, such as a picture or a note's reference, stays
     /// unless it is in a field.
     fn delete(self, range: &Range<usize>, runs: &mut Runs<'_>, pen: &mut Pen) {

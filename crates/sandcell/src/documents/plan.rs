@@ -105,14 +105,29 @@ pub(super) fn check(
     edits: &Value,
 ) -> Result<(sandcell_documents::Plan, Vec<Change>), String> {
     let malformed = || format!("the plan for {name} is malformed");
-    let edit = |value| {
+    let edit = |value: &Value| {
+        let Value::Dict(entries) = value else { return None };
+        let is_optional = |key: &Value| matches!(key.as_str(), Some("pieces" | "with_previous"));
+        let required =
+            &Value::Dict(entries.iter().filter(|it| !is_optional(&it.0)).cloned().collect());
+        let pieces = value.get("pieces").map_or(Some(Vec::new()), pairs)?;
+        let with_previous = value.get("with_previous") == Some(&Value::Bool(true));
         let keys = ["action", "paragraph", "start", "expected", "text", "like"];
-        let [action, paragraph, start, expected, new, like] = fields(value, keys)?;
+        let [action, paragraph, start, expected, new, like] = fields(required, keys)?;
         let start = optional(start, |it| it.as_i64()?.try_into().ok())?;
         let (paragraph, expected, like) =
             (text(paragraph)?, text(expected)?, optional(like, text)?);
         let (action, text) = (Action::named(action.as_str()?), text(new)?);
-        Some(action.map(|action| Edit { action, paragraph, start, expected, text, like }))
+        Some(action.map(|action| Edit {
+            action,
+            paragraph,
+            start,
+            expected,
+            text,
+            like,
+            pieces,
+            with_previous,
+        }))
     };
     let edits: Vec<_> = match edits {
         Value::List(edits) if !edits.is_empty() => edits.iter().map(edit).collect(),

@@ -96,7 +96,8 @@ fn edited(plan: &Plan) -> Result<Vec<u8>, Unapplied> {
         )));
     }
     let date = &humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    file.apply(&checked, &Signature { author, date }).map_err(|why| Stale(format!("{name}: {why}")))
+    file.apply(&checked, &Signature { author, date, utc: date })
+        .map_err(|why| Stale(format!("{name}: {why}")))
 }
 
 /// The file that the edits were made to, if it and the one to be written are as they were then.

@@ -6,12 +6,18 @@ import re
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, Self
 
+from .. import _native
+
 
 class _Source(Protocol):
     """What a part needs from the snapshot that it came from, which is a `view.View`."""
 
     name: str
     sha256: str
+    snapshot: _native.Snapshot
+
+    @property
+    def hidden(self) -> dict[int, str]: ...
 
     def paragraphs(self, indexes: range) -> list[Paragraph]: ...
 
@@ -31,8 +37,8 @@ def brief(text: str, most: int = 80) -> str:
     return repr(text if len(text) <= most else f"{text[:most]}…")
 
 
-class ParagraphRange(Part):
-    """Paragraphs in a row."""
+class Placed(Part):
+    """A part that knows its snapshot, and its indexes among the parts of its kind there."""
 
     _view: _Source
     _range: range
@@ -40,6 +46,10 @@ class ParagraphRange(Part):
     def _at(self, view: _Source, span: range) -> Self:
         vars(self).update(_view=view, _range=span)
         return self
+
+
+class ParagraphRange(Placed):
+    """Paragraphs in a row."""
 
     def find(self, pattern: str | re.Pattern[str], *, regex: bool = False) -> list[Match]:
         return self._view.find(pattern, regex, self._range)
@@ -57,6 +67,16 @@ class Paragraph(ParagraphRange):
     """In full, such as "7.2(a)", or empty. An automatic number is not part of the text."""
     clause: str
     """The number or heading of the section that it is in, or such as "footnote 2"."""
+
+    @property
+    def original_text(self) -> str:
+        """As it reads with its tracked changes rejected."""
+        return self._view.snapshot.original_text(self._range.start, self._range.stop, None)
+
+    @property
+    def hidden_text(self) -> str:
+        """What it holds that Word does not show."""
+        return self._view.hidden.get(self._range.start, "")
 
     def __str__(self) -> str:
         typed = self.text.lstrip().partition(" ")[0].partition("\t")[0].rstrip(".")
@@ -103,6 +123,18 @@ class Match(Part):
         return f"<Match {brief(self.text)} in {self._in_context()}>"
 
 
+@dataclass(frozen=True, repr=False)
+class Field(Match):
+    """A template's content control that shows a placeholder or a choice."""
+
+    name: str = ""
+    choices: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        choices = f" of {list(self.choices)}" if self.choices else ""
+        return f"<Field {self.name!r}{choices}: {brief(self.text)} in {self._in_context()}>"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Section(ParagraphRange):
     """A heading or a numbered clause, with all that is under it."""
@@ -120,6 +152,11 @@ class Section(ParagraphRange):
     def text(self) -> str:
         return text_of(self.paragraphs)
 
+    @property
+    def original_text(self) -> str:
+        """As it reads with the tracked changes rejected, and so with its struck paragraphs."""
+        return self._view.snapshot.original_text(self._range.start, self._range.stop, self.level)
+
     def __str__(self) -> str:
         return "\n".join(map(str, self.paragraphs))
 
@@ -128,8 +165,16 @@ class Section(ParagraphRange):
 
 
 @dataclass(frozen=True, repr=False)
-class Cell(Part):
+class Cell(Placed):
+    """Its range is of columns. A column that a merged cell covers has one with no paragraphs."""
+
     paragraphs: list[Paragraph]
+    _row = (0, 0)
+    """The indexes of its table and its row."""
+
+    def _in_row(self, table: int, row: int) -> Self:
+        vars(self)["_row"] = (table, row)
+        return self
 
     @property
     def text(self) -> str:
@@ -148,13 +193,52 @@ class Table(Part):
 
 
 @dataclass(frozen=True)
-class Comment(Part):
+class Comment(Placed):
     author: str
     date: str
     text: str
     quote: str
     """The text that it is about."""
     paragraph: Paragraph | None = field(repr=False)
+    resolved: bool
+    replies: list[Comment]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Revision(Placed):
+    """A tracked change that the document has already."""
+
+    author: str
+    date: str
+    kind: str
+    text: str
+    detail: str
+    """For formatting, what has changed."""
+    clause: str
+    """A clause that is struck has the number that it had."""
+    paragraph: Paragraph | None
+    """Its own, or the nearest if that is struck."""
+
+    def __repr__(self) -> str:
+        kind = f"{self.kind} ({self.detail})" if self.detail else self.kind
+        place = self.clause and f"[{self.clause}] "
+        return f"<Revision {place}{kind} by {self.author}: {self.text!r}>"
+
+
+@dataclass(frozen=True)
+class Skipped(Part):
+    match: Match
+    reason: str
+
+
+@dataclass(frozen=True, repr=False)
+class Renaming(Part):
+    changed: list[Match]
+    skipped: list[Skipped]
+
+    def __repr__(self) -> str:
+        lines = (f"\n  {it.match._in_context()}: {it.reason}" for it in self.skipped[:30])
+        return f"<{len(self.changed)} changed, {len(self.skipped)} skipped{''.join(lines)}>"
 
 
 def text_of(paragraphs: list[Paragraph]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from .. import _native
-from .parts import Match, Paragraph, Section, brief
+from .parts import Comment, Match, Paragraph, Revision, Section, brief
 
 _MOST_LISTED = 30
 _NEAREST = 3
@@ -47,6 +47,48 @@ class View:
     def headings(self) -> set[int]:
         return {start for start, _, _, is_heading in self.snapshot.sections() if is_heading}
 
+    @cached_property
+    def widths(self) -> list[list[int]]:
+        """The number of columns in each row of each table."""
+        return [list(map(len, rows)) for rows in self.snapshot.tables()]
+
+    @cached_property
+    def hidden(self) -> dict[int, str]:
+        return dict(self.snapshot.hidden())
+
+    @cached_property
+    def revisions(self) -> list[Revision]:
+        return [
+            Revision(*it[:6], self._paragraph_at(it[6]))._at(self, range(index, index + 1))
+            for index, it in enumerate(self.snapshot.revisions())
+        ]
+
+    def threads(self) -> list[Comment]:
+        """The comments that begin a thread, each with its replies."""
+        found = self.snapshot.comments()
+        threads = self.snapshot.threads() or [(None, False)] * len(found)
+        comments = [
+            Comment(*it[:4], self._paragraph_at(it[4]), resolved, [])._at(self, range(at, at + 1))
+            for at, (it, (_, resolved)) in enumerate(zip(found, threads, strict=True))
+        ]
+        firsts: list[Comment] = []
+        for comment, (parent, _) in zip(comments, threads, strict=True):
+            (firsts if parent is None else comments[parent].replies).append(comment)
+        return firsts
+
+    def _paragraph_at(self, index: int | None) -> Paragraph | None:
+        return None if index is None else self.paragraph(index)
+
+    def _struck(self, text: str) -> str:
+        """A hint, if the text is in one of the tracked deletions."""
+        wanted = _plain(text)
+        gone = (it for it in self.revisions if it.kind.endswith(("deletion", "from")))
+        found = [it for it in gone if wanted and (wanted in _plain(it.text))][:_NEAREST]
+        lines = "".join(
+            f"\n  {it.kind} by {it.author} [{it.clause}] {brief(it.text)}" for it in found
+        )
+        return lines and f"\nIt is in struck text; see {self.name}.revisions:{lines}"
+
     def find(self, pattern: object, regex: bool, within: range) -> list[Match]:
         if not isinstance(pattern, str | re.Pattern):
             raise TypeError(f"find takes text or a compiled pattern, not {type(pattern).__name__}")
@@ -83,7 +125,7 @@ class View:
         )
         if "\n" in text.strip():
             hint += "\nA match lies within one paragraph; find each paragraph's part by itself."
-        raise LookupError(missing + hint)
+        raise LookupError(missing + hint + self._struck(text))
 
     def section(self, key: object) -> Section:
         if not isinstance(key, str | int):
@@ -102,7 +144,7 @@ class View:
         names = [it for it in known if wanted in it] + difflib.get_close_matches(wanted, known)
         nearest = list(dict.fromkeys(known[name] for name in names))[:5]
         hint = f"The nearest:{_listed(nearest)}" if nearest else f"See {self.name}.outline()."
-        raise LookupError(f"{self.name} has no section {key!r}. {hint}")
+        raise LookupError(f"{self.name} has no section {key!r}. {hint}{self._struck(str(key))}")
 
     @cached_property
     def _indexes(self) -> list[dict[str, list[Section]]]:

@@ -1,0 +1,391 @@
+//! Each edit by itself, as a reviewer who may tick it reads it.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
+
+use super::references::Consequences;
+use super::rich::Rich;
+use super::{Action, Change, Hunk, Marking, Plan, Redline};
+use crate::details::Span;
+use crate::snapshot::clip;
+use crate::{Paragraph, RevisionKind, Story};
+
+/// The bytes of unchanged text that a plan's edits share, and the bounds on what each shows on
+/// either side of a change. Any ordinary clause is thus whole.
+const CONTEXT: usize = 4 << 20;
+const CONTEXT_BOUNDS: (usize, usize) = (200, 4_000);
+
+/// What one edit would do.
+#[derive(Debug)]
+pub struct EditRedline {
+    /// In a sentence or two, such as `Reject Counsel's deletion: its text comes back …`.
+    pub summary: String,
+    /// The paragraphs or cells that it is about, and then those whose cross-references follow it.
+    pub lines: Vec<Redline>,
+    /// The cross-references that it makes wrong, and that are left as they are.
+    pub warnings: Vec<String>,
+}
+
+impl Plan {
+    /// One for each edit, in order.
+    pub fn review(&self) -> Vec<EditRedline> {
+        let consequences = self.consequences();
+        let shares = 2 * (self.steps.len() + consequences.updates.len()).max(1);
+        let room = (CONTEXT / shares).clamp(CONTEXT_BOUNDS.0, CONTEXT_BOUNDS.1);
+        let mut reviewer = Reviewer {
+            plan: self,
+            consequences: &consequences,
+            room,
+            cells: self.cells(),
+            shown: HashSet::new(),
+        };
+        let mut all: Vec<_> = (0..self.steps.len()).map(|index| reviewer.edit(index)).collect();
+        for (step, paragraph, hunk) in &consequences.updates {
+            let mut line =
+                reviewer.line(*paragraph, std::slice::from_ref(hunk), hunk.old.clone(), None);
+            line.place += ", a cross-reference that follows";
+            all[*step].lines.push(line);
+        }
+        for (step, warning) in &consequences.warnings {
+            all[*step].warnings.push(warning.clone());
+        }
+        all
+    }
+
+    /// The table, row and column of each paragraph that has them. Inner tables come later, and win.
+    fn cells(&self) -> HashMap<usize, [usize; 3]> {
+        let mut cells = HashMap::new();
+        for (rows, table) in self.snapshot.tables.iter().zip(1..) {
+            for (own, row) in rows.iter().zip(1..) {
+                for (cell, column) in own.iter().zip(1..) {
+                    cells.extend(cell.clone().map(|paragraph| (paragraph, [table, row, column])));
+                }
+            }
+        }
+        cells
+    }
+}
+
+impl Paragraph {
+    /// Where a reader would look for it, such as `clause 7.2(a)`.
+    pub(super) fn whereabouts(&self) -> String {
+        match self.story {
+            Story::Body if self.clause.is_empty() => {
+                format!("paragraph {}", self.id.trim_start_matches('p'))
+            }
+            Story::Body => cited(&self.clause),
+            _ => self.clause.clone(),
+        }
+    }
+}
+
+fn cited(clause: &str) -> String {
+    match clause.starts_with(|it: char| it.is_ascii_digit() || it == '(') && !clause.contains(' ') {
+        true => format!("clause {clause}"),
+        false => format!("“{clause}”"),
+    }
+}
+
+struct Reviewer<'a> {
+    plan: &'a Plan,
+    consequences: &'a Consequences,
+    room: usize,
+    cells: HashMap<usize, [usize; 3]>,
+    /// The groups of revisions that an earlier edit has shown whole.
+    shown: HashSet<usize>,
+}
+
+/// A revision, and whether it is accepted.
+type Decision = (usize, bool);
+
+impl Reviewer<'_> {
+    fn edit(&mut self, index: usize) -> EditRedline {
+        let (snapshot, step, edit) =
+            (&self.plan.snapshot, &self.plan.steps[index], &self.plan.edits[index]);
+        let at = step.paragraph;
+        let (mut summary, lines): (String, _) = match &step.change {
+            Change::Text(hunks) => {
+                let summary = match edit.action {
+                    Action::Rename => format!(
+                        "Rename {:?} to {:?}.",
+                        clip(&edit.expected, 60),
+                        clip(&edit.text, 60)
+                    ),
+                    Action::Replace if hunks.iter().any(|it| it.inside.is_some()) => {
+                        "Fill in a field.".into()
+                    }
+                    Action::Replace => "Replace text.".into(),
+                    Action::Delete => "Delete text.".into(),
+                    _ => "Insert text.".into(),
+                };
+                let around = hunks.first().map_or(0, |it| it.old.start)
+                    ..hunks.last().map_or(0, |it| it.old.end);
+                (summary, vec![self.line(at, hunks, around, None)])
+            }
+            Change::Removal => ("Delete a paragraph.".into(), vec![self.removed(at)]),
+            Change::Paragraphs { after, added } => {
+                let place = format!(
+                    "new paragraph {} {}",
+                    if *after { "after" } else { "before" },
+                    self.place(at)
+                );
+                let summary =
+                    if added.len() == 1 { "Insert a paragraph." } else { "Insert paragraphs." };
+                (
+                    summary.into(),
+                    added.iter().map(|it| self.added(place.clone(), &it.text)).collect(),
+                )
+            }
+            Change::Comment(range, said) => {
+                let mut line = self.line(at, &[], range.start..range.start, None);
+                line.comments.push((
+                    clip(&snapshot.paragraphs[at].text[range.clone()], self.room),
+                    said.clone(),
+                ));
+                ("Add a comment.".into(), vec![line])
+            }
+            Change::Row(new) => {
+                let (table, row) = (new.table + 1, new.after + 1);
+                let columns = snapshot.details.rows[new.table][new.model].columns.iter();
+                let cell = |(column, text): (&usize, _)| {
+                    self.added(
+                        format!("table {table}, new row after row {row}, column {}", column + 1),
+                        text,
+                    )
+                };
+                (
+                    format!("Insert a row in table {table}, after row {row}."),
+                    columns.zip(&new.cells).map(cell).collect(),
+                )
+            }
+            Change::RowRemoval { table, row } => {
+                let lines = snapshot.details.rows[*table][*row]
+                    .paragraphs
+                    .clone()
+                    .map(|it| self.removed(it));
+                (format!("Delete row {} of table {}.", row + 1, table + 1), lines.collect())
+            }
+            Change::Decision { revision, accepts } => self.decision((*revision, *accepts)),
+            Change::Reply(thread, _) | Change::Resolution(thread) => {
+                let comment = &snapshot.comments[*thread];
+                let line = comment.paragraph.map(|it| self.line(it, &[], 0..0, None));
+                let mut line =
+                    line.unwrap_or_else(|| only("a comment".into(), Marking::Same, String::new()));
+                let about =
+                    format!("{}'s comment {:?}", comment.author, clip(&comment.text, self.room));
+                if let Change::Reply(_, said) = &step.change {
+                    line.comments.push((comment.quote.clone(), said.clone()));
+                    (format!("Reply to {about}."), vec![line])
+                } else {
+                    (format!("Mark {about} as resolved."), vec![line])
+                }
+            }
+        };
+        for (text, style) in step.change.texts().into_iter().flat_map(Rich::stretches) {
+            let looks: Vec<_> = [(style.bold, "bold"), (style.italic, "italic")]
+                .iter()
+                .filter(|it| it.0)
+                .map(|it| it.1)
+                .collect();
+            if !looks.is_empty() && style.reference.is_none() {
+                summary += &format!(" {:?} is {}.", clip(text, 60), looks.join(" and "));
+            }
+        }
+        EditRedline { summary, lines, warnings: Vec::new() }
+    }
+
+    fn decision(&mut self, (index, accepts): Decision) -> (String, Vec<Redline>) {
+        let all = &self.plan.snapshot.details.revisions;
+        let revision = &all[index];
+        let effect = match (revision.kind, accepts) {
+            (RevisionKind::Formatting, true) => "the new formatting stays",
+            (RevisionKind::Formatting, false) => "the old formatting comes back",
+            (RevisionKind::MoveFrom | RevisionKind::MoveTo, true) => {
+                "the text stays at its new place"
+            }
+            (RevisionKind::MoveFrom | RevisionKind::MoveTo, false) => {
+                "the text goes back to its old place"
+            }
+            (kind, true) if kind.adds() => "what it adds stays",
+            (kind, false) if kind.adds() => "what it adds goes",
+            (_, true) => "what it strikes goes",
+            (_, false) => "what it strikes comes back",
+        };
+        let verb = if accepts { "Accept" } else { "Reject" };
+        let kind = revision.kind.name().trim_end_matches(" from").trim_end_matches(" to");
+        let author = if revision.author.is_empty() { "someone" } else { &revision.author };
+        let detail = if revision.detail.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", revision.detail)
+        };
+        let summary = format!(
+            "{verb} {author}'s {kind}{detail}: {effect}, and Word keeps no trace of the change."
+        );
+        let members = match self.shown.insert(revision.group) {
+            true => self.plan.members(revision.group).collect(),
+            false => vec![index],
+        };
+        (summary, members.into_iter().map(|member| self.decided((member, accepts))).collect())
+    }
+
+    fn decided(&self, decision @ (index, accepts): Decision) -> Redline {
+        let details = &self.plan.snapshot.details;
+        let revision = &details.revisions[index];
+        let slot = details.slots.get(revision.slots.start);
+        let marking =
+            if revision.kind.removes() == accepts { Marking::Dropped } else { Marking::Kept };
+        let is_inline = matches!(
+            revision.kind,
+            RevisionKind::Insertion
+                | RevisionKind::Deletion
+                | RevisionKind::MoveFrom
+                | RevisionKind::MoveTo
+        );
+        if let Some((slot, paragraph)) =
+            slot.filter(|it| is_inline && !it.is_struck).zip(revision.paragraph)
+        {
+            let mut own =
+                details.spans_of(revision.slots.clone()).iter().filter(|it| it.revision == index);
+            let first = own.next().map_or(slot.range.end..slot.range.end, |it| it.range.clone());
+            let around = first.start..own.map(|it| it.range.end).fold(first.end, usize::max);
+            let mut line = self.line(paragraph, &[], around, Some(decision));
+            let has_mark = [slot.inserted, slot.deleted].contains(&Some(index));
+            line.place.extend(has_mark.then_some(", with the paragraph's end"));
+            return line;
+        }
+        let place = match revision.paragraph {
+            _ if slot.is_some_and(|it| it.is_struck && it.story == Story::Body)
+                && !revision.clause.is_empty() =>
+            {
+                format!("{}, as it was", cited(&revision.clause))
+            }
+            Some(paragraph) if slot.is_some_and(|it| it.is_struck) => {
+                format!("beside {}", self.place(paragraph))
+            }
+            Some(paragraph) => self.place(paragraph),
+            None => "the document".into(),
+        };
+        let marking =
+            if revision.kind == RevisionKind::Formatting { Marking::Same } else { marking };
+        only(place, marking, revision.text.clone())
+    }
+
+    fn place(&self, index: usize) -> String {
+        let paragraph = &self.plan.snapshot.paragraphs[index];
+        let Some([table, row, column]) = self.cells.get(&index) else {
+            return paragraph.whereabouts();
+        };
+        let cell = format!("table {table}, row {row}, column {column}");
+        if paragraph.clause.is_empty() {
+            cell
+        } else {
+            format!("{}, {cell}", paragraph.whereabouts())
+        }
+    }
+
+    fn added(&self, place: String, text: &Rich) -> Redline {
+        only(place, Marking::Inserted, text.shown(&self.consequences.citations))
+    }
+
+    fn removed(&self, index: usize) -> Redline {
+        let paragraph = &self.plan.snapshot.paragraphs[index];
+        let all =
+            Hunk { old: 0..paragraph.text.len(), new: Rich::default(), leads: false, inside: None };
+        let mut line = self.line(index, std::slice::from_ref(&all), all.old.clone(), None);
+        line.spans
+            .extend(paragraph.objects.iter().map(|it| (Marking::Deleted, format!(" (with {it})"))));
+        line
+    }
+
+    /// A paragraph with our hunks and the revisions that it has already. All of `around` is shown.
+    fn line(
+        &self,
+        index: usize,
+        hunks: &[Hunk],
+        around: Range<usize>,
+        decision: Option<Decision>,
+    ) -> Redline {
+        let (text, details) =
+            (&self.plan.snapshot.paragraphs[index].text, &self.plan.snapshot.details);
+        let shown = widened(text, around, self.room);
+        let mut slots = details.slots_of(index..index + 1);
+        slots.start += details.slots[slots.clone()].iter().take_while(|it| it.is_struck).count();
+        let is_shown = |it: &&Span| it.range.end >= shown.start && it.range.start <= shown.end;
+        let theirs = |span: &Span, pending, adds: bool| match decision {
+            Some((revision, accepts)) if revision == span.revision => {
+                if accepts == adds {
+                    Marking::Kept
+                } else {
+                    Marking::Dropped
+                }
+            }
+            _ => pending,
+        };
+
+        let mut points = BTreeMap::<usize, Point>::from(
+            [shown.start, shown.end].map(|it| (it, Point::default())),
+        );
+        for span in details.spans_of(slots).iter().filter(is_shown) {
+            if !span.removed.is_empty() {
+                let marking = theirs(span, Marking::TheirDeletion, false);
+                let most = if marking == Marking::TheirDeletion { self.room } else { usize::MAX };
+                points
+                    .entry(span.range.start)
+                    .or_default()
+                    .texts
+                    .push((marking, clip(&span.removed, most)));
+            } else if !span.range.is_empty() {
+                points.entry(span.range.end.min(shown.end)).or_default().theirs =
+                    Some(Marking::Same);
+                let marking = theirs(span, Marking::TheirInsertion, true);
+                points.entry(span.range.start.max(shown.start)).or_default().theirs = Some(marking);
+            }
+        }
+        for hunk in hunks {
+            points.entry(hunk.old.start).or_default().deletes = Some(true);
+            let end = points.entry(hunk.old.end).or_default();
+            end.deletes = Some(false);
+            end.texts.push((Marking::Inserted, hunk.new.shown(&self.consequences.citations)));
+        }
+
+        let mut spans = vec![(Marking::Same, if shown.start > 0 { "…" } else { "" }.to_owned())];
+        let (mut at, mut marking, mut deletes) = (shown.start, Marking::Same, false);
+        for (offset, point) in points {
+            spans.push((if deletes { Marking::Deleted } else { marking }, text[at..offset].into()));
+            spans.extend(point.texts);
+            (at, marking, deletes) =
+                (offset, point.theirs.unwrap_or(marking), point.deletes.unwrap_or(deletes));
+        }
+        spans.push((Marking::Same, if shown.end < text.len() { "…" } else { "" }.into()));
+        spans.retain(|it| !it.1.is_empty());
+        spans.dedup_by(|next, last| (next.0 == last.0).then(|| last.1 += &next.1).is_some());
+        Redline { place: self.place(index), spans, comments: Vec::new() }
+    }
+}
+
+/// What happens at an offset of a paragraph.
+#[derive(Default)]
+struct Point {
+    /// Text that is shown there, and that the paragraph's own does not have.
+    texts: Vec<(Marking, String)>,
+    /// From there on: how the other side has marked the text, and whether we delete it.
+    theirs: Option<Marking>,
+    deletes: Option<bool>,
+}
+
+fn only(place: String, marking: Marking, text: String) -> Redline {
+    let spans = (!text.is_empty()).then_some((marking, text)).into_iter().collect();
+    Redline { place, spans, comments: Vec::new() }
+}
+
+/// `range` with up to `room` bytes on each side, cut between words.
+fn widened(text: &str, range: Range<usize>, room: usize) -> Range<usize> {
+    let start = text.floor_char_boundary(range.start.saturating_sub(room));
+    let end = text.floor_char_boundary(range.end + room);
+    let after_space =
+        text[start..range.start].find(' ').filter(|_| start > 0).map(|at| start + at + 1);
+    let at_space =
+        text[range.end..end].rfind(' ').filter(|_| end < text.len()).map(|at| range.end + at);
+    after_space.unwrap_or(start)..at_space.unwrap_or(end)
+}
