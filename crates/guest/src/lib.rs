@@ -24,7 +24,7 @@ mod _native {
     use crate::{
         channel::{Channel, Encoded, LoadOrder, Reply, SaveOrder},
         documents::{Plan, Snapshot},
-        previews::preview,
+        previews::{preview, sheets},
         redirections::{Redirection, fix_hash_of_none},
         sets::{arrange_set, set_layout},
         start::{Cell, Template, keep},

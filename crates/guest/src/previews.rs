@@ -26,6 +26,15 @@ pub(crate) fn preview(
     serde_json::to_string(&preview).map_err(value_error)
 }
 
+/// Takes [`Bounds`] and gives a workbook's sheets or `null`, both as JSON.
+#[pyfunction]
+pub(crate) fn sheets(py: Python<'_>, path: PathBuf, bounds: &str) -> PyResult<String> {
+    let value_error = |why: serde_json::Error| PyValueError::new_err(why.to_string());
+    let bounds = serde_json::from_str(bounds).map_err(value_error)?;
+    let sheets = py.detach(|| sandcell_tables::read_sheets(&path, &bounds));
+    serde_json::to_string(&sheets).map_err(value_error)
+}
+
 /// A Word file can only be read whole, so a large one has no preview.
 fn word_text(path: &Path, bounds: &Bounds) -> Option<Text> {
     let (mut bytes, most) = (Vec::new(), (bounds.bytes / 64).max(48 << 10));

@@ -9,12 +9,12 @@ pub(crate) fn decode_text(py: Python<'_>, content: &[u8]) -> (String, Option<Str
     py.detach(|| sandcell_tables::decode(content))
 }
 
-/// Takes the bounds and gives the table, both as JSON.
+/// Takes the bounds and gives the sheet, both as JSON.
 #[pyfunction]
 pub(crate) fn read_csv(py: Python<'_>, text: &str, bounds: &str) -> PyResult<String> {
     let read = || {
         let bounds = serde_json::from_str(bounds).map_err(|why| why.to_string())?;
-        let table = sandcell_tables::read_csv(text, &bounds)?;
+        let table = sandcell_tables::csv_sheet(text, &bounds)?;
         serde_json::to_string(&table).map_err(|why| why.to_string())
     };
     py.detach(read).map_err(PyValueError::new_err)

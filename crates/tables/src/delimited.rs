@@ -6,10 +6,10 @@ use csv::ByteRecord;
 
 use crate::dialect::{Dialect, SEPARATORS};
 use crate::layout::{Cell, REMARKS, Row};
-use crate::{Bounds, Count, Result, Spelling, Table, kinds, stacks, text};
+use crate::{Bounds, Count, Result, Spelling, Table, kinds, stacks};
 
 /// Python's `csv` module has the same limit.
-const LONGEST_CELL: usize = 128 << 10;
+pub(crate) const LONGEST_CELL: usize = 128 << 10;
 /// However wide a table is, this many of its first rows are looked at, and of its last, which are
 /// enough for a footer.
 const FIRST_ROWS: usize = 10;
@@ -24,12 +24,6 @@ struct Grid {
     empty_rows: Vec<u64>,
     /// The number of all rows and empty lines.
     end: u64,
-}
-
-/// The table in a whole file of delimited text, or why there is none.
-pub fn read_csv(text: &str, bounds: &Bounds) -> std::result::Result<Table, String> {
-    let tables = text::check_is_text(text).and_then(|()| tables(text, None, bounds));
-    Ok(tables.map_err(|it| it.to_string())?.swap_remove(0))
 }
 
 /// Reads the tables in `text`, of which there is at least one. If the file is longer, it has `scale`
@@ -149,7 +143,7 @@ fn name_the_row_names(rows: &mut [Row]) -> bool {
 }
 
 /// The separator that a first line such as Excel's `sep=;` names, and the text after that line.
-fn declared_separator(text: &str) -> Option<(u8, &str)> {
+pub(crate) fn declared_separator(text: &str) -> Option<(u8, &str)> {
     let (line, rest) = text.split_once(['\r', '\n'])?;
     let rest = if text[line.len()..].starts_with("\r\n") { &rest[1..] } else { rest };
     let named = line.trim_matches('"').strip_prefix("sep=")?.as_bytes();
@@ -157,7 +151,7 @@ fn declared_separator(text: &str) -> Option<(u8, &str)> {
 }
 
 /// The comments with which instruments and data portals begin a file, and the rest of it.
-fn split_comments(text: &str) -> (&str, &str) {
+pub(crate) fn split_comments(text: &str) -> (&str, &str) {
     let is_comment =
         |line: &&str| ["# ", "##", "#\n", "#\r\n"].iter().any(|it| line.starts_with(it));
     let comments = text.split_inclusive('\n').take_while(is_comment);
@@ -169,7 +163,7 @@ fn split_comments(text: &str) -> (&str, &str) {
 }
 
 /// The reader passes over empty lines in silence, but they count among the rows to skip.
-fn empty_lines_at(text: &[u8], start: usize) -> u64 {
+pub(crate) fn empty_lines_at(text: &[u8], start: usize) -> u64 {
     if !matches!(text.get(start), Some(b'\r' | b'\n')) {
         return 0;
     }

@@ -7,6 +7,8 @@
 //!     └─▶ parquet
 //! ```
 //!
+//! For the page, `sheet` keeps the rows of delimited text and of workbooks in their places.
+//!
 //! A reader's work is bounded in bytes and not in time, so a file always has the same preview and a
 //! provider's prompt cache keeps working.
 
@@ -28,19 +30,23 @@ mod layout;
 mod parquet;
 mod preview;
 #[cfg(feature = "text")]
+mod sheet;
+#[cfg(feature = "text")]
 mod stacks;
 #[cfg(feature = "text")]
 mod text;
 #[cfg(feature = "files")]
 mod workbook;
 
-#[cfg(feature = "text")]
-pub use delimited::read_csv;
 #[cfg(feature = "files")]
 pub use file::read_file;
 pub use preview::{Bounds, Column, Count, Decoding, Kind, Preview, Spelling, Table, Text};
 #[cfg(feature = "text")]
+pub use sheet::{Sheet, csv_sheet};
+#[cfg(feature = "text")]
 pub use text::decode;
+#[cfg(feature = "files")]
+pub use workbook::sheets::{Sheets, read_sheets};
 
 /// A value, or why a file cannot be read.
 #[cfg(feature = "text")]

@@ -131,6 +131,7 @@ class Plan:
 # previews.rs
 
 def preview(path: str, suffix: str, bounds: str) -> str: ...
+def sheets(path: str, bounds: str) -> str: ...
 
 # redirections.rs
 

@@ -178,12 +178,13 @@ def test_two_tasks_are_compared_on_one_axis_by_keyboard(tour, page):
 def test_a_table_is_previewed_a_chart_shown_and_a_file_downloaded(tour, page):
     page.goto(f"{tour[0].address}#/?q=to_csv")
     page.locator(".runs .row").click()
-    expect(page.locator(".file th")).to_have_text(
-        ["customer", "requests", "failed", "availability"]
+    expect(page.locator(".file .header > *")).to_have_text(
+        ["1", "customer", "requests", "failed", "availability"]
     )
+    expect(page.locator(".preview .note")).to_have_text("10 of 41 rows, 4 columns.")
     expect(page.locator(".file img")).not_to_have_js_property("naturalWidth", 0)
     page.get_by_role("link", name="availability.csv").click()
-    expect(page.locator(".whole tbody tr")).to_have_count(40)
+    expect(page.locator(".whole tbody tr")).to_have_count(41)
     with page.expect_download() as download:
         page.get_by_role("link", name="Download").click()
     assert download.value.suggested_filename == "availability.csv"

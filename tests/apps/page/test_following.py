@@ -1,7 +1,9 @@
 """The page in Chromium while runs go on, and its counts when there are many."""
 
 import asyncio
+import hashlib
 import os
+import platform
 import re
 import signal
 import sqlite3
@@ -175,3 +177,17 @@ def test_a_store_that_is_deleted_or_replaced_is_noticed(fresh, page, tmp_path):
     os.replace(tmp_path / "other.db", tmp_path / "runs.db")
     expect(page.get_by_role("alert")).to_contain_text("has been replaced")
     assert ui.post("decide", action="approve", ids=[]).status == 503
+
+
+def test_a_run_shows_the_files_that_it_could_read(fresh, page, tmp_path):
+    ui, run = fresh
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/<b>ledger.csv").write_bytes(b"1,2")
+    (result,) = aside(run, "1", policy=sandcell.Policy(mounts={"data": tmp_path / "data"}))
+    assert sandcell.Store(tmp_path / "runs.db").run(result.id).sources
+    page.goto(f"{ui.address}#/run/{result.id}")
+    page.get_by_text("Sources").click()
+    expect(page.locator(".sources td")).to_have_text(
+        ["data/<b>ledger.csv", "3 bytes", hashlib.sha256(b"1,2").hexdigest()[:16]]
+    )
+    expect(page.locator(".sources")).to_contain_text(f"Python{platform.python_version()}")

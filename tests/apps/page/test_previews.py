@@ -9,6 +9,8 @@ import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
+import xlsxwriter
+from openpyxl.worksheet.formula import ArrayFormula
 
 from sandcell._apps.page import previews
 
@@ -130,3 +132,53 @@ def test_a_file_that_was_too_large_to_keep_says_so(shop):
     run = shop.write({"big.csv": b"1\n" * 3_000_000})
     shown = shop.ui.get(f"preview/file/{run}/0")
     assert (shown["kept"], shown["size"]) == (False, 6_000_000) and "too large" in shown["note"]
+
+
+def test_rows_have_the_numbers_that_a_spreadsheet_gives_them():
+    text = 'sep=;\nSales in May\n\ncity;total\n"Köln\nNord";1,5\n;\nOslo;2\n\n\n'
+    grid = only_table("t.csv", text.encode())["grid"]
+    assert [number for number, _ in grid["rows"]] == [1, 3, 4, 6]
+    assert (grid["rows"][0][1], grid["header"], grid["last_row"]) == (["Sales in May", ""], 3, 6)
+
+
+def test_a_very_wide_table_is_cut_and_counted():
+    rows = [[f"c{n}" for n in range(16_000)], *[range(16_000)] * 40]
+    table = only_table("t.csv", written(rows).encode())
+    assert (table["column_count"], table["row_count"], len(table["rows"])) == (16_000, 40, 40)
+    assert (table["header"][-1], table["rows"][-1][-1]) == ("c59", "59")
+
+
+def test_a_sheet_is_shown_as_a_spreadsheet_shows_it(shop):
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content) as book:
+        sheet = book.add_worksheet("Budget")
+        formats = ["0.0%", '#,##0.00 "€";(#,##0.00)', "dd.mm.yyyy", "00000", ";;;"]
+        formats = [book.add_format({"num_format": it}) for it in formats]
+        sheet.write("A1", "Budget for May")
+        sheet.write_row("A3", ["item", "rate", "net", "due", "code", "secret"])
+        sheet.write("A4", "Travel")
+        for row, values in [(4, [0.075, 1234.5, 46143, 501, 9]), (5, [1, -20, 46144, 7, 8])]:
+            sheet.write(row, 0, "Train")
+            for column, (value, format) in enumerate(zip(values, formats, strict=True)):
+                sheet.write(row, column + 1, value, format)
+        sheet.write("A8", True)
+        sheet.write_formula("B8", "=SUM(B5:B6)", formats[0], 1.075)
+        sheet.write_formula("C8", "=SUM(C5:C6)")
+        sheet.write_array_formula("D8", "{=SUM(B5:B6*C5:C6)}", None, 72.5875)
+        sheet.write_column("A10", range(1000))
+        book.add_worksheet("Empty").hide()
+    arrays, written_by_openpyxl = openpyxl.Workbook(), io.BytesIO()
+    arrays.active["A1"] = ArrayFormula("A1", "=SUM(B1:B2*C1:C2)")
+    arrays.save(written_by_openpyxl)
+    run = shop.write({"a.xlsx": content.getvalue(), "b.xlsx": written_by_openpyxl.getvalue()})
+
+    budget, empty = (it["grid"] for it in shop.ui.get(f"preview/file/{run}/0")["tables"])
+    rows = dict(budget["rows"])
+    assert (rows[1][0], rows[3][1], rows[4][:2]) == ("Budget for May", "rate", ["Travel", ""])
+    assert rows[5] == ["Train", "7.5%", "1,234.50 €", "01.05.2026", "00501", "9"]
+    assert rows[6][1:3] == ["100.0%", "(20.00)"]
+    assert rows[8][:4] == ["TRUE", "107.5%", "=SUM(C5:C6)", "72.5875"]
+    assert (budget["last_row"], budget["has_formulas"]) == (1009, True)
+    assert (empty["rows"], empty["is_hidden"]) == ([], True)
+    (table,) = shop.ui.get(f"preview/file/{run}/1")["tables"]
+    assert table["grid"]["rows"] == [[1, ["=SUM(B1:B2*C1:C2)"]]]

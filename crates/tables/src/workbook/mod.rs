@@ -1,6 +1,7 @@
 //! Excel's and OpenDocument's workbooks. The format is told from the content, not from the name.
 
 mod abridge;
+pub(crate) mod sheets;
 
 use std::fs::File;
 use std::io::{BufReader, Cursor, Read, Seek};

@@ -17,8 +17,13 @@ _POLICY = Policy(limits=Limits(seconds=20, memory="512MiB", value="32MiB"))
 _SCRIPT = """
 import pathlib, sys
 pathlib.Path("file").write_bytes(content)
-read = getattr(sys.modules["_sandcell._guest._native"], "preview", None)
-read and read("file", suffix, bounds)
+native = sys.modules["_sandcell._guest._native"]
+found = None
+if hasattr(native, "sheets"):
+    found = "null" if suffix == "parquet" else native.sheets("file", bounds)
+    # This reads what is no workbook, or says what is wrong with it.
+    found = native.preview("file", suffix, bounds) if found == "null" else found
+found
 """
 _one_at_a_time = threading.Lock()
 
@@ -40,9 +45,17 @@ def _read(suffix: str, content: bytes) -> dict[str, Any]:
     if answer is None:
         raise tables.Unreadable("the server runs a version of sandcell that has no reader for it")
     found = json.loads(answer)
-    if found["problem"]:
+    if "sheets" in found:
+        shown, more = map(tables.of_sheet, found["sheets"][: tables.MAX_SHEETS]), found["more"]
+    elif found["problem"]:
         raise tables.Unreadable(found["problem"])
-    shown = [tables.for_page(it) for it in found["tables"][: tables.MAX_SHEETS]]
-    count = len(shown) + int(found["more_tables"])
+    else:
+        shown = map(tables.for_page, found["tables"][: tables.MAX_SHEETS])
+        more = found["more_tables"]
+    return _with_count(list(shown), int(more))
+
+
+def _with_count(shown: list[tables.Table], more: int) -> dict[str, Any]:
+    count = len(shown) + more
     note = f"These are the first {len(shown)} of its {count} sheets." if count > len(shown) else ""
     return {"tables": shown, "note": note}

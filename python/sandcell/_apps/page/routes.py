@@ -57,6 +57,7 @@ def over(site: Site) -> list[Route]:
         get("/api/history", _history),
         get("/api/timeline/{kind}/{id}", _timeline),
         get("/api/run/{id}", lambda site, _, id: site.views.run(id)),
+        get("/api/sources/{id}", lambda site, _, id: site.views.sources(id)),
         get("/api/call/{run}/{at}", lambda site, _, run, at: site.views.call(run, _number(at))),
         get("/api/preview/{kind}/{run}/{at}", _preview),
         get("/api/queue", _queue),

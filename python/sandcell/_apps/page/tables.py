@@ -49,9 +49,29 @@ def for_page(table: Any) -> Table:
     }
 
 
+def of_sheet(sheet: Any) -> Table:
+    """The `grid` that the page draws, and the table in it. All is forced to its type, as above."""
+    numbered = [(int(at), _texts(cells)) for at, cells in sheet["rows"][: 2 * MAX_ROWS]]
+    header = sheet["header"] and int(sheet["header"])
+    name = sheet["name"] and _clipped(str(sheet["name"]))
+    above = [" ".join(filter(None, cells)) for at, cells in numbered if at < (header or 0)]
+    first, *rows = [cells for _, cells in numbered[len(above) :]] or [[]]
+    flags = {it: bool(sheet[it]) for it in ("is_hidden", "is_cut", "has_formulas")}
+    grid = {"name": name, "rows": numbered, "header": header, "last_row": int(sheet["last_row"])}
+    count = max(int(sheet["filled_rows"]) - len(above) - 1, 0)
+    return {
+        "title": _clipped(" · ".join(filter(None, [name, *above]))),
+        "header": first,
+        "rows": rows[:MAX_ROWS],
+        "row_count": None if flags["is_cut"] else count,
+        "column_count": int(sheet["column_count"]),
+        "grid": grid | flags,
+    }
+
+
 def of_csv(text: str) -> Table:
     try:
-        return for_page(json.loads(_native.read_csv(text, BOUNDS)))
+        return of_sheet(json.loads(_native.read_csv(text, BOUNDS)))
     except ValueError as error:
         raise Unreadable(error) from None
 

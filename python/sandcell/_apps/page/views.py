@@ -11,10 +11,12 @@ from sandcell._records.store import Store
 
 Record: TypeAlias = dict[str, Any]
 
+_MAX_SOURCES = 1000
+
 
 class Views:
     def __init__(self, store: Store) -> None:
-        self._queries = _native.Views(store._native)
+        self._store, self._queries = store._native, _native.Views(store._native)
         self.pulse, self.tools = self._queries.pulse, self._queries.tools_called
 
     def history(self, words: str, outcome: str | None, tool: str | None, key: int | None) -> Record:
@@ -31,6 +33,17 @@ class Views:
             for position, file in enumerate(run[f"{kind}s"]):
                 file.update(name=_name(file), path=f"{kind}/{run['id']}/{position}")
         return _now() | run | {"tool_style": tool_style(run["policy"])}
+
+    def sources(self, id: str) -> Record:
+        run = self._store.run(id)
+        return {
+            "files": run["sources"][:_MAX_SOURCES],
+            "more": len(run["sources"][_MAX_SOURCES:]),
+            "notes": run["source_notes"],
+            "python": run["python"],
+            "packages": sorted(run["packages"].items()),
+            "verifier": run["verifier"],
+        }
 
     def call(self, run: str, position: int) -> Record:
         it = self._queries.call_at(run, position)

@@ -9,6 +9,7 @@ import { moment, number, short } from "./format.js";
 import { facts, folded, note, notice, section, statusBadge, tone } from "./parts.js";
 import { proposed } from "./proposal.js";
 import { link } from "./route.js";
+import { sources } from "./sources.js";
 
 const OUTCOMES = {
   approved: "Approved, and waiting its turn to run.",
@@ -128,6 +129,7 @@ export async function caseFile(first, decided, address) {
     problem,
     section("Code that made it", program(code, { tool })),
     folded("Policy", () => plain(policy)),
+    sources(run),
     section("Audit trail", history),
   );
   return {

@@ -3,27 +3,12 @@
 import { get } from "./api.js";
 import { output } from "./code.js";
 import { h } from "./dom.js";
-import { bytes, counted, number, short } from "./format.js";
-import { facts, folded, later, note, section, table } from "./parts.js";
+import { bytes, counted, short } from "./format.js";
+import { facts, folded, later, note, section } from "./parts.js";
 import { link } from "./route.js";
+import { sheet } from "./sheet.js";
 
 const [MAX_PREVIEWS, BRIEF_ROWS] = [6, 10];
-const NUMBER = /^[-+−]?[$€£]?\d[\d.,]*(e[-+]?\d+)?%?$/i;
-
-function sheet({ title, header, rows, row_count, column_count }, most) {
-  const shown = rows.slice(0, most);
-  const node = table(header, shown);
-  header.forEach((_, column) => {
-    if (!shown.every((row) => !row[column] || NUMBER.test(row[column]))) return;
-    for (const row of node.querySelectorAll("tr")) row.cells[column].className = "numeric";
-  });
-  const part = (count, total, noun) => {
-    if (total === null) return `the first ${counted(count, noun)}`;
-    return count < total ? `${number(count)} of ${counted(total, noun)}` : counted(total, noun);
-  };
-  const extent = `${part(shown.length, row_count, "row")}, ${part(header.length, column_count, "column")}`;
-  return [title && h("h4", title), node, note(extent)];
-}
 
 function preview(path, file, rows) {
   const image = () => {

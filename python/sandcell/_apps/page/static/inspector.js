@@ -9,6 +9,7 @@ import { duration, number, short } from "./format.js";
 import { badge, facts, folded, note, notice, section, statusBadge } from "./parts.js";
 import { proposed } from "./proposal.js";
 import { link } from "./route.js";
+import { sources } from "./sources.js";
 
 const LIVE_LINES = 20;
 // A shorter wait for a turn is only the time that it takes to hand a call over.
@@ -77,6 +78,7 @@ async function ofRun(bar) {
         run.tool_style && note(`To run it again, pass --tool-style ${run.tool_style}.`),
         run.inputs && section("Inputs", value(run.inputs)),
         folded("Policy", () => plain(run.policy)),
+        run.duration !== null && sources(run.id),
       ],
       run.verdict === "running"
         ? liveOutput(run)
