@@ -98,7 +98,7 @@ class Approvals:
 
     def _line_up(self, ids: Iterable[str]) -> None:
         for id in ids:
-            self._unfinished[id] = done = Future()
+            self._unfinished[id] = done = Future[None]()
             self._turns.put((self._store, id, done))
         if self._loop and not self._has_worker and not self._turns.empty():
             threads.submit(self._work_until_idle)

@@ -10,11 +10,11 @@ from sandcell._apps.cli import approval_prompt, export, store_flag, tool_flags
 from sandcell._apps.console import Console
 from sandcell._base.errors import Error, UsageError
 from sandcell._base.text import inert
-from sandcell._records.proposals import Proposal, person
+from sandcell._records.proposals import Proposal, Status, person
 from sandcell._records.store import Store
 from sandcell._tools.tool import gather_tools
 
-_WAITING = ("unknown", "approved", "pending")
+_WAITING: tuple[Status, ...] = ("unknown", "approved", "pending")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

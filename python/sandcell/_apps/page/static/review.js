@@ -47,7 +47,7 @@ export async function reviewView({ parts: [wanted], query: { list: tab } }) {
       h(
         "span.what",
         h("code", it.tool),
-        it.obstacle && it.status === "pending" ? badge("stale", "blocked") : statusBadge(it.status),
+        it.obstacle && it.status === "pending" ? badge("stale", "cannot run") : statusBadge(it.status),
       ),
       h("span.gist", it.gist),
       h("time", moment(it.staged)),
