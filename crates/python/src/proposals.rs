@@ -20,6 +20,9 @@ pub(crate) struct Proposal(pub sandcell::Proposal);
 
 #[pymethods]
 impl Proposal {
+    #[classattr]
+    const QUESTION: &str = sandcell_store::QUESTION;
+
     /// Its encoded values may be large, so each has a method of its own.
     fn record(&self) -> Json {
         let ProposalRecord { id, run, tool, staged, status, error, rule, .. } = self.0.record();

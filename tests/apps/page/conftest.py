@@ -50,6 +50,10 @@ def shop(tmp_path_factory, any_pool):
         with pool.session(tools=[refund, *tools], policy=policy, **options) as session:
             return session.run(code, inputs=inputs, raise_on_error=False)
 
+    def resume(**options):
+        with pool.session(tools=[refund], **options) as session:
+            return session.resume()
+
     def stage(order, note=""):
         return (
             run("refund(order, 100, note)", inputs={"order": order, "note": note}).proposals[0].id
@@ -69,6 +73,7 @@ def shop(tmp_path_factory, any_pool):
             tools=tools,
             store=store,
             run=run,
+            resume=resume,
             stage=stage,
             write=write,
             release=lambda order: (folder / order).touch(),

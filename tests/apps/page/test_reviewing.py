@@ -258,3 +258,20 @@ def test_the_audit_says_what_was_decided_after_a_prune(own, browser):
     assert (row["by"], row["action"], row["reason"]) == ("ann", "rejected", "'@ask Bob")
     assert row["arguments"].endswith('"cents": 4500}') and row["time"].endswith("+00:00")
     assert ui.get("audit", q="nobody")["rows"] == []
+
+
+def test_a_paused_scripts_question_is_answered_and_runs_only_when_it_is_resumed(shop, page):
+    policy = sandcell.Policy(rules={"refund": "ask"})
+    later = {"policy": policy, "conversation": "asks", "approver": lambda _: sandcell.LATER}
+    paused = aside(shop.run, "refund('asked', 5)", **later)
+    page.goto(f"{shop.ui.address}#/?outcome=paused")
+    page.get_by_role("link", name="refund('asked', 5)").click()
+    page.locator(f"#proposal-{paused.questions[0].id}").click()
+    page.get_by_role("link", name="Review it").click()
+    expect(page.locator(".decision")).to_contain_text("Its script is paused")
+    button(page, "Approve").click()
+    expect(page.locator(".decision")).to_contain_text("when the application resumes its script")
+    expect(button(page, "Withdraw")).to_have_count(0)
+    assert (shop.ui.get("pulse")["approved"], shop.refunds("asked")) == (0, 0)
+    assert aside(shop.resume, policy=policy, conversation="asks").value["refunded"] == 5
+    expect(page.get_by_text("Approved and applied.")).to_be_visible()

@@ -11,9 +11,9 @@ use std::sync::Arc;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Params, Row};
 
-use crate::Store;
 use crate::abridge::abridged;
 use crate::error::Error;
+use crate::{QUESTION, Store};
 
 pub use history::Search;
 
@@ -33,15 +33,15 @@ pub enum Field {
 
 impl Store {
     /// `change`, which differs after any write, how many proposals are `pending`, and how many are
-    /// `approved` and have no outcome yet.
+    /// `approved` and have no outcome yet. A question is not among those, since it waits for its run.
     pub fn pulse(&self) -> Result<Record, Error> {
         self.mark_abandoned()?;
         let sql = "SELECT data_version || '.' || total_changes() AS change,
                        (SELECT count(*) FROM proposals WHERE status = 'pending') AS pending,
-                       (SELECT count(*) FROM proposals WHERE status IN ('approved', 'running'))
-                           AS approved
+                       (SELECT count(*) FROM proposals
+                        WHERE status IN ('approved', 'running') AND schema != ?) AS approved
                    FROM pragma_data_version";
-        self.database.read(|db| Ok(one(db, sql, [])?))
+        self.database.read(|db| Ok(one(db, sql, [QUESTION])?))
     }
 }
 

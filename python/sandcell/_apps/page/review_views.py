@@ -24,7 +24,7 @@ class ReviewViews:
         page = self._queries.queue(waiting, key)
         for row in page["rows"]:
             gist = _gist(row["tool"], named_arguments(row.pop("arguments")))
-            row.update(kind="proposal", gist=gist, obstacle=self._obstacle(row))
+            row.update(gist=gist, **self._prospects(row))
         return page
 
     def batch(self, is_task: bool, id: str, after: int) -> Record:
@@ -41,7 +41,7 @@ class ReviewViews:
                 cells=[{"name": name} | it for name, it in cells.items()],
                 amounts=list(amounts.of(row.pop("rule"), arguments)),
                 is_cut=not are_whole or any("is_cut" in it for it in cells.values()),
-                obstacle=self._obstacle(row),
+                **self._prospects(row),
             )
         return batch
 
@@ -53,14 +53,12 @@ class ReviewViews:
             text = argument["text"]
             argument.update(text=text[:room], left_out=max(len(text) - room, 0))
             room -= len(argument["text"])
-        obstacle = self._obstacle(it)
+        it.update(self._prospects(it))
         return it | {
-            "kind": "proposal",
             "redline": redline,
             "arguments": arguments,
             "value": values.recorded(it["value"], len(it["value"] or b"")),
-            "obstacle": obstacle,
-            "approvable": obstacle is None,
+            "approvable": it["obstacle"] is None,
         }
 
     def proposal_text(self, id: str) -> bytes:
@@ -75,11 +73,13 @@ class ReviewViews:
             row["gist"] = _gist(row["tool"], named_arguments(row.pop("arguments")))
         return page
 
-    def _obstacle(self, row: Record) -> str | None:
-        schema = row.pop("schema")
-        if row["status"] not in ("pending", "approved"):
-            return None
-        return self._approvals.obstacle(row["id"], row["tool"], schema)
+    def _prospects(self, row: Record) -> Record:
+        """Its `kind`, which says what a yes would do, and any `obstacle` to that."""
+        schema, obstacle = row.pop("schema"), None
+        if row["status"] in ("pending", "approved"):
+            obstacle = self._approvals.obstacle(row["id"], row["tool"], schema)
+        kind = "question" if schema == _native.Proposal.QUESTION else "proposal"
+        return {"kind": kind, "obstacle": obstacle}
 
     def _proposed(self, id: str) -> tuple[list[Record] | None, list[Record]]:
         """The redline of a document's edits, or else the arguments."""

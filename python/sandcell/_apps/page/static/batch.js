@@ -35,7 +35,12 @@ function approval(rows, blocked, reason, by) {
           `${some(blocked, "other stays", "others stay")} pending, as the table says.`,
         ),
       reason && unusedReason(reason),
-      note("Each runs once, in the order in which they were staged. ", signature(by)),
+      note(
+        rows.some((it) => it.kind === "question")
+          ? "Each runs once. The calls of a paused script wait until it is resumed. "
+          : "Each runs once, in the order in which they were staged. ",
+        signature(by),
+      ),
     ],
     yes: `Yes, approve ${number(rows.length)}`,
     tone: "go",

@@ -22,11 +22,18 @@ const OUTCOMES = {
 };
 const OPEN = ["pending", "approved", "running", "unknown"];
 
-function outcome({ status, error, obstacle, audit }) {
+// A question comes from a paused script, and only that script makes its call.
+const ANSWERS = {
+  approved: "Approved. The call is made when the application resumes its script.",
+  stale: "Not made: ",
+};
+
+function outcome({ kind, status, error, obstacle, audit }) {
+  const words = (kind === "question" && ANSWERS[status]) || OUTCOMES[status];
   const isSettled = status === "failed" && audit.at(-2)?.action === "unknown";
   return notice(
     status === "approved" ? "busy" : tone(status),
-    isSettled ? "Approved, but it did not take effect: " : OUTCOMES[status],
+    isSettled ? "Approved, but it did not take effect: " : words,
     error,
     obstacle && ` It cannot run here: ${obstacle}.`,
   );
@@ -59,7 +66,7 @@ export async function caseFile(first, decided, address) {
     fill(history, trail(it.audit));
     controls = {
       pending: () => choices(it, by, act, () => proposed(it)),
-      approved: () => withdrawal(act),
+      approved: () => (it.kind === "question" ? null : withdrawal(act)),
       unknown: () => settlement(it, by, act),
     }[it.status]?.();
     const last = it.audit.at(-1);
@@ -108,7 +115,7 @@ export async function caseFile(first, decided, address) {
     "article.case.card",
     h(".headline", h("h1", h("code", tool)), status),
     facts({
-      Staged: moment(staged),
+      [first.kind === "question" ? "Asked" : "Staged"]: moment(staged),
       Task:
         task_name && h("a", { href: link(`task/${task}`, { bar: `proposal-${id}` }) }, task_name),
       Run: h("a", { href: link(`run/${run}`) }, short(run)),

@@ -4,6 +4,11 @@ import { confirmed, isRepeat, settling } from "./confirm.js";
 import { fill, h } from "./dom.js";
 import { note, notice } from "./parts.js";
 
+const EFFECTS = {
+  proposal: "Approving runs it once. ",
+  question: "Its script is paused, and gets your answer when the application resumes it. ",
+};
+
 export const reasonBox = (label) =>
   h("input", {
     name: "reason",
@@ -75,7 +80,7 @@ export function choices(it, by, act, summary) {
       advice,
       obstacle
         ? notice("wait", `This cannot be approved as things are: ${obstacle}.`)
-        : note("Approving runs it once. ", signature(by)),
+        : note(EFFECTS[it.kind], signature(by)),
     );
   }
 

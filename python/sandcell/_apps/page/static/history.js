@@ -10,7 +10,7 @@ import { picker } from "./picker.js";
 import { remember } from "./route.js";
 import { Search } from "./search.js";
 
-const OUTCOMES = ["accepted", "failed", "rejected", "cancelled", "running", "unknown"];
+const OUTCOMES = ["accepted", "failed", "rejected", "cancelled", "paused", "running", "unknown"];
 const TYPING_MS = 120;
 
 // Coming back from a run finds the list as it was left.

@@ -41,7 +41,7 @@ function describe(count, rows) {
   return `${counted(count, "call")}, of which up to ${number(rows)} overlap`;
 }
 
-function span({ task, runs, calls, model_calls, milestones, now }) {
+function span({ task, runs, calls, model_calls, milestones, proposals, now }) {
   let [origin, end] = [Infinity, -Infinity];
   const cover = (started, took) => {
     [origin, end] = [Math.min(origin, started), Math.max(end, started + (took ?? 0))];
@@ -54,6 +54,7 @@ function span({ task, runs, calls, model_calls, milestones, now }) {
     }
   }
   for (const it of milestones) cover(it.time);
+  for (const it of proposals) cover(it.staged);
   return [origin, end];
 }
 

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 const TONES = {
   good: ["accepted", "finished", "ok", "applied", "approved"],
   bad: ["failed", "error", "rejected", "refused"],
-  wait: ["pending", "staged", "stale", "unknown", "reopened", "asking"],
+  wait: ["pending", "staged", "stale", "unknown", "reopened", "asking", "paused"],
   busy: ["running", "waiting"],
 };
 

@@ -9,9 +9,6 @@ import { paged } from "./paging.js";
 import { badge, empty, note, statusBadge } from "./parts.js";
 import { link } from "./route.js";
 
-// What draws each kind of entry that waits for a person.
-const KINDS = { proposal: caseFile };
-
 const nothing = (decided) =>
   decided
     ? empty("Nothing has been decided yet")
@@ -50,6 +47,7 @@ export async function reviewView({ parts: [wanted], query: { list: tab } }) {
         it.obstacle && it.status === "pending" ? badge("stale", "cannot run") : statusBadge(it.status),
       ),
       h("span.gist", it.gist),
+      it.kind === "question" && h("span.gist", h("b", "Asked by a script that paused")),
       h("time", moment(it.staged)),
     );
   const draw = () => {
@@ -74,7 +72,7 @@ export async function reviewView({ parts: [wanted], query: { list: tab } }) {
     const id = wanted || rows[0]?.id;
     if (!id) return pane.firstChild || fill(pane, nothing(decided));
     const first = await get(`proposal/${id}`);
-    open = await KINDS[first.kind](first, load, address);
+    open = await caseFile(first, load, address);
     if (!wanted && location.hash === opened) history.replaceState(null, "", address(open.id));
     fill(pane, open.node);
     draw();
