@@ -19,6 +19,7 @@ from pathlib import Path
 from leaks import adopt_orphans, at_rest, compare
 from mishaps import MISHAPS, kill_a_template
 from sessions import run_one
+from turns import converse
 
 import sandcell
 
@@ -28,9 +29,12 @@ WORKERS = 8
 def batch(pools, data, seeds, mishaps=(), pause=0.0):
     """Runs a session for each seed, and the mishaps in turn, each at least once."""
 
+    def run(seed):
+        return run_one(pools, data, seed) if seed % 51 else converse(pools[-1], seed)
+
     # A future for each session would itself grow the host by megabytes.
     def work(worker):
-        return Counter(run_one(pools, data, seed) for seed in seeds[worker::WORKERS])
+        return Counter(map(run, seeds[worker::WORKERS]))
 
     chance, happened = random.Random(seeds[0]), Counter()
     with ThreadPoolExecutor(WORKERS) as workers:

@@ -27,7 +27,8 @@ impl Store {
             let mut abandoned = Vec::<(String, String, String)>::new();
             for row in query.query_map([], |row| row.try_into())? {
                 let row: (_, _, String) = row?;
-                if !self.locks.is_held(&row.2)? {
+                // A lock that cannot be opened, as with no descriptor to spare, proves no death.
+                if self.locks.is_held(&row.2).is_ok_and(|is_held| !is_held) {
                     abandoned.push(row);
                 }
             }
