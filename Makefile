@@ -117,6 +117,8 @@ target/tools/bin/cargo-fuzz:
 
 fuzz: target/tools/bin/cargo-fuzz
 	RUSTC_BOOTSTRAP=1 $< fuzz run decode -- -max_total_time=$(FUZZ_SECONDS) -timeout=10 -malloc_limit_mb=64
+	$(BIN)/python -m tests.records.documents.seeding fuzz/corpus/document
+	RUSTC_BOOTSTRAP=1 $< fuzz run document -- -max_total_time=$(FUZZ_SECONDS) -timeout=10 -dict=fuzz/corpus/document.dict
 
 wheel: $(VENV)/installed
 	$(BIN)/maturin build --release --out dist

@@ -4,6 +4,7 @@ Usage: python benches/documents.py
 
 sandcell does all of it: a session, a script in a cell, staging, approval and a flushed file.
 python-docx opens the file, reads each paragraph's text once, searches that, and saves with no edit.
+One contract has the other side's tracked changes in it. Last comes a rename at few and many places.
 """
 
 import copy
@@ -15,6 +16,8 @@ import time
 from pathlib import Path
 
 import docx
+from docx.oxml import OxmlElement
+from docx.oxml.ns import qn
 
 import sandcell
 from sandcell.documents import Document
@@ -31,7 +34,17 @@ for wanted in targets:
 """
 
 
-def write_contract(path, pages):
+def track(run, kind, number):
+    """Makes a run the other side's insertion or deletion."""
+    attributes = {"id": str(number), "author": "Counsel", "date": "2026-01-05T10:00:00Z"}
+    revision = OxmlElement(f"w:{kind}", {qn(f"w:{key}"): it for key, it in attributes.items()})
+    run.addprevious(revision)
+    revision.append(run)
+    if kind == "del":
+        run.find(qn("w:t")).tag = qn("w:delText")
+
+
+def write_contract(path, pages, revisions=0, renames=0):
     """Returns the passages to find, each of which spans two runs."""
     rng, words, document = random.Random(0), WORDS.split(), docx.Document()
     clause = document.add_paragraph(style="List Number")
@@ -45,19 +58,36 @@ def write_contract(path, pages):
             texts[0] += f"under order {number} "
             texts[1] = f"within thirty days {texts[1]}"
             targets.append(f"order {number} within thirty days")
+        texts[2] += "Contractor " * len(range(number, renames, count))
         element = copy.deepcopy(clause._p)
         for run, text in zip(element.r_lst, texts, strict=True):
             run.text = text
         clause._p.addprevious(element)
+        # Of every three revisions, two replace words and one strikes a whole clause.
+        if revisions and number % 3 == 1:
+            is_whole = revisions % 3 == 1
+            kinds = ["del"] * RUNS_A_PARAGRAPH if is_whole else ["del", "ins"]
+            for index, (run, kind) in enumerate(zip(element.r_lst, kinds, strict=False)):
+                track(run, kind, number * 10 + index)
+            if is_whole:
+                element.pPr.append(mark := OxmlElement("w:rPr"))
+                mark.append(
+                    OxmlElement("w:del", {qn("w:id"): f"{number}9", qn("w:author"): "Counsel"})
+                )
+            revisions -= 1 if is_whole else 2
     document.save(path)
     return targets
 
 
-def with_sandcell(pool, path, result, targets):
+def with_sandcell(pool, path, result, targets, script=SCRIPT):
     with pool.session(documents={"contract": Document(path, save_as=result)}) as session:
-        (proposal,) = session.run(SCRIPT, inputs={"targets": targets}).proposals
+        (proposal,) = session.run(script, inputs={"targets": targets}).proposals
     if proposal.approve(by="bench").status != "applied":
         raise SystemExit(proposal.error)
+
+
+def renaming(pool, path, result, targets):
+    with_sandcell(pool, path, result, targets, 'contract.replace_all("Contractor", "Vendor"); None')
 
 
 def with_python_docx(_, path, result, targets):
@@ -81,17 +111,22 @@ def seconds(work, pool, path, targets):
 
 def main():
     print(f"Medians of {ROUNDS}, in ms.")
-    print(f"{'pages':>6}{'sandcell':>10}{'python-docx':>13}{'ratio':>7}")
+    print(f"{'pages':>6}{'revisions':>11}{'sandcell':>10}{'python-docx':>13}{'ratio':>7}")
     with sandcell.Pool() as pool, tempfile.TemporaryDirectory() as folder:
-        for pages in (300, 3000):
-            path = Path(folder, "contract.docx")
-            targets = write_contract(path, pages)
+        path = Path(folder, "contract.docx")
+        for pages, revisions in [(300, 0), (300, 1000), (3000, 0)]:
+            targets = write_contract(path, pages, revisions)
             rounds = [
                 [seconds(work, pool, path, targets) for work in (with_sandcell, with_python_docx)]
                 for _ in range(ROUNDS)
             ]
             ours, theirs = (statistics.median(each) * 1000 for each in zip(*rounds, strict=True))
-            print(f"{pages:>6}{ours:>10.0f}{theirs:>13.0f}{ours / theirs:>7.2f}")
+            print(f"{pages:>6}{revisions:>11}{ours:>10.0f}{theirs:>13.0f}{ours / theirs:>7.2f}")
+        print(f"\n{'pages':>6}{'renamed':>11}{'sandcell':>10}")
+        for places in (500, 5000):
+            targets = write_contract(path, 300, renames=places)
+            ours = statistics.median(seconds(renaming, pool, path, targets) for _ in range(ROUNDS))
+            print(f"{300:>6}{places:>11}{ours * 1000:>10.0f}")
 
 
 if __name__ == "__main__":

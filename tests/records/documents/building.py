@@ -17,8 +17,8 @@ BOLD, ITALIC = "<w:b/>", "<w:i/>"
 _ids = count(1)
 
 
-def signed():
-    return f'w:id="{next(_ids)}" w:author="Counsel" w:date="2026-01-05T10:00:00Z"'
+def signed(by="Counsel"):
+    return f'w:id="{next(_ids)}" w:author="{by}" w:date="2026-01-05T10:00:00Z"'
 
 
 def run(text, style="", tag="t"):
@@ -51,16 +51,48 @@ def item(text, level=0, list_id=1):
     return paragraph(text, properties=numbered(level, list_id))
 
 
-def inserted(*parts, tag="ins"):
-    return f"<w:{tag} {signed()}>{runs(*parts)}</w:{tag}>"
+def inserted(*parts, tag="ins", by="Counsel"):
+    return f"<w:{tag} {signed(by)}>{runs(*parts)}</w:{tag}>"
 
 
-def deleted(text):
-    return f"<w:del {signed()}>{run(text, tag='delText')}</w:del>"
+def deleted(text, by="Counsel"):
+    return f"<w:del {signed(by)}>{run(text, tag='delText')}</w:del>"
 
 
-def mark(kind):
-    return f"<w:rPr><w:{kind} {signed()}/></w:rPr>"
+def mark(kind, by="Counsel"):
+    return f"<w:rPr><w:{kind} {signed(by)}/></w:rPr>"
+
+
+def tracked(kind, text, properties="", by="Counsel"):
+    """A paragraph that is inserted or deleted whole."""
+    content = inserted(text, by=by) if kind == "ins" else deleted(text, by)
+    return paragraph(content, properties=properties + mark(kind, by))
+
+
+def moved(text, by="Counsel"):
+    """The old place of a move, and the new one."""
+    name = f"move{next(_ids)}"
+
+    def end(tag):
+        start = signed(by)
+        opening = f'<w:{tag}RangeStart {start} w:name="{name}"/>'
+        return f"{opening}{inserted(text, tag=tag, by=by)}<w:{tag}RangeEnd {start.split()[0]}/>"
+
+    return end("moveFrom"), end("moveTo")
+
+
+def bookmarked(name, *parts):
+    id = f'w:id="{next(_ids)}"'
+    return f'<w:bookmarkStart {id} w:name="{name}"/>{runs(*parts)}<w:bookmarkEnd {id}/>'
+
+
+def commented(id, *parts):
+    end = f'<w:commentRangeEnd w:id="{id}"/><w:r><w:commentReference w:id="{id}"/></w:r>'
+    return f'<w:commentRangeStart w:id="{id}"/>{runs(*parts)}{end}'
+
+
+def comment(id, text):
+    return f'<w:comment w:id="{id}" w:author="Counsel">{paragraph(text)}</w:comment>'
 
 
 def link(*parts):
@@ -91,12 +123,23 @@ def text_box(text):
     return f"<w:r><mc:AlternateContent>{forms}</mc:AlternateContent></w:r>"
 
 
-def table(*rows):
+def row(cells, properties=""):
     def cell(content):
         return f"<w:tc>{content if content.startswith('<') else paragraph(content)}</w:tc>"
 
-    grid = '<w:gridCol w:w="2000"/>' * len(rows[0])
-    content = "".join(f"<w:tr>{''.join(map(cell, row))}</w:tr>" for row in rows)
+    properties = properties and f"<w:trPr>{properties}</w:trPr>"
+    return f"<w:tr>{properties}{''.join(map(cell, cells))}</w:tr>"
+
+
+def tracked_row(kind, cells, by="Counsel"):
+    return row([tracked(kind, it, by=by) for it in cells], f"<w:{kind} {signed(by)}/>")
+
+
+def table(*rows):
+    """Each row is a list of cells, or its XML."""
+    width = max((len(it) for it in rows if not isinstance(it, str)), default=1)
+    grid = '<w:gridCol w:w="2000"/>' * width
+    content = "".join(it if isinstance(it, str) else row(it) for it in rows)
     return f"<w:tbl><w:tblPr/><w:tblGrid>{grid}</w:tblGrid>{content}</w:tbl>"
 
 

@@ -1,4 +1,4 @@
-"""Readers that share nothing with sandcell's: one on ElementTree, and pandoc."""
+"""Readers that share nothing with sandcell's: one on ElementTree, pandoc and LibreOffice."""
 
 import io
 import json
@@ -6,6 +6,8 @@ import subprocess
 import zipfile
 from collections import Counter
 from xml.etree import ElementTree
+
+from openxml_audit import FileFormat, OpenXmlValidator
 
 from tests.support.machine import require
 
@@ -29,17 +31,32 @@ def tree(content, part="word/document.xml"):
 
 
 def is_gone(revision, accept):
-    """Other people's revisions are always accepted."""
-    if revision.get("author") == US and not accept:
-        return revision.tag == "ins"
+    """`accept` says whether ours are accepted, or is the set of the authors who are rejected."""
+    if revision.tag == "tr":
+        return any(is_gone(it, accept) for it in revision.iterfind("trPr/*"))
+    if is_rejected(revision, accept):
+        return revision.tag in ("ins", "moveTo")
     return revision.tag in ("del", "moveFrom")
+
+
+def is_rejected(revision, accept):
+    return revision.get("author") in (accept if isinstance(accept, set) else [] if accept else [US])
+
+
+def formatting(properties, accept):
+    """The children of an `rPr` or a `pPr` that are in force."""
+    change = None if properties is None else properties.find(f"{properties.tag}Change")
+    if change is not None and is_rejected(change, accept):
+        properties = change[0]
+    return [it for it in ([] if properties is None else properties) if "Change" not in it.tag]
 
 
 def characters(node, accept, style=""):
     """Each with the formatting of its run."""
     for child in node:
         if child.tag == "r":
-            yield from characters(child, accept, " ".join(it.tag for it in child.iterfind("rPr/*")))
+            own = formatting(child.find("rPr"), accept)
+            yield from characters(child, accept, " ".join(it.tag for it in own))
         elif child.tag in ("t", "delText"):
             yield from ((it, style) for it in child.text or "")
         elif child.tag in CHARACTERS and child.get("type") not in ("page", "column"):
@@ -63,14 +80,13 @@ def paragraphs(container, accept):
         if last is not None and (child is last or child is None or carried):
             yield carried, properties(last, accept)
         carried, last = [], None
-        if child is not None and child.tag != "p":
+        if child is not None and child.tag != "p" and not is_gone(child, accept):
             yield from paragraphs(child, accept)
 
 
 def properties(paragraph, accept):
-    change = paragraph.find(f"pPr/pPrChange[@author='{US}']")
-    own = (paragraph if accept or change is None else change).iterfind("pPr/*")
-    kept = [it for it in own if it.tag not in ("rPr", "pPrChange", "sectPr")]
+    own = formatting(paragraph.find("pPr"), accept)
+    kept = [it for it in own if it.tag not in ("rPr", "sectPr")]
     return [(it.tag, it.attrib) for each in kept for it in each.iter()]
 
 
@@ -109,6 +125,52 @@ def check_structure(content, part="word/document.xml"):
         gone = {it for each in root.iter() if is_gone(each, accept) for it in each.iter()}
         kinds = Counter(it.get("fldCharType") for it in root.iter("fldChar") if it not in gone)
         assert kinds["begin"] == kinds["end"]
+
+
+def schema_errors(path):
+    """What the schemas of Microsoft's Open XML SDK do not allow."""
+    validator = OpenXmlValidator(FileFormat.MICROSOFT_365, semantic_validation=False)
+    errors = validator.validate(path).errors
+    found = [f"{it.path}: {it.description}" for it in errors if it.error_type.value == "schema"]
+    # The validator wants more than a revision in a `trPr`, which is all that Word often writes.
+    return [it for it in found if not it.endswith("trPr[1]: Required sequence content is missing")]
+
+
+MACRO = """<script:module xmlns:script="http://openoffice.org/2000/script" script:name="Module1"
+script:language="StarBasic">
+Sub Settle(folder, count)
+  Dim options(0) As New com.sun.star.beans.PropertyValue
+  dispatcher = createUnoService("com.sun.star.frame.DispatchHelper")
+  For index = 0 To CInt(count) - 1
+    For Each verb In Array("Accept", "Reject")
+      stem = folder + "/" + CStr(index)
+      file = StarDesktop.loadComponentFromURL(stem + ".docx", "_blank", 0, Array())
+      command = ".uno:" + verb + "AllTrackedChanges"
+      dispatcher.executeDispatch(file.CurrentController.Frame, command, "", 0, Array())
+      options(0).Name = "FilterName"
+      options(0).Value = "MS Word 2007 XML"
+      file.storeToURL(stem + verb + ".docx", options())
+      file.close(True)
+    Next
+  Next
+End Sub
+</script:module>"""
+
+
+def libreoffice(folder, *contents):
+    """For each file, what LibreOffice saves after accepting all, and after rejecting all."""
+    require("soffice")
+    for index, content in enumerate(contents):
+        (folder / f"{index}.docx").write_bytes(content)
+    command = ["soffice", f"-env:UserInstallation={(folder / 'profile').as_uri()}", "--headless"]
+    subprocess.run([*command, "--terminate_after_init"], capture_output=True, check=True)
+    (folder / "profile/user/basic/Standard/Module1.xba").write_text(MACRO)
+    macro = f'macro:///Standard.Module1.Settle("{folder.as_uri()}","{len(contents)}")'
+    subprocess.run([*command, macro], capture_output=True, check=True, timeout=120)
+    verbs = ("Accept", "Reject")
+    return [
+        [(folder / f"{at}{it}.docx").read_bytes() for it in verbs] for at in range(len(contents))
+    ]
 
 
 def pandoc(content, changes):

@@ -59,6 +59,12 @@ part = contract.find_one("Due")
         "contract.delete(contract.find('Due'))",
         "contract.find_one('Due').paragraf",
         "contract.section('7').paragraphs[0].txt",
+        "[it.autor for it in contract.revisions]",
+        "contract.accept(contract.find_one('Due'))",
+        "contract.reply(contract.comments, 'No')",
+        "contract.replace_all('Due', 'Owed').count",
+        "contract.insert_row(contract.tables[0], ['a'])",
+        "contract.insert_after('Due', [contract.bold('a'), 5])",
     ],
 )
 def test_a_slip_is_caught_before_anything_runs(tool, slip):
@@ -79,6 +85,38 @@ contract.comment(contract.outline()[-1], first.text.upper())
 """
     result = tool.call(code)
     assert result.error is None and "([-30-]{+60+})" in result.proposals[0].diff
+
+
+def test_a_sound_negotiation_passes_the_check(any_pool, saved):
+    content = docx(
+        item("Fees"),
+        b.paragraph("Pay in ", b.deleted("ten"), b.commented(900_001, b.inserted("ninety"))),
+        b.table(["Setup", "10"], ["Travel", "5"], ["Tax", "1"]),
+        "Supplier",
+        comments=b.comment(900_001, "Please"),
+    )
+    code = """
+doc.reject([it for it in doc.revisions if it.author == "Counsel" and "Pay" in it.paragraph.text])
+for it in doc.comments:
+    doc.reply(it, f"{len(it.replies)} {it.resolved}")
+    doc.resolve(it)
+rows = doc.tables[0].rows
+doc.insert_row(rows[-1], ["Total", doc.bold("11")])
+doc.insert_row(after=rows[0], cells=[["See ", doc.ref(doc.section("1"))], ""])
+doc.delete(rows[1])
+doc.replace(rows[0], ["Setup", "20"])
+doc.replace(rows[2][1], "2")
+doc.insert_after("Fees", " " + doc.italic(doc.bold("due")) + ".")
+for it in doc.fields:
+    doc.replace(it, it.choices[0] if it.choices else it.name)
+done = doc.replace_all("Supplier", "Vendor", whole_word=True)
+len(done.changed), [it.reason for it in done.skipped], doc.section("1").original_text[:4]
+"""
+    with sandcell.CodeTool(
+        any_pool, documents={"doc": Document(saved(content))}, on_result=id
+    ) as tool:
+        result = tool.call(code)
+    assert (result.error, result.value) == (None, (1, [], "Fees"))
 
 
 def test_the_context_has_an_outline_that_stays_short(any_pool, saved, tool):

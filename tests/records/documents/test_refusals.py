@@ -143,6 +143,7 @@ UNREADABLE = {
     "128 MiB of unpacked XML": bomb,
     "cut off or damaged": understated,
     "10000 parts": lambda: b.pack(dict.fromkeys(map(str, range(10_001)), "")),
+    "1000000 paragraphs, rows and": lambda: docx(paragraph("<w:ins/><w:del/>" * 500_000)),
     "500000 paragraphs": lambda: docx("<w:p/>" * 500_001),
 }
 

@@ -29,6 +29,8 @@ use crate::{Snapshot, Story, Unreadable};
 use story::Reader;
 use styles::Styles;
 
+const MAX_RECORDS: usize = 1_000_000;
+
 /// A .docx file, read.
 #[derive(Debug)]
 pub struct WordFile {
@@ -91,6 +93,8 @@ impl WordFile {
         let threads = linked("commentsExtended")?;
         let parts = story_parts(&mut package, main, &links)?;
 
+        check_size(parts.iter().map(|part| &part.tree).chain(&comments))?;
+
         let mut reader = Reader::new(&styles, numbering, as_released);
         reader.stories(&parts)?;
         let (mut snapshot, layouts, elements) =
@@ -116,6 +120,33 @@ impl WordFile {
     pub fn snapshot(&self) -> &Arc<Snapshot> {
         &self.snapshot
     }
+}
+
+/// Refuses a file with too many of the elements for which the reader keeps a record.
+fn check_size<'a>(trees: impl Iterator<Item = &'a Tree> + Clone) -> Result<(), Unreadable> {
+    let is_recorded = |name: &str| {
+        matches!(
+            name,
+            "p" | "tr"
+                | "ins"
+                | "del"
+                | "moveFrom"
+                | "moveTo"
+                | "cellIns"
+                | "cellDel"
+                | "cellMerge"
+        ) || name.ends_with("Change")
+            || name.ends_with("RangeStart")
+    };
+    let elements: usize = trees.clone().map(|tree| tree.root().after() as usize).sum();
+    let mut recorded =
+        trees.flat_map(|tree| tree.root().descendants()).filter(|it| is_recorded(it.name()));
+    if elements > MAX_RECORDS && recorded.nth(MAX_RECORDS).is_some() {
+        return Err(Unreadable::TooLarge(format!(
+            "{MAX_RECORDS} paragraphs, rows and tracked changes"
+        )));
+    }
+    Ok(())
 }
 
 fn target<'a>(links: &'a [Relationship], kind: &str) -> Option<&'a str> {

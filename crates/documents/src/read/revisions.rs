@@ -4,12 +4,16 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::blocks::must_stay;
 use super::story::Reader;
+use crate::Story;
 use crate::details::{Rank, Revision, RevisionKind as Kind, Slot, Span};
 use crate::snapshot::clip;
 use crate::xml::{Id, Node};
 
 /// The most characters kept of the text of a row, a cell or a paragraph that a revision is about.
 const LONGEST_TEXT: usize = 4_000;
+
+/// The most bytes of text that revisions repeat from around them. Later ones go without.
+const MAX_REPEATED_BYTES: usize = 64 << 20;
 
 /// A part's index, and an element of it.
 pub(crate) type Element = (usize, Id);
@@ -35,6 +39,17 @@ pub(super) struct Tracking<'a> {
     control_ranges: HashMap<&'a str, usize>,
     /// The latest revision of a table's own formatting, since the table began.
     pub table_format: Option<usize>,
+    repeated: usize,
+}
+
+impl Tracking<'_> {
+    /// The start of a text that other revisions may have too. Without a bound, a small file with
+    /// many of those could fill the memory.
+    fn repeat(&mut self, text: &str) -> String {
+        let text = clip(text, if self.repeated < MAX_REPEATED_BYTES { LONGEST_TEXT } else { 0 });
+        self.repeated += text.len();
+        text
+    }
 }
 
 fn kind_of(name: &str) -> Kind {
@@ -56,7 +71,7 @@ impl<'a> Reader<'a> {
         &mut self.snapshot.details.revisions
     }
 
-    fn offset(&self) -> usize {
+    pub(super) fn offset(&self) -> usize {
         self.flow.draft.paragraph.text.len()
     }
 
@@ -152,9 +167,8 @@ impl<'a> Reader<'a> {
         self.inline(node, true);
         self.tracking.current = outer;
         self.snapshot.details.spans[span].range.end = self.offset();
-        // A cap on nested ones keeps the memory in proportion to the file.
         let text = &self.flow.draft.paragraph.text[start..];
-        let text = if is_nested { clip(text, LONGEST_TEXT) } else { text.into() };
+        let text = if is_nested { self.tracking.repeat(text) } else { text.into() };
         self.revisions()[index].text += &text;
         self.end_here(index);
     }
@@ -259,12 +273,13 @@ impl<'a> Reader<'a> {
         self.end_here(index);
     }
 
-    /// Notes a revision of the formatting of something larger than a run.
-    pub(super) fn block_format(&mut self, change: Node<'a>, text: &str) -> usize {
+    /// Notes a revision of the formatting of something larger than a run, whose text began at `start`.
+    pub(super) fn block_format(&mut self, change: Node<'a>, start: usize) -> usize {
         let index = self.begin_revision(change, Kind::Formatting);
         self.tracking.elements[index].push((self.flow.part, change.id));
+        let text = self.tracking.repeat(&self.flow.draft.paragraph.text[start..]);
         let revision = &mut self.revisions()[index];
-        (revision.text, revision.detail) = (clip(text, LONGEST_TEXT), difference(change));
+        (revision.text, revision.detail) = (text, difference(change));
         index
     }
 
@@ -284,7 +299,7 @@ impl<'a> Reader<'a> {
                     all[index].author = name;
                 }
             } else {
-                let index = self.block_format(change, "");
+                let index = self.block_format(change, self.offset());
                 self.revisions()[index].detail = "the table's layout".into();
                 self.tracking.table_format = Some(index);
             }
@@ -388,8 +403,7 @@ impl<'a> Reader<'a> {
                     self.end_here(index);
                 }
                 (_, name @ ("pPrChange" | "sectPrChange" | "numberingChange" | "ins")) => {
-                    let text = clip(&self.flow.draft.paragraph.text[start..], LONGEST_TEXT);
-                    let index = self.block_format(change, &text);
+                    let index = self.block_format(change, start);
                     match name {
                         "pPrChange" => slot.earlier = Some((index, self.rank(change.child("pPr")))),
                         "ins" => slot.earlier = Some((index, Rank { list: None, ..slot.rank })),
@@ -441,16 +455,22 @@ impl<'a> Reader<'a> {
             let former = original.get(first).and_then(Option::as_ref).filter(|_| slot.is_struck);
             let clause =
                 former.map(|it| &it.clause).or(paragraph.map(|it| &snapshot.paragraphs[it].clause));
-            let clause = clause.cloned().unwrap_or_default();
+            let mut clause = clause.cloned().unwrap_or_default();
             let is_block = !matches!(
                 revision.kind,
                 Kind::Insertion | Kind::Deletion | Kind::MoveFrom | Kind::MoveTo | Kind::Formatting
             );
+            // A struck row with no number of its own is still in the clause of its table.
+            if is_block && slot.is_struck && slot.depth.is_none() && slot.story == Story::Body {
+                let before =
+                    slot.paragraph.checked_sub(1).map(|it| &snapshot.paragraphs[it].clause);
+                clause = before.cloned().unwrap_or(clause);
+            }
             let text = is_block.then(|| {
                 let is_rejected = |it| it == index && revision.kind.removes();
                 let texts =
                     range.clone().take(256).map(|slot| snapshot.text_of(slot, &is_rejected));
-                clip(&texts.collect::<Vec<_>>().join("\t"), LONGEST_TEXT)
+                self.tracking.repeat(&texts.collect::<Vec<_>>().join("\t"))
             });
             let revision = &mut snapshot.details.revisions[index];
             (revision.paragraph, revision.clause, revision.slots) = (paragraph, clause, range);

@@ -174,7 +174,8 @@ impl<'a> Reader<'a> {
                 }
                 "commentRangeStart" | "commentRangeEnd" => self.anchor(node),
                 "sectPr" => {
-                    node.child("sectPrChange").map(|change| self.block_format(change, ""));
+                    node.child("sectPrChange")
+                        .map(|change| self.block_format(change, self.offset()));
                 }
                 _ => self.unwrap(node, &mut Self::blocks)?,
             }

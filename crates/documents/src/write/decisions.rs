@@ -129,6 +129,9 @@ impl Writer<'_> {
             }
             _ if change.is_some() => self.old_format(node, change),
             "p" => self.paragraph(node),
+            "rPr" | "trPr"
+                if !self.restores
+                    && node.children().all(|it| self.decisions.contains_key(&it.id)) => {}
             "numPr" if self.has_removal(Some(node)) => {}
             "delText" | "delInstrText" => {
                 let prefix = node.prefix();
