@@ -26,6 +26,8 @@ pub struct Details {
     pub equations: usize,
     /// Whether its protection forbids accepting and rejecting.
     pub(crate) must_track: bool,
+    /// Whether its protection allows nothing but filling in its forms.
+    pub(crate) forms_only: bool,
     pub(crate) is_as_released: bool,
     pub(crate) slots: Vec<Slot>,
     pub(crate) spans: Vec<Span>,
@@ -116,7 +118,7 @@ pub struct Row {
     pub(crate) paragraphs: Range<usize>,
 }
 
-/// A content control that shows a placeholder or a choice.
+/// A content control or a form field that a person could fill in.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Form {
     /// The index of its paragraph.
@@ -127,6 +129,8 @@ pub struct Form {
     pub name: String,
     /// What it may hold, or nothing if it takes any text.
     pub choices: Vec<String>,
+    /// Whether it holds an answer already, which can be edited as any text can.
+    pub(crate) is_filled: bool,
 }
 
 /// A paragraph as the file has it, which is less than a snapshot's if its mark is deleted.

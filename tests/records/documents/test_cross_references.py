@@ -73,6 +73,13 @@ def test_a_field_follows_when_their_clause_is_rejected(edit):
     assert marked(edit(content, "doc.accept(doc.revisions)")) == []
 
 
+def test_a_new_clause_stays_out_of_a_bookmark_that_starts_before_the_next(edit):
+    content = docx(b.bookmarked("_Ref1", item("Fees")), paragraph(b.field(r"REF _Ref1 \r", "1")))
+    result = edit(content, "doc.insert_before(doc.section('1'), 'Scope')")
+    assert [it.tag for it in tree(result)[0]][:3] == ["p", "bookmarkStart", "p"]
+    assert texts(result)[-1] == "2"
+
+
 def test_a_new_reference_shows_the_number_that_its_clause_will_have_and_then_follows(edit, saved):
     code = "doc.insert_after(doc.section('1'), ['Subject to ', doc.ref(doc.section('Due')), '.'])"
     first = edit(CLAUSES, code)
@@ -140,7 +147,8 @@ def test_a_rename_leaves_fields_to_word_and_says_so(edit, read):
 def test_a_rename_sits_with_other_edits_in_either_order(edit, order):
     lines = [
         "doc.replace_all('Supplier', 'Vendor')",
-        "doc.replace('Supplier pays in ten', 'Supplier pays in six'); doc.delete(doc.paragraphs[3])",
+        "doc.replace('Supplier pays in ten', 'Supplier pays in six')\n"
+        "doc.delete(doc.paragraphs[3])",
     ]
     result = edit(PARTIES, "\n".join(lines[::order]))
     check_structure(result)

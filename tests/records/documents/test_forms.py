@@ -48,9 +48,10 @@ def test_a_templates_fields_are_listed_and_filled_in(edit, read):
         ("", "England", ("England", "Ohio")),
         ("", "☐", ("☐", "☒")),
         ("Address", "Click here", ()),
+        ("", "_____", ()),
     ]
     answers = ["Acme", "Ohio", "☒", "Leeds", "12"]
-    code = f"for it in zip([*doc.fields, '_____'], {answers}): doc.replace(*it)"
+    code = f"for it in zip(doc.fields, {answers}): doc.replace(*it)"
     result = edit(TEMPLATE, code)
     check_structure(result)
     assert texts(result) == ["Party: Acme", "Ohio", "☒", "Leeds", "12"]
@@ -63,6 +64,16 @@ def test_a_templates_fields_are_listed_and_filled_in(edit, read):
 
 def test_a_choice_must_be_one_of_those_offered(failure):
     assert 'one of ["England", "Ohio"]' in failure(TEMPLATE, "doc.replace('England', 'Mars')")
+
+
+def test_a_form_that_is_protected_can_be_filled_in_and_no_more(edit, failure):
+    rule = '<w:documentProtection w:edit="forms" w:enforcement="1"/>'
+    answered = b.control("Old name", properties="<w:text/>")
+    content = docx(paragraph("Sum: ", b.field("FORMTEXT", "\u2002" * 5), answered), settings=rule)
+    result = edit(content, "doc.replace(doc.fields[0], '12'); doc.replace(doc.fields[1], 'Acme')")
+    assert texts(result) == ["Sum: 12Acme"]
+    assert "allows only its fields" in failure(content, "doc.replace('Sum', 'Fee')")
+    assert "protected against editing" in failure(content, "doc.delete(doc.fields[1])")
 
 
 def test_a_paragraph_with_a_blank_is_deleted_with_it(edit):

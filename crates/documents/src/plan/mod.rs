@@ -284,6 +284,8 @@ impl Plan {
         let decides = matches!(edit.action, Action::Accept | Action::Reject);
         match self.snapshot.protection {
             Some(Protection::CommentsOnly) if is_comment => {}
+            Some(Protection::ReadOnly)
+                if self.snapshot.details.forms_only && edit.action == Action::Replace => {}
             Some(protection) => return Err(Refusal(protection.to_string())),
             None if decides && self.snapshot.details.must_track => {
                 let why = "the document is protected so that no change can be accepted or rejected";
@@ -417,10 +419,13 @@ impl Plan {
         let (forms, paragraph) = (&self.snapshot.details.forms, &self.snapshot.paragraphs[index]);
         let at = forms.partition_point(|it| (it.paragraph, it.range.start) < (index, target.start));
         let form = forms.get(at).filter(|it| it.paragraph == index && it.range == *target);
+        let forms_only = self.snapshot.details.forms_only;
+        let form = form.filter(|it| forms_only || !it.is_filled);
         let mut obstacles =
             guards_in(paragraph, target).map(|it| it.1).chain([paragraph.no_edits]).flatten();
         let Some(form) = form.filter(|_| obstacles.all(|it| it == Obstacle::Form)) else {
-            return Ok(None);
+            let why = "the document is protected, and allows only its fields to be replaced, whole";
+            return if forms_only { Err(why.into()) } else { Ok(None) };
         };
         if !form.choices.is_empty() && !form.choices.contains(&text.text) {
             return Err(format!("it takes one of {}", clip(&format!("{:?}", form.choices), 500)));

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use super::inline::obstacle;
 use super::story::Reader;
 use crate::details::{Form, Reference, Shows};
-use crate::snapshot::clip;
+use crate::snapshot::{Obstacle, clip};
 use crate::xml::Node;
 
 impl<'a> Reader<'a> {
@@ -42,15 +43,42 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub(super) fn note_form(&mut self, control: Node<'a>, paragraph: usize, range: Range<usize>) {
+    /// Notes one of the text fields of older templates, whose result began at `start`.
+    pub(super) fn note_text_field(&mut self, begin: Node<'a>, start: usize) {
+        let name = begin.child("ffData").and_then(|it| it.value("name")).unwrap_or_default();
+        let (paragraph, range, name) = (self.layouts.len(), start..self.offset(), clip(&name, 100));
+        self.note_form(
+            begin,
+            Form { paragraph, range, name, choices: Vec::new(), is_filled: false },
+        );
+    }
+
+    fn note_form(&mut self, element: Node<'a>, form: Form) {
+        let forms = &mut self.snapshot.details.forms;
+        let is_inside =
+            |it: &Form| it.paragraph == form.paragraph && it.range.end > form.range.start;
+        if !(form.range.is_empty() || self.as_released || forms.last().is_some_and(is_inside)) {
+            forms.push(form);
+            self.form_controls.push(element.id);
+        }
+    }
+
+    /// Notes a content control, if it is one that takes an answer.
+    pub(super) fn note_control(
+        &mut self,
+        control: Node<'a>,
+        paragraph: usize,
+        range: Range<usize>,
+    ) {
         let Some(properties) = control.properties("sdtPr") else { return };
         let child = |parent: Node<'a>, name| parent.children().find(|it| it.local_name() == name);
-        let forms = &mut self.snapshot.details.forms;
-        let holds_another =
-            forms.last().is_some_and(|it| it.paragraph == paragraph && it.range.end > range.start);
-        if range.is_empty() || holds_another || child(properties, "picture").is_some() {
-            return;
-        }
+        let takes_text =
+            ["text", "date", "comboBox"].into_iter().any(|it| child(properties, it).is_some());
+        let is_filled = match obstacle(control) {
+            Some(Obstacle::Form) if child(properties, "picture").is_none() => false,
+            None if takes_text => true,
+            _ => return,
+        };
         let choices = if let Some(boxed) = child(properties, "checkbox") {
             let state = |(name, usual)| {
                 let code = child(boxed, name).and_then(|it| it.raw_attribute("val"));
@@ -65,7 +93,7 @@ impl<'a> Reader<'a> {
             shown.map(Into::into).collect()
         };
         let name = properties.value("alias").or_else(|| properties.value("tag"));
-        forms.push(Form { paragraph, range, name: clip(&name.unwrap_or_default(), 100), choices });
-        self.form_controls.push(control.id);
+        let name = clip(&name.unwrap_or_default(), 100);
+        self.note_form(control, Form { paragraph, range, name, choices, is_filled });
     }
 }

@@ -26,8 +26,8 @@ pub(super) struct Draft<'a> {
 }
 
 /// A field that has begun and not ended.
-pub(super) struct Field {
-    begin: Id,
+pub(super) struct Field<'a> {
+    begin: Node<'a>,
     /// The paragraph's index, and the offset in it.
     start: (usize, usize),
     instruction: String,
@@ -120,16 +120,9 @@ impl<'a> Reader<'a> {
     fn control(&mut self, control: Node<'a>, inserted: bool) {
         let start = self.flow.draft.paragraph.text.len();
         control.child("sdtContent").inspect(|content| self.inline(*content, inserted));
-        let obstacle = obstacle(control);
-        if obstacle == Some(Obstacle::Form) {
-            self.note_form(
-                control,
-                self.layouts.len(),
-                start..self.flow.draft.paragraph.text.len(),
-            );
-        }
+        self.note_control(control, self.layouts.len(), start..self.offset());
         let draft = &mut self.flow.draft;
-        match obstacle {
+        match obstacle(control) {
             Some(obstacle) => draft.close(obstacle, start, control),
             None => draft.enclose(Enclosing::Control, start, control.id, control.id),
         }
@@ -227,12 +220,7 @@ impl<'a> Reader<'a> {
         let start = (self.layouts.len(), draft.paragraph.text.len());
         match node.raw_attribute("fldCharType") {
             Some("begin") => {
-                fields.push(Field {
-                    begin: node.id,
-                    start,
-                    instruction: String::new(),
-                    hidden: true,
-                });
+                fields.push(Field { begin: node, start, instruction: String::new(), hidden: true });
             }
             Some("separate") => {
                 let hidden = fields.iter().nth_back(1).is_some_and(|outer| outer.hidden);
@@ -240,8 +228,11 @@ impl<'a> Reader<'a> {
             }
             Some("end") => {
                 if let Some(field) = fields.pop().filter(|field| field.start.0 == start.0) {
-                    draft.field(&field.instruction, field.start.1, field.begin, node.id);
+                    draft.field(&field.instruction, field.start.1, field.begin.id, node.id);
                     self.note_reference(&field.instruction, field.start.1);
+                    if field.instruction.trim().eq_ignore_ascii_case("FORMTEXT") {
+                        self.note_text_field(field.begin, field.start.1);
+                    }
                 }
             }
             _ => {}

@@ -102,6 +102,7 @@ impl WordFile {
         let trees = parts.iter().map(|part| &part.tree).chain(&comments);
         snapshot.protection = protection(&top, settings.as_ref(), trees);
         snapshot.details.must_track = allowed(settings.as_ref()) == Some("trackedChanges");
+        snapshot.details.forms_only = allowed(settings.as_ref()) == Some("forms");
         snapshot.details.is_as_released = as_released;
         Ok(Self {
             snapshot: Arc::new(snapshot),

@@ -59,7 +59,7 @@ pub(super) struct Flow<'a> {
     clause: String,
     ids: Ids,
     pub draft: Draft<'a>,
-    pub fields: Vec<Field>,
+    pub fields: Vec<Field<'a>>,
     /// What the content controls around the next paragraph forbid.
     no_edits: Option<Obstacle>,
     no_neighbours: Option<Obstacle>,
@@ -206,10 +206,8 @@ impl<'a> Reader<'a> {
         self.flow.no_neighbours = outer.1.or(plain.map(|_| Obstacle::PlainText));
         let first = self.layouts.len();
         read(self, content)?;
-        if let ([only], None, Some(Obstacle::Form)) =
-            (&self.snapshot.paragraphs[first..], outer.0, no_edits)
-        {
-            self.note_form(node, first, 0..only.text.len());
+        if let ([only], None) = (&self.snapshot.paragraphs[first..], outer.0) {
+            self.note_control(node, first, 0..only.text.len());
         }
         (self.flow.no_edits, self.flow.no_neighbours) = outer;
         Ok(())

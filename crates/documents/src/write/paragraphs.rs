@@ -117,8 +117,12 @@ impl<'a> Paragraphs<'a> {
     pub(super) fn finish(mut self, splices: &mut Splices, pen: &mut Pen) {
         for (index, marks) in std::mem::take(&mut self.marks) {
             let (Text { tree, layout, .. }, node) = ((self.text)(index), self.node(index));
+            // A bookmark that starts just before the paragraph must not take in the new ones.
+            let first = tree.node(layout.first);
+            let bookmarks = first.earlier_siblings().take_while(|it| it.name() == "bookmarkStart");
+            let start = bookmarks.last().unwrap_or(first).range().start;
             for added in marks.before {
-                splices.insert(tree.node(layout.first).range().start, self.added(added, None, pen));
+                splices.insert(start, self.added(added, None, pen));
             }
             let hands_over = !marks.after.is_empty() && must_stay(node);
             let properties = if hands_over {

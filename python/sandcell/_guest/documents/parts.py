@@ -125,7 +125,7 @@ class Match(Part):
 
 @dataclass(frozen=True, repr=False)
 class Field(Match):
-    """A template's content control that shows a placeholder or a choice."""
+    """A content control or a form field that a person could fill in."""
 
     name: str = ""
     choices: tuple[str, ...] = ()
