@@ -4,6 +4,7 @@
 //! It is a library of its own so that a script finds none of the host's code in its memory: no
 //! engine, store, TLS or server. Do not make it depend on a crate that holds any of those.
 
+mod bulk;
 mod channel;
 mod documents;
 mod heap;

@@ -18,9 +18,9 @@ use std::time::Duration;
 pub(crate) use messages::{Encoded, Reply};
 use messages::{FaultFields, RunFields, SessionFields};
 use parking_lot::Mutex;
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyOSError, PyRuntimeError};
 use pyo3::prelude::*;
-use pyo3::{IntoPyObjectExt, types::PyByteArray};
 use receiver::Receiver;
 use sandcell_codec::Failure;
 use sandcell_confine::inside::{self, Sealed};
@@ -104,11 +104,8 @@ impl Channel {
                 }
                 (ToCell::Load(Load { run, sizes, skip }), _) => {
                     begin(run);
-                    let fill = |part: &mut [u8]| {
-                        self.receiver.read_raw(part);
-                        Ok(())
-                    };
-                    let read = |size| PyByteArray::new_with(py, size as usize, fill);
+                    let fill = |part: &mut [u8]| self.receiver.read_raw(part);
+                    let read = |size| crate::bulk::bytearray(py, size as usize, fill);
                     let parts = sizes.into_iter().map(|size| read(size).map(Bound::unbind));
                     let parts = parts.collect::<PyResult<_>>()?;
                     return LoadOrder { parts, skip }.into_bound_py_any(py);

@@ -27,7 +27,8 @@ LAST_VALUE = "<last value>"
 Skipped = tuple[str, str, str]
 
 _HEADING = b"sandcell variables "
-_BUNDLE = 64 * 1024
+# The usual size of a bundle. Each save stores anew the bundles in which anything has changed.
+_BUNDLE = 4 * 1024
 
 
 class Record(NamedTuple):

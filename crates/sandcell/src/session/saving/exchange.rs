@@ -26,6 +26,8 @@ const MOST_PARTS: usize = 100_000;
 const MOST_SKIPPED: usize = 10_000;
 /// A cell may write a part and then abandon it, but in all only this many times what it may keep.
 const MOST_WRITTEN: u64 = 4;
+/// How many chunks of a load may be waiting to be sent.
+const READ_AHEAD: usize = 8;
 
 /// Why variables were not saved or loaded.
 #[derive(Debug)]
@@ -116,13 +118,26 @@ impl Idle<'_> {
         skip: Vec<String>,
     ) -> Result<Vec<Skipped>, Trouble> {
         let sizes: Vec<_> = saved.parts.iter().map(|part| part.size).collect();
-        if sizes.iter().sum::<u64>() > self.limits.memory {
+        let size = sizes.iter().sum::<u64>();
+        if size > self.limits.memory {
             return Err(past(Limit::Memory, self.limits));
         }
         let order = |run| ToCell::Load(Load { run, sizes, skip });
-        let mut exchange = Exchange::new(order, Vec::new(), self.limits);
-        exchange.parts = Box::new(saved.parts.iter().flat_map(|part| saved.chunks.read_all(part)));
-        self.drive(&mut exchange, &|| false).0.map(|_| exchange.skipped)
+        let chunks = || saved.parts.iter().flat_map(|part| saved.chunks.read_all(part));
+        std::thread::scope(|scope| {
+            let mut exchange = Exchange::new(order, Vec::new(), self.limits);
+            // Reading and checking chunks takes as long as sending them, so a thread works ahead.
+            let (sender, ahead) = std::sync::mpsc::sync_channel(READ_AHEAD);
+            let read = move || chunks().try_for_each(|chunk| sender.send(chunk)).is_ok();
+            let reader = std::thread::Builder::new().name("sandcell-load".into());
+            let is_large = size > (READ_AHEAD * CHUNK_SIZE) as u64;
+            exchange.parts = if is_large && reader.spawn_scoped(scope, read).is_ok() {
+                Box::new(ahead.into_iter())
+            } else {
+                Box::new(chunks())
+            };
+            self.drive(&mut exchange, &|| false).0.map(|_| exchange.skipped)
+        })
     }
 
     /// Returns the body of the cell's last frame.

@@ -1,0 +1,35 @@
+//! Makes the large buffers that saved variables are read into.
+
+#![expect(unsafe_code, reason = "a new bytearray is advised and written through its pointer")]
+
+use pyo3::prelude::*;
+use pyo3::types::PyByteArray;
+
+/// Below this, a system call costs more than the faults that it saves.
+const LARGE: usize = 256 << 10;
+
+/// Does what `PyByteArray::new_with` does, but asks for all the pages at once, and for huge ones.
+/// A fault for each page would otherwise be most of the cell's work in a restore.
+pub(crate) fn bytearray(
+    py: Python<'_>,
+    size: usize,
+    fill: impl FnOnce(&mut [u8]),
+) -> PyResult<Bound<'_, PyByteArray>> {
+    let array = PyByteArray::new(py, &[]);
+    array.resize(size)?;
+    let start = array.data();
+    if size >= LARGE {
+        let page = sandcell_codec::page_size();
+        let lead = start.align_offset(page);
+        for advice in [libc::MADV_HUGEPAGE, libc::MADV_POPULATE_WRITE] {
+            // SAFETY: the range lies within the array, and neither advice changes its contents.
+            unsafe { libc::madvise(start.add(lead).cast(), (size - lead) / page * page, advice) };
+        }
+    }
+    // SAFETY: the array has `size` bytes, and nothing else has a reference to it yet.
+    unsafe {
+        start.write_bytes(0, size);
+        fill(array.as_bytes_mut());
+    }
+    Ok(array)
+}
