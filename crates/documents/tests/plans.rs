@@ -180,6 +180,18 @@ fn references_that_go_wrong_are_reported_with_the_edit_that_is_the_cause() -> Ou
 }
 
 #[test]
+fn a_renamed_term_in_new_text_is_reported() -> Outcome {
+    let edits = [
+        (Action::Rename, "p1", "Supplier", "Vendor"),
+        (Action::InsertAfter, "p10", "", "The Supplier signs."),
+        (Action::InsertAfter, "p10", "", "The Vendor signs."),
+    ];
+    let review = plan(&contract()?, &edits)?.review();
+    assert_eq!(review.iter().map(|it| it.warnings.len()).collect::<Vec<_>>(), [0, 1, 0]);
+    Ok(())
+}
+
+#[test]
 fn one_plan_after_another_gives_what_both_together_do_unless_a_target_was_touched() -> Outcome {
     let file = contract()?;
     let edits = [

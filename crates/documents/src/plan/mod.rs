@@ -5,6 +5,7 @@ mod diff;
 mod partial;
 mod redline;
 mod references;
+mod renames;
 mod review;
 mod rich;
 mod structure;

@@ -22,7 +22,7 @@ pub struct EditRedline {
     pub summary: String,
     /// The paragraphs or cells that it is about, and then those whose cross-references follow it.
     pub lines: Vec<Redline>,
-    /// The cross-references that it makes wrong, and that are left as they are.
+    /// What it leaves wrong: cross-references, and terms that are renamed elsewhere.
     pub warnings: Vec<String>,
 }
 
@@ -46,8 +46,8 @@ impl Plan {
             line.place += ", a cross-reference that follows";
             all[*step].lines.push(line);
         }
-        for (step, warning) in &consequences.warnings {
-            all[*step].warnings.push(warning.clone());
+        for (step, warning) in consequences.warnings.iter().cloned().chain(self.unrenamed()) {
+            all[step].warnings.push(warning);
         }
         all
     }

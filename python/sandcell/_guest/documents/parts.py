@@ -233,8 +233,9 @@ class Skipped(Part):
 
 @dataclass(frozen=True, repr=False)
 class Renaming(Part):
-    changed: list[Match]
+    # This comes first, so that a model still sees it when a long value is cut short.
     skipped: list[Skipped]
+    changed: list[Match]
 
     def __repr__(self) -> str:
         lines = (f"\n  {it.match._in_context()}: {it.reason}" for it in self.skipped[:30])
