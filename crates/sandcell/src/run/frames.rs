@@ -56,8 +56,8 @@ impl Run {
             FromCell::Snapshot(Progress::Skipped(Skipped { name, why, .. })) => {
                 let (name, why) = (text::clip(&name, 100), text::clip(&why, 200));
                 self.pausing.obstacle.get_or_insert(format!(
-                    "it uses the variable `{name}`, which cannot be saved ({why}); make that again \
-                     in the script itself"
+                    "it uses `{name}`, which cannot be saved ({why}); make that again in the script \
+                     itself"
                 ));
             }
             FromCell::Snapshot(_) | FromCell::Tape | FromCell::Idle => {

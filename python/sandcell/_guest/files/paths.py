@@ -165,6 +165,23 @@ def is_mounted(real: str) -> bool:
     return f"{real}/".startswith(tuple(f"{it}/" for it in folders))
 
 
+def has_mounts() -> bool:
+    return bool(_mounts)
+
+
+def working_folder() -> str:
+    return f"{_folder}/work"
+
+
+def name_in_mounts(path: str) -> str | None:
+    """An absolute path as `data/a.csv`, which is the same in every cell, if it is in a mount."""
+    for name in _mounts:
+        for folder in (f"{_folder}/work/{name}", aliases.get(f"/{name}", f"/{name}")):
+            if f"{path}/".startswith(f"{folder}/"):
+                return name + path[len(folder) :]
+    return None
+
+
 def mount_of_file(real: str) -> str | None:
     """The name of the mount that is this one file, if there is one."""
     return next((it for it in _mounts if os.path.realpath(follow(f"/{it}")) == real), None)

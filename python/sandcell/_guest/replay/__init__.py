@@ -5,7 +5,8 @@ The host gives back the tools' replies. All else that can differ between two att
 
 - `clocks`: each reading of a clock, and each sleep;
 - `randomness`: the seeds of random bytes, and the state of the global generators;
-- `loops`: the order in which replies, timers and threads' results reach an event loop.
+- `loops`: the order in which replies, timers and threads' results reach an event loop;
+- `files` and `mounts`: what the script found in its mounts.
 
 `needs` tells beforehand of a script that reads a variable which its replay would lack.
 
@@ -18,7 +19,7 @@ from __future__ import annotations
 import os
 
 from .. import _native
-from . import clocks, loops, patches, randomness, tape
+from . import clocks, files, loops, mounts, patches, randomness, tape
 from .loops import held_future
 from .tape import lock
 
@@ -39,11 +40,13 @@ def begin(recorded: bytes, channel: _native.Channel) -> None:
     clocks.begin()
     randomness.begin()
     loops.begin(channel)
+    files.begin(channel)
 
 
 def take() -> bytes:
     """What has been added to the tape. Call it before each call to the host, and hold `lock` until
     the bytes have been sent."""
+    mounts.check()
     tape.calls += 1
     if tape.calls <= tape.recorded_calls:
         clocks.catch_up()

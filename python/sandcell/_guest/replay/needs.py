@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Container
+import inspect
+from collections.abc import Container, Iterator
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, cast
+
+_MAX_DECORATORS = 10
 
 
 def first_read(script: CodeType, names: Container[str], variables: dict[str, Any]) -> str | None:
-    """One of `names` that the script, or a function that it names, reads before it assigns it."""
+    """One of `names` that the script, or code that it names, reads before it assigns it."""
     settled: set[str] = set()
     codes = [script]
     for code in codes:
@@ -23,7 +26,23 @@ def first_read(script: CodeType, names: Container[str], variables: dict[str, Any
                 if name in names:
                     return str(name)
                 settled.add(name)
-                value = variables.get(name)
-                if type(value) is FunctionType and value.__globals__ is variables:
-                    codes.append(value.__code__)
+                functions = _functions_of(variables.get(name))
+                codes += (it.__code__ for it in functions if it.__globals__ is variables)
     return None
+
+
+def _functions_of(value: object) -> Iterator[FunctionType]:
+    """A function itself, or the methods of a class or an object, each without its decorators."""
+    kind = value if issubclass(type(value), type) else type(value)
+    bases = (it for it in inspect.getmro(cast(type, kind)) if it.__module__ == "__main__")
+    members = (it for base in bases for it in vars(base).values())
+    for member in (value, *members):
+        for _ in range(_MAX_DECORATORS):
+            if type(member) is FunctionType:
+                yield member
+            if type(member) is property:
+                member = member.fget
+            elif type(member) in (classmethod, staticmethod):
+                member = cast(Any, member).__func__
+            elif (member := inspect.getattr_static(member, "__wrapped__", None)) is None:
+                break

@@ -32,7 +32,7 @@ def redirect(target: Any, make_handler: Callable[[Any], Callable[..., object]]) 
     `make_handler` gets `original`, and `original(owner)` is the function as it was. The handler
     gets `owner`, which is the function's module, instance or class, and then the arguments.
     """
-    name = target.__qualname__
+    name = _name_of(target)
     if name not in _redirections:
         handler = make_handler(lambda owner: _redirections[name].original(owner))
         _redirections[name] = _native.Redirection(target, handler)
@@ -42,7 +42,11 @@ def redirect(target: Any, make_handler: Callable[[Any], Callable[..., object]]) 
 
 def original_of(function: Any) -> Callable[..., Any]:
     """A module's function that has been redirected, as it was."""
-    return _redirections[function.__qualname__].original(function.__self__)
+    return _redirections[_name_of(function)].original(function.__self__)
+
+
+def _name_of(function: Any) -> str:
+    return f"{function.__module__}.{function.__qualname__}"
 
 
 def when_imported(name: str, adjust: Callable[[Any], None]) -> None:
