@@ -282,6 +282,11 @@ impl Call {
         self.engine.unique_arguments(self.call.id)
     }
 
+    fn approved_instead_of(&self, arguments: &Bound<'_, PyAny>) -> PyResult<Option<Vec<u8>>> {
+        let encode = || codec::encode(arguments, self.engine.value_limit());
+        Ok(self.engine.approved_instead_of(self.call.id, encode)?)
+    }
+
     fn bound(&self, arguments: &Bound<'_, PyAny>, fingerprint: String) -> PyResult<bool> {
         let py = arguments.py();
         let arguments = codec::encode(arguments, self.engine.value_limit())?;

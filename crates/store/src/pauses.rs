@@ -191,8 +191,13 @@ fn answer(
     note: Option<&str>,
 ) -> Result<bool, Fault> {
     let status = if approved { "approved" } else { "rejected" };
+    // A question stays `approved` if its resume dies, although its call may have run.
     let sql = "UPDATE proposals SET status = ?1
-               WHERE id = ?2 AND schema = ?3 AND status IN ('pending', 'approved') AND status != ?1";
+               WHERE id = ?2 AND schema = ?3 AND status IN ('pending', 'approved') AND status != ?1
+               AND (status = 'pending' OR EXISTS (
+                   SELECT 1 FROM questions JOIN runs ON runs.id = questions.run
+                   JOIN calls ON calls.run = runs.seq AND calls.position = questions.position
+                   WHERE proposal = ?2 AND outcome = 'waiting'))";
     let has_changed = db.prepare_cached(sql)?.execute([status, id, QUESTION])? == 1;
     if has_changed {
         audit::proposal(db, id, by, status, note)?;

@@ -24,7 +24,7 @@ from sandcell._base.text import storable
 from sandcell._core.questions import LATER, PendingCall
 from sandcell._core.verify import Approver, is_awaitable, truth
 from sandcell._tools import fingerprint
-from sandcell._tools.arguments import shown_arguments
+from sandcell._tools.arguments import as_sent, shown_arguments
 from sandcell._tools.exposed import exposed
 from sandcell._tools.parameters import Bound, Parameters
 from sandcell._tools.schema_tool import SchemaTool
@@ -238,8 +238,14 @@ def _bind(tool: Tool, call: _native.Call) -> Bound:
     """Answers the bind step, and gives the arguments of a call that is still open after it."""
     bound = _validated(tool, call)
     try:
-        shown = shown_arguments(bound, call.unique())
-        if call.bound(exposed(shown), fingerprint.of(tool.parameters)):
+        shown = exposed(shown_arguments(bound, call.unique()))
+        if (encoded := call.approved_instead_of(shown)) is not None:
+            # If these do not fit either, the engine fails the run.
+            with suppress(TypeError, ValueError):
+                approved = _native.Store.decode(encoded)
+                bound = tool.parameters.bind(*as_sent(tool.parameters, approved))
+                shown = exposed(shown_arguments(bound, approved))
+        if call.bound(shown, fingerprint.of(tool.parameters)):
             return bound
     except (TypeError, ValueError) as error:
         why = f"{tool.name}() has a rule, which needs arguments that are plain data: {error}"

@@ -32,6 +32,14 @@ def shown_arguments(bound: Bound, needed: Collection[str] = ()) -> dict[str, obj
     return shown
 
 
+def as_sent(parameters: object, shown: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments that a person saw, as the `(args, kwargs)` that a script would send."""
+    if not isinstance(parameters, Parameters):
+        return (), shown
+    named = inspect.BoundArguments(parameters._signature, shown)
+    return named.args, named.kwargs
+
+
 class Binder:
     """A tool as the core's approval needs it. See `sandcell::proposals::Binder`."""
 
@@ -50,11 +58,7 @@ class Binder:
             if by_name:
                 # The core tries this first. What the script sent may leave some of these out.
                 self._shown = set(given)
-            if by_name and isinstance(self._parameters, Parameters):
-                named = inspect.BoundArguments(self._parameters._signature, given)
-                given = named.args, named.kwargs
-            elif by_name:
-                given = (), given
+                given = as_sent(self._parameters, given)
             bound = self._parameters.bind(*unpack_arguments(given))
             shown = _native.Store.encode(exposed(shown_arguments(bound, self._shown)))
         except Exception:

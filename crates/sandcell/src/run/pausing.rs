@@ -21,6 +21,9 @@ use crate::{CallOutcome, Interval, Stream};
 
 /// How long a script that is neither idle nor making calls may hold up its pause.
 const LONGEST_BUSY: Duration = Duration::from_secs(1);
+/// How long a script that goes on making other calls may, as when it polls. It gets at most half of
+/// the time that it has left, so that it pauses before it reaches its limit.
+const LONGEST_CALLING: Duration = Duration::from_secs(10);
 /// How long a replay may stand still before the script is asked whether it is waiting. If it is,
 /// then it waits for something that the journal will never give it.
 const LONGEST_STILL: Duration = Duration::from_millis(500);
@@ -43,7 +46,7 @@ pub(crate) struct Pausing {
     /// covers.
     unwritten_calls: VecDeque<ToolCall>,
     being_written: usize,
-    is_write_ordered: bool,
+    pub is_write_ordered: bool,
     /// The bytes of each stream that have been passed on in any attempt, and printed in this one.
     passed_on: [u64; 2],
     printed: [u64; 2],
@@ -52,6 +55,8 @@ pub(crate) struct Pausing {
     last_activity: Option<Instant>,
     probed: Option<Instant>,
     has_timer: bool,
+    /// From when on the run pauses as soon as no other call is open.
+    pause_by: Option<Instant>,
 }
 
 /// A person's answer, and the encoded arguments that they saw.
@@ -85,6 +90,11 @@ impl Run {
         self.pausing =
             Pausing { is_resumed: true, answers, passed_on: past.printed, ..Pausing::default() };
         self.replay = Some(Box::new(Replay::new(past)));
+    }
+
+    /// The arguments that a person approved for this call while the run was paused, if one did.
+    pub(crate) fn approved_arguments(&mut self, id: CallId) -> Option<Vec<u8>> {
+        self.calls.open(id)?.0.approved.clone()
     }
 
     /// Adds to the journal, if the run keeps one.
@@ -184,6 +194,10 @@ impl Run {
     pub(super) fn defer(&mut self, id: CallId) {
         let now = self.context.clock.now();
         self.deadline.resume(id, now);
+        if !self.calls.has_deferred() {
+            let half_of_rest = self.deadline().saturating_duration_since(now) / 2;
+            self.pausing.pause_by = Some(now + LONGEST_CALLING.min(half_of_rest));
+        }
         self.calls.defer(id, now - self.started);
         self.note_activity();
         self.is_wanted(id);
@@ -193,8 +207,8 @@ impl Run {
     pub(super) fn watch_for_pause(&mut self) -> Option<Action> {
         let patience = self.patience()?;
         let now = self.context.clock.now();
-        let left =
-            (self.pausing.last_activity.unwrap_or(now) + patience).saturating_duration_since(now);
+        let until = self.pausing.last_activity.unwrap_or(now) + patience;
+        let left = until.min(self.pausing.pause_by.unwrap_or(until)).saturating_duration_since(now);
         let is_replaying = self.replay.is_some();
         if left.is_zero() && !is_replaying {
             self.pause();

@@ -28,6 +28,9 @@ pub(crate) struct Past {
     replies: VecDeque<(usize, Reply)>,
     closed: HashSet<usize>,
     begun: HashSet<usize>,
+    /// A staged call counts only with its end, which is the next event. A journal that has reached
+    /// its limit lacks that, and the call is then made again.
+    staging: Option<StagedCall>,
 }
 
 /// A replay that is under way.
@@ -38,6 +41,8 @@ pub(super) struct Replay {
     numbers: HashMap<usize, u64>,
     held: Vec<Arrival>,
     held_bytes: u64,
+    /// The cell's numbers for those that the script no longer waits for.
+    withdrawn: Vec<u64>,
 }
 
 impl Past {
@@ -54,7 +59,7 @@ impl Past {
         match event {
             Event::Tape(mut more) => self.tape.append(&mut more),
             Event::Printed(bytes) => self.printed = bytes,
-            Event::Staged(call) => self.staged.push(call),
+            Event::Staged(call) => self.staging = Some(call),
             Event::Made { name, is_request, key, start } => {
                 let (index, is_own) = (self.calls.len(), key.is_none());
                 self.calls.push(Call { is_request, is_own, ..Call::queued(name, start) });
@@ -75,6 +80,7 @@ impl Past {
             }
             Event::Closed { index, ending, reply } => {
                 ending.apply_to(self.calls.get_mut(index)?);
+                self.staged.extend(self.staging.take());
                 self.replies.extend(reply.map(|reply| (index, reply)));
                 self.closed.insert(index);
                 self.questions.remove(&index);
@@ -91,12 +97,21 @@ impl Past {
 
 impl Replay {
     pub(super) fn new(past: Past) -> Self {
-        Self { past, numbers: HashMap::new(), held: Vec::new(), held_bytes: 0 }
+        Self {
+            past,
+            numbers: HashMap::new(),
+            held: Vec::new(),
+            held_bytes: 0,
+            withdrawn: Vec::new(),
+        }
     }
 
-    /// Drops a held call that the script no longer waits for.
+    /// Notes that the script no longer waits for a call. If that is a held one, it must still be
+    /// closed in the journal, or a later resume would look for its answer.
     pub(super) fn withdraw(&mut self, number: u64) {
-        self.held.retain(|call| call.number != number);
+        if self.held.iter().any(|call| call.number == number) && !self.withdrawn.contains(&number) {
+            self.withdrawn.push(number);
+        }
     }
 
     /// Says how the script has left its journal. `calls` is the run's record.
@@ -160,7 +175,10 @@ impl Run {
         }
         let used_up =
             self.replay.take_if(|it| it.past.expected.is_empty() && it.past.replies.is_empty());
-        used_up.into_iter().flat_map(|replay| replay.held).for_each(|call| self.take_call(call));
+        if let Some(replay) = used_up {
+            replay.held.into_iter().for_each(|call| self.take_call(call));
+            replay.withdrawn.into_iter().for_each(|number| self.withdraw(number));
+        }
     }
 
     pub(super) fn diverge(&mut self) {

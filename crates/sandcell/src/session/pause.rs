@@ -12,7 +12,7 @@ use super::{Engine, record};
 use crate::run::{Past, Pause, Pausing, Run, conclusion, journal};
 use crate::sources::Roots;
 use crate::tools::Toolbox;
-use crate::{Call, Error, FailureKind, Outcome, PendingCall, Result, text};
+use crate::{Call, CallOutcome, Error, FailureKind, Outcome, PendingCall, Result, text};
 
 /// What a run that may pause was started with, besides its [`RunStart`].
 #[derive(Debug, Clone)]
@@ -177,12 +177,22 @@ impl Engine {
                 if pause.replay.is_some() { "This script cancels it" } else { "It has expired" };
             let note = format!(
                 "An earlier script was waiting for a person's approval. {how}, so the calls that \
-                 waited will not run, and its variables and files are gone. {summary}"
+                 waited or were staged will not run, and its variables and files are gone. {summary}"
             );
             self.0.state.lock().notes.push(note.trim_end().into());
         }
         self.0.state.lock().questions = None;
         Ok(())
+    }
+
+    /// A script may end before the end of its last call has been written. A crash while the run is
+    /// verified would then leave that call `unknown`.
+    pub(super) fn write_rest_of_journal(&self) {
+        if self.0.spec.conversation.is_some()
+            && self.with_run(|run| run.pausing.is_write_ordered) == Some(true)
+        {
+            self.write_journal();
+        }
     }
 
     /// Writes what a resumed run has added to its journal. If that fails, the run is stopped.
@@ -204,6 +214,12 @@ pub(super) fn read(head: &[u8], events: &[u8]) -> Result<(Head, Past)> {
     let head: Head = postcard::from_bytes(head).map_err(|_| journal::damaged())?;
     let past = Past::read(events, head.began.elapsed().unwrap_or_default())?;
     Ok((head, past))
+}
+
+/// Settles the calls that were still waiting for a person when their run ended for good.
+pub(super) fn skip_waiting(calls: &mut [Call]) {
+    let waiting = calls.iter_mut().filter(|call| call.outcome == CallOutcome::Waiting);
+    waiting.for_each(|call| call.outcome = CallOutcome::Skipped);
 }
 
 pub(super) fn open_questions(all: &[ProposalRecord]) -> Vec<PendingCall> {

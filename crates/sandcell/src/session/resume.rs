@@ -15,9 +15,9 @@ use sandcell_store::{EXPIRED, HeldConversation, ProposalRecord, Staged};
 use super::pause::{self, Head};
 use super::{Engine, Job, Verification, record};
 use crate::quoting::quoted;
-use crate::run::{Decision, Draft, Past, Run, conclusion, journal};
+use crate::run::{CallId, Decision, Draft, Past, Run, conclusion, journal};
 use crate::tools::Toolbox;
-use crate::{Call, CallOutcome, Error, Failure, Mode, Outcome, Result, State, proposals, text};
+use crate::{Call, Error, Failure, Mode, Outcome, Result, State, proposals, text};
 
 /// What a resumed run has on top of a new one.
 #[derive(Debug)]
@@ -105,6 +105,21 @@ impl Engine {
             .map(|()| None)
     }
 
+    /// The arguments that a person approved for a call, by name, if they are not those that `bound`
+    /// encodes. A validator may fill in a new id or the time, so the driver should then bind the
+    /// approved ones in place of what the script sent. Any other answer to the call's
+    /// [`Bind`](crate::engine::Step::Bind) fails the run.
+    pub fn approved_instead_of<E>(
+        &self,
+        id: CallId,
+        bound: impl FnOnce() -> Result<Vec<u8>, E>,
+    ) -> Result<Option<Vec<u8>>, E> {
+        let Some(approved) = self.with_run(|run| run.approved_arguments(id)).flatten() else {
+            return Ok(None);
+        };
+        Ok((!proposals::is_same_value(&approved, &bound()?)).then_some(approved))
+    }
+
     /// A clause that says why a replay could repeat or change an effect, if it could.
     fn what_has_changed(
         &self,
@@ -177,8 +192,7 @@ impl Engine {
         why: &str,
         mut calls: Vec<Call>,
     ) -> Result<Outcome> {
-        let waiting = calls.iter_mut().filter(|call| call.outcome == CallOutcome::Waiting);
-        waiting.for_each(|call| call.outcome = CallOutcome::Skipped);
+        pause::skip_waiting(&mut calls);
         let outcome = unstarted(run.clone(), conclusion::cannot_go_on(why), calls);
         let ((verdict, class), message) = (outcome.verdict(), outcome.failure.as_ref());
         let ending = (verdict, class.as_deref(), message.map_or("", |it| &it.message));

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use sandcell_store::{RunStart, Store};
 
-use super::pause::PauseState;
+use super::pause::{PauseState, skip_waiting};
 use super::state::{Phase, SessionCell, SessionState};
 use super::{Engine, Rollback, Verification};
 use crate::codetool::Samples;
@@ -117,6 +117,7 @@ impl Engine {
 
     /// Takes a run whose script has ended on to its `Verify` or its `Done`, however long that is.
     pub(super) fn end_run(&self, keep_waiting: CancelCheck<'_>) -> Result<Step> {
+        self.write_rest_of_journal();
         let _one_thread_at_a_time = self.0.end_of_run.write();
         let mut state = self.0.state.lock();
         let cancelled = match &state.phase {
@@ -374,6 +375,9 @@ impl Engine {
         if failure.is_some() {
             outcome.fail(conclusion::cancelled());
         }
+        if pause.is_none() {
+            skip_waiting(&mut outcome.calls);
+        }
         let time = self.record_run(&store, &start, outcome, pause.as_ref())?;
         self.note_questions(pause, &start.id, time);
         failure.map_or(Ok(()), Err)?;
@@ -401,6 +405,7 @@ impl Engine {
         if let (Some(start), Some(store)) = (start, &self.0.store) {
             outcome.fail(conclusion::cancelled());
             outcome.state = State::Lost;
+            skip_waiting(&mut outcome.calls);
             match pausing.stays_paused(&outcome) {
                 true => store.abandon_resume(&start.id),
                 false => drop(self.record_run(store, &start, &outcome, None)),
