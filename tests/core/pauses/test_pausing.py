@@ -17,6 +17,16 @@ pytestmark = pytest.mark.one_mode
 GATHER = (
     "import asyncio\nawait asyncio.gather(*(refund(n) for n in range({})), return_exceptions=True)"
 )
+READER = """
+import functools
+rows = (n for n in [1])
+class Reader:
+    first = staticmethod(lambda: next(rows))
+    next = property(lambda self: next(rows))
+reader = Reader()
+@functools.cache
+def cached(): return next(rows)
+"""
 
 
 @pytest.mark.every_mode
@@ -111,6 +121,20 @@ await asyncio.sleep(0)
 time.sleep(30)
 """
     assert shop.pause(code, tool_style="async").questions
+
+
+def test_nor_does_one_that_polls_while_it_waits(shop):
+    code = """
+import asyncio
+task = asyncio.ensure_future(refund(1))
+while not task.done():
+    await look(1)
+    await asyncio.sleep(0.2)
+task.result()
+"""
+    options = {"tool_style": "async", "policy": {"limits": Limits(seconds=5)}}
+    assert shop.pause(code, **options).questions
+    assert shop.resume(**options).value == "paid 1"
 
 
 def test_a_call_that_the_script_gives_up_is_no_question(shop):
@@ -216,8 +240,19 @@ def test_of_two_resumes_at_once_one_runs(shop):
     [
         (None, "refund(1)", {"conversation": None}, "only in a conversation"),
         (None, "for _ in range(9): large()\nrefund(1)", {}, "are past 64 MiB"),
-        ("rows = (n for n in [1])", "refund(next(rows))", {}, "the variable `rows`"),
+        ("rows = (n for n in [1])", "refund(next(rows))", {}, "it uses `rows`"),
         ("rows = (n for n in [1])\ndef one(): return next(rows)", "refund(one())", {}, "`rows`"),
+        (READER, "refund(Reader.first())", {}, "`rows`"),
+        (READER, "refund(reader.next)", {}, "`rows`"),
+        (READER, "refund(cached())", {}, "`rows`"),
+        ("open('n', 'w').write('1')", "refund(int(open('n').read()))", {}, "`n`, which cannot"),
+        ("open('/tmp/n', 'w').close()", "open('/tmp/n', 'a').close(); refund(1)", {}, "`n`"),
+        (
+            "import os; os.mkdir('a'); open('a/n', 'w')",
+            "os.path.exists('a/n'); refund(1)",
+            {},
+            "`n`",
+        ),
     ],
 )
 def test_a_run_that_could_not_be_resumed_says_so_at_the_pause(shop, earlier, code, options, words):
@@ -229,6 +264,14 @@ def test_a_run_that_could_not_be_resumed_says_so_at_the_pause(shop, earlier, cod
 
 def test_a_variable_that_is_not_saved_does_no_harm_if_the_script_makes_its_own(shop):
     shop.pause("rows = (n for n in [2])\nrefund(next(rows))", earlier="rows = (n for n in [1])")
+    assert shop.resume().value == "paid 2"
+
+
+def test_so_does_a_scratch_file(shop):
+    earlier = "open('n', 'w').write('1'); open('unused', 'w').close()"
+    shop.pause(
+        "with open('n', 'w') as f: f.write('2')\nrefund(int(open('n').read()))", earlier=earlier
+    )
     assert shop.resume().value == "paid 2"
 
 
@@ -264,7 +307,8 @@ async def test_an_async_resume_that_is_cancelled_before_any_call_stays_paused(
     code = """
 import os, time
 n += 1
-if os.path.exists("data/hold"):
+# The tape does not keep what `access` says.
+if os.access("data/hold", os.F_OK):
     print("held up", flush=True)
     time.sleep(30)
 refund(n)

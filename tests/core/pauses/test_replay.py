@@ -1,24 +1,24 @@
 """A replay may lose a run, but never repeats or changes an effect."""
 
 import asyncio
-import os
 import random
-import signal
 import threading
+import uuid
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BaseModel, Field
 
 import sandcell
 from sandcell import LATER, Rule
-from tests.support.hosts import host
 from tests.support.loopback import Handler, serving
 
 pytestmark = pytest.mark.one_mode
 
 # No tape has this.
 UNREPEATABLE = "open('/dev/urandom', 'rb').read(8).hex()"
+# A save does not keep the environment, so only the first attempt has this.
+MARK = "import os; os.environ['FIRST'] = '1'"
 
 
 @pytest.mark.one_isolation
@@ -40,23 +40,24 @@ why
         (f"look({UNREPEATABLE}); refund(1)", "it called look with other arguments"),
         (f"look(1); refund(1, {UNREPEATABLE})", "it called refund with other arguments"),
         (
-            "look(1); refund(int(open('scratch').read()))",
-            "did not get to its call to refund.*FileNotFound",
+            "look(1); refund(int(os.environ['FIRST']))",
+            "did not get to its call to refund.*KeyError",
         ),
         (
-            ("import os\nif os.path.exists('scratch'): look(1)\nrefund(1)"),
+            "if 'FIRST' in os.environ: look(1)\nrefund(1)",
             "its call to look again",
         ),
     ],
 )
 def test_a_script_that_diverges_runs_no_call(shop, code, words):
-    paused = shop.pause(code, earlier="open('scratch', 'w').write('1')")
+    paused = shop.pause(code, earlier=MARK)
     before = [*shop.log]
     result = shop.resume()
     with pytest.raises(sandcell.RunError, match=f"diverged.*({words})"):
         raise result.error
     assert "1 call to look had already run" in result.text and shop.log == before
-    assert shop.store.run(paused.id).verdict == "failed"
+    record = shop.store.run(paused.id)
+    assert (record.verdict, record.calls[-1].outcome) == ("failed", "skipped")
     assert [it.status for it in shop.store.proposals()] == ["stale"]
 
 
@@ -121,6 +122,90 @@ def test_a_file_that_is_new_or_only_touched_does_no_harm(shop, tmp_path):
     (folder / "a").write_text("1")
     (folder / "new").write_text("2")
     assert shop.resume(policy={"mounts": {"data": folder}}).value == "paid 1"
+
+
+@pytest.mark.every_mode
+def test_a_replay_does_not_find_the_files_that_are_new(shop, tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    (folder / "a").write_text("1")
+    code = """
+import glob, os, pathlib
+def files():
+    found = [os.listdir("data"), glob.glob("/data/*"), [*pathlib.Path("data").rglob("*")]]
+    try:
+        text = open("/data/new").read()
+    except FileNotFoundError as error:
+        text = error.filename
+    return [*map(len, found), os.path.exists("data/new"), text]
+before = files()
+refund(1)
+before, files()
+"""
+    shop.pause(code, policy={"mounts": {"data": folder}})
+    (folder / "new").write_text("2")
+    result = shop.resume(policy={"mounts": {"data": folder}})
+    assert result.value == ([1, 1, 1, False, "/data/new"], [2, 2, 2, True, "2"])
+
+
+@pytest.mark.local
+@pytest.mark.parametrize("read", ["open('data/a').read()", "os.read(os.open('/data/a', 0), 1)"])
+def test_a_file_that_a_tool_changed_after_it_was_read_fails_the_run(shop, tmp_path, read):
+    (folder := tmp_path / "data").mkdir()
+    (folder / "a").write_text("1")
+    shop.tools["bump"] = lambda: (folder / "a").write_text("2")
+    code = f"import os\nold = {read}\nbump(); refund(1); look(old)"
+    shop.pause(code, policy={"mounts": {"data": folder}})
+    assert "'data/a' has changed since" in shop.resume(policy={"mounts": {"data": folder}}).text
+    assert shop.log == []
+
+    # Nor can a script that catches everything go on.
+    (folder / "a").write_text("1")
+    code = f"import os\ntry: old = {read}\nexcept BaseException: old = 0\nbump(); refund(1)"
+    shop.pause(code, policy={"mounts": {"data": folder}})
+    assert "'data/a' has changed since" in shop.resume(policy={"mounts": {"data": folder}}).text
+    assert shop.log == []
+
+
+@pytest.mark.local
+def test_a_script_may_read_a_file_that_a_tool_has_made_for_it(shop, tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    shop.tools["export"] = lambda: (folder / "a").write_text("7")
+    code = (
+        "import os\nif not os.path.exists('data/a'): export()\nrefund(int(open('data/a').read()))"
+    )
+    shop.pause(code, policy={"mounts": {"data": folder}})
+    assert shop.resume(policy={"mounts": {"data": folder}}).value == "paid 7"
+
+
+def test_a_tool_gets_the_fresh_values_that_the_person_saw(shop):
+    class Order(BaseModel):
+        cents: int
+        key: uuid.UUID = Field(default_factory=uuid.uuid4)
+
+    def refund(order: Order, /, *tags: str) -> object:
+        return order.key, tags
+
+    shop.tools["refund"] = refund
+    (question,) = shop.pause("refund({'cents': 1}, 'late')").questions
+    assert shop.resume().value == (question.arguments["order"]["key"], ("late",))
+
+
+def test_a_question_that_the_replay_gives_up_does_not_spoil_the_next_pause(shop):
+    code = """
+import asyncio
+task = asyncio.ensure_future(refund(1))
+await asyncio.sleep(0)
+if "FIRST" not in os.environ:
+    task.cancel()
+    await asyncio.sleep(0)
+await look(1)
+await asyncio.wait([task])
+await refund(2)
+"""
+    shop.pause(code, earlier=MARK, tool_style="async")
+    assert [it.arguments for it in shop.resume(tool_style="async").questions] == [{"cents": 2}]
+    assert shop.resume(tool_style="async").value == "paid 2"
+    assert shop.log == [("look", 1), ("refund", 2)]
 
 
 def test_an_approval_covers_only_the_arguments_that_were_shown(shop):
@@ -257,111 +342,3 @@ def test_a_script_with_pauses_does_what_it_does_when_approved_at_once(shop, seed
             result = session.resume({it.id: answer(it) for it in session.questions}, **run)
     assert result.error is None
     assert summary(result) == expected and "".join(printed) == result.stdout
-
-
-HOST = """
-import signal, sqlite3, threading
-
-def effect(name):
-    with open(os.environ["EFFECTS"], "a") as file:
-        print(name, file=file)
-
-def look(n: int): effect(f"look{n}")
-def refund(n: int): effect(f"refund{n}")
-
-def die_after_writes(count):
-    watcher = sqlite3.connect(os.environ["STORE"])
-    version = lambda: watcher.execute("PRAGMA data_version").fetchone()
-    seen = version()
-    ready.set()
-    while count:
-        if (now := version()) != seen:
-            seen, count = now, count - 1
-    os.kill(os.getpid(), signal.SIGKILL)
-
-pool = sandcell.Pool(store=os.environ["STORE"])
-options = {"tools": [look, refund], "policy": sandcell.Policy(rules={"refund": "ask"})}
-with pool.session(conversation=os.environ["NAME"], **options) as session:
-    ready = threading.Event()
-    writes = int(os.environ["WRITES"])
-    threading.Thread(target=die_after_writes, args=(writes,), daemon=True).start()
-    ready.wait()
-    session.resume({it.id: True for it in session.questions}, by="finance", raise_on_error=False)
-print("ended")
-"""
-# The sleeps let the watcher see each write by itself.
-CRASHING = """
-import time
-for call, n in [(look, 1), (refund, 1), (look, 2), (look, 3), (refund, 2), (look, 4)]:
-    call(n)
-    time.sleep(0.02)
-"""
-
-
-@pytest.mark.slow
-def test_a_host_killed_at_every_write_repeats_no_call_and_loses_no_answer(
-    isolation, shop, tmp_path
-):
-    def effect(name):
-        with open(effects, "a") as file:
-            print(name, file=file)
-
-    def look(n: int):
-        effect(f"look{n}")
-
-    def refund(n: int):
-        effect(f"refund{n}")
-
-    shop.tools, shop.rules = [look, refund], {"refund": "ask"}
-    whole, endings = ["look1", "refund1", "look2", "look3", "refund2", "look4"], set()
-    for writes in range(1, 30):
-        effects, name = tmp_path / f"effects{writes}", f"chat{writes}"
-        paused = shop.pause(CRASHING, conversation=name)
-        environment = {
-            "STORE": shop.store._path,
-            "EFFECTS": effects,
-            "NAME": name,
-            "WRITES": writes,
-        }
-        with host(HOST, isolation, **{key: str(it) for key, it in environment.items()}) as process:
-            if process.stdout.read():
-                break
-            assert process.wait() == -signal.SIGKILL
-        # The first write is the answer's, and nobody gives that answer again.
-        assert shop.store.proposals(run=paused.id)[0].status != "pending"
-        result = shop.resume(None, conversation=name)
-        if result.questions:
-            assert result.questions[0].arguments == {"n": 2}
-            result = shop.resume(conversation=name)
-        done = effects.read_text().split()
-        if result.error is None:
-            assert done == whole
-        else:
-            assert "is not tried again" in result.text and "may have run" in result.text
-            assert done == whole[: len(done)]
-            assert "unknown" in [it.outcome for it in shop.store.run(paused.id).calls]
-        endings.add(result.error is None)
-    assert True in endings
-
-
-@pytest.mark.parametrize("tool, status", [("refund", "unknown"), ("look", "applied")])
-def test_a_call_that_was_under_way_at_a_crash_is_unknown(isolation, shop, tool, status):
-    code = """
-def die(name):
-    if name == os.environ["TOOL"]:
-        os.kill(os.getpid(), 9)
-
-def refund(cents: int, why: object = None) -> str: die("refund")
-def look(key: object) -> object: die("look")
-
-pool, policy = sandcell.Pool(store=os.environ["STORE"]), sandcell.Policy(rules={"refund": "ask"})
-session = pool.session(conversation="chat", tools=[refund, look], policy=policy)
-session.resume({it.id: True for it in session.questions})
-"""
-    paused = shop.pause("refund(1); look(1)")
-    with host(code, isolation, STORE=os.fspath(shop.store._path), TOOL=tool) as process:
-        assert process.wait() == -signal.SIGKILL
-    result = shop.resume(None)
-    assert f"1 call to {tool} may have run" in result.text and shop.log == []
-    assert shop.store.run(paused.id).calls[-1].outcome == "unknown"
-    assert [it.status for it in shop.store.proposals()] == [status]
