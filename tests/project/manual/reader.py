@@ -33,9 +33,11 @@ ID = r"\b[0-9a-f]{16}\b"
 PATIENCE = 60
 
 CLIENT = """
-import sandcell, sandcell.mcp
+import os, sandcell, sandcell.mcp
+from unittest.mock import patch
 
-with sandcell.mcp.MCPTools({settings}) as served:
+# A server inherits little but HOME, and would record its runs in the tester's own store.
+with patch.dict(os.environ, HOME=os.getcwd()), sandcell.mcp.MCPTools({settings}) as served:
     [tool] = served
     result = sandcell.run("await sandcell_run_code('6 * 7')", tools=served, approver=lambda _: True)
 assert result.value == "Value:\\n42"
