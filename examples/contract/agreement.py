@@ -20,6 +20,8 @@ CLAUSES = [
     (1, "Either party may end this agreement on thirty (30) days\u2019 written notice."),
     (1, "This agreement renews each year unless the Supplier objects."),
     (1, "Ending this agreement does not affect rights that have accrued."),
+    (0, "Law"),
+    (1, "The law of England governs this agreement."),
 ]
 
 

@@ -1,13 +1,15 @@
-"""A contract is edited in one model call, which carries both the script and the reply.
+"""A contract is edited in one model call, and then negotiated for a round.
 
-The model is scripted. Its first attempt names a target that occurs twice, so the reply, which
-would have been false, is discarded. It needs python-docx, only to write the sample agreement.
+The model is scripted, and each call carries both a script and the reply. Its first attempt names a
+target that occurs twice, so the reply, which would have been false, is discarded. It needs
+python-docx, only to write the sample agreement.
 """
 
 import argparse
 from pathlib import Path
 
 import agreement
+import negotiation
 
 import sandcell
 from sandcell.documents import Document
@@ -64,6 +66,13 @@ def main(out: Path) -> None:
     print(proposal.diff)
     proposal.approve(by="reviewer")
     print(f"\nThe proposal is {proposal.status}: {proposal.value['contract']}")
+
+    print("\n-- The supplier's answer comes back\n")
+    with sandcell.Pool() as pool:
+        returned = negotiation.send_to_supplier(pool, (out / "msa-redline.docx").read_bytes())
+        (out / "msa-returned.docx").write_bytes(returned)
+        (out / "msa-answered.docx").write_bytes(negotiation.answer(pool, returned))
+    print(f"Both versions are in {out}.")
 
 
 if __name__ == "__main__":

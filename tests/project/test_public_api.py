@@ -30,7 +30,7 @@ EXPORTS = {
         Session Snapshot Store StoreError Task TemplateError TypeCheckError UsageError proposal_id
         run schema_tool
     """,
-    documents: "Document",
+    documents: "Document Edit",
     fastmcp: "CodeMode SandboxProvider",
     langchain: "CodeModeMiddleware",
     mcp: "MCPTools",

@@ -56,6 +56,31 @@ impl Proposal {
         Ok(pythonize::pythonize(py, &self.0.redlines())?)
     }
 
+    fn numbered_diff(&self) -> Option<String> {
+        self.0.numbered_diff()
+    }
+
+    fn edits(&self, with_diff: bool) -> Json {
+        let with_text = |edit: sandcell::documents::Edit| {
+            let mut fields = json!(edit);
+            fields["diff"] = with_diff.then(|| edit.to_string()).into();
+            fields
+        };
+        Json(self.0.edits().into_iter().map(with_text).collect())
+    }
+
+    fn choice(&self) -> Option<String> {
+        self.0.choice()
+    }
+
+    fn only(&self, indexes: Vec<usize>) -> PyResult<Self> {
+        self.0.only(&indexes).map(Self).map_err(raise)
+    }
+
+    fn preview(&self, py: Python<'_>) -> PyResult<BTreeMap<String, Vec<u8>>> {
+        detached(py, || self.0.preview())
+    }
+
     fn refreshed(&self, py: Python<'_>) -> PyResult<Self> {
         detached(py, || self.0.refreshed()).map(Self)
     }
@@ -123,8 +148,10 @@ impl ApprovalQueue {
         ids: Vec<String>,
         by: &str,
         note: Option<&str>,
+        only: Option<Vec<usize>>,
     ) -> PyResult<Added> {
-        detached(py, || self.0.add(&ids, by, note)).map(|it| (it.approved, it.refused))
+        detached(py, || self.0.add_edits(&ids, by, note, only.as_deref()))
+            .map(|it| (it.approved, it.refused))
     }
 
     fn adopt(&self, py: Python<'_>) -> PyResult<Vec<String>> {
@@ -209,6 +236,15 @@ impl Document {
         detached(py, || sandcell::Document::open(path)?.save_as(save_as)?.author(author)).map(Self)
     }
 
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, content: &[u8], name: &str, author: &str) -> PyResult<Self> {
+        detached(py, || sandcell::Document::from_bytes(content, name)?.author(author)).map(Self)
+    }
+
+    fn is_bytes(&self) -> bool {
+        self.0.is_bytes()
+    }
+
     fn paths(&self) -> (&OsStr, &OsStr) {
         (self.0.path().as_os_str(), self.0.destination().as_os_str())
     }
@@ -230,5 +266,10 @@ impl DocumentSet {
         let documents: BTreeMap<String, Py<Document>> = documents.extract()?;
         let documents = documents.into_iter().map(|(name, it)| (name, it.get().0.clone()));
         sandcell::DocumentSet::new(documents.collect()).map(Self).map_err(raise)
+    }
+
+    fn attached(&self, store: Option<&Store>, conversation: Option<&str>) -> PyResult<Self> {
+        let store = store.map(Store::public);
+        self.0.clone().attached(store.as_ref(), conversation).map(Self).map_err(raise)
     }
 }

@@ -59,6 +59,8 @@ pub struct Outcome {
     /// The answer that was drafted with the script, if the run was accepted.
     pub reply: Option<String>,
     pub(crate) proposals: Vec<sandcell_store::Staged>,
+    /// The session's documents, on which its proposals may depend.
+    pub(crate) documents: crate::DocumentSet,
     /// When it was recorded, in microseconds since 1970.
     pub(crate) recorded: Option<i64>,
     /// Where the proposals are, once they are released.

@@ -82,12 +82,12 @@ impl Store {
         task: Option<&str>,
     ) -> Result<Vec<Proposal>> {
         let records = self.0.proposals(status, run, task)?.into_iter();
-        Ok(records.map(|record| Proposal::stored(&self.0, record)).collect())
+        records.map(|record| Proposal::stored(&self.0, record)).collect()
     }
 
     /// One proposal.
     pub fn proposal(&self, id: &str) -> Result<Proposal> {
-        Ok(Proposal::stored(&self.0, self.0.proposal(id)?))
+        Proposal::stored(&self.0, self.0.proposal(id)?)
     }
 
     /// The conversations, those saved last first.

@@ -10,6 +10,7 @@ pub(crate) use sandcell_backend::clip;
 use sandcell_backend::show_size;
 use sandcell_protocol::image_format;
 
+use crate::documents::Account;
 use crate::{Call, CallOutcome, FailureKind, Outcome, State, Value};
 
 pub(crate) const DEFAULT_MAX_CHARS: usize = 8_000;
@@ -26,13 +27,15 @@ fn sections(outcome: &Outcome, value: Option<&str>) -> Vec<(&'static str, String
     });
     let (stdout, stderr) = (terminal::plain(&outcome.stdout), terminal::plain(&outcome.stderr));
     let stdout = printed_images::labelled(stdout);
-    let (files, closing) = (files(outcome), closing(outcome));
+    let edits = Account::of(&outcome.proposals);
+    let (files, redline, closing) = (files(outcome), edits.redline(), closing(outcome, &edits));
     let sections = [
         ("Output:\n", stdout.as_str()),
         ("Standard error:\n", &stderr),
         (VALUE, value.unwrap_or_default()),
         ("", &error),
         ("Files in out/:\n", &files),
+        ("Redline:\n", &redline),
         ("Shapes of the tools' results:\n", &outcome.shapes),
         ("", &closing),
     ];
@@ -89,7 +92,7 @@ fn files(outcome: &Outcome) -> String {
     outcome.files.iter().map(line).collect()
 }
 
-fn closing(outcome: &Outcome) -> String {
+fn closing(outcome: &Outcome, edits: &Account) -> String {
     let mut sentences = outcome.notes.clone();
     if !outcome.images.is_empty() {
         sentences
@@ -118,7 +121,12 @@ fn closing(outcome: &Outcome) -> String {
         sentences.push("No files were released.".into());
     } else {
         let waiting = |calls| format!("Staged for a person to approve, and not applied: {calls}.");
-        sentences.extend(staged.map(waiting));
+        // The session's own staged call is the one that carries the edits.
+        let others =
+            outcome.calls.iter().filter(|it| !it.is_own && it.outcome == CallOutcome::Staged);
+        let staged = edits.count().into_iter().chain(calls_to(others.map(|it| &*it.tool)));
+        sentences
+            .extend(staged.reduce(|edits, calls| format!("{edits}, and {calls}")).map(waiting));
     }
     sentences.join(" ")
 }

@@ -7,7 +7,7 @@ use rusqlite::params;
 
 use crate::database::{Survives, rows};
 use crate::error::Error;
-use crate::{Store, audit, new_id};
+use crate::{Store, audit, documents, new_id};
 
 /// The approvals that one process is to apply. Once it is dropped, others may take them over.
 #[derive(Debug)]
@@ -39,7 +39,14 @@ impl Store {
 
 impl ApprovalQueue {
     /// Approves, in one transaction, those of `ids` that are pending, and returns them.
-    pub fn add(&self, ids: &[&str], by: &str, note: Option<&str>) -> Result<Vec<String>, Error> {
+    /// `only` are the edits that are approved, if not all of them are.
+    pub fn add(
+        &self,
+        ids: &[&str],
+        by: &str,
+        note: Option<&str>,
+        only: Option<&[usize]>,
+    ) -> Result<Vec<String>, Error> {
         self.store.database.write(Survives::PowerLoss, |db| {
             let sql = "UPDATE proposals SET status = 'approved', owner = ?
                        WHERE id = ? AND status = 'pending'";
@@ -47,6 +54,7 @@ impl ApprovalQueue {
             for &id in ids {
                 if db.prepare_cached(sql)?.execute([&self.owner, id])? == 1 {
                     audit::proposal(db, id, by, "approved", note)?;
+                    documents::choose(db, id, only)?;
                     added.push(id.to_owned());
                 }
             }

@@ -187,6 +187,7 @@ impl Store {
             db.prepare_cached("DELETE FROM audit_arguments WHERE session = ?")?.execute([&id])?;
             db.prepare_cached("DELETE FROM conversations WHERE id = ?")?.execute([&id])?;
             crate::sources::prune(db)?;
+            crate::documents::forget(db, name)?;
             budgets::delete(db, &budget_of(name))
         })?;
         self.database.empty_log()

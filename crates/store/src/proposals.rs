@@ -146,15 +146,27 @@ impl Store {
     /// Gives the right to apply a proposal that is pending and that `by` approves, or with no `by`
     /// one that is `approved`. Only one caller ever gets it, and only once that is on the disk.
     pub fn claim(&self, id: &str, by: Option<&str>) -> Result<Option<Claim>, Error> {
+        self.claim_if((id, by, None), |_| Ok(true), |_| Ok(()))
+    }
+
+    /// Claims it if `is_allowed`, and then does `more` in the same transaction.
+    pub(crate) fn claim_if(
+        &self,
+        (id, by, reason): (&str, Option<&str>, Option<&str>),
+        is_allowed: impl FnOnce(&Connection) -> Result<bool, Fault>,
+        more: impl FnOnce(&Connection) -> Result<(), Fault>,
+    ) -> Result<Option<Claim>, Error> {
         let (owner, process) = (new_id(), std::process::id());
         let claim = Claim { store: self.clone(), id: id.into(), owner, process };
         let won = self.database.write(Survives::PowerLoss, |db| {
             let from = if by.is_some() { "pending" } else { "approved" };
             let sql = "UPDATE proposals SET status = 'running', owner = ?
                        WHERE id = ? AND status = ?";
-            let won = db.prepare_cached(sql)?.execute([&claim.owner, id, from])? == 1;
+            let won =
+                is_allowed(db)? && db.prepare_cached(sql)?.execute([&claim.owner, id, from])? == 1;
             if won {
-                by.map(|by| audit::proposal(db, id, by, "approved", None)).transpose()?;
+                by.map(|by| audit::proposal(db, id, by, "approved", reason)).transpose()?;
+                more(db)?;
                 self.locks.hold(&claim.owner)?;
             }
             Ok(won)

@@ -98,6 +98,8 @@ pub struct RunEnd<'a> {
     pub images: &'a [Vec<u8>],
     /// The proposals that it released.
     pub proposals: &'a [Staged],
+    /// The documents given as bytes that they edit, each after the id of its proposal.
+    pub documents: Vec<(&'a str, crate::Content)>,
     /// What it is to be resumed from, if it has paused.
     pub pause: Option<&'a crate::NewPause>,
     /// What it could read, and what judged it.

@@ -111,6 +111,9 @@ impl Store {
             for staged in end.proposals {
                 put_proposal(db, &run.id, staged, now)?;
             }
+            for (proposal, content) in &end.documents {
+                crate::documents::keep(db, proposal, content)?;
+            }
             if run.position.is_some() {
                 pauses::record(db, (&run.id, &run.session), end.pause)?;
             }

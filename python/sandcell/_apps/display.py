@@ -50,7 +50,8 @@ def arguments(named: Mapping[str, object]) -> str:
 
 def proposed(proposal: Proposal) -> str:
     """Show what approving the proposal would do: its arguments, or its redline."""
-    return arguments(proposal.arguments) if (diff := proposal.diff) is None else block(diff)
+    diff = proposal._native.numbered_diff()
+    return arguments(proposal.arguments) if diff is None else block(diff)
 
 
 def whole(value: Any) -> str:

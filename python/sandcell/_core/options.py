@@ -123,6 +123,10 @@ class Options:
         self.shapes: _native.ResultShapes | None = None
         """Set by a code tool, since a model reads its results."""
 
+    def attach_documents(self, store: _native.Store | None) -> None:
+        """Have the documents read as the session's scripts will read them, before it is open."""
+        self.documents = self.documents.attached(store, self.spec["conversation"])
+
     def snapshot(self) -> _native.Snapshot | None:
         """What `restore` gave. Bytes are checked at the first call, which may take a while."""
         if isinstance(self.restore, Bytes):

@@ -5,7 +5,7 @@ the tool, and tells the core how it ended.
 """
 
 import contextvars
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
@@ -15,6 +15,7 @@ from sandcell import _native
 from sandcell._base import threads
 from sandcell._base.errors import StoreError, UsageError
 from sandcell._base.text import brief, explain, storable
+from sandcell._records.documents import Edit, edit_indexes
 from sandcell._records.entries import moment
 from sandcell._records.telemetry import trace_activity
 from sandcell._tools.tool import Tool
@@ -92,11 +93,34 @@ class Proposal:
         """A redline, with `[-deleted-]` and `{+inserted+}` text, if it edits documents."""
         return self._native.diff()
 
-    def approve(self, *, by: str) -> Any:
-        """Run the tool, unless the proposal is no longer pending, and return the proposal.
+    @property
+    def edits(self) -> list[Edit]:
+        """Its edits to documents, one by one. A staged call has none."""
+        return [
+            Edit(it["index"], it["document"], it["diff"], it["is_approved"])
+            for it in self._native.edits(True)
+        ]
+
+    def preview(self, *, only: Iterable[int | Edit] | None = None) -> Any:
+        """The bytes of each document as approving would now leave it, by name. Nothing is written.
         Await it if the proposal came from an async session."""
+        preview = self._choose(only).preview
+
+        async def preview_async() -> dict[str, bytes]:
+            return await threads.in_thread(preview)
+
+        return preview_async() if self._awaited else preview()
+
+    def approve(self, *, by: str, only: Iterable[int | Edit] | None = None) -> Any:
+        """Run the tool, unless the proposal is no longer pending, and return the proposal.
+        Await it if the proposal came from an async session.
+
+        `only` names some of its `edits`. Those are made, and the rest are dropped."""
         self._native.check_decision(by := person(by))
-        return self._approve_async(by) if self._awaited else self._approve(by)
+        chosen = self._choose(only)
+        return (
+            self._approve_async(by, chosen) if self._awaited else self._approve(by, chosen=chosen)
+        )
 
     def reject(self, *, by: str, reason: str | None = None) -> Any:
         """Refuse it for good, unless it is no longer pending, and return the proposal.
@@ -117,11 +141,17 @@ class Proposal:
     def __repr__(self) -> str:
         return f"<Proposal {self.id} {self.tool!r}: {self.status}>"
 
+    def _choose(self, only: object) -> _native.Proposal:
+        return self._native if only is None else self._native.only(edit_indexes(only))
+
     def _approve(
-        self, by: str | None, wait_for: Callable[[Awaitable[Any]], Any] = threads.wait_for
+        self,
+        by: str | None,
+        wait_for: Callable[[Awaitable[Any]], Any] = threads.wait_for,
+        chosen: _native.Proposal | None = None,
     ) -> Self:
         """With no `by`, it is applied only if a person has `approved` it already."""
-        if claimed := self._claim(by):
+        if claimed := self._claim(by, chosen):
             claim, call = claimed
             try:
                 with self._applying(claim) as raised:
@@ -135,10 +165,10 @@ class Proposal:
             self._finish(claim, value, error)
         return self._refresh()
 
-    async def _approve_async(self, by: str) -> Self:
+    async def _approve_async(self, by: str, chosen: _native.Proposal) -> Self:
         if self._native.edits_documents():
             # One thread does it all, so that cancelling cannot leave it claimed and unwritten.
-            return await threads.in_thread(partial(self._approve, by))
+            return await threads.in_thread(partial(self._approve, by, chosen=chosen))
         if claimed := await threads.in_thread(partial(self._claim, by)):
             claim, call = claimed
             with self._applying(claim) as raised:
@@ -151,12 +181,14 @@ class Proposal:
             await threads.in_thread(partial(self._finish, claim, value, error))
         return await threads.in_thread(self._refresh)
 
-    def _claim(self, by: str | None) -> tuple[_native.Claim, Callable[[], Any]] | None:
+    def _claim(
+        self, by: str | None, chosen: _native.Proposal | None = None
+    ) -> tuple[_native.Claim, Callable[[], Any]] | None:
         from sandcell._tools.arguments import Binder
 
         # A run's own tools come after the session's, and take their place.
         tool = {it.name: it for it in self._tools}.get(self.tool)
-        return self._native.claim(by, None if tool is None else Binder(tool))
+        return (chosen or self._native).claim(by, None if tool is None else Binder(tool))
 
     @contextmanager
     def _applying(self, claim: _native.Claim) -> Iterator[Callable[[BaseException | None], None]]:

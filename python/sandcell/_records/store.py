@@ -1,6 +1,7 @@
 """Runs, tasks, proposals and the audit log, in one SQLite file."""
 
 import os
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from sandcell import _native
@@ -8,6 +9,7 @@ from sandcell._base.errors import UsageError
 from sandcell._base.policy import Budget
 from sandcell._base.text import brief, storable
 from sandcell._records import entries
+from sandcell._records.documents import Edit
 from sandcell._records.entries import (
     AuditEntry,
     ConversationSummary,
@@ -94,11 +96,18 @@ class Store:
         run, task = (None if it is None else _id(it) for it in (run, task))
         return [Proposal(it) for it in self._native.proposals(_text("status", status), run, task)]
 
-    def approve(self, id: str, *, by: str, tools: Tools | None = None) -> Proposal:
+    def approve(
+        self,
+        id: str,
+        *,
+        by: str,
+        tools: Tools | None = None,
+        only: Iterable[int | Edit] | None = None,
+    ) -> Proposal:
         """Run the proposal's tool, found by name in `tools`, unless it is no longer pending.
-        Edits to documents need no tools."""
+        Edits to documents need no tools, and `only` names some of them."""
         proposal = self._proposal(id, tools)
-        proposal.approve(by=by)
+        proposal.approve(by=by, only=only)
         return proposal
 
     def reject(self, id: str, *, by: str, reason: str | None = None) -> Proposal:

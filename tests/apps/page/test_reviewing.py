@@ -160,6 +160,7 @@ def test_a_runs_proposals_are_sorted_summed_and_decided_together(shop, page):
     button(page, "Reject 3").click()
     expect(page.get_by_role("dialog")).to_contain_text("cents 12,603 in all")
     button(page, "Yes, reject 3").click()
+    expect(page.get_by_role("status")).to_contain_text("Rejected 3 proposals.")
     button(page, "1 failed").click()
     expect(page.locator("tbody tr")).to_have_count(1)
     assert list(map(shop.refunds, orders)) == [0, 1, 1, 1, 1, 0, *[1] * 14, 0, 0, 0]

@@ -257,11 +257,13 @@ def test_a_path_that_is_not_unicode_can_be_edited(opened, tmp_path):
 def test_save_as_spares_the_original_and_later_edits_add_up(opened, saved):
     path, copy = saved(TERMS), saved(b"left from last week")
     session = opened(doc=Document(path, save_as=copy))
-    first, rival = (session.run(code).proposals[0] for code in (SIX, "doc.delete('End')"))
+    first, rival = (session.run(code).proposals[0] for code in (SIX, "doc.delete('ten')"))
+    (waiting,) = session.run("doc.delete('Notice ')").proposals
     assert f"{copy} (a copy of {path}, replacing the file that is there)" in first.diff
     assert [it.approve(by="reviewer").status for it in (first, rival)] == ["applied", "stale"]
     session.run("doc.delete('End')").proposals[0].approve(by="reviewer")
-    assert texts(copy.read_bytes()) == ["Pay in six days", "Notice is due"]
+    assert waiting.approve(by="reviewer").status == "applied"
+    assert texts(copy.read_bytes()) == ["Pay in six days", "is due"]
     assert path.read_bytes() == TERMS
 
 

@@ -159,6 +159,12 @@ def test_the_contract_example_takes_one_call_and_discards_a_false_reply(tmp_path
     accepted = pandoc(redline, "accept")
     assert "invoicewithinsixty(60)days" in accepted and "thirty(30)days" in accepted
 
+    answered = (tmp_path / "msa-answered.docx").read_bytes()
+    accepted, rejected = pandoc(answered, "accept"), pandoc(answered, "reject")
+    assert "inadvance,fromthesecondyear" in accepted and "inarrears" in rejected
+    assert "goodindustrypractice" in rejected and "rightsthathaveaccrued" in accepted
+    assert "[-thirty-]{+ten+}" in printed and "ten(10)" not in accepted
+
 
 def test_the_outline_counts_what_there_is_and_quotes_each_heading(any_pool, saved):
     headings = ['Café "A"', "Café\u202e 😀", "Long " * 20]

@@ -17,6 +17,7 @@ import pandas as pd
 import pytest
 
 from sandcell import CodeTool, Opaque, Policy, Pool, Rule, Store, _native
+from tests.records.documents.reading import texts
 
 SAMPLES = Path(__file__).with_name("data")
 VERSIONS = [1, 2, 3]
@@ -126,6 +127,8 @@ def test_the_proposals_of_a_store_of_version_2_can_be_approved(path, monkeypatch
     Path("terms.docx").write_bytes(store.run(store.runs()[0].id).inputs["original"])
     pending = {it.tool: it for it in store.proposals(status="pending")}
     assert "[-ten-]{+six+}" in pending["documents.edit"].diff
+    (edit,) = pending["documents.edit"].edits
+    assert "[-ten-]{+six+}" in edit.diff and list(pending["documents.edit"].preview()) == ["terms"]
 
     assert store.approve(pending["documents.edit"].id, by="legal").status == "applied"
     with ZipFile("terms.docx") as saved:
@@ -135,6 +138,14 @@ def test_the_proposals_of_a_store_of_version_2_can_be_approved(path, monkeypatch
     applied = store.approve(pending["refund"].id, by="finance", tools=[refund])
     assert applied.value == ("A-1", Decimal("9.50"), True)
     assert [it.action for it in store.audit()][-4:] == ["approved", "applied"] * 2
+
+
+@pytest.mark.parametrize("version", [3])
+def test_the_waiting_edits_to_bytes_of_version_3_apply_after_its_partial_approval(path):
+    store = Store(path)
+    *_, earlier, waiting = store.proposals()
+    assert [it.approved for it in earlier.edits] == [True, False]
+    assert texts(store.approve(waiting.id, by="legal").value["terms"]) == ["Pay in six days at 4%"]
 
 
 def stock(part: str) -> dict:

@@ -180,7 +180,7 @@ impl CodeTool {
     /// to preview the mounted files that are new to the pool.
     pub fn context(&self) -> String {
         let SessionOptions { setup, approver, .. } = &self.options.session;
-        let (policy, documents) = (&setup.policy, &setup.spec.documents);
+        let (policy, documents) = (&setup.policy, self.session.engine.documents());
         let previews =
             self.options.previews.then(|| previews(&self.pool, policy, Some(&mut || true)).text);
         let (engine, has_previews) = (&self.session.engine, self.options.previews);

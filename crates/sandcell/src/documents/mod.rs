@@ -5,22 +5,30 @@
 //! file, and stages them as one [`Proposal`](crate::Proposal). Approval checks them again, and
 //! saves every document or none.
 
+mod account;
 mod document;
+mod history;
 mod locking;
 mod outline;
+mod pieces;
 mod plan;
 mod review;
 mod saving;
+mod signing;
+mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sandcell_store::{Content, Staged, Store};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use account::Account;
 pub use document::Document;
 use document::Reading;
 pub(crate) use plan::Plan;
-pub use review::{Change, Redline};
+pub use review::{Change, Edit, Redline};
 pub use saving::PendingSave;
+pub(crate) use update::Update;
 
 use crate::quoting::quoted;
 use crate::tools::names::identifier;
@@ -48,8 +56,11 @@ impl DocumentSet {
                 let why = "a document's name is a variable in scripts";
                 return Err(Error::Usage(format!("{why}, so not {}", quoted(name))));
             }
-            if let Some(other) = destinations.insert(document.destination(), name) {
-                let why = "would be saved as one file; give one a save_as";
+            if let Some(other) = destinations.insert(document.key(), name) {
+                let why = match document.is_bytes() {
+                    true => "are one Document; make one for each",
+                    false => "would be saved as one file; give one a save_as",
+                };
                 return Err(Error::Usage(format!("{other} and {name} {why}")));
             }
         }
@@ -66,9 +77,65 @@ impl DocumentSet {
         self.0.keys().cloned().collect()
     }
 
-    /// Each name, with the file that scripts read by it now. It may block.
+    /// The documents as the scripts of a session with this store and conversation read them. Bytes
+    /// have no file, so it is the store that knows what approvals have made of them.
+    pub fn attached(
+        mut self,
+        store: Option<&crate::Store>,
+        conversation: Option<&str>,
+    ) -> Result<Self> {
+        self.attach(store.map(|it| &it.0), conversation).map(|()| self)
+    }
+
+    pub(crate) fn attach(
+        &mut self,
+        store: Option<&Store>,
+        conversation: Option<&str>,
+    ) -> Result<()> {
+        for (name, document) in &mut self.0 {
+            if document.is_bytes() && store.is_some_and(|it| !it.keeps_payloads()) {
+                return Err(Error::Usage(format!(
+                    "the document {name} is given as bytes, which its proposals would put in a \
+                     store that has payloads=False; give it as a path, or use another store"
+                )));
+            }
+            document.attach(store, conversation.map(|it| sandcell_store::document_in(it, name)));
+        }
+        Ok(())
+    }
+
+    /// The store that it is attached to.
+    pub(crate) fn store(&self) -> Option<&Store> {
+        self.0.values().find_map(Document::store)
+    }
+
+    /// The name of each file, with the one that scripts read by it now. It may block.
     pub(crate) fn paths(&self) -> impl Iterator<Item = (String, std::path::PathBuf)> {
-        self.0.iter().map(|(name, document)| (name.clone(), document.current_path().clone()))
+        let files = self.0.iter().filter(|(_, document)| !document.is_bytes());
+        files.map(|(name, document)| (name.clone(), document.current_path().clone()))
+    }
+
+    /// The name of each document given as bytes, with what scripts read by it now unless that
+    /// cannot be had. It may block.
+    pub(crate) fn contents(&self) -> impl Iterator<Item = (String, Option<Content>)> {
+        let given = self.0.iter().filter(|(_, document)| document.is_bytes());
+        given.map(|(name, document)| (name.clone(), document.current_bytes().ok().flatten()))
+    }
+
+    /// The bytes that these proposals edit, each after its proposal's id, for a store to keep.
+    pub(crate) fn edited_bytes<'a>(&self, staged: &'a [Staged]) -> Result<Vec<(&'a str, Content)>> {
+        let mut found = Vec::new();
+        let has_bytes = self.0.values().any(Document::is_bytes);
+        for staged in staged.iter().filter(|it| has_bytes && it.schema == Self::FINGERPRINT) {
+            let arguments = Value::decode(&staged.arguments, u64::MAX).unwrap_or_default();
+            for Plan { name, sha256, .. } in Plan::all_in(&arguments).unwrap_or_default() {
+                if let Some(document) = self.0.get(&name).filter(|it| it.is_bytes()) {
+                    let content = document.history().content(&sha256)?;
+                    found.extend(content.map(|content| (staged.id.as_str(), (sha256, content))));
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// Tells a model how scripts read and edit documents.

@@ -3,17 +3,21 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::mem::take;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
-use sandcell_documents::Signature;
+use sandcell_store::{Claimed, NewStep};
 use tempfile::TempPath;
 
-use super::document::{parse, read, reason, sha256};
+use super::document::{read, reason, sha256};
+use super::history::History;
 use super::locking::FolderLock;
-use super::plan::{Plan, check, path_value};
+use super::plan::{Plan, path_value};
+use super::update::Update;
 use crate::Value;
-use crate::proposals::Unapplied::{self, Stale};
+use crate::proposals::Unapplied;
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -22,103 +26,95 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Debug)]
 #[must_use]
 pub struct PendingSave {
-    plans: Vec<Plan>,
-    drafts: Vec<TempPath>,
+    drafts: Vec<Draft>,
+    histories: Vec<History>,
+    steps: Vec<NewStep>,
     _locks: Vec<FolderLock>,
+}
+
+#[derive(Debug)]
+enum Draft {
+    /// The plan's `replaces` is what the file held when this was made.
+    File(Box<Plan>, TempPath),
+    /// The name and the new content of a document given as bytes.
+    Bytes(String, Arc<[u8]>),
 }
 
 impl PendingSave {
     /// Does all that is likely to fail. It runs before the proposal is claimed, so that a full disk
     /// or a file in use leaves the proposal pending.
     pub(crate) fn prepare(
-        plans: Vec<Plan>,
+        updates: Vec<Update>,
         keep_waiting: &mut dyn FnMut() -> bool,
     ) -> Result<Self, Unapplied> {
+        // Sorted, so that two approvals lock them in the same order.
+        let files = updates.iter().map(|it| &it.plan).filter(|plan| plan.key.is_none());
+        let folders: BTreeSet<_> = files.filter_map(|plan| plan.save_as.parent()).collect();
         let lock = |folder| FolderLock::take(folder, LOCK_TIMEOUT, keep_waiting);
-        let _locks = folders(&plans).into_iter().map(lock).collect::<Result<_, _>>()?;
-        let contents = plans.iter().map(edited).collect::<Result<Vec<_>, _>>()?;
-        let write = |(plan, content): (&Plan, Vec<u8>)| {
-            // Renaming would replace even a file that is read-only, so check that it is not.
-            let writable = |_| File::options().read(true).write(true).open(&plan.save_as).map(drop);
-            let checked = plan.replaces.as_ref().map_or(Ok(()), writable);
-            checked.and_then(|()| draft(&plan.save_as, &content, &plan.path)).map_err(|error| {
-                let denied = error.kind() == io::ErrorKind::PermissionDenied;
-                let hint = if denied { " (is it read-only, or open in Word?)" } else { "" };
-                let (path, why) = (plan.save_as.display(), reason(&error));
-                Unapplied::pending(format!("cannot write {path}: {why}{hint}"))
-            })
-        };
-        let drafts = plans.iter().zip(contents).map(write).collect::<Result<_, _>>()?;
-        Ok(Self { plans, drafts, _locks })
+        let _locks = folders.into_iter().map(lock).collect::<Result<_, _>>()?;
+        let made = updates.iter().map(Update::make).collect::<Result<Vec<_>, _>>()?;
+
+        let (mut drafts, mut histories, mut steps) = (Vec::new(), Vec::new(), Vec::new());
+        for (Update { mut plan, history, .. }, made) in updates.into_iter().zip(made) {
+            plan.replaces = made.replaces;
+            drafts.push(if plan.key.is_some() {
+                Draft::Bytes(plan.name, made.content)
+            } else {
+                let draft = draft_for(&plan, &made.content)?;
+                Draft::File(Box::new(plan), draft)
+            });
+            histories.push(history);
+            steps.push(made.step);
+        }
+        Ok(Self { drafts, histories, steps, _locks })
     }
 
-    /// Why [`prepare`](Self::prepare) would find a file changed or unreadable, if it would.
-    pub(crate) fn obstacle(plans: &[Plan]) -> Option<String> {
-        plans.iter().find_map(|plan| unchanged_content(plan).err()).map(Unapplied::into_reason)
+    /// Adds this approval to each document's history, if `claim` is won.
+    pub(crate) fn record(
+        &mut self,
+        claim: impl FnOnce(&[NewStep]) -> crate::Result<Claimed>,
+    ) -> crate::Result<Claimed> {
+        History::advance(&self.histories, &mut take(&mut self.steps), claim)
     }
 
-    /// Puts the files in place, and gives a dict of their paths by name. If one cannot be saved,
-    /// the earlier ones are put back as they were.
+    /// Puts the files in place, and gives a dict by name of their paths, and of the new bytes of
+    /// documents given as bytes. If a file cannot be saved, the earlier ones are put back.
     pub fn save(self) -> io::Result<Value> {
-        let mut replaced = Vec::new();
-        for (plan, draft) in self.plans.iter().zip(self.drafts) {
-            match replace(plan, draft) {
-                Ok(before) => replaced.push((&plan.save_as, before)),
-                Err(error) => {
-                    let undone = replaced.into_iter().map(|(path, before)| restore(path, before));
-                    // Try every one, and report a failure to restore ahead of the first error.
-                    return Err(undone.filter_map(Result::err).fold(error, |_, later| later));
-                }
+        let (mut saved, mut replaced) = (Vec::new(), Vec::<(PathBuf, _)>::new());
+        for draft in self.drafts {
+            match draft {
+                Draft::Bytes(name, content) => saved.push((name, Value::Bytes(content.to_vec()))),
+                Draft::File(plan, draft) => match replace(&plan, draft) {
+                    Ok(before) => {
+                        saved.push((plan.name, path_value(&plan.save_as)));
+                        replaced.push((plan.save_as, before));
+                    }
+                    Err(error) => {
+                        let undone = replaced.into_iter().map(|(path, old)| restore(&path, old));
+                        // Try every one, and report a failure to restore ahead of the first error.
+                        return Err(undone.filter_map(Result::err).fold(error, |_, later| later));
+                    }
+                },
             }
         }
-        for folder in folders(&self.plans) {
+        for folder in replaced.iter().filter_map(|it| it.0.parent()).collect::<BTreeSet<_>>() {
             // Not every system can flush a folder, and the files are in place regardless.
             _ = File::open(folder).and_then(|folder| folder.sync_all());
         }
-        Ok(self.plans.iter().map(|plan| (plan.name.as_str(), path_value(&plan.save_as))).collect())
+        Ok(Value::Dict(saved.into_iter().map(|(name, value)| (name.into(), value)).collect()))
     }
 }
 
-/// The folders to be written, sorted so that two approvals lock them in the same order.
-fn folders(plans: &[Plan]) -> BTreeSet<&Path> {
-    plans.iter().filter_map(|plan| plan.save_as.parent()).collect()
-}
-
-/// The new content of the file, if the edits still do exactly what the person was shown.
-fn edited(plan: &Plan) -> Result<Vec<u8>, Unapplied> {
-    let (name, author) = (&plan.name, &plan.author);
-    let content = unchanged_content(plan)?;
-    let file = parse(&content, &plan.sha256).map_err(Stale)?;
-    let (checked, redline) = check(name, &file, &plan.edits).map_err(Stale)?;
-    if redline != plan.redline {
-        return Err(Stale(format!(
-            "the edits to {name} no longer give the redline that was shown"
-        )));
-    }
-    let date = &humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    file.apply(&checked, &Signature { author, date, utc: date })
-        .map_err(|why| Stale(format!("{name}: {why}")))
-}
-
-/// The file that the edits were made to, if it and the one to be written are as they were then.
-fn unchanged_content(plan: &Plan) -> Result<Vec<u8>, Unapplied> {
-    let content = read_unchanged(&plan.path, Some(&plan.sha256))?;
-    if plan.save_as != plan.path {
-        read_unchanged(&plan.save_as, plan.replaces.as_deref())?;
-    }
-    Ok(content)
-}
-
-/// Reads a file that must have this hash, or with no hash, must not exist.
-fn read_unchanged(path: &Path, hash: Option<&str>) -> Result<Vec<u8>, Unapplied> {
-    let shown = path.display();
-    match read(path).map_err(|why| Unapplied::pending(format!("cannot read {shown}: {why}")))? {
-        content if content.as_deref().map(sha256).as_deref() == hash => {
-            Ok(content.unwrap_or_default())
-        }
-        Some(_) => Err(Stale(format!("{shown} has changed since the edits were staged"))),
-        None => Err(Stale(format!("{shown} is gone"))),
-    }
+fn draft_for(plan: &Plan, content: &[u8]) -> Result<TempPath, Unapplied> {
+    // Renaming would replace even a file that is read-only, so check that it is not.
+    let writable = |_| File::options().read(true).write(true).open(&plan.save_as).map(drop);
+    let checked = plan.replaces.as_ref().map_or(Ok(()), writable);
+    checked.and_then(|()| draft(&plan.save_as, content, &plan.path)).map_err(|error| {
+        let denied = error.kind() == io::ErrorKind::PermissionDenied;
+        let hint = if denied { " (is it read-only, or open in Word?)" } else { "" };
+        let (path, why) = (plan.save_as.display(), reason(&error));
+        Unapplied::pending(format!("cannot write {path}: {why}{hint}"))
+    })
 }
 
 /// Renames the draft into place, and gives what was there before.

@@ -11,6 +11,7 @@
 //! that was `approved` earlier becomes pending again instead, since nobody is there to be told.
 
 use sandcell_protocol::{Reader, Token, Writer, measure};
+use sandcell_store::Claimed;
 
 use super::{Ending, Proposal};
 use crate::documents::PendingSave;
@@ -102,42 +103,58 @@ impl Proposal {
         keep_waiting: &mut dyn FnMut() -> bool,
     ) -> Result<Option<(Claim, Action<Tool::Call>)>> {
         let (store, id) = (self.store_for_decision(by.unwrap_or(SANDCELL))?, self.id());
-        let current = self.refreshed()?;
-        if current.is_question() {
+        if self.is_question() {
             return by.map_or(Ok(None), |by| store.grant(&[id], by, None).map(|_| None));
         }
-        let by = match (current.status(), by) {
-            ("pending", Some(_)) => by,
-            ("approved", _) => None,
-            _ => return Ok(None),
-        };
-        match current.action(tool, keep_waiting) {
-            Ok(action) => {
-                let named = |claim| Claim { claim, id: id.into(), tool: self.tool().into() };
-                Ok(store.claim(id, by)?.map(|claim| (named(claim), action)))
+        let (by, unapplied) = loop {
+            let current = self.refreshed()?;
+            let (by, only) = match (current.status(), by) {
+                ("pending", Some(_)) => (by, self.some_edits()),
+                ("approved", _) => (None, current.queued_edits()),
+                _ => return Ok(None),
+            };
+            if self.only.is_some() && only != self.some_edits() {
+                let why = "has been approved with other edits; withdraw that approval in the page";
+                return Err(Error::Usage(format!("the proposal {id} {why}")));
             }
-            Err(Unapplied::Pending(Error::Interrupted)) => Err(Error::Interrupted),
-            Err(unapplied) if by.is_none() => {
+            let attempt = if self.edits_documents() {
+                let claimed = current.claim_edits(store, (by, only), keep_waiting);
+                claimed.map(|(claimed, save)| (claimed, Action::Save(save)))
+            } else {
+                match current.bound(tool) {
+                    Ok(call) => Ok((
+                        store.claim(id, by)?.map_or(Claimed::Lost, Claimed::Won),
+                        Action::Call(call),
+                    )),
+                    Err(unapplied) => Err(unapplied),
+                }
+            };
+            match attempt {
+                Ok((Claimed::Won(claim), action)) => {
+                    let claim = Claim { claim, id: id.into(), tool: self.tool().into() };
+                    return Ok(Some((claim, action)));
+                }
+                Ok((Claimed::Lost, _)) => return Ok(None),
+                // Each further turn follows another approval's success, so this ends.
+                Ok((Claimed::Outdated, _)) => {}
+                Err(unapplied) => break (by, unapplied),
+            }
+        };
+        match unapplied {
+            Unapplied::Pending(Error::Interrupted) => Err(Error::Interrupted),
+            unapplied if by.is_none() => {
                 store.reopen(id, SANDCELL, &unapplied.into_reason()).map(|_| None)
             }
-            Err(Unapplied::Stale(why)) => {
+            Unapplied::Stale(why) => {
                 let why = format!("{why}; have it staged again");
                 store.mark_stale(id, by.unwrap_or(SANDCELL), &why).map(|()| None)
             }
-            Err(Unapplied::Pending(error)) => Err(error),
+            Unapplied::Pending(error) => Err(error),
         }
     }
 
-    fn action<Tool: Binder>(
-        &self,
-        tool: Option<&Tool>,
-        keep_waiting: &mut dyn FnMut() -> bool,
-    ) -> Result<Action<Tool::Call>, Unapplied> {
+    fn bound<Tool: Binder>(&self, tool: Option<&Tool>) -> Result<Tool::Call, Unapplied> {
         let (record, name) = (&self.record, self.tool());
-        if self.edits_documents() {
-            let plans = self.plans().ok_or(Unapplied::Stale("its edits cannot be read".into()))?;
-            return PendingSave::prepare(plans, keep_waiting).map(Action::Save);
-        }
         let tool = tool.ok_or_else(|| {
             Error::Usage(format!(
                 "the proposal {} needs the tool {}, and is still pending; pass it in \
@@ -156,7 +173,7 @@ impl Proposal {
             if let Some((shown, call)) = tool.bind(source).map_err(Unapplied::Pending)?
                 && is_same_value(&shown, &record.arguments)
             {
-                return Ok(Action::Call(call));
+                return Ok(call);
             }
         }
         let why =

@@ -4,6 +4,7 @@
 //! lets a package for another language approve with that language's tools: see [`Proposal::claim`].
 
 mod approval;
+mod edits;
 mod queue;
 mod rust_tool;
 
@@ -26,11 +27,20 @@ pub struct Proposal {
     /// It has no store while its run is being verified.
     store: Option<sandcell_store::Store>,
     record: ProposalRecord,
+    /// The edits that a person has approved, unless those are all or none.
+    approved_edits: Option<Vec<usize>>,
+    /// The edits that approving it is to make, if the caller has named some.
+    only: Option<Vec<usize>>,
+    /// Its session's documents, which keep what this process knows of their histories.
+    documents: DocumentSet,
 }
 
 impl Proposal {
-    pub(crate) fn stored(store: &sandcell_store::Store, record: ProposalRecord) -> Self {
-        Self { store: Some(store.clone()), record }
+    pub(crate) fn stored(store: &sandcell_store::Store, record: ProposalRecord) -> Result<Self> {
+        let is_decided = record.schema == DocumentSet::FINGERPRINT && record.status != "pending";
+        let approved_edits = if is_decided { store.chosen_edits(&record.id)? } else { None };
+        let (store, documents) = (Some(store.clone()), DocumentSet::default());
+        Ok(Self { store, record, approved_edits, only: None, documents })
     }
 
     /// Its whole id, which also serves a tool as an idempotency key.
@@ -126,7 +136,8 @@ impl Proposal {
     /// Reads it from its store again.
     pub fn refreshed(&self) -> Result<Self> {
         let Some(store) = &self.store else { return Ok(self.clone()) };
-        Ok(Self::stored(store, store.proposal(self.id())?))
+        let now = Self::stored(store, store.proposal(self.id())?)?;
+        Ok(Self { documents: self.documents.clone(), ..now })
     }
 
     /// Checks that its run has been accepted and that `by` names somebody, without blocking.
@@ -164,7 +175,11 @@ impl Outcome {
         let staged = self.recorded.unwrap_or_else(|| timestamp(SystemTime::now()));
         let records =
             self.proposals.iter().map(|it| ProposalRecord::pending(it.clone(), run, staged));
-        records.map(|record| Proposal { store: self.store.clone(), record }).collect()
+        let proposal = |record| {
+            let (store, documents) = (self.store.clone(), self.documents.clone());
+            Proposal { store, record, approved_edits: None, only: None, documents }
+        };
+        records.map(proposal).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Approvals that are recorded at once and applied in turn, as the page needs.
 //!
 //! A person's answer must be on the disk even while an earlier tool hangs. So [`Queue::add`] only
-//! makes proposals `approved`, and [`Proposal::claim`] later makes every check as usual.
+//! makes proposals `approved`, and [`claim`](crate::Proposal::claim) later makes every check as usual.
 
 use std::collections::HashMap;
 
@@ -9,9 +9,8 @@ use sandcell_store::ApprovalQueue;
 
 use super::approval::changed_parameters;
 use super::{Proposal, check_person};
-use crate::documents::PendingSave;
 use crate::quoting::quoted;
-use crate::{DocumentSet, Result, Store};
+use crate::{DocumentSet, Error, Result, Store};
 
 /// The approvals that this process is to apply, with the fingerprints of its tools by name.
 #[derive(Debug)]
@@ -38,7 +37,24 @@ impl Queue {
 
     /// Records that `by` approved these proposals. If an id names none, nothing is recorded.
     pub fn add(&self, ids: &[String], by: &str, note: Option<&str>) -> Result<Added> {
+        self.add_edits(ids, by, note, None)
+    }
+
+    /// Like [`add`](Self::add), but `only` may name some of the edits of a single proposal.
+    pub fn add_edits(
+        &self,
+        ids: &[String],
+        by: &str,
+        note: Option<&str>,
+        only: Option<&[usize]>,
+    ) -> Result<Added> {
         check_person(by)?;
+        if let Some(only) = only {
+            let [id] = ids else {
+                return Err(Error::Usage("edits can be chosen from one proposal at a time".into()));
+            };
+            return self.add_some(&self.store.proposal(id)?.only(only)?, by, note);
+        }
         let (proposals, mut fit, mut refused) =
             (self.store.0.proposals_named(ids)?, vec![], vec![]);
         for record in proposals.iter().filter(|it| it.status == "pending") {
@@ -47,7 +63,22 @@ impl Queue {
                 None => fit.push(record.id.as_str()),
             }
         }
-        Ok(Added { approved: self.approvals.add(&fit, by, note)?, refused })
+        Ok(Added { approved: self.approvals.add(&fit, by, note, None)?, refused })
+    }
+
+    fn add_some(&self, proposal: &Proposal, by: &str, note: Option<&str>) -> Result<Added> {
+        let (id, only) = (proposal.id(), proposal.some_edits());
+        let is_pending = proposal.status() == "pending";
+        if let Some(why) = is_pending.then(|| proposal.changed_document()).flatten() {
+            return Ok(Added { approved: Vec::new(), refused: vec![(id.into(), why)] });
+        }
+        let words =
+            only.map(|only| proposal.describe(only)).into_iter().chain(note.map(Into::into));
+        let reason = words.reduce(|choice, note| format!("{choice}; {note}"));
+        Ok(Added {
+            approved: self.approvals.add(&[id], by, reason.as_deref(), only)?,
+            refused: Vec::new(),
+        })
     }
 
     /// Takes over the approvals that an ended process left, and that this one has the tools for.
@@ -75,12 +106,5 @@ impl Queue {
                 quoted(tool)
             )),
         })
-    }
-}
-
-impl Proposal {
-    /// Says which document is no longer as it was when the edits were staged, if any.
-    pub fn changed_document(&self) -> Option<String> {
-        PendingSave::obstacle(&self.plans()?)
     }
 }

@@ -144,8 +144,9 @@ impl Engine {
 
     pub(super) fn with_clock(pool: &Pool, setup: Setup, clock: Arc<dyn Clock>) -> Result<Self> {
         pool.check_owner()?;
-        let Setup { spec, policy, mut tools, budget, has_approver, store, restore } = setup;
+        let Setup { mut spec, policy, mut tools, budget, has_approver, store, restore } = setup;
         let origin = Origin::new(spec.conversation.as_deref(), store.as_ref(), restore)?;
+        spec.documents.attach(store.as_ref(), spec.conversation.as_deref())?;
         let host_tools = tools.len();
         tools.extend(documents::tools(&spec.documents));
         let document_tools = host_tools..tools.len();
@@ -188,6 +189,10 @@ impl Engine {
             store,
             context,
         })))
+    }
+
+    pub(crate) fn documents(&self) -> &crate::DocumentSet {
+        &self.0.spec.documents
     }
 
     /// Has runs tell the shapes of results that their tools' signatures leave open. Only the first

@@ -104,6 +104,7 @@ fn run(
             .collect(),
         images: &outcome.images,
         proposals: &outcome.proposals,
+        documents: outcome.documents.edited_bytes(&outcome.proposals)?,
         provenance,
         pause,
     };

@@ -189,6 +189,7 @@ impl Engine {
             Some(Ok(changes)) => {
                 (ledger_if_accepted, outcome.files) = (changes.ledger, changes.written);
                 outcome.proposals = drafts.iter().map(|draft| draft.staged.clone()).collect();
+                outcome.documents = self.0.spec.documents.clone();
             }
             Some(Err(error)) if error.kind() == QuotaExceeded => {
                 outcome.fail(conclusion::exceeded(Limit::Disk, &self.0.context.limits, None));

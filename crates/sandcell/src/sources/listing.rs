@@ -135,6 +135,8 @@ enum Content {
     Host((PathBuf, Stamp)),
     /// An upload or a file in `out/`, of which the host has a copy that never changes.
     Kept(File),
+    /// The size and the hash of a document given as bytes.
+    Given(u64, String),
 }
 
 impl Content {
@@ -142,6 +144,7 @@ impl Content {
         match self {
             Self::Host((_, stamp)) => stamp.size,
             Self::Kept(file) => file.size(),
+            Self::Given(size, _) => *size,
         }
     }
 
@@ -149,6 +152,7 @@ impl Content {
         match self {
             Self::Host(key) => cache.0.lock().get(key).cloned(),
             Self::Kept(file) => file.sha256().get().cloned(),
+            Self::Given(_, hash) => Some(hash.clone()),
         }
     }
 
@@ -156,6 +160,7 @@ impl Content {
     fn hash(&self, cache: &HashCache, store: &Store) -> Option<String> {
         let key @ (path, stamp) = match self {
             Self::Host(key) => key,
+            Self::Given(_, hash) => return Some(hash.clone()),
             Self::Kept(file) => {
                 let hash = hash_of(file.open()).ok()?;
                 return Some(file.sha256().get_or_init(|| hash).clone());
@@ -251,6 +256,12 @@ impl Walk {
                     Ok(metadata) => self.note_change(folder, Stamp::of(&metadata)),
                     Err(_) => self.unreadable.push(folder),
                 }
+            }
+        }
+        for (name, content) in roots.documents.contents() {
+            match content {
+                Some((hash, it)) => self.found.push((name, Content::Given(it.len() as u64, hash))),
+                None => self.unreadable.push(name),
             }
         }
         let uploads = roots.uploads.iter().map(|(name, file)| (UPLOADS, name.clone(), file));

@@ -33,6 +33,35 @@ fn write_document(path: &Path, text: &str) -> std::io::Result<()> {
 }
 
 #[test]
+fn some_edits_to_bytes_are_previewed_and_approved() {
+    in_each_mode(|pool| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        write_document(file.path(), "Pay within thirty days.").unwrap();
+        let given = |content: Vec<u8>| {
+            let documents = [("terms".into(), Document::from_bytes(content, "a.docx").unwrap())];
+            let spec =
+                SessionSpec::default().documents(DocumentSet::new(documents.into()).unwrap());
+            // A spec is plain data, bytes and all.
+            let spec = serde_json::from_str(&serde_json::to_string(&spec).unwrap()).unwrap();
+            SessionOptions::new().spec(spec).open(pool).unwrap()
+        };
+        let mut session = given(std::fs::read(file.path()).unwrap());
+        let outcome = run(&mut session, "terms.delete('Pay '); terms.replace('thirty', 'sixty')");
+        let [proposal] = &outcome.proposals()[..] else { panic!("{}", outcome.text(2000)) };
+        let chosen = proposal.only(&[1]).unwrap();
+
+        let preview = chosen.preview().unwrap().remove("terms").unwrap();
+        let applied = chosen.approve("Ada", &[]).unwrap();
+        assert!(applied.edits().iter().map(|it| it.is_approved).eq([false, true]));
+        let Some(Value::Bytes(result)) = applied.value().get("terms").cloned() else { panic!() };
+        for content in [preview, result] {
+            let text = value_of(&mut given(content), "terms.text");
+            assert_eq!(text, Value::from("Pay within sixty days."));
+        }
+    });
+}
+
+#[test]
 fn an_edit_reaches_the_file_only_once_it_is_approved() {
     in_each_mode(|pool| {
         let folder = tempfile::tempdir().unwrap();

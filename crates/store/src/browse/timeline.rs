@@ -5,10 +5,9 @@ use rusqlite::Connection;
 
 use super::history::TASK;
 use super::{Field, Record, all, capped, nested, one};
-use crate::Store;
 use crate::error::{Error, Fault};
 use crate::runs::resolve;
-use crate::schema;
+use crate::{QUESTION, Store, schema};
 
 /// The most items of each kind in a timeline. If there are more, it keeps the earliest and is
 /// marked `cut`.
@@ -105,6 +104,7 @@ fn bars(db: &Connection, is_task: bool, id: &str) -> Result<Record, Fault> {
             "proposals",
             format!(
                 "SELECT proposals.id, run, tool, staged, status,
+                     schema = '{QUESTION}' AS is_question,
                      (SELECT time FROM audit WHERE proposal = proposals.id AND action != 'staged'
                       ORDER BY seq LIMIT 1) AS decided
                  FROM runs JOIN proposals ON proposals.run = runs.id WHERE {ours}

@@ -153,3 +153,28 @@ CREATE INDEX questions_by_run ON questions (run);
 CREATE TRIGGER abandoned_resumes_are_paused AFTER UPDATE OF verdict ON runs
 WHEN NEW.verdict = 'unknown' AND EXISTS (SELECT 1 FROM pauses WHERE run = NEW.id)
 BEGIN UPDATE runs SET verdict = 'paused' WHERE seq = NEW.seq; END;
+
+-- The edits that a person chose, where they approved only some of a proposal's.
+CREATE TABLE chosen_edits (
+    proposal TEXT PRIMARY KEY REFERENCES proposals (id) ON DELETE CASCADE,
+    indexes TEXT NOT NULL -- JSON
+) STRICT;
+
+-- What each approval made of a document, as hashes, so that our own changes can be told from others'.
+CREATE TABLE document_steps (
+    seq INTEGER PRIMARY KEY,
+    document TEXT NOT NULL,
+    old TEXT NOT NULL,
+    new TEXT NOT NULL,
+    edits TEXT NOT NULL
+) STRICT;
+CREATE INDEX document_steps_by_document ON document_steps (document, seq);
+
+-- The versions and the edits that those hashes name, and documents that were given as bytes.
+CREATE TABLE document_contents (
+    sha256 TEXT NOT NULL,
+    proposal TEXT NOT NULL REFERENCES proposals (id) ON DELETE CASCADE,
+    content BLOB NOT NULL,
+    PRIMARY KEY (sha256, proposal)
+) STRICT;
+CREATE INDEX document_contents_by_proposal ON document_contents (proposal);

@@ -75,6 +75,7 @@ class BaseCodeTool:
         self._options = Options(**options)
         self._options.spec["max_chars"] = min(max_chars, sys.maxsize)
         self._launcher = pool._launcher
+        self._options.attach_documents(self._launcher.store)
         self._verify, self._on_result = verify, on_result
         self._max_chars, self._replies = max_chars, bool(replies)
         self._has_documents = bool(options.get("documents"))

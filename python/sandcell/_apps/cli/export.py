@@ -40,6 +40,7 @@ def of_proposal(proposal: Proposal) -> dict[str, Any]:
         "staged": plain(proposal.staged),
         "tool": proposal.tool,
         "arguments": plain(proposal.arguments),
+        "edits": [vars(it) for it in proposal.edits],
         "rule": proposal._record["rule"],
         "status": proposal.status,
         "value": plain(proposal.value),

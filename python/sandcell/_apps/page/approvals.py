@@ -46,10 +46,12 @@ class Approvals:
         """Why the proposal could not be applied now, if that is plain beforehand."""
         return self._queue().obstacle(id, tool, schema)
 
-    def add(self, ids: list[str], by: str, note: str | None) -> tuple[list[str], dict[str, str]]:
+    def add(
+        self, ids: list[str], by: str, note: str | None, only: list[int] | None = None
+    ) -> tuple[list[str], dict[str, str]]:
         """Gives the proposals that are now approved, and the obstacles of any that stay pending."""
         with self._lock:
-            approved, refused = self._queue().add(ids, by, note)
+            approved, refused = self._queue().add(ids, by, note, only)
             self._line_up(approved)
         return approved, dict(refused)
 

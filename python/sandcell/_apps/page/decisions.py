@@ -6,7 +6,9 @@ from typing import Any
 from sandcell._apps.page.guards import Refusal
 from sandcell._apps.page.site import Site
 from sandcell._apps.page.views import Record
+from sandcell._base.errors import UsageError
 from sandcell._base.text import storable
+from sandcell._records.documents import edit_indexes
 
 _MAX_REASON = 2000
 
@@ -19,7 +21,8 @@ def decide(site: Site, by: str, body: Record) -> Record:
     refused: dict[str, str] = {}
     match body.get("action"):
         case "approve":
-            decided, refused = site.approvals.add(ids, by, _text(body, "reason", _MAX_REASON))
+            note = _text(body, "reason", _MAX_REASON)
+            decided, refused = site.approvals.add(ids, by, note, _only(body))
         case "reject":
             decided = site.store._native.reject(ids, by, _reason(body, _MAX_REASON))
         case _:
@@ -30,7 +33,9 @@ def decide(site: Site, by: str, body: Record) -> Record:
 def approve(site: Site, by: str, body: Record, id: str) -> Record:
     """Approve one proposal, and wait for its tool."""
     id = site.store._proposal(id).id
-    approved, refused = site.approvals.add([id], by, _text(body, "reason", _MAX_REASON))
+    approved, refused = site.approvals.add(
+        [id], by, _text(body, "reason", _MAX_REASON), _only(body)
+    )
     site.approvals.wait_for(id)
     it = site.review.proposal(id)
     if it["status"] == "pending":
@@ -54,6 +59,13 @@ def resolve(site: Site, by: str, body: Record, id: str) -> Record:
         raise _bad("Say whether it took effect, as true or false.")
     site.store.resolve(id, by=by, applied=applied, note=_text(body, "reason", _MAX_REASON))
     return site.review.proposal(id)
+
+
+def _only(body: Record) -> list[int] | None:
+    try:
+        return None if body.get("only") is None else edit_indexes(body["only"])
+    except UsageError:
+        raise _bad("Give the numbers of the edits to approve, as a list.") from None
 
 
 def _text(body: Record, name: str, most: int | None) -> str | None:

@@ -45,25 +45,33 @@ class ReviewViews:
             )
         return batch
 
-    def proposal(self, id: str) -> Record:
+    def proposal(self, id: str, only: list[int] | None = None) -> Record:
+        """Its `obstacle` is that of the edits in `only`, if that is given."""
         it = self._queries.case(id)
-        redline, arguments = self._proposed(it["id"])
+        proposal = self._store.proposal(it["id"])
+        redline, arguments = _proposed(proposal)
         room = _MAX_SHOWN
         for argument in arguments:
             text = argument["text"]
             argument.update(text=text[:room], left_out=max(len(text) - room, 0))
             room -= len(argument["text"])
         it.update(self._prospects(it))
+        if it["obstacle"] and only is not None:
+            it["obstacle"] = proposal.only(only).changed_document()
+        # New bytes are offered as a download instead.
+        value = None if any(each["is_bytes"] for each in redline or []) else it["value"]
         return it | {
             "redline": redline,
             "arguments": arguments,
-            "value": values.recorded(it["value"], len(it["value"] or b"")),
+            "value": values.recorded(value, len(value or b"")),
+            "edits": proposal.edits(False),
+            "choice": proposal.choice(),
             "approvable": it["obstacle"] is None,
         }
 
     def proposal_text(self, id: str) -> bytes:
         """Every argument in full, for downloading."""
-        _, arguments = self._proposed(id)
+        _, arguments = _proposed(self._store.proposal(id))
         text = "\n\n".join(f"{json.dumps(it['name'])}:\n{it['text']}" for it in arguments)
         return text.encode(errors="backslashreplace")
 
@@ -81,13 +89,13 @@ class ReviewViews:
         kind = "question" if schema == _native.Proposal.QUESTION else "proposal"
         return {"kind": kind, "obstacle": obstacle}
 
-    def _proposed(self, id: str) -> tuple[list[Record] | None, list[Record]]:
-        """The redline of a document's edits, or else the arguments."""
-        proposal = self._store.proposal(id)
-        if (redline := proposal.redlines()) is not None:
-            return redline, []
-        named = named_arguments(proposal.arguments()) or {}
-        return None, [_argument(name, value) for name, value in named.items()]
+
+def _proposed(proposal: _native.Proposal) -> tuple[list[Record] | None, list[Record]]:
+    """The redline of a document's edits, or else the arguments."""
+    if (redline := proposal.redlines()) is not None:
+        return redline, []
+    named = named_arguments(proposal.arguments()) or {}
+    return None, [_argument(name, value) for name, value in named.items()]
 
 
 def _gist(tool: str, arguments: dict[Any, Any] | None) -> str | None:

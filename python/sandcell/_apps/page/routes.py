@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
+from sandcell._apps import edits
 from sandcell._apps.page import audit_export, decisions, previews, responses
 from sandcell._apps.page.guards import Refusal
 from sandcell._apps.page.responses import download_headers, not_found
@@ -62,10 +63,11 @@ def over(site: Site) -> list[Route]:
         get("/api/preview/{kind}/{run}/{at}", _preview),
         get("/api/queue", _queue),
         get("/api/batch/{kind}/{id}", _batch),
-        get("/api/proposal/{id}", lambda site, _, id: site.review.proposal(id)),
+        get("/api/proposal/{id}", lambda site, it, id: site.review.proposal(id, _only(it))),
         get("/api/audit", lambda site, it: site.review.audit(_words(it), _key(it))),
         get("/download/audit", _download_audit),
         get("/download/proposal/{id}", _download_proposal),
+        get("/download/document/{id}/{name}", _download_document),
         get("/download/{kind}/{run}/{at}", _download),
         get("/image/{kind}/{run}/{at}", _image),
         post("/api/decide", decisions.decide, _MAX_BULK_BODY),
@@ -106,6 +108,13 @@ def _download_proposal(site: Site, _: Request, id: str) -> Response:
     return Response(site.review.proposal_text(id), headers=download_headers(f"proposal-{id}.txt"))
 
 
+def _download_document(site: Site, request: Request, id: str, name: str) -> Response:
+    proposal = site.store._proposal(id)
+    if (content := proposal.preview(only=_only(request)).get(name)) is None:
+        raise not_found()
+    return Response(content, headers=download_headers(edits.file_name(proposal, name)))
+
+
 def _download(site: Site, _: Request, kind: str, run: str, at: str) -> Response:
     name, content = site.views.content(_one_of(kind, "file", "figure"), run, _number(at))
     return Response(content, headers=download_headers(name))
@@ -131,6 +140,10 @@ def _one_of(kind: str, *kinds: str) -> str:
 
 def _words(request: Request) -> str:
     return request.query_params.get("q", "")
+
+
+def _only(request: Request) -> list[int] | None:
+    return None if (text := request.query_params.get("only")) is None else edits.indexes(text)
 
 
 def _key(request: Request) -> int | None:

@@ -51,7 +51,15 @@ def of_documents(tool: str, arguments: dict[Any, Any]) -> str | None:
     """The names of the files, if these are edits to documents."""
     match tool, arguments:
         case "documents.edit", {"documents": [*plans]}:
-            paths = [it.get("save_as") for it in plans if isinstance(it, dict)]
-            names = [os.fsdecode(it) for it in paths if isinstance(it, str | bytes)]
-            return ", ".join(map(os.path.basename, names)) or None
+            return ", ".join(filter(None, map(_document_name, plans))) or None
+    return None
+
+
+def _document_name(plan: object) -> str | None:
+    match plan:
+        case {"save_as": str(name), "history": str()}:
+            # It was given as bytes, so this is no path, and all of it may be needed.
+            return name
+        case {"save_as": str() | bytes() as path}:
+            return os.path.basename(os.fsdecode(path))
     return None

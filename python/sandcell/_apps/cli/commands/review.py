@@ -4,8 +4,9 @@ import argparse
 import getpass
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from sandcell._apps import amounts, display
+from sandcell._apps import amounts, display, edits
 from sandcell._apps.cli import approval_prompt, export, store_flag, tool_flags
 from sandcell._apps.console import Console
 from sandcell._base.errors import Error, UsageError
@@ -22,9 +23,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     approve = actions.add_parser("approve", help="run proposals' tools, or make their edits")
     reject = actions.add_parser("reject", help="refuse proposals for good")
     resolve = actions.add_parser("resolve", help="settle a proposal whose outcome is unknown")
+    preview = actions.add_parser("preview", help="save documents as their edits leave them")
     for each in (approve, reject):
         each.add_argument("ids", metavar="ID", nargs="*", help="proposals' ids, or their starts")
-    resolve.add_argument("id", metavar="ID", help="the proposal's id, or the start of it")
+    for each in (resolve, preview):
+        each.add_argument("id", metavar="ID", help="the proposal's id, or the start of it")
+    for each in (approve, preview):
+        each.add_argument(
+            "--only", metavar="N,N-N", action="append", help="only the edits with these numbers"
+        )
+    preview.add_argument(
+        "--out", metavar="FOLDER", default=".", help="where to save (default: here)"
+    )
+    store_flag.add_argument(preview)
     resolve.add_argument(
         "outcome", metavar="OUTCOME", choices=["applied", "failed"], help="applied or failed"
     )
@@ -49,6 +60,11 @@ def main(options: argparse.Namespace, console: Console) -> int:
         _list(store, getattr(options, "run", None), console, as_json)
         return 0
 
+    only = edits.indexes(",".join(options.only)) if getattr(options, "only", None) else None
+    if options.action == "preview":
+        _preview(store._proposal(options.id), only, Path(options.out), console)
+        return 0
+
     by = person(options.by if hasattr(options, "by") else login())
     reason = getattr(options, "reason", None)
     if options.action == "resolve":
@@ -62,6 +78,10 @@ def main(options: argparse.Namespace, console: Console) -> int:
 
     approves, chosen = options.action == "approve", _chosen(store, options)
     is_single = len(options.ids) == 1
+    if only is not None:
+        if not is_single:
+            raise UsageError("--only names the edits of one proposal; give one id")
+        chosen[0]._choose(only)
     # An approval that a page recorded and has not applied can be applied from here.
     open_statuses = ("pending", "approved") if approves else ("pending",)
     undecided = [it for it in chosen if it.status in open_statuses]
@@ -76,7 +96,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
         return 1
 
     if approves:
-        decided = _approve(chosen, undecided, by, options, console)
+        decided = _approve(chosen, undecided, by, only, options, console)
     else:
         decided = (it.reject(by=by, reason=reason) for it in chosen)
     for it in decided:
@@ -118,6 +138,7 @@ def _approve(
     chosen: Sequence[Proposal],
     undecided: Sequence[Proposal],
     by: str,
+    only: list[int] | None,
     options: argparse.Namespace,
     console: Console,
 ) -> Iterator[Proposal]:
@@ -131,13 +152,28 @@ def _approve(
             if len(options.ids) == 1:
                 console.stderr.line(_describe(it))
             try:
-                Proposal(it._native, tools).approve(by=by)
+                Proposal(it._native, tools).approve(by=by, only=only)
             except (Error, SystemExit) as error:
                 if len(chosen) == 1:
                     raise
                 console.note(f"{it.id}: {inert(str(error))}")
             # The store has the tool's value as plain data, which JSON can carry.
             yield it._refresh()
+
+
+def _preview(proposal: Proposal, only: list[int] | None, folder: Path, console: Console) -> None:
+    for name, content in proposal.preview(only=only).items():
+        path = folder / edits.file_name(proposal, name)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            # A reviewer may have worked in an earlier copy.
+            with path.open("xb") as file:
+                file.write(content)
+        except OSError as error:
+            raise UsageError(
+                f"cannot write {inert(str(path))}: {error.strerror}; pass another --out"
+            ) from None
+        console.stdout.line(inert(str(path)))
 
 
 def _list(store: Store, run: str | None, console: Console, as_json: bool) -> None:
@@ -190,8 +226,15 @@ def _describe(proposal: Proposal) -> str:
 
 
 def _outcome(proposal: Proposal) -> str:
-    detail = proposal.error or ("" if proposal.value is None else display.whole(proposal.value))
-    return f"{proposal.id} {proposal.status}" + (f": {inert(detail)}" if detail else "")
+    value, status = proposal.value, proposal.status
+    if value and proposal._native.edits_documents():
+        kept = f"in the store; `sandcell review preview {proposal.id}` saves it"
+        is_given = {it["name"]: it["is_bytes"] for it in proposal._native.redlines() or []}
+        value = {name: kept if is_given[name] else it for name, it in value.items()}
+    choice = proposal._native.choice()
+    detail = proposal.error or ("" if value is None else display.whole(value))
+    headline = f"{proposal.id} {status}" + (f", {choice}" if choice else "")
+    return headline + (f": {inert(detail)}" if detail else "")
 
 
 def login() -> str:

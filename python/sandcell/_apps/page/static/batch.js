@@ -3,7 +3,7 @@
 import { get, post, setUp } from "./api.js";
 import { BatchTable, isPending } from "./batch-table.js";
 import { confirmed } from "./confirm.js";
-import { reasonBox, signature, unusedReason } from "./decision.js";
+import { ON_RESUMING, reasonBox, signature, unusedReason } from "./decision.js";
 import { fill, h } from "./dom.js";
 import { counted, headline, moment, number, short } from "./format.js";
 import { empty, facts, note, notice, statusBadge } from "./parts.js";
@@ -22,6 +22,17 @@ function statement(rows) {
   });
 }
 
+/** When the calls will run. A run's table may have both its questions and what it staged. */
+function effect(rows) {
+  const asked = rows.filter((it) => it.kind === "question").length;
+  const questions = some(asked, "is a question", "are questions");
+  return [
+    asked > 0 && `${questions}. Approving one ${ON_RESUMING}. `,
+    asked < rows.length &&
+      `Each ${asked ? "other " : ""}runs once, in the order in which they were staged. `,
+  ];
+}
+
 function approval(rows, blocked, reason, by) {
   const cut = rows.filter((it) => it.is_cut).length;
   return {
@@ -35,12 +46,7 @@ function approval(rows, blocked, reason, by) {
           `${some(blocked, "other stays", "others stay")} pending, as the table says.`,
         ),
       reason && unusedReason(reason),
-      note(
-        rows.some((it) => it.kind === "question")
-          ? "Each runs once. The calls of a paused script wait until it is resumed. "
-          : "Each runs once, in the order in which they were staged. ",
-        signature(by),
-      ),
+      note(effect(rows), signature(by)),
     ],
     yes: `Yes, approve ${number(rows.length)}`,
     tone: "go",

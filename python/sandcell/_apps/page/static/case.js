@@ -8,6 +8,7 @@ import { fill, h } from "./dom.js";
 import { moment, number, short } from "./format.js";
 import { facts, folded, note, notice, section, statusBadge, tone } from "./parts.js";
 import { proposed } from "./proposal.js";
+import { spans, Ticks } from "./redline.js";
 import { link } from "./route.js";
 import { sources } from "./sources.js";
 
@@ -20,21 +21,22 @@ const OUTCOMES = {
   stale: "Not applied, since it no longer fits: ",
   unknown: "Approved, but the outcome is unknown: ",
 };
-const OPEN = ["pending", "approved", "running", "unknown"];
-
-// A question comes from a paused script, and only that script makes its call.
+// A question's call is made by its own run, and never by the page.
 const ANSWERS = {
   approved: "Approved. The call is made when the application resumes its script.",
-  stale: "Not made: ",
+  rejected: "Rejected, so the call will not run. ",
+  stale: "The call was not made: ",
 };
+const OPEN = ["pending", "approved", "running", "unknown"];
 
-function outcome({ kind, status, error, obstacle, audit }) {
-  const words = (kind === "question" && ANSWERS[status]) || OUTCOMES[status];
+function outcome({ kind, status, error, obstacle, audit, choice }) {
   const isSettled = status === "failed" && audit.at(-2)?.action === "unknown";
+  const words = (kind === "question" && ANSWERS[status]) || OUTCOMES[status];
   return notice(
     status === "approved" ? "busy" : tone(status),
     isSettled ? "Approved, but it did not take effect: " : words,
     error,
+    choice && ` The approval is of ${choice}.`,
     obstacle && ` It cannot run here: ${obstacle}.`,
   );
 }
@@ -49,23 +51,32 @@ export async function caseFile(first, decided, address) {
     h("div"),
   ];
   const next = h("a.button", "Next proposal");
-  let shown, controls;
+  let shown, controls, hasBeenBlocked;
+  const ticks = first.redline && new Ticks(retick);
+
+  /** An edit that clashes with an earlier approval is no obstacle once it is unticked. */
+  function retick() {
+    controls?.update?.(shown);
+    if (hasBeenBlocked) reload();
+  }
 
   function show(it) {
     const [before, isSame] = [shown, shown?.audit.length === it.audit.length];
     // An answer that was overtaken must not bring the buttons back.
     if (before && it.audit.length < before.audit.length) return;
     shown = it;
+    hasBeenBlocked ||= Boolean(it.obstacle);
     Object.assign(next, { href: address(it.following), hidden: !it.following });
     // What the reader has typed stays.
     if (isSame && it.status === before.status) {
       if (it.obstacle !== before.obstacle) controls?.update?.(it);
       return;
     }
+    ticks?.show(it);
     fill(status, statusBadge(it.status));
     fill(history, trail(it.audit));
     controls = {
-      pending: () => choices(it, by, act, () => proposed(it)),
+      pending: () => choices(it, by, act, (only) => proposed(it, only), ticks),
       approved: () => (it.kind === "question" ? null : withdrawal(act)),
       unknown: () => settlement(it, by, act),
     }[it.status]?.();
@@ -80,7 +91,13 @@ export async function caseFile(first, decided, address) {
     );
   }
 
-  const reload = async () => show(await get(`proposal/${first.id}`));
+  async function reload() {
+    const named = () => ticks?.only && spans(ticks.only);
+    const only = named();
+    const it = await get(`proposal/${first.id}`, { only });
+    // An answer about other ticks must not say whether these can be approved.
+    if (only === named() || it.status !== "pending") show(it);
+  }
 
   /** Gives why nothing was done, if nothing was. */
   async function send(action, fields) {
@@ -120,11 +137,11 @@ export async function caseFile(first, decided, address) {
         task_name && h("a", { href: link(`task/${task}`, { bar: `proposal-${id}` }) }, task_name),
       Run: h("a", { href: link(`run/${run}`) }, short(run)),
       Proposal: id,
-      "Staged with it":
+      [first.kind === "question" ? "From the same run" : "Staged with it"]:
         first.run_count > 1 &&
         h("a", { href: link(`review/run/${run}`) }, `See all ${number(first.run_count)} as a table`),
     }),
-    proposed(first),
+    ticks?.node ?? proposed(first),
     section(
       "Rule that applied",
       rule
@@ -134,7 +151,7 @@ export async function caseFile(first, decided, address) {
     reply && section("Reply that went with it", h("p.prose", reply)),
     decision,
     problem,
-    section("Code that made it", program(code, { tool })),
+    section(first.kind === "question" ? "Code that asked" : "Code that made it", program(code, { tool })),
     folded("Policy", () => plain(policy)),
     sources(run),
     section("Audit trail", history),

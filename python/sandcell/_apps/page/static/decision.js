@@ -2,12 +2,8 @@
 
 import { confirmed, isRepeat, settling } from "./confirm.js";
 import { fill, h } from "./dom.js";
+import { number } from "./format.js";
 import { note, notice } from "./parts.js";
-
-const EFFECTS = {
-  proposal: "Approving runs it once. ",
-  question: "Its script is paused, and gets your answer when the application resumes it. ",
-};
 
 export const reasonBox = (label) =>
   h("input", {
@@ -30,30 +26,42 @@ export const unusedReason = (reason) =>
 
 export const signature = (by) => ["The audit trail will name you as ", h("b", by), "."];
 
-/** Approve and Reject. `summary()` draws what a question about the proposal shows of it. */
-export function choices(it, by, act, summary) {
+export const ON_RESUMING =
+  "runs nothing until the application resumes the script, and cannot be withdrawn";
+
+/**
+ * Approve and Reject. `summary(only)` draws what a question about the proposal shows of it, and
+ * `ticks` has the choice among its edits, if it edits documents.
+ */
+export function choices(it, by, act, summary, ticks) {
   const reason = reasonBox("Reason for rejecting");
   const advice = h("div");
+  const subject = ticks ? "these edits" : `this call to ${it.tool}`;
+  const effect = (only) => {
+    if (it.kind === "question") return `Its script is paused. Approving ${ON_RESUMING}. `;
+    if (only) return "Approving makes the ticked edits, and drops the others for good. ";
+    return ticks ? "Approving makes the edits once. " : "Approving runs it once. ";
+  };
   // The key that leads to the box may have been the first letter of a sentence.
   let isReachedByKey = false;
 
   async function approve(mustAsk) {
     if (button.matches(":disabled")) return;
-    const text = reason.value.trim();
-    const question = {
-      question: `Approve this call to ${it.tool}?`,
-      details: [text && unusedReason(text), summary()],
+    const [text, only] = [reason.value.trim(), ticks?.only];
+    const question = () => ({
+      question: `Approve ${subject}?`,
+      details: [text && unusedReason(text), summary(only), note(effect(only))],
       yes: "Yes, approve",
       tone: "go",
-    };
-    if (!(mustAsk || text) || (await confirmed(question))) act("approve", { reason: text });
+    });
+    if (!(mustAsk || text) || (await confirmed(question()))) act("approve", { reason: text, only });
   }
 
   async function reject(event) {
     event.preventDefault();
     const text = reason.value;
     const question = {
-      question: `Reject this call to ${it.tool}?`,
+      question: `Reject ${ticks ? "all of " : ""}${subject}?`,
       details: [h("p", "Your reason: ", h("q", text)), summary()],
       yes: "Yes, reject",
       tone: "danger",
@@ -75,12 +83,14 @@ export function choices(it, by, act, summary) {
   const form = h("form", { onsubmit: reject, onpointerdown }, reason, refuse);
 
   function update({ obstacle }) {
-    button.disabled = Boolean(obstacle);
+    const only = ticks?.only;
+    button.disabled = Boolean(obstacle) || only?.length === 0;
+    fill(button, only ? `Approve ${number(only.length)} of ${number(it.edits.length)}` : "Approve");
     fill(
       advice,
       obstacle
         ? notice("wait", `This cannot be approved as things are: ${obstacle}.`)
-        : note(EFFECTS[it.kind], signature(by)),
+        : note(effect(only), signature(by)),
     );
   }
 

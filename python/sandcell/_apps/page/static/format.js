@@ -12,7 +12,9 @@ export function duration(micros) {
   if (micros < 60e6) return `${digits(micros / 1e6)} s`;
   const seconds = Math.round(micros / 1e6);
   if (seconds < 3600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
-  return `${Math.floor(seconds / 3600)} h ${Math.floor((seconds % 3600) / 60)} min`;
+  const hours = Math.floor(seconds / 3600);
+  if (hours >= 48) return `${Math.floor(hours / 24)} days ${hours % 24} h`;
+  return `${hours} h ${Math.floor((seconds % 3600) / 60)} min`;
 }
 
 export function bytes(count) {

@@ -25,7 +25,7 @@ function head(title, bar, more, status = bar.status) {
   const timing = {
     Took: !isUnderWay && duration(bar.worked ?? bar.took),
     "So far": isUnderWay && ticking(began),
-    "Began at": `+${duration(bar.start + (bar.waited ?? 0))}`,
+    "Began at": `+${duration(bar.began + (bar.waited ?? 0))}`,
   };
   return h("header", h("h2", title), statusOf(bar, status), facts({ ...timing, ...more }));
 }
@@ -61,7 +61,10 @@ async function ofRun(bar) {
   const error =
     [run.traceback, !repeats && run.error].filter(Boolean).join("\n") || run.error_class;
   const results = [
-    error && section("Error", h(".failure", output(error))),
+    error &&
+      (run.verdict === "paused"
+        ? section("Paused", note(run.error))
+        : section("Error", h(".failure", output(error)))),
     run.stdout && section("Output", output(run.stdout)),
     run.stderr && section("Standard error", output(run.stderr)),
     run.value && section("Value", value(run.value)),
@@ -69,6 +72,7 @@ async function ofRun(bar) {
   ].filter(Boolean);
   let silence = !results.length && "It printed nothing and gave no value.";
   if (run.duration === null) silence = "Its end has not been recorded.";
+  if (run.verdict === "paused") silence = "It goes on when the application resumes it.";
   if (!run.payloads) silence = "The store was told to record no output or values.";
   return [
     head(title, bar, { Variables: STATES[run.state], Run: runLink(run.id) }),
@@ -109,13 +113,14 @@ async function ofCall(bar) {
 
 async function ofProposal(bar) {
   const it = await get(`proposal/${bar.record.id}`);
+  const noun = it.kind === "question" ? "Question about " : "Proposal to ";
   const review = h(
     "a.button",
     { href: link(`review/${it.id}`) },
     it.status === "pending" ? "Review it" : "See the decision",
   );
   return [
-    head(["Proposal to ", h("code", it.tool)], bar, { Run: runLink(it.run) }, it.status),
+    head([noun, h("code", it.tool)], bar, { Run: runLink(it.run) }, it.status),
     columns(section("Program", program(it.code, { tool: it.tool })), [
       proposed(it),
       h("p.part", review),

@@ -2,6 +2,7 @@
 
 import { counted, duration, headline, number } from "./format.js";
 import { tone } from "./parts.js";
+import { pausesOf, without } from "./pauses.js";
 
 // The tools that were called least share one lane.
 const MAX_TOOL_LANES = 10;
@@ -31,7 +32,7 @@ function byTool(calls) {
 const mostAtOnce = (bars) =>
   pack(
     bars
-      .map(({ start, end, waited }) => ({ start: Math.min(start + waited, end), end }))
+      .map(({ start, end, idle }) => ({ start: Math.min(start + idle, end), end }))
       .sort((a, b) => a.start - b.start),
   );
 
@@ -61,6 +62,8 @@ function span({ task, runs, calls, model_calls, milestones, proposals, now }) {
 /** `prefix` keeps apart the bars of two timelines. */
 export function layOut(data, prefix) {
   const [origin, last] = span(data);
+  const pauses = pausesOf(data);
+  const at = (time) => without(pauses, time) - origin;
   const bar = (kind, id, record, started, took, status, name, label = name) => ({
     kind,
     record,
@@ -69,8 +72,9 @@ export function layOut(data, prefix) {
     label,
     took,
     id: `${prefix}${kind}-${id}`,
-    start: started - origin,
-    end: (took == null ? last : started + took) - origin,
+    began: started - origin,
+    start: at(started),
+    end: at(took == null ? last : started + took),
     failed: tone(status) === "bad",
   });
 
@@ -128,9 +132,9 @@ export function layOut(data, prefix) {
     const decided = it.approval_started + it.approval_duration - it.started;
     const waited = it.approval_duration == null ? (it.queue_duration ?? 0) : decided;
     const worked = took === null ? null : Math.max(took - waited, 0);
-    const label = took === null ? status(it) : duration(worked);
+    const label = took === null || it.outcome === "waiting" ? status(it) : duration(worked);
     const made = bar("call", place(it), it, it.started, took, status(it), it.tool, label);
-    return { ...made, waited, worked };
+    return { ...made, waited, worked, idle: at(it.started + waited) - made.start };
   });
   const answer = (it) =>
     ["ok", "error", "running"].includes(status(it)) ? "approved" : status(it);
@@ -157,7 +161,7 @@ export function layOut(data, prefix) {
       it.decided && it.decided - it.staged,
       it.status,
       it.tool,
-      `${it.status}: ${it.tool}`,
+      `${it.is_question ? "question " : ""}${it.status}: ${it.tool}`,
     );
     return it.decided ? made : { ...made, end: Infinity };
   });
@@ -176,8 +180,12 @@ export function layOut(data, prefix) {
       const summary = kind === "call" && bars.length > 1 && describe(bars.length, mostAtOnce(bars));
       return { id: `${prefix}${kind}-${name}`, kind, name, bars, rows, summary };
     });
-  const milestones = data.milestones.map(({ name, time }) => ({ name, at: time - origin }));
+  const milestones = [
+    ...data.milestones.map(({ name, time }) => ({ name, at: at(time), shown: time - origin })),
+    ...pauses.map(([from, to]) => ({ name: "paused, not drawn", at: at(from), shown: to - from })),
+  ].sort((a, b) => a.at - b.at);
   const length = Math.max(last - origin, 1);
-  const reach = length * (reviews.length ? 1.25 : 1.04);
-  return { lanes, milestones, origin, length, reach };
+  const paused = pauses.reduce((sum, [from, to]) => sum + to - from, 0);
+  const reach = Math.max(length - paused, 1) * (reviews.length ? 1.25 : 1.04);
+  return { lanes, milestones, origin, length, paused, reach };
 }

@@ -5,8 +5,8 @@ import { h } from "./dom.js";
 const TONES = {
   good: ["accepted", "finished", "ok", "applied", "approved"],
   bad: ["failed", "error", "rejected", "refused"],
-  wait: ["pending", "staged", "stale", "unknown", "reopened", "asking", "paused"],
-  busy: ["running", "waiting"],
+  wait: ["pending", "staged", "stale", "unknown", "reopened", "asking", "paused", "waiting"],
+  busy: ["running", "queued"],
 };
 
 export const tone = (status) =>
@@ -17,7 +17,7 @@ export const badge = (status, text = status) => h(`span.badge.${tone(status)}`, 
 /** A proposal's status. One that is `approved` has not run yet, and must not look as if it had. */
 export const statusBadge = (status, before = "") =>
   status === "approved"
-    ? badge("waiting", `${before}approved, waiting`)
+    ? badge("queued", `${before}approved, waiting`)
     : badge(status, before + status);
 
 export const section = (title, ...body) => h("section.part", h("h3", title), body);

@@ -4,8 +4,7 @@ import { literal, plain } from "./code.js";
 import { h } from "./dom.js";
 import { counted } from "./format.js";
 import { note, notice, section } from "./parts.js";
-
-const SPANS = { deleted: "del", inserted: "ins" };
+import { redline } from "./redline.js";
 
 function argument(id, { name, text, prose, left_out }) {
   const whole = h(
@@ -24,22 +23,9 @@ function argument(id, { name, text, prose, left_out }) {
   );
 }
 
-function change({ place, spans, comments }) {
-  const text = spans.map(([kind, words]) => h(SPANS[kind] ?? "span", words));
-  const comment = ([quoted, words]) =>
-    h("p.comment", h("span.note", "Comment on ", h("q", quoted)), words);
-  return h("div", h("dt", place), h("dd", h("p.passage", text), comments.map(comment)));
-}
-
-const redline = ({ name, path, note: remark, changes }) =>
-  section(
-    `Changes to ${name}`,
-    note("Writes ", h("code", path), remark && `, ${remark}`),
-    h("dl.proposed.redline", changes.map(change)),
-  );
-
-export function proposed(it) {
-  if (it.redline) return it.redline.map(redline);
+/** `only` may name some of its edits. */
+export function proposed(it, only) {
+  if (it.redline) return redline(it, only);
   const named = h(
     "dl.proposed",
     it.arguments.map((each) => argument(it.id, each)),

@@ -39,6 +39,7 @@ function lay(data, kind, prefix) {
   // Each is a value, which is null if it was not recorded, how to show it, and whether it is a part.
   const measures = {
     Time: [laid.length, status === "running" ? () => ticking(laid.origin) : duration],
+    "Of that, paused": [laid.paused, duration],
     "Model calls": [task?.model_calls || null, number],
     "Waiting for the model": [task?.model_calls ? covered(data.model_calls) : null, duration],
     "Tokens in": tokens(task, "input"),

@@ -44,7 +44,7 @@ export function bars(lane, axis, pixels, expanded, selected) {
       covered.add(spot);
     }
     const wanted = bar.label.length * LETTER;
-    const idle = Math.min(axis.place(bar.start + (bar.waited ?? 0)), right) - left;
+    const idle = Math.min(axis.place(bar.start + (bar.idle ?? 0)), right) - left;
     const idlePixels = Math.max(idle * pixels, 0);
     const isOutside = inside - idlePixels < wanted + 12 && beside > inside - idlePixels;
     const room = isOutside ? beside - 14 : inside - idlePixels - 12;
@@ -76,10 +76,10 @@ export function bars(lane, axis, pixels, expanded, selected) {
 export function milestones(marks, axis, pixels) {
   const [ends, flags, lines] = [[], [], []];
   let unlabelled = 0;
-  for (const { name, at } of marks) {
+  for (const { name, at, shown } of marks) {
     const place = axis.place(at);
     if (place < 0 || place > 1) continue;
-    const text = `${name.slice(0, 40)} · ${duration(at)}`;
+    const text = `${name.slice(0, 40)} · ${duration(shown)}`;
     const width = text.length * LETTER + 20;
     const flipped = place * pixels + width > pixels;
     const left = place * pixels - (flipped ? width : 0);
