@@ -13,7 +13,7 @@ use crate::schema::from_row;
 use crate::{ProposalRecord, Store, budgets, new_id, pauses, runs, upkeep};
 
 /// How long a caller waits for whoever holds a conversation.
-const PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const LONGEST_NAME: usize = 500;
 /// How many of the scripts that came after the last save are named.
 const SCRIPTS_NAMED: i64 = 10;
@@ -135,7 +135,7 @@ impl Store {
     ) -> Result<(), Error> {
         self.check_conversation(to)?;
         let late = || format!("the conversation {from:?} is open, and has yet to save that run");
-        patiently(late, keep_waiting, || {
+        retry_while_held(late, keep_waiting, || {
             self.database.write(Survives::PowerLoss, |db| {
                 let (source, owner) = find(db, from)?.ok_or_else(|| self.no_conversation(from))?;
                 if find(db, to)?.is_some() {
@@ -203,7 +203,7 @@ impl Store {
         mut work: impl FnMut(&Connection, Option<String>) -> Result<T, Fault>,
     ) -> Result<T, Error> {
         let late = || format!("the conversation {name:?} is open in another session");
-        patiently(late, keep_waiting, || {
+        retry_while_held(late, keep_waiting, || {
             self.database.write(survives, |db| {
                 let (id, owner) = find(db, name)?.unzip();
                 if self.is_held(owner.flatten())? { Ok(None) } else { work(db, id).map(Some) }
@@ -244,7 +244,7 @@ impl Drop for HeldConversation {
 }
 
 /// Repeats `attempt` until it gives something. `late` says why it has not.
-fn patiently<T>(
+fn retry_while_held<T>(
     late: impl Fn() -> String,
     keep_waiting: CancelCheck<'_>,
     mut attempt: impl FnMut() -> Result<Option<T>, Error>,
@@ -257,11 +257,14 @@ fn patiently<T>(
         if !keep_waiting() {
             return Err(Error::Interrupted);
         }
-        if began.elapsed() > PATIENCE {
+        if began.elapsed() > LONGEST_WAIT {
             let fix = "close that session, or try again when its turn is over";
-            return Err(Error::Busy(format!("{}, after {PATIENCE:?} of waiting; {fix}", late())));
+            return Err(Error::Busy(format!(
+                "{}, after {LONGEST_WAIT:?} of waiting; {fix}",
+                late()
+            )));
         }
-        std::thread::sleep((began.elapsed() / 10).clamp(PATIENCE / 5000, PATIENCE / 200));
+        std::thread::sleep((began.elapsed() / 10).clamp(LONGEST_WAIT / 5000, LONGEST_WAIT / 200));
     }
 }
 

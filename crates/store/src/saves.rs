@@ -36,7 +36,7 @@ pub struct Save {
 }
 
 impl HeldConversation {
-    /// Adds a save, which is made of `chunks`. Only those that the store lacks are `read`.
+    /// Adds a save, which is made of `chunks`. Only those that are new to the conversation are `read`.
     pub fn save(
         &self,
         save: &Save,
@@ -48,7 +48,7 @@ impl HeldConversation {
             self.check(db)?;
             let mut missing = Vec::new();
             for hash in chunks {
-                if !add_use(db, &self.id, save.number, hash)? {
+                if !renew_use(db, &self.id, save.number, hash)? {
                     missing.push(hash);
                 }
             }
@@ -68,8 +68,10 @@ impl HeldConversation {
             database.write(survives, |db| {
                 self.check(db)?;
                 for (hash, content) in &batch {
-                    let sql =
-                        "INSERT INTO chunks (hash, content) VALUES (?, ?) ON CONFLICT DO NOTHING";
+                    // Another conversation's copy is shared, and mended if it has been damaged.
+                    let sql = "INSERT INTO chunks (hash, content) VALUES (?, ?)
+                               ON CONFLICT (hash) DO UPDATE SET content = excluded.content
+                               WHERE chunks.content != excluded.content";
                     db.prepare_cached(sql)?.execute(params![hash, content])?;
                     add_use(db, &self.id, save.number, hash)?;
                 }
@@ -141,17 +143,27 @@ pub(crate) fn begin_branch(
     chunks: &[Hash],
 ) -> Result<(), Fault> {
     let save = Save { number: 1, first_run: save.last_run + 1, ..save.clone() };
-    chunks.iter().try_for_each(|hash| add_use(db, id, save.number, hash).map(drop))?;
+    chunks.iter().try_for_each(|hash| add_use(db, id, save.number, hash))?;
     add_and_prune(db, id, &save)
 }
 
-/// Notes that a save has a chunk, if the store has that. Returns whether it does.
-fn add_use(db: &Connection, conversation: &str, save: i64, hash: &Hash) -> Result<bool, Fault> {
+/// Notes that a save has a chunk, if the conversation already uses that. Returns whether it does.
+fn renew_use(db: &Connection, conversation: &str, save: i64, hash: &Hash) -> Result<bool, Fault> {
+    let mut update = db.prepare_cached(
+        "UPDATE chunk_uses SET save = ?
+         WHERE conversation = ? AND chunk = (SELECT seq FROM chunks WHERE hash = ?)",
+    )?;
+    Ok(update.execute(params![save, conversation, hash])? == 1)
+}
+
+/// Notes that a save has a chunk, if the store has that.
+fn add_use(db: &Connection, conversation: &str, save: i64, hash: &Hash) -> Result<(), Fault> {
     let mut insert = db.prepare_cached(
         "INSERT INTO chunk_uses (conversation, chunk, save) SELECT ?, seq, ? FROM chunks WHERE hash = ?
          ON CONFLICT (conversation, chunk) DO UPDATE SET save = excluded.save",
     )?;
-    Ok(insert.execute(params![conversation, save, hash])? == 1)
+    insert.execute(params![conversation, save, hash])?;
+    Ok(())
 }
 
 fn add_and_prune(db: &Connection, conversation: &str, save: &Save) -> Result<(), Fault> {
