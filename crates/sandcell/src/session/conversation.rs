@@ -245,6 +245,7 @@ impl Engine {
         }
         // This does not ask a save that is under way to stop, as `wait_for_turn` would.
         let turn = self.0.turn.lock();
+        self.stop_run_before_saving();
         let is_idle = self.0.state.lock().idle().is_ok();
         let captured = if is_idle { self.capture(&turn, false, keep_waiting) } else { Ok(()) };
         // An earlier save may have ended the cell, with work that no later one can have.
@@ -286,5 +287,15 @@ impl Engine {
             self.0.pool.conversations().keep_warm(&held.id, store, warm);
         }
         Ok(())
+    }
+
+    /// Stops a script that is still running at the close, if its cell also holds the unsaved work of
+    /// earlier ones. That work would otherwise be destroyed with the cell.
+    fn stop_run_before_saving(&self) {
+        let mut state = self.0.state.lock();
+        if state.idle().is_err() && state.schedule.has_changes() {
+            drop(state);
+            self.abandon();
+        }
     }
 }

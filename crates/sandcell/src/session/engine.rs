@@ -128,7 +128,7 @@ pub(super) struct Shared {
     pub conversation: Mutex<Option<Conversation>>,
     pub hashed_files: Mutex<HashedFiles>,
     /// Held by whoever is closing the session, so that a second caller waits for its last save.
-    closing: Mutex<()>,
+    pub closing: Mutex<()>,
     /// Whether the thread that records the progress of runs has this session on its list.
     pub is_watched: AtomicBool,
     pub state: Mutex<SessionState>,

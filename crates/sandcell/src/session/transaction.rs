@@ -125,6 +125,7 @@ impl Engine {
             Phase::Verifying(_, transaction) if !transaction.undecided => false,
             Phase::Verifying(..) => return Err(Error::Usage("the run awaits a verdict".into())),
             Phase::Closed => return Err(closed_during_run()),
+            _ if self.0.closing.is_locked() => return Err(closed_during_run()),
             _ => return Err(Error::Usage("the session has no run to end".into())),
         };
         let phase = replace(&mut state.phase, Phase::Ending { cancelled });
