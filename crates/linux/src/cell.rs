@@ -220,6 +220,11 @@ impl Cell for LocalCell {
         self.lease.begin(deadline);
     }
 
+    fn begin_snapshot(&mut self, deadline: Instant) {
+        self.supervisor().tell_room();
+        self.begin(deadline);
+    }
+
     fn checkpoint(&mut self, possible: bool) {
         let gated = self.supervisor().cell.gate().is_some();
         let why = if gated { NoCheckpoint::UnreadFrames } else { NoCheckpoint::NoGate };

@@ -228,7 +228,10 @@ impl<'a> Relay<'a> {
                     self.cell.is_settled(true);
                     client.run = RunState::new(now + time.min(self.longest_run));
                     (self.began, self.running) = (Some(SystemTime::now()), true);
-                    self.cell.begin(client.run.deadline);
+                    match self.is_snapshot {
+                        true => self.cell.begin_snapshot(client.run.deadline),
+                        false => self.cell.begin(client.run.deadline),
+                    }
                 }
                 // These four are accepted at any time, since the client may have sent them before
                 // it heard that the run had ended.

@@ -2,10 +2,13 @@
 
 import random
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 
 import sandcell
+from sandcell import Limits, Policy
 from tests.support.hosts import eventually, host
 from tests.support.servers import serving
 
@@ -41,6 +44,66 @@ def test_a_save_that_fails_is_an_error_at_the_close_and_the_files_are_kept(
     assert (result.value, result.state) == ((1, "kept"), "lost")
     assert "lacks the work of 1 later script" in result.text and "`x = 2; open(" in result.text
     assert turn(pool, "x").text == turn(worker(), "x").text == "Value:\n1"
+
+
+@pytest.mark.parametrize(
+    "large",
+    [
+        # Its pickle takes twice its memory.
+        "'é' * (40 << 20)",
+        # Pickling takes memory for each of them.
+        "[str(n) for n in range(1_000_000)]",
+        # It could be saved, but would need twice its memory to be loaded.
+        "b'a' * (60 << 20)",
+    ],
+)
+def test_a_variable_too_large_to_carry_costs_no_other(worker, store, large):
+    policy = Policy(limits=Limits(memory="100MiB"))
+    with worker().session(conversation="chat", policy=policy) as session:
+        session.run(f"small = 1; large = {large}")
+        assert eventually(lambda: saved_runs(store))
+        assert session.run("len(large) > 0").text == "Value:\nTrue"
+    result = turn(worker(), "small", policy=policy)
+    assert result.value == 1 and "`large` (there was not enough memory" in result.text
+
+
+@pytest.mark.one_mode
+def test_frames_that_would_not_fit_once_they_share_no_memory_are_left_out(data_pool):
+    policy = Policy(limits=Limits(memory="200MiB"))
+    with data_pool.session(policy=policy) as session:
+        session.run(
+            "import numpy, pandas; ballast = [str(n) for n in range(600_000)]\n"
+            "a = pandas.DataFrame(numpy.ones(7_500_000), copy=False); b = a[:]; c = a[:]"
+        )
+        snapshot = session.snapshot()
+    assert "c" in snapshot.skipped
+    with data_pool.session(restore=snapshot, policy=policy) as session:
+        assert session.run("len(a)").value == 7_500_000
+
+
+def test_closing_during_a_script_keeps_the_work_of_those_before_it(worker):
+    session, is_running = worker().session(conversation="chat"), Event()
+
+    def work():
+        session.run("x = 1; open('out/a', 'w').write('kept')")
+        session.run("import time; print(1); time.sleep(20)", on_output=lambda *_: is_running.set())
+
+    with ThreadPoolExecutor() as threads:
+        working = threads.submit(work)
+        assert is_running.wait(30)
+        session.close()
+        assert isinstance(working.exception(), sandcell.Error)
+    assert turn(worker(), "x, open('out/a').read()").value == (1, "kept")
+
+
+@pytest.mark.one_mode
+def test_damage_does_not_spread_to_a_conversation_with_the_same_data(worker, store):
+    pool = worker()
+    for name in ("first", "second"):
+        query(store, "UPDATE chunks SET content = x'00' WHERE length(content) = 500")
+        with pool.session(conversation=name) as session:
+            session.add_file("a", b"a" * 500)
+    assert turn(worker(), "len(open('uploads/a').read())", "second").value == 500
 
 
 def test_a_lost_server_costs_no_saved_work(store):

@@ -24,6 +24,29 @@ PLAIN = {
         assert list(age_keys) == ["a", "b"] and list(numbers) == [2, 3]
         """,
     ),
+    "graphs of hashed objects": (
+        """
+        import collections
+        class Node:
+            def __init__(self, name):
+                self.name, self.near, self.cost = name, set(), {}
+                self.paths = collections.defaultdict(list)
+            def __hash__(self): return hash(self.name)
+            def __eq__(self, other): return self.name == other.name
+        a, b, c = nodes = [*map(Node, "abc")]
+        for one in nodes:
+            for other in nodes:
+                one.near.add(other); one.cost[other] = one.name + other.name; one.paths[other]
+        """,
+        """
+        assert nodes[1] is b and all(it.near == {a, b, c} for it in nodes)
+        assert all([*it.cost] == [*it.paths] == nodes for it in nodes) and c.cost[Node("a")] == "ca"
+        """,
+    ),
+    "the globals": (
+        "scope = globals(); holder = {'scope': scope}",
+        "assert scope is holder['scope'] is globals()",
+    ),
     "aliases": (
         """
         import datetime
@@ -411,6 +434,24 @@ WITH_LIBRARIES = {
         assert not fixed.flags.writeable and gaps.flags.writeable and dates.flags.writeable
         assert [it.tolist() for it in odd] == [5, [], [{}, 1], [(0, ""), (0, "")], 2]
         assert np.random.rand() == drawn and generator.random() == np.random.default_rng(2).random()
+        """,
+    ),
+    "windows and subclasses of arrays": (
+        """
+        import numpy as np
+        line = np.arange(1_000_000.)
+        windows = np.lib.stride_tricks.sliding_window_view(line[::2], 100_000)
+        everywhere = np.broadcast_to(np.ones(1), (100_000, 100_000))
+        class Measured(np.ndarray):
+            def __array_finalize__(self, source): self.unit = getattr(source, "unit", None)
+        lengths = np.arange(3).view(Measured); lengths.unit = "m"
+        np.set_printoptions(precision=2)
+        """,
+        """
+        line[2] = -1
+        assert windows[1, 0] == -1 and everywhere[99_999, 5] == 1 and not windows.flags.writeable
+        assert lengths[1:].unit == "m" and lengths.tolist() == [0, 1, 2]
+        assert str(np.array([1 / 3])) == "[0.33]"
         """,
     ),
     "frames": (

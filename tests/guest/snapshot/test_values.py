@@ -21,6 +21,19 @@ def test_libraries_objects_come_back(carry, data_pool, case):
     carry(script, pool=data_pool).run(textwrap.dedent(check))
 
 
+def test_a_figure_that_was_shown_can_still_be_changed(carry, data_pool):
+    script = "import matplotlib.pyplot as plt; _, axes = plt.subplots(); axes.plot([1, 2])"
+    session = carry(script, "plt.bar([1], [2]); plt.title('bars')", pool=data_pool)
+    assert not session.run("1").images
+    assert len(session.run("axes.set_title('lines');").images) == 1
+
+
+def test_pyplot_still_means_the_last_figure(carry, data_pool):
+    script = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.title('Sales'); plt.show()"
+    session = carry(script, pool=data_pool)
+    assert b"Sales" in session.run("plt.savefig('out/a.svg'); open('out/a.svg', 'rb').read()").value
+
+
 def test_sets_keep_their_order_through_later_changes(pool, carry):
     script = """
         import random

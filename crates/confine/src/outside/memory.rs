@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::io;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
 use super::procfs::{self, field};
 
 /// How long a mapping that the gate allowed may take to appear.
@@ -181,6 +183,19 @@ impl MemoryMeter {
         self.announced.retain(|(_, when, _)| now < *when + SETTLING);
         Ok(self.shared_bytes())
     }
+}
+
+/// Tells a cell, which cannot read `/proc`, that it may use `room` more bytes.
+///
+/// Linux ignores `RLIMIT_RSS`, so that carries the number. It is the `RLIMIT_DATA` that the cell
+/// would have to set itself, for an allocation to fail before the cell is killed.
+pub fn tell_room(pid: i32, room: u64) -> io::Result<()> {
+    let Some((_, status)) = procfs::inspect(pid)? else { return Ok(()) };
+    // New pages need page tables too, which count against the cell and not against `RLIMIT_DATA`.
+    let current = Some(sum(&status, &["VmData:"]).saturating_add(room - room / 256));
+    let limit = Rlimit { current, maximum: getrlimit(Resource::Rss).maximum };
+    let pid = Pid::from_raw(pid).ok_or(io::ErrorKind::NotFound)?;
+    Ok(prlimit(Some(pid), Resource::Rss, limit).map(drop)?)
 }
 
 fn proportional(living: &[Process]) -> io::Result<u64> {

@@ -17,6 +17,6 @@ pub use activity::{Activity, cpu_time};
 pub use cell::{Cell, Streams};
 pub use gate::{Gate, Request, RequestKind};
 pub use keeper::{Keeper, KeeperEvent, Launch};
-pub use memory::{MemoryMeter, MemoryUse, Precision};
+pub use memory::{MemoryMeter, MemoryUse, Precision, tell_room};
 pub use processes::{Group, TaskCount};
 pub use scratch::Scratch;

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 use sandcell_backend::{Error, Limit, NoCheckpoint};
-use sandcell_confine::outside::{MemoryUse, Precision, RequestKind, TaskCount, cpu_time};
+use sandcell_confine::outside::{
+    MemoryUse, Precision, RequestKind, TaskCount, cpu_time, tell_room,
+};
 use sandcell_protocol::Isolation;
 
 use super::{Phase, State, Supervisor};
@@ -132,6 +134,17 @@ impl Supervisor {
             Err(error) => return self.kill_unmeasured(&mut state, error),
         }
         self.hold_to_pool(state, quick);
+    }
+
+    /// Tells a cell that is about to save how much memory it has left, so that it can leave out a
+    /// variable where it would otherwise be killed. One that uses little is in no such danger.
+    pub(crate) fn tell_room(&self) {
+        let state = self.state.lock();
+        let (used, limit) = (state.usage.memory.own, state.terms.limits.memory);
+        if used > limit / 8 && !state.status.dead {
+            // This is only advice, and the limit holds without it.
+            let _ = tell_room(self.cell.group().leader(), limit.saturating_sub(used));
+        }
     }
 
     /// Also returns the checkpoint that was measured.

@@ -146,6 +146,27 @@ def show(figure: Any, again: bool = True) -> None:
         figure.stale = False
 
 
+def shown() -> tuple[list[Any], Any]:
+    """The figures that have been shown, and the one that a call such as `plt.savefig` means."""
+    return [*_shown], _last_shown
+
+
+def note_shown(figures: list[Any], last: Any) -> None:
+    """Take over what `shown` gave in the cell whose variables have been loaded."""
+    global _last_shown
+    _last_shown = last
+    for figure in filter(None, [*figures, last]):
+        # matplotlib does not pickle the callbacks by which a figure learns that it has changed.
+        for artist in figure.findobj(include_self=False):
+            artist.stale_callback = artist.stale_callback or _mark_changed
+        _shown[figure], figure.stale = _run, False
+
+
+def _mark_changed(artist: Any, _: bool) -> None:
+    if artist.figure is not None:
+        artist.figure.figure.stale = True
+
+
 def _show_all(*_: object, **__: object) -> None:
     """`pyplot.show`. A script that has no new figure means one that an earlier run made."""
     _show_new()

@@ -8,6 +8,7 @@ from pickle import PickleBuffer
 from typing import Any
 
 from .layout import LARGE, PROTOCOL
+from .objects import set_attributes
 from .recipes import Recipe, builder, filler, imported
 
 _PIECE = 1024 * 1024
@@ -24,6 +25,23 @@ class Scattered(bytearray):
             yield _as_bytes(self.array.flat[start : start + step])
 
 
+Buffer = memoryview | Scattered
+
+
+def size_of(buffer: Buffer) -> int:
+    return int((buffer.array if isinstance(buffer, Scattered) else buffer).nbytes)
+
+
+def address_of(buffer: Buffer) -> int:
+    """Where the memory of an array or of Arrow's buffer begins. Any other counts as unshared."""
+    owner: Any = buffer.array if isinstance(buffer, Scattered) else buffer.obj
+    while isinstance(owner, PickleBuffer):
+        owner = memoryview(owner).obj
+    if hasattr(owner, "__array_interface__"):
+        return int(owner.__array_interface__["data"][0])
+    return getattr(owner, "address", id(owner))
+
+
 def _as_bytes(array: Any) -> Any:
     """A contiguous array's memory. Arrays of dates offer no buffer themselves."""
     return array.reshape(-1, order="A").view("u1")
@@ -33,13 +51,10 @@ def reduce_array(array: Any, may_share: bool) -> Recipe:
     if array.dtype.hasobject or not array.nbytes:
         return NotImplemented
     flags = array.flags
-    # The two references are the array's and the argument's. With no more, nothing can tell a copy.
-    if may_share and type(array.base) is type(array) and sys.getrefcount(array.base) > 2:
-        base = array.base
-        if base.flags.forc and not base.dtype.hasobject:
-            offset = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
-            layout = array.shape, array.dtype, offset, array.strides
-            return array_view, (base, *layout, flags.writeable)
+    base = _base_to_share(array) if may_share else None
+    if base is not None and base.flags.forc and not base.dtype.hasobject:
+        offset = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
+        return array_view, (base, array.shape, array.dtype, offset, array.strides, flags.writeable)
     order = "F" if flags.fnc else "C"
     if flags.forc:
         memory = _as_bytes(array)
@@ -49,6 +64,33 @@ def reduce_array(array: Any, may_share: bool) -> Recipe:
         memory = Scattered()
         memory.array = array
     return new_array, (PickleBuffer(memory), array.shape, array.dtype, order, flags.writeable)
+
+
+def _base_to_share(array: Any) -> Any:
+    """The array that this is a view of, unless a copy of the view would do as well."""
+    if type(array.base) is type(array):
+        # Two references are the array's and the argument's. With no more, nothing can tell a copy,
+        # but one of a broadcast array could be far larger than its base.
+        is_shared = sys.getrefcount(array.base) > 2
+        if not (is_shared or array.nbytes > array.base.nbytes):
+            return None
+    # `sliding_window_view` and `as_strided` put an object of their own between the two.
+    base, link = None, array.base
+    while type(link) is type(array) or type(link).__name__ == "DummyArray":
+        base, link = link if type(link) is type(array) else base, link.base
+    return base
+
+
+def reduce_subclass(array: Any) -> Recipe:
+    """numpy's own pickle would leave out the attributes of a script's kind of array."""
+    plain = imported("numpy").ndarray
+    arguments, attributes = (plain.view(array, plain), type(array)), getattr(array, "__dict__", {})
+    return array_as, arguments, (attributes, None), None, None, set_attributes
+
+
+@builder
+def array_as(array: Any, cls: type) -> Any:
+    return array.view(cls)
 
 
 @builder

@@ -12,8 +12,9 @@ from typing import Any
 
 from ..exceptions import Interrupted
 from ..runner import Runner
-from . import layout, provided, reasons, salvage
+from . import figures, layout, provided, reasons, salvage
 from .conditions import files_protected, undisturbed
+from .cycles import CycleUnpickler
 from .history import history
 from .layout import LAST_VALUE, Record, Skipped
 from .recipes import BUILDERS, Lost, imported
@@ -52,6 +53,7 @@ def load(
                 with suppress(Exception):
                     value = runner.variables.pop(name)
                     runner._context.run(setting.write, imported(setting.module), value)
+    figures.restore(runner.variables)
     runner._last_value = runner.variables.pop(LAST_VALUE, None)
     # The next save goes by this order, and so gives the same parts.
     for name in index.names:
@@ -73,6 +75,7 @@ class _Variable:
         self, record: Record, pickled: bytes | bytearray, buffers: list[bytearray]
     ) -> None:
         self.record, self.pickled, self.buffers = record, pickled, buffers
+        self.lacked_attribute = False
 
     def open(self) -> io.BytesIO:
         """Both of its pickles. A large one is moved rather than copied, to spare memory."""
@@ -85,9 +88,9 @@ class _Variable:
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, variable: _Variable, resolve: Callable[[Any], object]) -> None:
+    def __init__(self, file: io.BytesIO, buffers: Any, resolve: Callable[[Any], object]) -> None:
         self.persistent_load = resolve  # type: ignore[method-assign]
-        super().__init__(variable.open(), buffers=variable.buffers)
+        super().__init__(file, buffers=buffers)
 
     def find_class(self, module: str, name: str) -> Any:
         return imported(module, name)
@@ -109,11 +112,17 @@ class _Loader:
             # A script's `__setstate__` or `__hash__` may use a variable that came after it.
             failed = [it for it in failed if not self._attempt(it)]
         for variable in failed:
-            record = variable.record
-            if not (record.lenders and self._attempt(variable)) and record.lent:
+            # What it borrows may have been salvaged by now.
+            if variable.record.lenders and self._attempt(variable):
+                continue
+            if variable.lacked_attribute and self._attempt(variable, CycleUnpickler):
+                continue
+            if variable.record.lent:
                 self._salvage(variable)
 
-    def _attempt(self, variable: _Variable) -> bool:
+    def _attempt(
+        self, variable: _Variable, kind: type[_Unpickler | CycleUnpickler] = _Unpickler
+    ) -> bool:
         record, name = variable.record, variable.record.name
         if name in self._skip:
             self.why[name] = reasons.CRASHED_LOAD
@@ -123,7 +132,7 @@ class _Loader:
             for lender, number in zip(record.lenders, record.numbers, strict=True):
                 if number not in self._lent.get(lender, ()):
                     raise Lost(f"it holds a part of {lender}, which could not be loaded")
-            unpickler = _Unpickler(variable, self._resolver(record))
+            unpickler = kind(variable.open(), variable.buffers, self._resolver(record))
             value = unpickler.load()
             if record.lent:
                 self._lent[name] = unpickler.load()
@@ -131,6 +140,7 @@ class _Loader:
             raise
         except BaseException as error:
             self._lacked_name |= isinstance(error, NameError)
+            variable.lacked_attribute = isinstance(error, AttributeError)
             self.why[name] = reasons.not_loaded(error)
             return False
         if record.same_as is not None:

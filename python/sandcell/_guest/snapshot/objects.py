@@ -18,6 +18,7 @@ from typing import Any
 
 from .. import loop
 from ..documents.parts import Part
+from . import memory
 from .layout import PROTOCOL
 from .recipes import Call, Recipe, Unsaveable, builder, filler, imported, is_importable
 
@@ -68,6 +69,8 @@ def reducer_for(cls: type) -> _Reducer | None:
         return _reduce_typing
     if cls.__module__ == "pydantic.fields" and cls.__name__ in ("FieldInfo", "ModelPrivateAttr"):
         return _reduce_field
+    if cls.__module__.startswith("polars.") and hasattr(cls, "estimated_size"):
+        return _require_memory_for_polars
     return _reducer_for_subclass(cls)
 
 
@@ -88,6 +91,12 @@ def _reducer_for_subclass(cls: Any) -> _Reducer | None:
 
 def _refuse(why: str, thing: object) -> Recipe:
     raise Unsaveable(why, thing)
+
+
+def _require_memory_for_polars(table: Any) -> Recipe:
+    """polars copies its data as it is pickled, and ends the process if it cannot."""
+    memory.require(3 * table.estimated_size())
+    return NotImplemented
 
 
 def _reduce_file(file: Any) -> Recipe:

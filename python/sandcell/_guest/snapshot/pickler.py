@@ -34,6 +34,7 @@ _NEVER_SHARED = (
     types.WrapperDescriptorType,
 )
 _GLOBAL_GENERATORS = ("_inst", "_rand")
+_PICKLING = ("__reduce__", "__reduce_ex__", "__setstate__")
 _END_OF_FRAME = Call(int)
 _CODE: dict[type, Callable[[Any], Recipe]] = {
     types.CellType: functions.reduce_cell,
@@ -57,6 +58,10 @@ class Kind:
         self.is_index = "pandas.Index" in names
         self.is_of_pandas = str(cls.__module__).partition(".")[0] == "pandas"
         self.reduce = _CODE.get(cls) or objects.reducer_for(cls)
+        if "numpy.ndarray" in names and not is_importable(cls):
+            plain = sys.modules["numpy"].ndarray
+            if all(getattr(cls, it) is getattr(plain, it) for it in _PICKLING):
+                self.reduce = arrays.reduce_subclass
         in_library = is_importable(cls) or cls is types.CodeType
         # A library's object that is hashed by its value, such as a date, does not change.
         hashing: object = cls.__hash__
@@ -84,7 +89,7 @@ class VariablePickler:
     def __init__(self, shared: Shared, sink: Sink) -> None:
         self.lenders: list[str] = []
         self.numbers: list[int] = []
-        self.buffers: list[memoryview | arrays.Scattered] = []
+        self.buffers: list[arrays.Buffer] = []
         self._shared, self._sink = shared, sink
         self._met: list[object] = []
         self._borrowed: dict[int, int] = {}
@@ -118,6 +123,7 @@ class VariablePickler:
         """The function that gives persistent ids. It sees every object, so it must be quick."""
         stored, meet = self._shared.stored, self._met.append
         kinds, importable = self._shared.kinds, self._shared.importable
+        variables = vars(sys.modules["__main__"])
 
         def identify(thing: Any) -> object:
             cls = type(thing)
@@ -141,6 +147,8 @@ class VariablePickler:
                     return None
                 if (special := self._special(thing, kind)) is not NotImplemented:
                     return special
+            elif thing is variables:
+                return Call(vars, Call(imported, "__main__"))
             if id(thing) in stored:
                 return self._borrow(id(thing))
             meet(thing)

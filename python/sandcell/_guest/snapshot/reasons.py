@@ -20,7 +20,7 @@ def not_saved(error: BaseException, value: object) -> str:
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
     if isinstance(error, MemoryError):
-        return "there was not enough memory to save it"
+        return "there was not enough memory to save it; keep less, or keep it in a file in out/"
     text = _describe(error)
     if found := re.match(r"TypeError: cannot pickle '?([\w.]+)'? object", text):
         name = found[1].rpartition(".")[2]

@@ -11,8 +11,8 @@ from typing import Any, Protocol
 
 from ..exceptions import Interrupted
 from ..runner import Runner
-from . import layout, provided, reasons, settings
-from .arrays import Scattered
+from . import figures, layout, memory, provided, reasons, settings
+from .arrays import Buffer, Scattered, address_of, size_of
 from .conditions import undisturbed
 from .history import history
 from .layout import LARGE, LAST_VALUE, Record, Skipped
@@ -22,6 +22,8 @@ from .pickler import Shared, VariablePickler
 _MAX_PARTS = 90_000
 # A variable that reaches this many objects counts as large.
 _MANY = 256
+# The memory that it takes to send a chunk, and to note an object that other variables may borrow.
+_FOR_SENDING, _FOR_LENDING = 2 << 20, 250
 _NOT_SAVED = {"__builtins__", "__file__", "__warningregistry__", "__annotations__", "__annotate__"}
 _NOT_SAVED |= {"__conditional_annotations__", *vars(ModuleType("__main__"))}
 
@@ -53,6 +55,7 @@ def save(
             if name not in why and (reason := saver.add(name, variables[name])):
                 why[name] = reason
         unnamed = runner._context.run(settings.read, history.settings)
+        unnamed |= figures.read(saver.shared.stored)
         if runner._last_value is not None:
             unnamed[LAST_VALUE] = runner._last_value
         for name, value in unnamed.items():
@@ -121,6 +124,8 @@ class _Stream:
             return
         self.is_large = True
         if self._writer is not None:
+            # The channel is native code, which would end the cell if an allocation failed.
+            memory.require(_FOR_SENDING)
             if self.pickled:
                 self._writer.write(self.pickled)
             self._writer.write(data)
@@ -133,7 +138,11 @@ class _Stream:
 class _Saver:
     def __init__(self, writer: Writer, room: int) -> None:
         self._writer, self._limit, self._room = writer, room, room
-        self._shared = Shared()
+        self.shared = Shared()
+        self._ceiling = memory.take_ceiling()
+        # Where the saved buffers lie, and the bytes of those that lie where an earlier one does.
+        self._addresses: set[int] = set()
+        self._bytes_copied = 0
         self._records: list[Record] = []
         self._parts: list[int] = []
         self._names: dict[int, str] = {}
@@ -159,9 +168,12 @@ class _Saver:
 
     def _write(self, name: str, value: object, writer: Writer | None) -> None:
         stream = _Stream(writer if self._parts_written < _MAX_PARTS else None, self._room)
-        pickler, parts = VariablePickler(self._shared, stream), []
+        pickler, parts = VariablePickler(self.shared, stream), []
         try:
-            offered = pickler.dump(value, stream.begin_lending)
+            with memory.below(self._ceiling):
+                offered = pickler.dump(value, stream.begin_lending)
+                memory.require(_FOR_LENDING * len(offered))
+                copied = self._require_memory_to_load(stream.size, pickler.buffers)
         finally:
             if stream.is_large and writer is not None and self._parts_written < _MAX_PARTS:
                 self._bytes_abandoned += stream.size
@@ -178,7 +190,7 @@ class _Saver:
             bytes(stream.lent),
         )
         streamed = stream.size if stream.is_large else 0
-        size = record.size() + streamed + sum(map(_size_of, pickler.buffers))
+        size = record.size() + streamed + sum(map(size_of, pickler.buffers))
         needs_parts = stream.is_large or record.buffers
         if size > self._room or (
             needs_parts and self._parts_written + record.buffers >= _MAX_PARTS
@@ -189,12 +201,28 @@ class _Saver:
         for buffer in pickler.buffers:
             parts.append(self._part(buffer.pieces() if isinstance(buffer, Scattered) else [buffer]))
         self._room -= size
+        self._bytes_copied += copied
+        self._addresses.update(map(address_of, pickler.buffers))
         self._bytes_abandoned -= streamed
         self._parts += parts
         self._records.append(record)
         if not (value is None or type(value) is bool or (type(value) is int and -5 <= value < 257)):
             self._names.setdefault(id(value), name)
-        self._shared.stored.update({id(it): (name, n, it) for n, it in offered.items()})
+        self.shared.stored.update({id(it): (name, n, it) for n, it in offered.items()})
+
+    def _require_memory_to_load(self, pickled: int, buffers: list[Buffer]) -> int:
+        """Refuse a variable that no cell with these limits could load, since the whole save would
+        then be refused. Return the bytes that it shares now, and will have its own copy of."""
+        if self._ceiling is None:
+            return 0
+        seen, copied = set(), 0
+        for buffer in buffers:
+            if (address := address_of(buffer)) in seen or address in self._addresses:
+                copied += size_of(buffer)
+            seen.add(address)
+        # A pickle is in memory while its objects are made.
+        memory.require(pickled + self._bytes_copied + copied)
+        return copied
 
     def _part(self, pieces: Iterable[Any]) -> int:
         try:
@@ -215,7 +243,3 @@ class _Saver:
         bundles = [self._part([it]) for it in layout.bundle(records)]
         last = self._part([layout.write_index(index._replace(bundles=len(bundles)))])
         return [*self._parts, *bundles, last]
-
-
-def _size_of(buffer: memoryview | Scattered) -> int:
-    return int((buffer.array if isinstance(buffer, Scattered) else buffer).nbytes)

@@ -56,6 +56,12 @@ SETTINGS = {
     "<numpy.random>": Setting(
         "numpy.random", (), lambda it: it.get_state(), lambda it, to: it.set_state(to)
     ),
+    "<numpy>": Setting(
+        "numpy",
+        ("set_printoptions",),
+        lambda it: it.get_printoptions(),
+        lambda it, to: it.set_printoptions(**to),
+    ),
     "<decimal>": Setting(
         "decimal",
         ("getcontext", "setcontext"),
