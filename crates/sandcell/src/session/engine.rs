@@ -9,7 +9,8 @@ use sandcell_protocol::{Order, Settings, Spinner, ToCell};
 use sandcell_store::Store;
 
 use super::Beginning;
-use super::conversation::{Conversation, Origin};
+use super::conversation::Conversation;
+use super::origin::Origin;
 use super::resume::Resumption;
 use super::state::{Phase, SessionCell, SessionState};
 use super::{SessionSpec, documents};

@@ -8,6 +8,7 @@ mod fetch;
 mod live;
 mod mounts;
 mod options;
+mod origin;
 mod pause;
 mod preparing;
 mod record;

@@ -3,7 +3,6 @@
 //! Either may run a script's own code, such as `__reduce__`, so it goes as a run does: under the
 //! session's limits, and with nothing trusted. But every call is refused, and output is dropped.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
@@ -13,19 +12,15 @@ use sandcell_backend::{
     CancelCheck, Cell, CellChannel, Context, End, Exit, Poller, Status, Stream,
 };
 use sandcell_protocol::{
-    self as protocol, CHUNK_SIZE, Cause, ChunkHash, FromCell, Load, Outbox, Progress, Save,
-    Skipped, ToCell, chunk_hash,
+    self as protocol, CHUNK_SIZE, Cause, FromCell, Load, Outbox, Progress, Save, Skipped, ToCell,
 };
 
 use super::Variables;
+use super::receiver::Receiver;
 use crate::run::exception;
-use crate::snapshot::{Chunk, Content};
 use crate::{Error, Limit, Limits, Result, text};
 
-const MOST_PARTS: usize = 100_000;
 const MOST_SKIPPED: usize = 10_000;
-/// A cell may write a part and then abandon it, but in all only this many times what it may keep.
-const MOST_WRITTEN: u64 = 4;
 /// How many chunks of a load may be waiting to be sent.
 const READ_AHEAD: usize = 8;
 
@@ -78,34 +73,19 @@ struct Exchange<'a> {
     end: Option<End>,
 }
 
-/// Gathers the chunks of a save.
-struct Receiver<'a> {
-    spool: &'a Spool,
-    earlier: &'a Variables,
-    /// The length of each chunk that the cell need not send.
-    known: HashMap<ChunkHash, usize>,
-    sent: HashMap<ChunkHash, Chunk>,
-    parts: Vec<Content>,
-    part: Content,
-    room: u64,
-}
-
 impl Idle<'_> {
     /// Also says whether the cell gave up its checkpoint for lack of memory.
     pub(super) fn save(self, request: SaveRequest<'_>) -> (Result<Variables, Trouble>, bool) {
         let SaveRequest { earlier, skip, recall, spool, must_yield } = request;
-        let chunks = earlier.parts.iter().flat_map(Content::chunks);
-        let known: HashMap<_, _> = chunks.map(|(hash, range)| (*hash, range.len())).collect();
-        let (limit, hashes) = (self.limits.memory, known.keys().flatten().copied().collect());
+        let limit = self.limits.memory;
+        let receiver = Receiver::new(spool, earlier, limit);
         let order = |run| ToCell::Save(Save { run, limit, skip, recall });
-        let mut exchange = Exchange::new(order, hashes, self.limits);
-        let (sent, parts, part) = Default::default();
-        let room = MOST_WRITTEN * limit;
-        exchange.receiver = Some(Receiver { spool, earlier, known, sent, parts, part, room });
+        let mut exchange = Exchange::new(order, receiver.known_hashes(), self.limits);
+        exchange.receiver = Some(receiver);
         let (kept, status) = self.drive(&mut exchange, must_yield);
         let Exchange { receiver, skipped, .. } = exchange;
         let finish = |kept: Vec<u8>| {
-            let variables = receiver.and_then(|it| it.finish(&kept, skipped, limit));
+            let variables = receiver.and_then(|it| it.finish(&kept, skipped));
             variables.ok_or_else(|| Trouble::Cell("the cell broke the protocol".into()))
         };
         (kept.and_then(finish), status.gave_up_checkpoint)
@@ -262,50 +242,6 @@ impl Exchange<'_> {
             _ => return Err(protocol::Error::Malformed),
         }
         Ok(())
-    }
-}
-
-impl Receiver<'_> {
-    /// The outer error is the cell's fault, and the inner one the host's.
-    fn take(&mut self, progress: Progress, body: &[u8]) -> Result<Result<()>, protocol::Error> {
-        let (hash, length) = match progress {
-            Progress::EndOfPart if self.parts.len() < MOST_PARTS => {
-                self.parts.push(std::mem::take(&mut self.part));
-                return Ok(Ok(()));
-            }
-            Progress::Chunk if (1..=CHUNK_SIZE).contains(&body.len()) => {
-                (chunk_hash(body), body.len())
-            }
-            Progress::KnownChunk(hash) => {
-                (hash, *self.known.get(&hash).ok_or(protocol::Error::Malformed)?)
-            }
-            _ => return Err(protocol::Error::Malformed),
-        };
-        if !self.part.size.is_multiple_of(CHUNK_SIZE as u64) {
-            return Err(protocol::Error::Malformed);
-        }
-        self.room = self.room.checked_sub(length as u64).ok_or(protocol::Error::TooLarge)?;
-        self.part.size += length as u64;
-        self.part.hashes.push(hash);
-        if self.known.insert(hash, length).is_some() {
-            return Ok(Ok(()));
-        }
-        let file = self.spool.store(body, length as u64).context("keep a snapshot");
-        Ok(file.map(|file| drop(self.sent.insert(hash, Chunk::File(file, 0..length)))))
-    }
-
-    /// The variables that are made of the `kept` parts, unless the cell is wrong about those.
-    fn finish(self, kept: &[u8], skipped: Vec<Skipped>, limit: u64) -> Option<Variables> {
-        let mut written: Vec<_> = self.parts.into_iter().map(Some).collect();
-        let take = |number: &[u8; 4]| written.get_mut(u32::from_le_bytes(*number) as usize)?.take();
-        let parts: Vec<_> = kept.as_chunks().0.iter().map(take).collect::<Option<_>>()?;
-        let mut variables = Variables { parts, skipped, ..Variables::default() };
-        variables.chunks.store.clone_from(&self.earlier.chunks.store);
-        for hash in variables.parts.iter().flat_map(|part| &part.hashes) {
-            let chunk = self.sent.get(hash).or_else(|| self.earlier.chunks.own.get(hash));
-            variables.chunks.own.extend(chunk.map(|chunk| (*hash, chunk.clone())));
-        }
-        (variables.parts.iter().map(|part| part.size).sum::<u64>() <= limit).then_some(variables)
     }
 }
 

@@ -9,6 +9,7 @@
 
 mod background;
 mod exchange;
+mod receiver;
 mod saved;
 
 use std::sync::Arc;
