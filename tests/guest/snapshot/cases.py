@@ -43,6 +43,20 @@ PLAIN = {
         assert all([*it.cost] == [*it.paths] == nodes for it in nodes) and c.cost[Node("a")] == "ca"
         """,
     ),
+    "graphs of objects whose hashed attributes have defaults": (
+        """
+        from dataclasses import dataclass, field
+        @dataclass(unsafe_hash=True)
+        class Stop:
+            number: int = 0
+            near: set = field(default_factory=set, compare=False)
+            cost: dict = field(default_factory=dict, compare=False)
+        stops = [Stop(1), Stop(2), Stop(3)]
+        for one in stops:
+            one.near.update(stops); one.cost.update((it, it.number) for it in stops)
+        """,
+        "assert all(it.near == {*stops} and it.cost[Stop(2)] == 2 for it in stops)",
+    ),
     "the globals": (
         "scope = globals(); holder = {'scope': scope}",
         "assert scope is holder['scope'] is globals()",

@@ -78,6 +78,16 @@ def test_what_a_skipped_variable_held_is_saved_with_the_others(carry):
     assert carry(script, skipped=["broken"]).run("firsts[0] is first and first").value == [0]
 
 
+def test_a_chain_too_deep_is_named_even_under_a_scripts_own_recursion_limit(carry):
+    script = """
+    import sys; sys.setrecursionlimit(1_000_000)
+    chain = []
+    for _ in range(200_000): chain = [chain]
+    kept = 1
+    """
+    assert carry(script, skipped=["chain"]).run("kept").value == 1
+
+
 def test_a_variable_that_fails_to_load_is_named(pool, session):
     session.run(FRAGILE + "before = 1\nfragile = Fragile(2)\nafter = [3]")
     lost, value = reload(pool, session, "before, after, 'fragile' in globals()")

@@ -47,6 +47,9 @@ _BUILT_BY_PYDANTIC = {"__signature__", "__pydantic_complete__", "__pydantic_core
 _BUILT_BY_PYDANTIC |= {"__pydantic_validator__", "__pydantic_serializer__"}
 _BUILT_BY_PYDANTIC |= {"__pydantic_parent_namespace__", "__pydantic_setattr_handlers__"}
 
+# The ids of the loaded classes that compute a hash, which may depend on an instance's attributes.
+with_own_hash: set[int] = set()
+
 
 def reduce_class(cls: type) -> Recipe:
     if not cls.__flags__ & _HEAP_TYPE or cls.__flags__ & _IMMUTABLE_TYPE:
@@ -154,6 +157,8 @@ def _without_hooks(bases: tuple[type, ...]) -> Iterator[None]:
 def set_members(cls: type, members: _Members) -> None:
     for name, member in members.items():
         type.__setattr__(cls, name, member)
+    if isinstance(cls.__hash__, FunctionType) and not isinstance(cls, enum.EnumType):
+        with_own_hash.add(id(cls))
 
 
 @filler

@@ -23,7 +23,8 @@ def undisturbed() -> Iterator[None]:
     was_collecting, limit = gc.isenabled(), sys.getrecursionlimit()
     try:
         gc.disable()
-        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+        # Under a higher limit that a script has set, `pickle` would overflow the stack.
+        sys.setrecursionlimit(_RECURSION_LIMIT)
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:

@@ -12,9 +12,9 @@ from typing import Any
 
 from ..exceptions import Interrupted
 from ..runner import Runner
-from . import figures, layout, provided, reasons, salvage
+from . import classes, figures, layout, provided, reasons, salvage
 from .conditions import files_protected, undisturbed
-from .cycles import CycleUnpickler
+from .cycles import CycleUnpickler, has_misplaced_keys
 from .history import history
 from .layout import LAST_VALUE, Record, Skipped
 from .recipes import BUILDERS, Lost, imported
@@ -95,6 +95,9 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         return imported(module, name)
 
+    def has_hashed_too_early(self) -> bool:
+        return bool(classes.with_own_hash) and has_misplaced_keys(self.memo.copy().values())
+
 
 class _Loader:
     def __init__(
@@ -134,6 +137,8 @@ class _Loader:
                     raise Lost(f"it holds a part of {lender}, which could not be loaded")
             unpickler = kind(variable.open(), variable.buffers, self._resolver(record))
             value = unpickler.load()
+            if isinstance(unpickler, _Unpickler) and unpickler.has_hashed_too_early():
+                return self._attempt(variable, CycleUnpickler)
             if record.lent:
                 self._lent[name] = unpickler.load()
         except Interrupted:
