@@ -48,7 +48,7 @@ class CycleUnpickler(pickle._Unpickler):
         self._resolve = resolve
         # For a container's id, the calls that are still to fill it, in their order.
         self._postponed: dict[int, list[Callable[[], object]]] = {}
-        self.dispatch = self.dispatch | {  # type: ignore[misc]
+        self.dispatch = self.dispatch | {  # type: ignore[misc, assignment]
             pickle.SETITEM[0]: CycleUnpickler._set_item,
             pickle.SETITEMS[0]: CycleUnpickler._set_items,
         }
