@@ -43,7 +43,7 @@ def roles():
 
 def measure(scratch):
     gc.collect()
-    # Each of the host's threads has an arena, which keeps the buffers of saves after they are freed.
+    # Each thread has an arena, which keeps the buffers of saves after they are freed.
     ctypes.CDLL(None).malloc_trim(0)
     counts = {"processes": len(family()), "files and folders": len(list(scratch.rglob("*")))}
     memory = {}
