@@ -104,11 +104,12 @@ def test_wrong_arguments_are_named(tmp_path):
     [
         ({"Origin": "https://shop.invalid"}, 403),
         ({"Origin": "null"}, 403),
+        ({"Origin": "http://shop.invalid", "Forwarded": "host=shop.invalid"}, 403),
         ({"Sec-Fetch-Site": "cross-site"}, 403),
         ({"Sec-Fetch-Site": "same-site"}, 403),
         ({"Content-Type": "text/plain"}, 415),
         ({"Origin": "https://shop.invalid", "Host": "shop.invalid"}, 200),
-        ({"Origin": "https://shop.invalid", "X-Forwarded-Host": "shop.invalid"}, 200),
+        ({"Origin": "https://shop.invalid", "X-Forwarded-Host": "shop.invalid"}, 403),
         ({"Origin": "https://shop.invalid", "Sec-Fetch-Site": "same-origin"}, 200),
     ],
     ids=str,

@@ -51,15 +51,23 @@ def check_loopback(headers: Headers) -> None:
 def check_site(headers: Headers, *, behind_proxy: bool) -> None:
     """Refuse what a page of another origin asked for, since the browser adds the login to it."""
     site, origin, host = headers.get("Sec-Fetch-Site"), headers.get("Origin"), headers.get("Host")
-    own = [None, f"http://{host}"]
-    if behind_proxy:
-        # A proxy may change the scheme and the host. A page cannot set either of these headers.
-        hosts = [host, *headers.get("X-Forwarded-Host", "").replace(",", " ").split()]
-        own += [f"{scheme}://{it}" for scheme in ("http", "https") for it in hosts]
-        own += [origin] if site == "same-origin" else []
+    may_enter = behind_proxy and headers.get("Sec-Fetch-Dest") == "document"
     # `same-site` is refused too, since it covers the other ports and subdomains of this host.
-    if site not in (None, "none", "same-origin") or origin not in own:
-        raise OtherSite(may_enter=behind_proxy and headers.get("Sec-Fetch-Dest") == "document")
+    if site not in (None, "none", "same-origin"):
+        raise OtherSite(may_enter)
+    if origin in (None, f"http://{host}"):
+        return
+    if not behind_proxy:
+        raise OtherSite(may_enter=False)
+    # A proxy may change the scheme and the host, so the browser's own word counts. Over plain HTTP
+    # it gives none. `X-Forwarded-Host` cannot stand in, since another site's script can set that
+    # wherever the application around the page allows CORS.
+    if site != "same-origin" and origin != f"https://{host}":
+        raise Refusal(
+            HTTPStatus.FORBIDDEN,
+            "This request seems to come from another site. If a proxy stands in between, have it "
+            "pass the Host header on, or serve the page over HTTPS.",
+        )
 
 
 def check_token(path: str, token: str) -> None:
