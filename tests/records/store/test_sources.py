@@ -135,13 +135,32 @@ def test_a_file_that_changes_during_a_run_is_not_passed_off_as_one_version(sessi
 
 
 @pytest.mark.local
-def test_the_host_reads_nothing_through_a_link_or_a_pipe(recording, store, data, tmp_path):
+def test_the_host_reads_no_pipe_and_nothing_outside_a_mount(recording, store, data, tmp_path):
     (tmp_path / "secret.txt").write_text("hidden")
     (data / "file").symlink_to(tmp_path / "secret.txt")
     (data / "folder").symlink_to(tmp_path)
     os.mkfifo(data / "pipe")
     with recording.session(policy=Policy(mounts={"data": data})) as session:
         assert sources(store, session.run("1")) == [entry("data/a.csv", b"1,2")]
+
+
+def test_a_link_within_its_mount_is_listed_as_what_it_led_to(session, store, data, tmp_path):
+    (data / "w41").mkdir()
+    (data / "w41" / "b.csv").write_bytes(b"3,4")
+    for name, target in [("latest.csv", "a.csv"), ("week", "w41"), ("up", "."), ("gone", "no")]:
+        (data / name).symlink_to(target)
+    (data / "w41" / "outside").symlink_to(tmp_path)
+    plain = [entry("data/w41/b.csv", b"3,4"), entry("data/week/b.csv", b"3,4")]
+    first = session.run("open('data/latest.csv').read()")
+    (data / "latest.csv").unlink()
+    (data / "latest.csv").symlink_to("week/b.csv")
+    second = session.run("open('data/latest.csv').read()")
+    for result in (first, second):
+        read = entry("data/latest.csv", result.value.encode())
+        assert sources(store, result) == [entry("data/a.csv", b"1,2"), read, *plain]
+    assert (first.value, second.value) == ("1,2", "3,4")
+    (note,) = store.run(second.id).source_notes
+    assert note.endswith(": data/gone, data/up, data/w41/outside, data/week/outside.")
 
 
 def test_a_store_inside_a_mount_is_no_source(recording, store, data, tmp_path):

@@ -1,9 +1,10 @@
-//! Lists and hashes files, within bounds. Links are not followed, so nothing outside a mount is read.
+//! Lists and hashes files, within bounds. A link is followed only to a place in its own mount.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs::{self, Metadata};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
@@ -211,6 +212,38 @@ struct Walk {
     found: Vec<(String, Content)>,
     changes: Vec<(String, SystemTime)>,
     unreadable: Vec<String>,
+    unfollowed: Vec<String>,
+}
+
+/// A file, folder or link that a walk has yet to look at.
+struct Place {
+    /// As the script sees it.
+    name: String,
+    path: PathBuf,
+    /// The real path of its mount.
+    root: Rc<Path>,
+    is_behind_link: bool,
+}
+
+impl Place {
+    fn root(name: String, path: PathBuf) -> Self {
+        let path = path.canonicalize().unwrap_or(path);
+        Self { name, root: path.as_path().into(), path, is_behind_link: false }
+    }
+
+    fn child(&self, entry: &fs::DirEntry) -> Self {
+        let name = format!("{}/{}", self.name, entry.file_name().display());
+        Self { name, path: entry.path(), root: self.root.clone(), ..*self }
+    }
+
+    /// What this link leads to, under the link's name, unless that is outside the mount or could
+    /// lead round in a circle.
+    fn target(&self) -> Option<Self> {
+        let path = self.path.canonicalize().ok().filter(|it| it.starts_with(&self.root))?;
+        let may_circle = path.is_dir() && (self.is_behind_link || self.path.starts_with(&path));
+        let (name, root) = (self.name.clone(), self.root.clone());
+        (!may_circle).then_some(Self { name, path, root, is_behind_link: true })
+    }
 }
 
 impl Walk {
@@ -220,12 +253,13 @@ impl Walk {
         let shown = |name: &String| name.replacen(SKILL_PREFIX, "skills/", 1);
         let mounts = roots.mounts.iter().map(|(name, path)| (shown(name), path.clone()));
         let mut queue: VecDeque<_> = (mounts.chain(roots.documents.paths()))
-            .map(|(name, path)| (name, path.canonicalize().unwrap_or(path)))
+            .map(|(name, path)| Place::root(name, path))
             .collect();
         let (mut room, mut cut_at) = (most.saturating_sub(queue.len()), None);
-        while let Some((name, path)) = queue.pop_front() {
+        while let Some(place) = queue.pop_front() {
+            let (name, path) = (place.name.clone(), &place.path);
             let metadata = match path.symlink_metadata() {
-                _ if roots.is_of_store(&path) => continue,
+                _ if roots.is_of_store(path) => continue,
                 Ok(metadata) => metadata,
                 Err(_) => {
                     self.unreadable.push(name);
@@ -235,7 +269,13 @@ impl Walk {
             let stamp = Stamp::of(&metadata);
             if metadata.is_file() {
                 self.note_change(name.clone(), stamp);
-                self.found.push((name, Content::Host((path, stamp))));
+                self.found.push((name, Content::Host((place.path, stamp))));
+            } else if metadata.is_symlink() {
+                self.note_change(name.clone(), stamp);
+                match place.target() {
+                    Some(target) => queue.push_front(target),
+                    None => self.unfollowed.push(name),
+                }
             } else if metadata.is_dir() {
                 let folder = name + "/";
                 for entry in path.read_dir().into_iter().flatten() {
@@ -243,8 +283,7 @@ impl Walk {
                         _ if room == 0 => _ = cut_at.get_or_insert_with(|| folder.clone()),
                         Err(_) => self.unreadable.push(folder.clone()),
                         Ok(entry) => {
-                            let name = format!("{folder}{}", entry.file_name().display());
-                            queue.push_back((name, entry.path()));
+                            queue.push_back(place.child(&entry));
                             room -= 1;
                             continue;
                         }
@@ -290,7 +329,7 @@ impl Listing {
     pub(super) fn take(roots: &Roots, cache: &HashCache, effort: Effort) -> Option<Self> {
         let ((most_entries, most_bytes), mut walk) = (effort.bounds(), Walk::default());
         let cut_at = walk.visit(roots, most_entries);
-        let Walk { mut found, changes, mut unreadable } = walk;
+        let Walk { mut found, changes, mut unreadable, unfollowed } = walk;
 
         // The smallest go first, so that as many as possible have a hash.
         found.sort_by(|one, other| (one.1.size(), &one.0).cmp(&(other.1.size(), &other.0)));
@@ -324,7 +363,8 @@ impl Listing {
         let bound = format!("Not hashed, since the hashes cover at most {}", show_size(MAX_HASHED));
         let too_large = too_large.into_iter().map(|(name, _)| name);
         let unread = note("Could not be read, or changed while it was read", unreadable);
-        let notes = [cut, note(&bound, too_large), unread].into_iter().flatten().collect();
+        let links = note("Links that lead out of their mount, nowhere or in a circle", unfollowed);
+        let notes = [cut, note(&bound, too_large), unread, links].into_iter().flatten().collect();
         Some(Self { files, changes, notes })
     }
 
