@@ -95,6 +95,15 @@ impl StoredBudget {
         })
     }
 
+    /// Has a share given back as soon as its proposal is rejected or goes stale, if that is in a
+    /// `store` without a file. Only this process can decide such a proposal.
+    pub fn give_back_on_rejection(&self, share: &str, store: &Store, proposal: &str) {
+        if !store.database.has_file() {
+            let owed = (self.store.budget(&self.name), share.into());
+            lock(&store.foreign_shares).insert(proposal.into(), owed);
+        }
+    }
+
     /// Stops counting shares whose calls never ran.
     pub fn give_back(&self, ids: &[String]) -> Result<(), Error> {
         self.store.database.write(Survives::ProcessDeath, |db| {

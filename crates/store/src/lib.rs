@@ -73,6 +73,7 @@ pub struct Store {
     payloads: bool,
     max_file_size: u64,
     rejected: Arc<Mutex<HashSet<String>>>,
+    foreign_shares: Arc<Mutex<rejections::ForeignShares>>,
 }
 
 impl Store {
@@ -90,6 +91,7 @@ impl Store {
             payloads,
             max_file_size: payload::MAX_FILE,
             rejected: Arc::default(),
+            foreign_shares: Arc::default(),
         })
     }
 
@@ -118,6 +120,7 @@ impl Store {
             payloads: false,
             max_file_size: 0,
             rejected: Arc::default(),
+            foreign_shares: Arc::default(),
         })
     }
 }

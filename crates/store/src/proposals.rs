@@ -13,7 +13,7 @@ use crate::database::{Survives, rows};
 use crate::error::{Error, Fault};
 use crate::runs::resolve;
 use crate::schema::from_row;
-use crate::{ID_LENGTH, Staged, Store, audit, check_choice, fork, new_id};
+use crate::{ID_LENGTH, Staged, Store, audit, check_choice, new_id};
 
 const STATUSES: [&str; 8] =
     ["pending", "approved", "running", "applied", "failed", "rejected", "stale", "unknown"];
@@ -226,7 +226,7 @@ impl Store {
             }
             Ok(dismissed)
         })?;
-        fork::lock(&self.rejected).extend(dismissed.iter().cloned());
+        self.note_rejected(&dismissed);
         Ok(dismissed)
     }
 }

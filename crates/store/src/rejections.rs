@@ -1,10 +1,13 @@
 //! Tells a budget which of its proposals have been rejected, without making it wait.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use crate::Store;
 use crate::fork::lock;
+use crate::{Store, StoredBudget};
+
+/// By the id of a proposal, the budget of another store that counts it, and the id of its share.
+pub(crate) type ForeignShares = HashMap<String, (StoredBudget, String)>;
 
 /// A view of one store's rejected proposals. It does not keep a store that has no file in memory.
 #[derive(Debug, Clone)]
@@ -20,6 +23,16 @@ impl Store {
     pub fn rejections(&self) -> Rejections {
         let shared = self.database.has_file().then(|| self.clone());
         Rejections { own: self.rejected.clone(), shared }
+    }
+
+    /// Records that these proposals have just been rejected or gone stale through this handle.
+    pub(crate) fn note_rejected(&self, ids: &[String]) {
+        lock(&self.rejected).extend(ids.iter().cloned());
+        for id in ids {
+            let foreign = lock(&self.foreign_shares).remove(id);
+            // If this fails, the budget still learns of the rejection when it next asks.
+            _ = foreign.map(|(budget, share)| budget.give_back(&[share]));
+        }
     }
 }
 

@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 from collections import Counter
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -184,6 +185,14 @@ def test_proposals_without_a_store_stay_counted(any_pool, store):
     assert store.budget("pay").spent("pay") == 1
 
 
+def test_a_rejected_proposal_without_a_store_frees_its_share_for_everyone(any_pool, store, path):
+    with paying(any_pool, store.budget("pay"), "stage", max_total={"cents": 9}) as session:
+        rejected, _ = session.run("pay('A', 7); pay('B', 2)").proposals
+    del session
+    rejected.reject(by="finance")
+    assert Store(path).budget("pay").spent("pay", "cents") == 2
+
+
 def test_a_conversation_and_its_branch_each_go_on_from_what_was_spent(recording, store):
     policy = Policy(rules={"pay": Rule("stage", max_calls=2, unique=["invoice"])})
 
@@ -220,6 +229,24 @@ def test_unique_sees_through_defaults_and_spellings(recording, store):
             assert "the same invoice and cents and currency and note" in attempt(session, same)
         assert attempt(session, "'A', 5, 'USD'") == "ok"
     assert proposal.approve(by="finance").status == "applied"
+
+
+def test_unique_knows_an_instant_in_any_zone(any_pool):
+    def bill(until: datetime):
+        pass
+
+    code = """from datetime import datetime
+from zoneinfo import ZoneInfo
+for until in ["2026-01-01T10:00Z", "2026-01-01T11:00+01:00", "2026-01-01T10:00+01:00",
+              datetime(2026, 1, 1, 19, tzinfo=ZoneInfo("Asia/Tokyo")), "2026-01-01T10:00"]:
+    try:
+        bill(until)
+    except PermissionError:
+        pass"""
+    policy = Policy(rules={"bill": Rule("stage", unique=["until"])})
+    with any_pool.session(tools=[bill], policy=policy) as session:
+        outcomes = [it.outcome for it in session.run(code).calls]
+    assert outcomes == ["staged", "refused", "staged", "refused", "staged"]
 
 
 def test_a_signed_rule_bounds_the_size_of_amounts(any_pool):

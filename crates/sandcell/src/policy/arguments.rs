@@ -1,6 +1,7 @@
 //! What a rule reads of a call's validated arguments, which are an encoded dict.
 
 use bigdecimal::BigDecimal;
+use jiff::Timestamp;
 use ring::digest::{Context, Digest, SHA256};
 use sandcell_protocol::{Reader, Token};
 
@@ -15,7 +16,8 @@ pub(super) fn number(arguments: &[u8], name: &str) -> Option<BigDecimal> {
 /// A hash of a tool's name and the values under `names`, or the name that has no value.
 ///
 /// Values that mean the same have the same hash: `5`, `5.0` and `Decimal("5.00")`, a list and a
-/// tuple, and dicts or sets in any order. Stores keep these hashes, so the recipe must not change.
+/// tuple, dicts or sets in any order, and one instant in any time zone. Stores keep these hashes,
+/// so the recipe must not change.
 pub(super) fn key<'a>(
     arguments: &[u8],
     tool: &str,
@@ -58,12 +60,24 @@ fn read_number(reader: &mut Reader<'_>) -> Option<BigDecimal> {
     }
 }
 
+/// A date and time that has an offset. Its text may end in a zone's name, in brackets.
+fn read_instant(reader: &mut Reader<'_>) -> Option<Timestamp> {
+    let Token::Tagged(Kind::DateTime) = reader.take().ok()? else { return None };
+    let Token::Str(text) = reader.take().ok()? else { return None };
+    str::from_utf8(text).ok()?.split('[').next()?.parse().ok()
+}
+
 /// The host's own codec made the arguments, which bounds the depth of the recursion.
 fn hash(reader: &mut Reader<'_>) -> Option<Digest> {
     let mut ahead = reader.clone();
     if let Some(number) = read_number(&mut ahead) {
         *reader = ahead;
         return Some(digest("number", [number.normalized().to_plain_string()]));
+    }
+    let mut ahead = reader.clone();
+    if let Some(instant) = read_instant(&mut ahead) {
+        *reader = ahead;
+        return Some(digest("instant", [instant.as_nanosecond().to_string()]));
     }
     let token = reader.take().ok()?;
     let items: Vec<_> = (0..token.children()).map(|_| hash(reader)).collect::<Option<_>>()?;

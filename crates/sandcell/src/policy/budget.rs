@@ -250,6 +250,9 @@ impl Charge {
         let Shared { stored, memory, .. } = &*self.budget.0;
         let must_ask = self.has_totals && !stored.as_ref().is_some_and(|it| it.is_in(store));
         if let Some(entry) = self.entry.filter(|_| must_ask) {
+            if let (Some(stored), Entry::Stored(share)) = (stored, &entry) {
+                stored.give_back_on_rejection(share, store, id);
+            }
             memory.lock().staged.push((store.rejections(), id.to_owned(), entry));
         }
     }
