@@ -154,6 +154,7 @@ def test_a_runs_proposals_are_sorted_summed_and_decided_together(shop, page):
         ["18 applied", "1 failed", "3 pending", "1 rejected"]
     )
     expect(page.locator("tr", has_text="raises")).to_contain_text("the bank said no")
+    expect(page.locator("tr", has_text="raises")).to_contain_text("approved by finance")
 
     page.get_by_label("Select all").check()
     page.get_by_label("Reason for rejecting").fill("too large")
@@ -186,6 +187,17 @@ def test_selecting_all_counts_the_rows_that_are_not_drawn_and_no_later_ones(shop
     button(page, "Yes, reject 450").click()
     expect(page.get_by_role("status")).to_contain_text("Rejected 450")
     assert [it.id for it in shop.store.proposals(task=task.id, status="pending")] == [later.id]
+
+
+def test_a_phone_shows_the_amounts_of_a_table_without_scrolling_sideways(shop, page):
+    policy = sandcell.Policy(
+        rules={"refund": sandcell.Rule("stage", max={"cents": 10**8}, signed=True)}
+    )
+    run = aside(shop.run, "refund('A', 12345678); refund('B', -2345678)", policy=policy)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"{shop.ui.address}#/review/run/{run.id}")
+    expect(page.locator("tfoot")).to_contain_text("without signs")
+    expect(page.locator("tbody .numeric").first).to_be_in_viewport(ratio=1)
 
 
 def test_sums_are_exact(shop, page):

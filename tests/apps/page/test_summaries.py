@@ -24,6 +24,20 @@ def test_shortening_never_leaves_a_part_of_a_number():
         assert found == NUMBER.findall(text)[: len(found)]
 
 
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ("INV-1", "INV-1"),
+        ("INV-1 ", "'INV-1 '"),
+        ("", "''"),
+        ("1 High St\nLeeds", "1 High St\nLeeds"),
+        ("a\n\n\n\nb", r"'a\n\n\n\nb'"),
+    ],
+)
+def test_a_cell_quotes_text_that_would_mislead_as_it_is(value, text):
+    assert summaries.cell(value) == {"text": text}
+
+
 def test_a_line_has_the_numbers_that_follow_long_arguments():
     arguments = {f"text{n}": "x" * 500 for n in range(9)} | {"amount": Decimal("1E+3"), "n": 0.1}
     assert summaries.line(arguments).endswith("…, amount=1000, n=0.1")

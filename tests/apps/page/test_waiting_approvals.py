@@ -68,6 +68,23 @@ def test_a_restart_loses_no_approval_and_repeats_no_tool(shop, stop):
     assert trail(shop, second)[1:] == [("ann", "approved"), ("sandcell", "applied")]
 
 
+def test_a_table_learns_that_a_tool_has_begun_and_who_approved_it(shop):
+    run = shop.run("refund('hangs first', 1); refund('hangs next', 2)")
+    # A server's account may well have the name that the audit log gives to outcomes.
+    with Served(shop.path, "--tools", shop.tools, "--by", "sandcell") as ui:
+        decide(ui, "approve", [it.id for it in run.proposals])
+        shop.release("hangs first")
+        eventually(lambda: shop.refunds("hangs next"))
+        table = ui.get(f"batch/run/{run.id}")
+        changes = ui.get(f"batch/run/{run.id}", key=table["seen"])
+        shop.release("hangs next")
+        eventually(lambda: shop.status(run.proposals[1].id) == "applied")
+    assert [it["actor"] for it in table["rows"]] == ["sandcell", "sandcell"]
+    assert [(it["id"], it["status"]) for it in changes["rows"]] == [
+        (run.proposals[1].id, "running")
+    ]
+
+
 def test_a_prune_spares_a_waiting_approval_and_the_library_can_apply_it(any_pool, tmp_path):
     paid, store = [], sandcell.Store(tmp_path / "runs.db")
 

@@ -65,7 +65,8 @@ impl Store {
     }
 
     /// The proposals of the task, or else the run, whose id starts with `prefix`, as `rows`. With
-    /// `after`, only those that have changed since that audit entry. `seen` is the latest entry.
+    /// `after`, only those that are running or have changed since that audit entry. `seen` is the
+    /// latest entry.
     pub fn batch(&self, is_task: bool, prefix: &str, after: i64) -> Result<Record, Error> {
         self.mark_abandoned()?;
         self.database.read(|db| {
@@ -82,16 +83,19 @@ impl Store {
             let ours = format!("(SELECT id FROM runs WHERE {column} = ?1)");
             let which = match after {
                 0 => format!("run IN {ours} AND ?2 = 0"),
-                _ => {
-                    format!("id IN (SELECT proposal FROM audit WHERE seq > ?2 AND +run IN {ours})")
-                }
+                // The audit log has no entry for the moment at which a waiting approval's tool begins.
+                _ => format!(
+                    "id IN (SELECT proposal FROM audit WHERE seq > ?2 AND +run IN {ours} UNION ALL
+                            SELECT id FROM proposals WHERE status = 'running' AND +run IN {ours})"
+                ),
             };
+            // Each row comes with its latest entry, apart from those that only say how its tool ended.
             let sql = format!(
                 "SELECT it.seq, id, it.run, it.tool, status, error, schema, rule, arguments,
                      actor, action, reason
                  FROM (SELECT * FROM proposals WHERE {which}) AS it
                      JOIN audit ON audit.seq = (SELECT max(seq) FROM audit WHERE proposal = it.id
-                         AND (actor != 'sandcell' OR action = 'reopened'))
+                         AND NOT (actor = 'sandcell' AND action IN ('applied', 'failed', 'unknown')))
                  ORDER BY it.seq"
             );
             let (mut record, mut rows) = (one(db, &about, [&id])?, all(db, &sql, (&id, after))?);

@@ -8,6 +8,7 @@ from sandcell._apps import amounts
 from sandcell._apps.display import whole
 
 _CELL_CHARS, _PART_CHARS, _LINE_CHARS = 200, 60, 140
+_CELL_LINES = 4
 _MAX_NUMBERS = 12
 _REST_OF_NUMBER = re.compile(r"[\s.,_'\u2019eE+-]{0,2}\d")
 _NUMBER_AT_END = re.compile(r"[-+]?\d(?:[\d.,_'\u2019eE+-]|\s(?=\d))*\Z")
@@ -24,10 +25,15 @@ def cell(value: object) -> dict[str, Any]:
     """Its `text`, and whether that `is_number` or `is_cut`."""
     if (number := amounts.number(value)) is not None:
         return {"text": f"{number:f}", "is_number": True}
-    text = value if type(value) is str and value.strip() else whole(value)
+    text = value if type(value) is str and _needs_no_quotes(value) else whole(value)
     if len(text) <= _CELL_CHARS:
         return {"text": text}
     return {"text": shortened(text, _CELL_CHARS), "is_cut": True}
+
+
+def _needs_no_quotes(text: str) -> bool:
+    """A space at either end would not show, and many lines would push other rows out of sight."""
+    return text == text.strip() != "" and text.count("\n") < _CELL_LINES
 
 
 def line(arguments: dict[Any, Any]) -> str:

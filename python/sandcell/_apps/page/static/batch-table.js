@@ -26,13 +26,15 @@ function order(column) {
 function remark({ status, obstacle, error, action, actor, reason, kind }) {
   if (obstacle) return h("span.remark.wait", `Cannot be applied: ${obstacle}`);
   if (action === "reopened") return h("span.remark.wait", `Not applied: ${reason}`);
-  if (["failed", "stale", "unknown"].includes(status)) return h("span.remark.bad", error);
   if (kind === "question" && status === "pending")
     return h("span.remark", "Asked by a script that paused");
   if (kind === "question" && status === "approved") {
     return h("span.remark", `by ${actor}; it runs when its script is resumed`);
   }
-  return status !== "pending" && h("span.remark", `by ${actor}`, error && `: ${error}`);
+  if (status === "pending") return null;
+  if (status === "rejected") return h("span.remark", `by ${actor}`, error && `: ${error}`);
+  const verb = action === status || status === "applied" ? "" : "approved ";
+  return [h("span.remark.who", `${verb}by ${actor}`), error && h("span.remark.bad", error)];
 }
 
 export class BatchTable {

@@ -39,5 +39,6 @@ export function headline(code) {
     .map((line) => line.trim())
     .filter(Boolean);
   const line = lines.find((it) => !/^(import |from \S+ import )/.test(it)) ?? lines[0];
-  return line?.replace(/^#+ */, "").slice(0, 160) || "(no code)";
+  const words = line?.replace(/^#+ */, "") || "(no code)";
+  return words.length > 160 ? `${words.slice(0, 160)}…` : words;
 }
