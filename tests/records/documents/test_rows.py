@@ -96,6 +96,12 @@ def test_cells_and_rows_are_replaced_by_the_words_that_differ(edit, read):
     assert read(edit(result, ROWS + "doc.replace(rows[1][1], 'never')"), CELLS)[1][1] == "never"
 
 
+def test_a_row_with_nothing_left_in_it_is_marked_once(edit):
+    content = docx(b.table(b.row([b.tracked("del", "Gone")], "<w:cantSplit/>")), "End")
+    result = edit(content, ROWS + "doc.delete(rows[0]); doc.delete(rows[0])")
+    assert [it.tag for it in tree(result).find(".//trPr")] == ["cantSplit", "del"]
+
+
 def test_a_section_is_deleted_with_its_table(edit):
     result = edit(FEES, "doc.delete(doc.section('Fees'))")
     assert (texts(result), texts(result, accept=False)) == (["Term"], texts(FEES))

@@ -190,6 +190,7 @@ impl Writer<'_> {
         }
         let mut splices = runs.finish(&mut self.pen);
         let element = |table: usize, row: usize| tree.node(file.elements.rows[table][row]);
+        let mut deleted = HashSet::new();
         for change in &work.rows {
             match change {
                 Change::Row(new) => {
@@ -203,7 +204,7 @@ impl Writer<'_> {
                     splices.insert(element(new.table, new.after).range().end, row);
                 }
                 Change::RowRemoval { table, row } => {
-                    rows::delete(element(*table, *row), &mut splices, &mut self.pen)
+                    rows::delete(element(*table, *row), &mut deleted, &mut splices, &mut self.pen)
                 }
                 _ => {}
             }

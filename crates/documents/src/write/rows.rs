@@ -1,15 +1,19 @@
 //! Tracks the insertion and the deletion of a table's rows.
 
+use std::collections::HashSet;
+
 use super::markup::{Pen, children, element};
 use super::paragraphs::Paragraphs;
 use super::splice::Splices;
 use crate::Snapshot;
 use crate::plan::{Added, NewRow, Rich};
-use crate::xml::Node;
+use crate::xml::{Id, Node};
 
-/// Marks a row as deleted, and the rows of the tables in it.
-pub(super) fn delete(row: Node<'_>, splices: &mut Splices, pen: &mut Pen) {
-    for row in std::iter::once(row).chain(row.descendants().filter(|it| it.name() == "tr")) {
+/// Marks a row as deleted, and the rows of the tables in it. `done` has the rows that are marked
+/// already, since a plan can name one twice if it has no paragraph to claim.
+pub(super) fn delete(row: Node<'_>, done: &mut HashSet<Id>, splices: &mut Splices, pen: &mut Pen) {
+    let rows = std::iter::once(row).chain(row.descendants().filter(|it| it.name() == "tr"));
+    for row in rows.filter(|it| done.insert(it.id)) {
         let Some(properties) = row.properties("trPr") else {
             let first = row.children().find(|it| it.name() != "tblPrEx");
             let markup = element("trPr", &pen.revision("del", ""));

@@ -48,7 +48,7 @@ def filling(cell: Cell, text: Stretches) -> list[Edit]:
     """Give each of a cell's paragraphs a line of the text."""
     if not cell.paragraphs:
         if _has_text(text):
-            raise ValueError("that cell is part of a merged one; edit the first cell of that")
+            raise ValueError("that cell is part of a merged one, or is struck; edit another")
         return []
     if pieces.plain(text) == cell.text:
         return []
