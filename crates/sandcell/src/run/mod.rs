@@ -3,7 +3,7 @@
 //! The cell's frames and the driver's answers go in. Frames for the cell, steps for the driver and
 //! slow work for the engine's threads come out. `rules` has the order of a call's stages, `frames`
 //! reads what the cell says, and `conclusion` makes the outcome once the script has ended. `pausing`,
-//! `journal` and `replay` let a run wait for a person, and go on in another process.
+//! `journal`, `journaling` and `replay` let a run wait for a person, and go on in another process.
 
 mod calls;
 mod charging;
@@ -11,6 +11,7 @@ mod clock;
 pub(crate) mod conclusion;
 mod frames;
 pub(crate) mod journal;
+mod journaling;
 mod kept_value;
 mod news;
 mod output;

@@ -6,23 +6,24 @@
 //! Waiting for the script lets the calls that it gathers be asked together. Nothing depends on its
 //! word, since a run can be replayed from any point at which no call is under way.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use sandcell_backend::show_size;
 use sandcell_protocol::ToCell;
 use sandcell_store::Staged;
 
-use super::calls::{Stage, Target};
-use super::journal::{Ending, Event, Journal, MAX_JOURNAL, Reply, StagedCall};
+use super::calls::Target;
+use super::journal::{Event, Journal, MAX_JOURNAL};
+use super::journaling::Journaling;
 use super::replay::{Past, Replay};
-use super::{Action, CallId, Chore, Run, Step, Stop, ToolCall, TypeCheck};
-use crate::{CallOutcome, Interval, Stream};
+use super::{Action, CallId, Chore, Run, Stop, TypeCheck};
+use crate::{CallOutcome, Interval};
 
 /// How long a script that is neither idle nor making calls may hold up its pause.
 const LONGEST_BUSY: Duration = Duration::from_secs(1);
-/// How long a script that goes on making other calls may, as when it polls. It gets at most half of
-/// the time that it has left, so that it pauses before it reaches its limit.
+/// How long a script that goes on making other calls, as when it polls, may hold up its pause. It
+/// gets at most half of the time that it has left, so that it pauses before it reaches its limit.
 const LONGEST_CALLING: Duration = Duration::from_secs(10);
 /// How long a replay may stand still before the script is asked whether it is waiting. If it is,
 /// then it waits for something that the journal will never give it.
@@ -42,14 +43,7 @@ pub(crate) struct Pausing {
     pub has_acted: bool,
     /// The answer for each call that was put off before, by the call's index.
     pub(super) answers: HashMap<usize, Decision>,
-    /// The calls that wait for the journal to be written, and how many of them the write under way
-    /// covers.
-    unwritten_calls: VecDeque<ToolCall>,
-    being_written: usize,
-    pub is_write_ordered: bool,
-    /// The bytes of each stream that have been passed on in any attempt, and printed in this one.
-    passed_on: [u64; 2],
-    printed: [u64; 2],
+    pub(super) journaling: Journaling,
     /// When the script last made a call or was sent a reply, and when it was probed, if it has yet
     /// to answer.
     last_activity: Option<Instant>,
@@ -87,8 +81,12 @@ impl Run {
             .map_or(TypeCheck::NotAsked, |(took, complete)| TypeCheck::Over { took, complete });
         self.started = self.started.checked_sub(elapsed).unwrap_or(self.started);
         self.calls.restore(std::mem::take(&mut past.calls));
-        self.pausing =
-            Pausing { is_resumed: true, answers, passed_on: past.printed, ..Pausing::default() };
+        self.pausing = Pausing {
+            is_resumed: true,
+            answers,
+            journaling: Journaling::after(past.printed),
+            ..Pausing::default()
+        };
         self.replay = Some(Box::new(Replay::new(past)));
     }
 
@@ -97,97 +95,10 @@ impl Run {
         self.calls.open(id)?.0.approved.clone()
     }
 
-    /// Adds to the journal, if the run keeps one.
-    pub(super) fn note(&mut self, event: impl FnOnce(&Self) -> Event) {
-        if let Some(mut journal) = self.pausing.journal.take() {
-            journal.add(&event(self));
-            self.pausing.journal = Some(journal);
-        }
-    }
-
     pub(super) fn note_activity(&mut self) {
         if self.pausing.journal.is_some() || self.calls.has_deferred() {
             self.pausing.last_activity = Some(self.context.clock.now());
         }
-    }
-
-    pub(super) fn note_closed(&mut self, id: CallId, reply: impl FnOnce() -> Option<Reply>) {
-        let index = self.calls.index(id);
-        self.note(|run| Event::Closed {
-            index,
-            ending: Ending::of(&run.calls.record()[index]),
-            reply: reply(),
-        });
-        self.note_activity();
-        // Until this is written, a crash would leave the call unknown.
-        self.order_write();
-    }
-
-    pub(super) fn note_staged(&mut self, staged: &Staged) {
-        self.note(|_| {
-            let Staged { id, tool, arguments, sent, schema: fingerprint, .. } = staged.clone();
-            Event::Staged(StagedCall { id, tool, arguments, sent, fingerprint })
-        });
-    }
-
-    /// Notes that a call is about to run. In a resumed run it must not, until that is written.
-    pub(super) fn note_begun(&mut self, id: CallId) {
-        let index = self.calls.index(id);
-        if self.pausing.is_resumed {
-            self.pausing.has_acted = true;
-            self.note(|_| Event::Begun { index });
-        }
-    }
-
-    /// Has a tool that is simply allowed invoked once the journal says that it may have been.
-    pub(super) fn invoke_once_written(&mut self, call: ToolCall) {
-        self.note_begun(call.id);
-        self.pausing.unwritten_calls.push_back(call);
-        self.order_write();
-    }
-
-    fn order_write(&mut self) {
-        if self.pausing.is_resumed && !std::mem::replace(&mut self.pausing.is_write_ordered, true) {
-            self.chores.push_back(Chore::WriteJournal);
-        }
-    }
-
-    /// What a resumed run must add to its stored journal. One thread at a time takes this, writes
-    /// it, and reports to [`journal_written`](Self::journal_written).
-    pub(crate) fn take_unwritten(&mut self) -> Option<Vec<u8>> {
-        let Pausing { journal, passed_on, is_resumed, .. } = &mut self.pausing;
-        let journal = journal.as_mut().filter(|_| *is_resumed)?;
-        journal.add(&Event::Printed(*passed_on));
-        let unwritten = journal.take_unwritten();
-        self.pausing.being_written = self.pausing.unwritten_calls.len();
-        self.pausing.is_write_ordered = false;
-        Some(unwritten)
-    }
-
-    pub(crate) fn journal_written(&mut self, has_worked: bool) {
-        if !has_worked {
-            self.halt(Stop::CannotGoOn("its journal could not be written to the store".into()));
-        }
-        for _ in 0..std::mem::take(&mut self.pausing.being_written) {
-            if let Some(ready) = self.pausing.unwritten_calls.pop_front()
-                && self.is_wanted(ready.id)
-                && let Some((open, call)) = self.calls.open(ready.id)
-            {
-                (open.stage, call.outcome) = (Stage::Invoking, CallOutcome::Unknown);
-                self.pending.push_back(Step::Invoke(ready));
-            }
-        }
-    }
-
-    /// The part of newly printed `text` that no earlier attempt has passed on.
-    pub(super) fn not_yet_passed_on(&mut self, stream: Stream, mut text: String) -> String {
-        let Pausing { passed_on, printed, .. } = &mut self.pausing;
-        let (passed_on, printed) = (&mut passed_on[stream as usize], &mut printed[stream as usize]);
-        let repeated = passed_on.saturating_sub(*printed).min(text.len() as u64);
-        *printed += text.len() as u64;
-        *passed_on = (*passed_on).max(*printed);
-        text.drain(..text.floor_char_boundary(repeated as usize));
-        text
     }
 
     /// Puts off a call that a person must answer. It no longer takes a turn from other calls.
@@ -298,7 +209,7 @@ impl Run {
             journal.add_always(&Event::Asked { index, question: staged.id.clone(), since });
             questions.push((index, staged));
         }
-        journal.add_always(&Event::Printed(self.pausing.passed_on));
+        journal.add_always(&Event::Printed(self.pausing.journaling.passed_on));
         Some(Pause { journal: journal.take_unwritten(), questions })
     }
 }

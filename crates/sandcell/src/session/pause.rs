@@ -189,7 +189,7 @@ impl Engine {
     /// verified would then leave that call `unknown`.
     pub(super) fn write_rest_of_journal(&self) {
         if self.0.spec.conversation.is_some()
-            && self.with_run(|run| run.pausing.is_write_ordered) == Some(true)
+            && self.with_run(|run| run.is_write_ordered()) == Some(true)
         {
             self.write_journal();
         }
