@@ -46,7 +46,7 @@ pub struct Revision {
     pub kind: RevisionKind,
     /// The text that it is about. A paragraph's mark alone is `\n`, and tabs part a row's cells.
     pub text: String,
-    /// For formatting, what has changed.
+    /// For formatting, what has changed. Otherwise, what it holds beside its text, such as a picture.
     pub detail: String,
     /// Its paragraph, or the nearest one if that is deleted.
     pub paragraph: Option<usize>,

@@ -15,6 +15,8 @@ pub(super) enum Use {
     Beside,
     /// The paragraph goes, together with its row or cell.
     WithRow,
+    /// The paragraph is a half of one that was split, and is to be whole again.
+    Rejoined,
     /// The paragraph goes.
     Gone,
     /// A new cross-reference names the paragraph.
@@ -31,11 +33,14 @@ impl Use {
         const REJECTED: &str = "it overlaps a rejection; either reject their change, or edit it";
         const CITED: &str = "a new cross-reference would name a clause that goes";
         const BOTH: &str = "it would be both accepted and rejected";
+        const SPLIT: &str = "it overlaps the rejection of a split in a paragraph; \
+                             add paragraphs there once that is approved";
         match self {
             Self::Target => &[(Self::Target, OVERLAP)],
             Self::Changed => &[(Self::Changed, OVERLAP), (Self::Rejected, REJECTED)],
             Self::Rejected => &[(Self::Changed, REJECTED)],
-            Self::Beside => &[(Self::WithRow, OVERLAP)],
+            Self::Beside => &[(Self::WithRow, OVERLAP), (Self::Rejoined, SPLIT)],
+            Self::Rejoined => &[(Self::Beside, SPLIT)],
             Self::WithRow => &[(Self::Beside, OVERLAP)],
             Self::Gone => &[(Self::Cited, CITED)],
             Self::Cited => &[(Self::Gone, CITED)],

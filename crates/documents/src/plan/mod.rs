@@ -136,6 +136,8 @@ pub(crate) enum Change {
         added: Vec<Added>,
     },
     Comment(Range<usize>, String),
+    /// A comment on the text that the revision with this index strikes.
+    Remark(usize, String),
     Row(NewRow),
     RowRemoval {
         table: usize,
@@ -216,6 +218,8 @@ impl NewRow {
 #[derive(Debug, Default)]
 pub(crate) struct Changes<'a> {
     pub before: Vec<&'a Added>,
+    /// Whether struck paragraphs before it come back, so that new ones are to follow those.
+    pub follows_restored: bool,
     /// In the order of the text.
     pub hunks: Vec<&'a Hunk>,
     /// The starts of the hunks that correct a cross-reference, which is to stay a field.
@@ -318,6 +322,7 @@ impl Plan {
             Action::InsertRow | Action::DeleteRow => self.row_change(edit, texts)?,
             Action::Accept | Action::Reject => self.decision(edit)?,
             Action::Reply | Action::Resolve => self.answer(edit, text())?,
+            Action::Comment if edit.paragraph.starts_with('r') => self.remark(edit, text())?,
             _ => {
                 paragraph = self.index_of(&edit.paragraph)?;
                 self.text_change(edit, paragraph, text())?
@@ -472,6 +477,15 @@ impl Plan {
         self.all_changes().filter_map(decision).collect()
     }
 
+    /// How many struck slots lead a paragraph, if any of them comes back. Otherwise it is 0.
+    fn restored_before(&self, paragraph: usize, decisions: &HashMap<usize, bool>) -> usize {
+        let details = &self.snapshot.details;
+        let slots = &details.slots[details.slots_of(paragraph..paragraph + 1)];
+        let struck = || slots.iter().take_while(|it| it.is_struck);
+        let is_rejected = |it: usize| decisions.get(&details.revisions[it].group) == Some(&false);
+        if struck().any(|it| it.deleted.is_some_and(is_rejected)) { struck().count() } else { 0 }
+    }
+
     /// The plan's changes to paragraphs, grouped by their index.
     pub(crate) fn changes<'a>(
         &'a self,
@@ -482,7 +496,7 @@ impl Plan {
         let leads = |step: &Step| step.change.hunks().first().is_some_and(|it| it.leads);
         let place = |step: &Step| step.claims.first().map(|it| (it.1, it.2, it.3));
         steps.sort_by_key(|step| (place(step), leads(step)));
-        let mut all = BTreeMap::<_, Changes<'_>>::new();
+        let (mut all, decisions) = (BTreeMap::<_, Changes<'_>>::new(), self.decisions());
         for step in steps {
             let at = step.paragraph;
             match &step.change {
@@ -492,7 +506,9 @@ impl Plan {
                     all.entry(at).or_default().after.extend(added)
                 }
                 Change::Paragraphs { after: false, added } => {
-                    all.entry(at).or_default().before.extend(added)
+                    let changes = all.entry(at).or_default();
+                    changes.follows_restored = self.restored_before(at, &decisions) > 0;
+                    changes.before.extend(added)
                 }
                 Change::Comment(range, text) => {
                     all.entry(at).or_default().comments.push((range.clone(), text))

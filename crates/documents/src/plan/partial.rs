@@ -188,7 +188,7 @@ impl<'a> Carrier<'a> {
         }
         edit.paragraph = match &step.change {
             Change::Reply(..) | Change::Resolution(_) => edit.paragraph,
-            Change::Decision { revision, .. } => {
+            Change::Decision { revision, .. } | Change::Remark(revision, _) => {
                 format!("r{}", self.revision(plan, *revision)? + 1)
             }
             Change::Row(new) => self.row(old, new.table, new.after)?,

@@ -44,26 +44,42 @@ pub(crate) struct Consequences {
 
 /// How the body is numbered before and after a plan, by slot.
 struct Numbers {
+    /// With all tracked changes rejected, which is how it was when most references were written.
+    original: Vec<Option<Placed>>,
     old: Vec<Option<Placed>>,
     new: Vec<Option<Placed>>,
     /// The steps that change the numbering, by the first slot that each affects.
     causes: BTreeMap<usize, usize>,
+    /// Likewise, those that accept a change of the numbering.
+    acceptances: BTreeMap<usize, usize>,
+}
+
+fn number(placed: &Option<Placed>) -> Option<&String> {
+    placed.as_ref().map(|it| &it.number)
 }
 
 impl Numbers {
+    /// The step that gives a slot another number, or that makes such a change final.
     fn cause(&self, slot: usize) -> Option<usize> {
-        self.causes.range(..=slot).next_back().or(self.causes.first_key_value()).map(|it| *it.1)
+        if number(&self.old[slot]) != number(&self.new[slot]) {
+            let nearest = self.causes.range(..=slot).next_back();
+            return nearest.or(self.causes.first_key_value()).map(|it| *it.1);
+        }
+        let has_moved = number(&self.original[slot]) != number(&self.new[slot]);
+        self.acceptances.range(..=slot).next_back().filter(|_| has_moved).map(|it| *it.1)
     }
 }
 
 impl Plan {
     pub(crate) fn consequences(&self) -> Consequences {
         let mut found = Consequences::default();
-        let (reshaping, causes) = self.reshaping();
+        let (reshaping, [causes, acceptances]) = self.reshaping();
+        let restored = self.restored_references();
+        let renumbers = !(causes.is_empty() && acceptances.is_empty() && restored.is_empty());
         let cited: Vec<_> =
             self.steps.iter().flat_map(|it| it.change.texts()).flat_map(Rich::references).collect();
         let is_unaffected =
-            causes.is_empty() && cited.is_empty() && self.snapshot.details.references.is_empty();
+            !renumbers && cited.is_empty() && self.snapshot.details.references.is_empty();
         if is_unaffected || self.snapshot.details.is_as_released {
             return found;
         }
@@ -75,7 +91,11 @@ impl Plan {
         } else {
             self.snapshot.renumbered(&is_rejected, &reshaping)
         };
-        let numbers = Numbers { old, new, causes };
+        let original = match renumbers && !details.revisions.is_empty() {
+            true => self.snapshot.renumbered(&|_| true, &Reshaping::default()),
+            false => old.clone(),
+        };
+        let numbers = Numbers { original, old, new, causes, acceptances };
         let typed: HashMap<_, _> = (self.steps.iter())
             .flat_map(|step| {
                 step.change.hunks().iter().map(|it| ((step.paragraph, it.old.clone()), &it.new))
@@ -102,8 +122,8 @@ impl Plan {
             let typed = typed.get(&(reference.paragraph, reference.range.clone())).copied();
             self.follow(reference, typed, &numbers, &mut found);
         }
-        if !numbers.causes.is_empty() {
-            self.check_typed(&numbers, &mut found.warnings);
+        if renumbers {
+            self.check_typed(&numbers, &restored, &mut found.warnings);
         }
         for target in cited {
             found.citations.entry(target).or_insert_with(|| self.citation(target, &numbers));
@@ -125,9 +145,27 @@ impl Plan {
         Citation { text: text.chars().take(255).collect(), is_automatic: false }
     }
 
-    fn reshaping(&self) -> (Reshaping<'_>, BTreeMap<usize, usize>) {
-        let details = &self.snapshot.details;
-        let (mut reshaping, mut causes) = (Reshaping::default(), BTreeMap::new());
+    /// Each struck text that comes back and names a clause, after its step.
+    fn restored_references(&self) -> Vec<(usize, &str)> {
+        let (all, mut seen) = (&self.snapshot.details.revisions, HashSet::new());
+        let mut found = Vec::new();
+        for (index, step) in self.steps.iter().enumerate() {
+            if let Change::Decision { revision, accepts: false } = step.change
+                && seen.insert(all[revision].group)
+            {
+                let struck = self.members(all[revision].group).filter(|it| all[*it].kind.removes());
+                found.extend(struck.map(|it| (index, &*all[it].text)));
+            }
+        }
+        found.retain(|it| !typed_references(it.1).is_empty());
+        found
+    }
+
+    /// It also gives the `causes` and the `acceptances` of [`Numbers`].
+    fn reshaping(&self) -> (Reshaping<'_>, [BTreeMap<usize, usize>; 2]) {
+        let (details, decisions) = (&self.snapshot.details, self.decisions());
+        let (mut reshaping, mut causes) =
+            (Reshaping::default(), [BTreeMap::new(), BTreeMap::new()]);
         let rank =
             |like| details.last_slot(like).map(|it| details.slots[it].rank).unwrap_or_default();
         for (index, step) in self.steps.iter().enumerate() {
@@ -142,7 +180,8 @@ impl Plan {
                     remove(details.rows[*table][*row].paragraphs.clone())
                 }
                 Change::Paragraphs { after, added } => {
-                    let slots = details.slots_of(step.paragraph..step.paragraph + 1);
+                    let mut slots = details.slots_of(step.paragraph..step.paragraph + 1);
+                    slots.start += self.restored_before(step.paragraph, &decisions);
                     let (side, slot) = match after {
                         true => (&mut reshaping.after, slots.end.saturating_sub(1)),
                         false => (&mut reshaping.before, slots.start),
@@ -162,7 +201,7 @@ impl Plan {
                     }
                     Some(slot)
                 }
-                Change::Decision { revision, accepts: false } => {
+                Change::Decision { revision, .. } => {
                     let reshapes = |member: &usize| {
                         details.slots[details.revisions[*member].slots.clone()].iter().any(|it| {
                             [it.inserted, it.deleted, it.earlier.map(|it| it.0)]
@@ -174,7 +213,8 @@ impl Plan {
                 }
                 _ => None,
             };
-            slot.inspect(|slot| _ = causes.entry(*slot).or_insert(index));
+            let accepts = matches!(step.change, Change::Decision { accepts: true, .. });
+            slot.inspect(|slot| _ = causes[usize::from(accepts)].entry(*slot).or_insert(index));
         }
         (reshaping, causes)
     }
@@ -215,12 +255,19 @@ impl Plan {
         let Some(shown) = paragraph.text.get(range.clone()) else { return };
         let new = numbers.new[*target].as_ref();
         let right = new.filter(|it| *shows != Shows::Text && !it.number.is_empty());
-        let right = right.map(|new| restated(shown, *shows, old.as_ref(), new));
+        // Whoever tracked a change may not have updated the fields since.
+        let original = numbers.original[*target].as_ref();
+        let is_shown = |it: &&Placed| {
+            [&it.number, &it.label].contains(&&shown.trim_end_matches('.').to_owned())
+        };
+        let former = old.as_ref().filter(is_shown).or(original.filter(is_shown)).or(old.as_ref());
+        let right = right.map(|new| restated(shown, *shows, former, new));
         if typed.is_some_and(|it| it.is_plain() && Some(&it.text) == right.as_ref()) {
             found.corrected.insert((*index, range.start));
         }
-        let is_same = old.as_ref().map(|it| &it.number) == new.map(|it| &it.number);
-        let Some(cause) = numbers.cause(*target).filter(|_| !is_same && self.leaves(*index, range))
+        let has_target = old.is_some() || new.is_some();
+        let Some(cause) =
+            numbers.cause(*target).filter(|_| has_target && self.leaves(*index, range))
         else {
             return;
         };
@@ -246,42 +293,67 @@ impl Plan {
         }
     }
 
-    fn check_typed(&self, numbers: &Numbers, warnings: &mut Vec<(usize, String)>) {
-        // Schedules often count from 1 again, and a bare number then means the main text's.
-        let mut slots = HashMap::new();
-        for (slot, placed) in numbers.old.iter().enumerate() {
-            let number = placed.iter().map(|it| it.number.to_lowercase()).find(|it| !it.is_empty());
-            number.map(|number| slots.entry(number).or_insert(slot));
-        }
-        let mut check =
-            |text: &str, place: &dyn Fn() -> String, counts: &dyn Fn(&Range<usize>) -> bool| {
-                for (word, range) in typed_references(text) {
-                    let number = text[range.clone()].to_lowercase();
-                    let is_part = ["schedule", "annex", "appendix", "exhibit"].contains(&word);
-                    let slot = slots
-                        .get(&format!("{word} {number}"))
-                        .or(slots.get(&number).filter(|_| !is_part));
-                    let Some(&slot) = slot.filter(|_| counts(&range)) else { continue };
-                    let (old, new) = (numbers.old[slot].as_ref(), numbers.new[slot].as_ref());
-                    let fate = match new.map(|it| &it.number) {
-                        new if new == old.map(|it| &it.number) => continue,
-                        Some(new) if !new.is_empty() => format!("becomes {new}"),
-                        _ => "goes".into(),
-                    };
-                    let said = format!(
-                        "The typed reference to {word} {} in {} names a clause that {fate}.",
-                        &text[range],
-                        place()
-                    );
-                    warnings.extend(numbers.cause(slot).map(|cause| (cause, said)));
-                }
-            };
+    fn check_typed(
+        &self,
+        numbers: &Numbers,
+        restored: &[(usize, &str)],
+        warnings: &mut Vec<(usize, String)>,
+    ) {
+        let [original, old] = [&numbers.original, &numbers.old].map(|all| {
+            // Schedules often count from 1 again, and a bare number then means the main text's.
+            let mut slots = HashMap::new();
+            for (slot, placed) in all.iter().enumerate() {
+                let number = number(placed).filter(|it| !it.is_empty());
+                number.map(|number| slots.entry(number.to_lowercase()).or_insert(slot));
+            }
+            (all, slots)
+        });
+        // The slot that a reference names, and what becomes of that, unless it keeps its number.
+        let fate = |word: &str, typed: &str, is_new: bool| {
+            let typed = typed.to_lowercase();
+            let is_part = ["schedule", "annex", "appendix", "exhibit"].contains(&word);
+            let counts = [&original, &old];
+            let (all, slot) = counts[usize::from(is_new)..].iter().find_map(|(all, slots)| {
+                let slot = slots.get(&format!("{word} {typed}"));
+                Some((all, *slot.or(slots.get(&typed).filter(|_| !is_part))?))
+            })?;
+            match number(&numbers.new[slot]) {
+                new if new == number(&all[slot]) => None,
+                Some(new) if !new.is_empty() => Some((slot, format!("becomes {new}"))),
+                _ => Some((slot, "goes".into())),
+            }
+        };
+        let mut said = HashSet::new();
+        let mut warn = |step: usize, word: &str, typed: &str, place: &str, fate: &str| {
+            let text = format!(
+                "The typed reference to {word} {typed} in {place} names a clause that {fate}."
+            );
+            warnings.extend(said.insert(text.clone()).then_some((step, text)));
+        };
+        let details = &self.snapshot.details;
         for (index, paragraph) in self.snapshot.paragraphs.iter().enumerate() {
-            let counts = |range: &Range<usize>| {
-                let is_field = guards_in(paragraph, range).any(|it| it.1.is_none());
-                !is_field && self.leaves(index, range)
-            };
-            check(&paragraph.text, &|| paragraph.whereabouts(), &counts);
+            for (word, range) in typed_references(&paragraph.text) {
+                // A number that was itself written as a tracked change counts the clauses as they are.
+                let spans = details.spans_of(details.slots_of(index..index + 1));
+                let next = spans.partition_point(|it| it.range.end <= range.start);
+                let is_new = spans.get(next).is_some_and(|it| it.range.start < range.end);
+                let is_field = guards_in(paragraph, &range).any(|it| it.1.is_none());
+                let typed = &paragraph.text[range.clone()];
+                if !is_field
+                    && self.leaves(index, &range)
+                    && let Some((slot, fate)) = fate(word, typed, is_new)
+                    && let Some(cause) = numbers.cause(slot)
+                {
+                    warn(cause, word, typed, &paragraph.whereabouts(), &fate);
+                }
+            }
+        }
+        for (step, text) in restored {
+            for (word, range) in typed_references(text) {
+                if let Some((_, fate)) = fate(word, &text[range.clone()], false) {
+                    warn(*step, word, &text[range], "restored text", &fate);
+                }
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::references::Consequences;
 use super::rich::Rich;
-use super::{Action, Change, Hunk, Marking, Plan, Redline};
+use super::{Action, Change, Edit, Hunk, Marking, Plan, Redline};
 use crate::details::Span;
 use crate::snapshot::clip;
 use crate::{Paragraph, RevisionKind, Story};
@@ -38,6 +38,7 @@ impl Plan {
             room,
             cells: self.cells(),
             shown: HashSet::new(),
+            decisions: self.decisions(),
         };
         let mut all: Vec<_> = (0..self.steps.len()).map(|index| reviewer.edit(index)).collect();
         for (step, paragraph, hunk) in &consequences.updates {
@@ -93,6 +94,7 @@ struct Reviewer<'a> {
     cells: HashMap<usize, [usize; 3]>,
     /// The groups of revisions that an earlier edit has shown whole.
     shown: HashSet<usize>,
+    decisions: HashMap<usize, bool>,
 }
 
 /// A revision, and whether it is accepted.
@@ -109,7 +111,7 @@ impl Reviewer<'_> {
                     Action::Rename => format!(
                         "Rename {:?} to {:?}.",
                         clip(&edit.expected, 60),
-                        clip(&edit.text, 60)
+                        clip(&new_term(edit), 60)
                     ),
                     Action::Replace if hunks.iter().any(|it| it.inside.is_some()) => {
                         "Fill in a field.".into()
@@ -142,6 +144,13 @@ impl Reviewer<'_> {
                     clip(&snapshot.paragraphs[at].text[range.clone()], self.room),
                     said.clone(),
                 ));
+                ("Add a comment.".into(), vec![line])
+            }
+            Change::Remark(revision, said) => {
+                let struck = clip(&snapshot.details.revisions[*revision].text, self.room);
+                let mut line =
+                    only(self.place_of(*revision), Marking::TheirDeletion, struck.clone());
+                line.comments.push((struck, said.clone()));
                 ("Add a comment.".into(), vec![line])
             }
             Change::Row(new) => {
@@ -252,9 +261,29 @@ impl Reviewer<'_> {
             let mut line = self.line(paragraph, &[], around, Some(decision));
             let has_mark = [slot.inserted, slot.deleted].contains(&Some(index));
             line.place.extend(has_mark.then_some(", with the paragraph's end"));
+            let is_rejected =
+                |it: usize| self.decisions.get(&details.revisions[it].group) == Some(&false);
+            if has_mark
+                && !accepts
+                && !self.plan.snapshot.text_of(revision.slots.start, &is_rejected).is_empty()
+            {
+                let joins = revision.kind.adds();
+                line.place
+                    .extend(joins.then_some(", so that what is left joins the next paragraph"));
+            }
             return line;
         }
-        let place = match revision.paragraph {
+        let marking =
+            if revision.kind == RevisionKind::Formatting { Marking::Same } else { marking };
+        only(self.place_of(index), marking, revision.text.clone())
+    }
+
+    /// Where a revision is.
+    fn place_of(&self, index: usize) -> String {
+        let details = &self.plan.snapshot.details;
+        let revision = &details.revisions[index];
+        let slot = details.slots.get(revision.slots.start);
+        match revision.paragraph {
             _ if slot.is_some_and(|it| it.is_struck && it.story == Story::Body)
                 && !revision.clause.is_empty() =>
             {
@@ -265,10 +294,7 @@ impl Reviewer<'_> {
             }
             Some(paragraph) => self.place(paragraph),
             None => "the document".into(),
-        };
-        let marking =
-            if revision.kind == RevisionKind::Formatting { Marking::Same } else { marking };
-        only(place, marking, revision.text.clone())
+        }
     }
 
     fn place(&self, index: usize) -> String {
@@ -372,6 +398,12 @@ struct Point {
     /// From there on: how the other side has marked the text, and whether we delete it.
     theirs: Option<Marking>,
     deletes: Option<bool>,
+}
+
+fn new_term(edit: &Edit) -> String {
+    let words =
+        edit.pieces.iter().map(|it| if it.0.contains("ref") { "[a number]" } else { &it.1 });
+    edit.text.clone() + &words.collect::<String>()
 }
 
 fn only(place: String, marking: Marking, text: String) -> Redline {

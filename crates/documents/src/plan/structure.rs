@@ -4,7 +4,7 @@ use super::claims::{Claim, Use, part, whole};
 use super::rich::Rich;
 use super::{Action, Change, Edit, NewRow, Plan};
 use crate::snapshot::Obstacle;
-use crate::{RevisionKind, Row};
+use crate::{RevisionKind, Row, Story};
 
 /// The index in an id such as `r5`, which counts from 1.
 fn index(id: &str, prefix: char) -> Option<usize> {
@@ -59,13 +59,31 @@ impl Plan {
         Ok((Change::Row(new), vec![whole(Use::Beside, after)]))
     }
 
-    pub(super) fn decision(&self, edit: &Edit) -> Result<(Change, Vec<Claim>), String> {
+    fn revision(&self, edit: &Edit) -> Result<usize, String> {
         let details = &self.snapshot.details;
         let index = index(&edit.paragraph, 'r').filter(|it| *it < details.revisions.len());
         let revision = index.ok_or("there is no such revision")?;
         if details.revisions[revision].text != edit.expected {
             return Err(NOT_THERE.into());
         }
+        Ok(revision)
+    }
+
+    pub(super) fn remark(&self, edit: &Edit, text: Rich) -> Result<(Change, Vec<Claim>), String> {
+        let (details, index) = (&self.snapshot.details, self.revision(edit)?);
+        let revision = &details.revisions[index];
+        if !revision.kind.removes() || details.spans_of(revision.slots.clone()).is_empty() {
+            return Err("that revision strikes no text; comment on its paragraph".into());
+        }
+        let story = details.slots.get(revision.slots.start).map(|it| it.story);
+        if !matches!(story, Some(Story::Body | Story::Footnote | Story::Endnote)) {
+            return Err("Word has no comments in headers, footers and text boxes".into());
+        }
+        Ok((Change::Remark(index, text.text), Vec::new()))
+    }
+
+    pub(super) fn decision(&self, edit: &Edit) -> Result<(Change, Vec<Claim>), String> {
+        let (details, revision) = (&self.snapshot.details, self.revision(edit)?);
         let (group, accepts) = (details.revisions[revision].group, edit.action == Action::Accept);
         let mut claims = vec![whole(if accepts { Use::Accepting } else { Use::Rejecting }, group)];
         if !accepts && !self.claims.overlaps(claims[0]) {
@@ -105,6 +123,10 @@ impl Plan {
             if [slot.inserted, slot.deleted].contains(&Some(index)) {
                 claims.push(part(Use::Rejected, paragraph, &(slot.range.end..slot.range.end)));
                 claims.push(whole(Use::Gone, paragraph));
+            }
+            // A new paragraph between the halves of a split one would take the first half.
+            if slot.inserted == Some(index) && !self.snapshot.original_of(at).is_empty() {
+                claims.extend([paragraph, paragraph + 1].map(|it| whole(Use::Rejoined, it)));
             }
         }
     }

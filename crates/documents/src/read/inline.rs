@@ -97,7 +97,7 @@ impl<'a> Reader<'a> {
         self.snapshot.details.equations += 1;
     }
 
-    fn is_hidden(&self, properties: Option<Node<'a>>) -> bool {
+    pub(super) fn is_hidden(&self, properties: Option<Node<'a>>) -> bool {
         let hiding = &self.styles.hiding;
         let by_style = || {
             let style = || properties?.value("rStyle");

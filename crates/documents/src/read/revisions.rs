@@ -12,6 +12,9 @@ use crate::xml::{Id, Node};
 /// The most characters kept of the text of a row, a cell or a paragraph that a revision is about.
 const LONGEST_TEXT: usize = 4_000;
 
+/// The most characters of hidden text that a revision's detail quotes.
+const LONGEST_DETAIL: usize = 300;
+
 /// The most bytes of text that revisions repeat from around them. Later ones go without.
 const MAX_REPEATED_BYTES: usize = 64 << 20;
 
@@ -164,7 +167,17 @@ impl<'a> Reader<'a> {
         let index = self.revision_of(node, kind_of(node.name()), start);
         let span = self.push_span(index, String::new(), false);
         let outer = self.tracking.current.replace(index);
+        let objects = self.flow.draft.paragraph.objects.len();
+        let hidden = &self.snapshot.details.hidden;
+        let hidden = (hidden.len(), hidden.last().map_or(0, |it| it.1.len()));
         self.inline(node, true);
+        let now = &self.snapshot.details.hidden;
+        let known = if now.len() == hidden.0 { hidden.1 } else { 0 };
+        let unseen = now.last().and_then(|it| it.1.get(known..)).filter(|it| !it.is_empty());
+        let unseen = unseen.map(|it| format!("hidden text {:?}", clip(it, LONGEST_DETAIL)));
+        let objects = self.flow.draft.paragraph.objects.iter().skip(objects).take(8);
+        let objects: Vec<_> = objects.filter(|it| *it != "hidden text").cloned().collect();
+        objects.iter().chain(&unseen).for_each(|it| self.mention(Some(index), it));
         self.tracking.current = outer;
         self.snapshot.details.spans[span].range.end = self.offset();
         let text = &self.flow.draft.paragraph.text[start..];
@@ -173,13 +186,27 @@ impl<'a> Reader<'a> {
         self.end_here(index);
     }
 
+    /// Notes something in a revision that its text does not show.
+    fn mention(&mut self, revision: Option<usize>, what: &str) {
+        let Some(index) = revision else { return };
+        let detail = &mut self.revisions()[index].detail;
+        if detail.len() < LONGEST_DETAIL && !detail.contains(what) {
+            *detail += &format!("{}{what}", if detail.is_empty() { "with " } else { ", " });
+        }
+    }
+
     /// Reads content that is gone once `revision` is accepted, or that holds such content.
     pub(super) fn struck(&mut self, node: Node<'a>, revision: Option<usize>, inserted: bool) {
         let (mut revision, mut inserted) = (revision, inserted);
         let mut own = None;
         match node.name() {
-            "pPr" | "sdtPr" | "drawing" | "pict" | "object" | "rt" => return,
-            "" if node.local_name() == "AlternateContent" => return,
+            "pPr" | "sdtPr" | "rt" => return,
+            "drawing" | "pict" | "object" => return self.mention(revision, "picture"),
+            "" if node.local_name() == "AlternateContent" => {
+                return self.mention(revision, "picture");
+            }
+            "footnoteReference" => return self.mention(revision, "footnote"),
+            "endnoteReference" => return self.mention(revision, "endnote"),
             "rPr" => return self.run_format(node, self.offset()),
             "fldChar" => return self.link_field(node),
             "commentRangeStart" | "commentRangeEnd" | "commentReference" => {
@@ -267,8 +294,11 @@ impl<'a> Reader<'a> {
             |it: &mut (usize, _, _)| self.snapshot.details.revisions[it.0].detail != detail;
         self.tracking.latest[1].take_if(differs);
         let index = self.revision_of(change, Kind::Formatting, start);
+        let is_hidden = self.is_hidden(Some(properties));
         let revision = &mut self.snapshot.details.revisions[index];
         revision.text += &self.flow.draft.paragraph.text[start..];
+        let hidden = properties.parent().named("t").filter(|_| is_hidden);
+        hidden.for_each(|it| revision.text += &it.text());
         revision.detail = detail;
         self.end_here(index);
     }

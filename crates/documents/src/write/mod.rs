@@ -5,6 +5,7 @@ mod comments;
 mod decisions;
 mod labels;
 mod markup;
+mod notes;
 mod paragraphs;
 mod parts;
 mod rows;
@@ -16,7 +17,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use crate::plan::{Change, Changes, Citation, Inside};
-use crate::xml::{Id, STRICT, TRANSITIONAL, Tree};
+use crate::xml::{Id, Node, STRICT, TRANSITIONAL, Tree};
 use crate::{Plan, Refusal, Unreadable, WordFile};
 use comments::Comments;
 use labels::{Label, Labels};
@@ -43,6 +44,8 @@ struct Work<'a> {
     rows: Vec<&'a Change>,
     /// Markup that goes after an element.
     anchors: Vec<(Id, String)>,
+    /// The first and the last element that a comment on struck text is about, and its two ends.
+    remarks: Vec<([Id; 2], (String, String))>,
     labels: BTreeMap<Id, Label>,
 }
 
@@ -78,6 +81,9 @@ impl WordFile {
                 part.name.clone(),
                 writer.part(&part.tree, work).map_err(|why| failed(&why))?,
             );
+        }
+        if !plan.decisions().is_empty() {
+            notes::drop_unused(self, &mut written).map_err(|why| failed(&why))?;
         }
         writer.comments.write(word, &mut written);
         self.package.rewritten(written).map_err(|why| failed(&why))
@@ -119,6 +125,12 @@ impl Writer<'_> {
                 Change::Row(_) | Change::RowRemoval { .. } => {
                     all.entry(0).or_default().rows.push(change)
                 }
+                Change::Remark(revision, text) => {
+                    if let Some((part, around)) = file.extent(*revision) {
+                        let ends = self.comments.add(text, &mut self.pen);
+                        all.entry(part).or_default().remarks.push((around, ends));
+                    }
+                }
                 Change::Resolution(thread) => self.comments.resolve(*thread),
                 Change::Reply(thread, text) => {
                     let (start, end) = self.comments.reply(*thread, text, &mut self.pen);
@@ -143,6 +155,9 @@ impl Writer<'_> {
                     .labels
                     .insert(*id, if accepts { Label::Accept } else { Label::Reject });
             }
+        }
+        for (part, id) in notes::restored(file, plan) {
+            all.entry(part).or_default().labels.entry(id).or_insert(Label::Reject);
         }
         all
     }
@@ -189,6 +204,10 @@ impl Writer<'_> {
             paragraphs.change(*index, changes, content);
         }
         let mut splices = runs.finish(&mut self.pen);
+        for ([first, last], (start, end)) in &work.remarks {
+            splices.insert(tree.node(*first).range().start, start.clone());
+            splices.insert(tree.node(*last).range().end, end.clone());
+        }
         let element = |table: usize, row: usize| tree.node(file.elements.rows[table][row]);
         let mut deleted = HashSet::new();
         for change in &work.rows {
@@ -269,6 +288,29 @@ impl Writer<'_> {
 }
 
 impl WordFile {
+    /// The part of a revision, and the first and the last child of a paragraph that it is about.
+    fn extent(&self, revision: usize) -> Option<(usize, [Id; 2])> {
+        let elements = &self.elements.revisions[revision];
+        let part = elements.first()?.0;
+        let is_content = |it: &Node<'_>| it.parent().name() == "p" && it.name() != "pPr";
+        let mut ids = Vec::new();
+        for node in elements.iter().map(|it| self.parts[it.0].tree.node(it.1)) {
+            match node.parent().name() {
+                "trPr" | "tcPr" => {
+                    let own = node.parent().parent().descendants().filter(is_content);
+                    let is_boxed = |it: &Node<'_>| boxes::box_around(*it).is_some();
+                    ids.extend(own.filter(|it| !is_boxed(it)).map(|it| it.id));
+                }
+                _ if matches!(node.name(), "del" | "moveFrom") => {
+                    let mut around = std::iter::once(node).chain(node.ancestors());
+                    ids.extend(around.find(is_content).map(|it| it.id));
+                }
+                _ => {}
+            }
+        }
+        Some((part, [*ids.iter().min()?, *ids.iter().max()?]))
+    }
+
     /// The elements after which a reply's range starts and ends. Word orders a thread by its
     /// references, so these are those of the thread's last comment.
     fn reply_anchors(&self, thread: usize) -> [Option<(usize, Id)>; 2] {

@@ -17,6 +17,7 @@ use crate::xml::Node;
 #[derive(Default)]
 struct Marks<'a> {
     before: Vec<&'a Added>,
+    follows_restored: bool,
     after: Vec<&'a Added>,
     deleted: bool,
     /// The paragraph whose formatting it takes, since that one's text is going to end at it.
@@ -48,7 +49,9 @@ impl<'a> Paragraphs<'a> {
             before.append(&mut after);
         }
         let is_followed = !after.is_empty();
-        self.marks.insert(index, Marks { before, after, content, ..Marks::default() });
+        let follows_restored = changes.follows_restored;
+        self.marks
+            .insert(index, Marks { before, follows_restored, after, content, ..Marks::default() });
         self.marks.entry(index).or_default().deleted = changes.with_row;
         if !changes.removed {
             return;
@@ -118,7 +121,12 @@ impl<'a> Paragraphs<'a> {
         for (index, marks) in std::mem::take(&mut self.marks) {
             let (Text { tree, layout, .. }, node) = ((self.text)(index), self.node(index));
             // A bookmark that starts just before the paragraph must not take in the new ones.
-            let first = tree.node(layout.first);
+            let own = layout
+                .pieces
+                .first()
+                .and_then(|it| tree.node(it.node).ancestors().find(|it| it.name() == "p"));
+            let first =
+                if marks.follows_restored { own.unwrap_or(node) } else { tree.node(layout.first) };
             let bookmarks = first.earlier_siblings().take_while(|it| it.name() == "bookmarkStart");
             let start = bookmarks.last().unwrap_or(first).range().start;
             for added in marks.before {

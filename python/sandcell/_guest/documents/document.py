@@ -197,7 +197,10 @@ class Document(Part):
             # Its last paragraph may be a subclause, and the new one is to be its equal.
             if target._range.start not in self._view().headings:
                 like = like or target.paragraphs[0]
-        self._insert("insert_after", targets[-1], text, like)
+            # A struck subclause at its end may come back, and must not fall under the new clause.
+            if (following := self._after_struck_end(target)) is not None:
+                return self._insert("insert_before", following, text, like or target.paragraphs[-1])
+        return self._insert("insert_after", targets[-1], text, like)
 
     def insert_before(self, target: Passage, text: Text, *, like: Paragraph | None = None) -> None:
         """As `insert_after`."""
@@ -224,10 +227,13 @@ class Document(Part):
     def comment(self, target: Passage | Cell | Row | Revision, text: str) -> None:
         about: object = target
         if isinstance(target, Revision):
+            # Struck text has no paragraph of its own, and the nearest may be another clause.
+            if target.kind.endswith(("deletion", "from")) and target.text.strip():
+                return self._add([self._about("comment", Revision, target, self._text(text))])
             about = target.paragraph
         elif cells := [target] if isinstance(target, Cell) else self._row(target):
             about = next((it for cell in cells for it in cell.paragraphs), target)
-        self._add([edits.text_edit("comment", self._targets(about)[0], self._text(text))])
+        return self._add([edits.text_edit("comment", self._targets(about)[0], self._text(text))])
 
     def reply(self, comment: Comment, text: str) -> None:
         self._add([self._about("reply", Comment, comment, self._text(text))])
@@ -318,6 +324,15 @@ class Document(Part):
             raise ValueError(f"that target is in {target._view.name}, not in {self._name}")
         if target._view.sha256 != self._view().sha256:
             raise ValueError(f"{self._name} has changed since that target was found; find it again")
+
+    def _after_struck_end(self, section: Section) -> Paragraph | None:
+        """The paragraph after a section that ends in struck ones, unless a table lies there."""
+        view, end = self._view(), section._range.stop
+        own, whole = (view.snapshot.original_text(end - 1, end, it) for it in (None, section.level))
+        if own == whole or end not in view.stories["body"]:
+            return None
+        cells = (cell for rows in view.snapshot.tables() for row in rows for cell in row)
+        return None if any(a <= end <= b for a, b in cells) else view.paragraph(end)
 
     def _holds_table(self, section: Section, among: range) -> bool:
         """Whether any of those paragraphs is in a cell, other than one that has all the section."""

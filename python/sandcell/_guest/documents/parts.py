@@ -213,7 +213,7 @@ class Revision(Placed):
     kind: str
     text: str
     detail: str
-    """For formatting, what has changed."""
+    """For formatting, what has changed. Otherwise, what it holds beside its text."""
     clause: str
     """A clause that is struck has the number that it had."""
     paragraph: Paragraph | None
