@@ -214,6 +214,25 @@ def test_decisions_and_edits_in_one_script_do_not_disturb_each_other(play):
         assert texts(result, False) == texts(original, {other})
 
 
+def test_comments_on_their_changes_and_new_paragraphs_leave_decisions_as_they_are(play):
+    code = """
+for it in doc.revisions:
+    doc.comment(it, "Why?")
+for it in doc.paragraphs:
+    try:
+        doc.insert_before(it, "New")
+    except ValueError as error:
+        assert "overlaps" in str(error), error
+len(doc.revisions) + len(doc.comments)
+"""
+    rng = random.Random(0)
+    for _ in range(20):
+        original, (one, other) = document(rng), rng.sample(AUTHORS, 2)
+        result, count = play(original, DECIDE + code, accepted=[one], rejected=[other])
+        assert texts(result, False) == texts(original, {other})
+        assert len(reading.tree(result).findall(".//commentReference")) == count
+
+
 def test_results_are_valid_by_the_schemas(play, saved):
     rng = random.Random(1)
     misordered = b.docx(b.paragraph("Text", properties=b.mark("ins") + CENTRED))
