@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
 from leaks import adopt_orphans, at_rest, compare
@@ -26,11 +27,8 @@ import sandcell
 WORKERS = 8
 
 
-def batch(pools, data, seeds, mishaps=(), pause=0.0):
+def batch(run, seeds, mishaps=(), pause=0.0):
     """Runs a session for each seed, and the mishaps in turn, each at least once."""
-
-    def run(seed):
-        return run_one(pools, data, seed) if seed % 51 else converse(pools[-1], seed)
 
     # A future for each session would itself grow the host by megabytes.
     def work(worker):
@@ -50,30 +48,37 @@ def batch(pools, data, seeds, mishaps=(), pause=0.0):
 
 def soak(isolation, options, folder):
     data, scratch, first = folder / "data", folder / "scratch", options.seed * 10**9
+
+    def run(pools, seed):
+        if options.conversations and seed % 51 == 0:
+            return converse(pools[-1], seed)
+        return run_one(pools, data, seed)
+
     # The store and the host's threads are set up on first use, and stay.
     store = sandcell.Store(folder / f"{isolation}.db")
     with sandcell.Pool(isolation=isolation, store=store) as pool:
-        batch([pool], data, range(first - WORKERS, first))
+        batch(partial(run, [pool]), range(first - WORKERS, first))
     del pool
     unopened = at_rest(scratch)
     with (
         sandcell.Pool(isolation=isolation) as plain,
         sandcell.Pool(isolation=isolation, store=store, memory="4GiB") as recording,
     ):
-        pools, seeds = [plain, plain, recording], range(first, first + options.sessions)
+        work = partial(run, [plain, plain, recording])
+        seeds = range(first, first + options.sessions)
         # Caches fill during these, so they are not held against the pool.
-        batch(pools, data, range(first - max(options.sessions // 10, 300), first))
+        batch(work, range(first - max(options.sessions // 10, 300), first))
         before, start, half = at_rest(scratch), time.monotonic(), options.sessions // 2
-        endings, happened = batch(pools, data, seeds[:half], MISHAPS, options.pause)
+        endings, happened = batch(work, seeds[:half], MISHAPS, options.pause)
         # The last templates serve half of the sessions, so that a leak in one can show.
         gentler = [it for it in MISHAPS if it is not kill_a_template]
-        more_endings, more_happened = batch(pools, data, seeds[half:], gentler, options.pause)
+        more_endings, more_happened = batch(work, seeds[half:], gentler, options.pause)
         print(f"{isolation}: {len(seeds)} right sessions in {time.monotonic() - start:.0f} s")
         for (ending, state), count in (endings + more_endings).most_common():
             print(f"  {count:6} {ending}, {state}")
         print("  " + ", ".join(f"{name}: {n}" for name, n in (happened + more_happened).items()))
         leaked = compare("at rest", before, at_rest(scratch, before[0]))
-    del plain, recording, pools
+    del plain, recording, work
     # The host's memory was judged above, against a warm start.
     return compare("closed", (unopened[0], {}), (at_rest(scratch, unopened[0])[0], {})) or leaked
 
@@ -84,6 +89,9 @@ def main():
     parser.add_argument("--isolation", choices=["namespaces", "landlock"], help="default: both")
     parser.add_argument("--seed", type=int, default=1, help="chooses the sessions and mishaps")
     parser.add_argument("--pause", type=float, default=4, help="the seconds between two mishaps")
+    parser.add_argument(
+        "--conversations", action="store_true", help="mix in some that save and pause"
+    )
     options = parser.parse_args()
     adopt_orphans()
     # The pool cannot raise this, and it is quick to use up.
