@@ -98,7 +98,7 @@ def test_a_prune_spares_a_waiting_approval_and_the_library_can_apply_it(any_pool
     ):
         (proposal,) = session.run("pay(5)").proposals
     marks = {"pay": fingerprint.of(tool.Tool("pay", pay, "mirror").parameters)}
-    sandcell._native.ApprovalQueue(store._native, marks).add([proposal.id], "ann", None)
+    sandcell._native.ApprovalQueue(store._native, marks).add([proposal.id], "ann", None, None)
     assert store.prune(keep=0) == 0
     assert [it.id for it in store.proposals(status="approved")] == [proposal.id]
     assert store.approve(proposal.id, by="bob", tools=[pay]).status == "applied"

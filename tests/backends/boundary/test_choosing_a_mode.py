@@ -43,14 +43,13 @@ def test_a_host_that_cannot_confine_fails_these_tests_in_ci(installation, monkey
     assert ended.type is outcome.Exception
 
 
-def test_a_cell_without_a_gate_says_why_it_has_no_checkpoint(behind):
+def test_a_cell_without_a_gate_rolls_back_by_snapshot(behind):
     with behind("listener-taken") as host:
         assert not host.call("start")["gated"]
         session = host.call("open_session", None, {}, rollback="error")
         host.call("run", session, "x = 1", None)
-        text = host.call("run", session, "1 / 0", None)["error"]
-    why = "one cannot be made here, because the kernel gives cells no seccomp listener"
-    assert f"There was no checkpoint to roll back to; {why}. Variables are kept." in text
+        assert "ZeroDivisionError" in host.call("run", session, "x = 2; 1 / 0", None)["error"]
+        assert "KeyError: 1" in host.call("run", session, "{}[x]", None)["error"]
 
 
 def test_auto_prefers_namespaces(behind):

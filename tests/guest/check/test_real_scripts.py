@@ -25,7 +25,7 @@ def test_the_fan_outs_scripts_are_checked_and_run(any_pool):
     [
         ("contract.findone('ten')", "Did you mean `find_one`?"),
         ("[it.txet for it in contract.paragraphs]", "Did you mean `text`?"),
-        ("contract.replace(contract.find('ten'), 'six')", "not list"),
+        ("contract.replace(contract.find('ten'), 'six')", "must be Cell, not Match"),
         ("contract.find_one('ten').paragraph.txet", "Did you mean `text`?"),
     ],
 )
