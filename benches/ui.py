@@ -52,7 +52,7 @@ def fill(path: Path, runs: int) -> None:
         db.execute(
             """INSERT INTO calls (run, position, tool, start, duration, outcome, arguments_size,
                 result_size, arguments, result)
-            SELECT seq, position, iif(seq = 9 AND position = 0, 'seldom', tool), start,
+            SELECT seq, calls.position, iif(seq = 9 AND calls.position = 0, 'seldom', tool), start,
                 calls.duration, outcome, arguments_size, result_size, arguments, result
             FROM runs CROSS JOIN calls WHERE calls.run = 1 AND seq > 1"""
         )
