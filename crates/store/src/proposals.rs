@@ -174,8 +174,10 @@ impl Store {
         Ok(won.then_some(claim))
     }
 
-    /// Rejects, in one transaction, those of `ids` that are pending, and returns them.
+    /// Rejects, in one transaction, those of `ids` that are pending, and returns them. An approved
+    /// question counts as pending while its run is paused and its call has not begun.
     pub fn reject(&self, ids: &[&str], by: &str, why: Option<&str>) -> Result<Vec<String>, Error> {
+        self.mark_abandoned()?;
         self.dismiss(ids, "rejected", by, why)
     }
 
@@ -216,7 +218,10 @@ impl Store {
     ) -> Result<Vec<String>, Error> {
         let dismissed = self.database.write(Survives::PowerLoss, |db| {
             let sql = "UPDATE proposals SET status = ?, error = ?
-                       WHERE id = ? AND status = 'pending'";
+                       WHERE id = ? AND (status = 'pending' OR status = 'approved' AND id IN (
+                           SELECT proposal FROM questions JOIN runs ON runs.id = questions.run
+                           JOIN calls ON calls.run = runs.seq AND calls.position = questions.position
+                           WHERE verdict = 'paused' AND outcome = 'waiting'))";
             let mut dismissed = Vec::new();
             for &id in ids {
                 if db.prepare_cached(sql)?.execute(params![status, why, id])? == 1 {
