@@ -60,6 +60,101 @@ class Limits(_Value):
     """How much a session may use. A size is a number of bytes, or text such as "2GiB".
 
     A field that is left out has its default, or in `Policy.narrow` the parent's value.
+
+    `MB` and `M` are powers of 1000, and `MiB` is a power of 1024. `seconds` may be at most a year,
+    and `value` from 1 KiB to 2 GiB.
+
+    ## Time
+
+    At the deadline the script gets an exception and its child processes are killed. The run fails
+    even if the script catches it. A script that has not ended 0.3 s later, such as one in a long
+    call to C, is killed.
+
+    Neither clock counts the time for which the machine holds the script up: while it waits for a
+    core that another program has, while the host is suspended, and while the host, with none of the
+    script's calls in hand, is late to read what it has sent. So on a busy machine a run can outlast
+    `seconds` by the wall clock, but it never gets more CPU time for that. Waiting does count once
+    it has come to ten times the limit and a minute, around the start and end of a child process,
+    and on a kernel with no seccomp listener. Through a server, `seconds` is plain wall time.
+
+    Time spent in tools counts, and time between runs does not: the cell, its threads and its
+    children are stopped then. A `def` tool cannot be interrupted. If it runs on the caller's
+    thread, the script is still stopped on time, but `run` returns only when the tool does.
+
+    ## Memory
+
+    The host samples a running cell every 5 ms, or with over eight awake, whenever it has used 2 ms
+    of CPU by then. It samples it once more at the end of a run that took a millisecond or longer.
+
+    - The heap, stacks and page tables of all the cell's processes count once touched, so reserving
+      is free. Pages that forks share count once.
+    - Anonymous shared mappings, such as `mmap.mmap(-1, size)`, count in full, until the last page
+      is unmapped.
+    - The pages that only a checkpoint holds count too.
+    - The template's pages do not count, even if the script overwrites them.
+    - Mapped files, and `multiprocessing.shared_memory`, count as disk, if the cell wrote them.
+    - Kernel buffers behind pipes and descriptors do not count, but the limit on descriptors bounds
+      them.
+
+    An uncaught `MemoryError` is also reported as this limit, and keeps the variables.
+
+    ## Disk
+
+    The working folder, `out/`, `HOME` and `TMPDIR` count together, in allocated blocks, and so do
+    deleted files that are still open or mapped. Mounts do not count. In `out/`, holes and each hard
+    link count in full, since the host copies them.
+
+    In `namespaces` mode the files live in the cell's own tmpfs, which takes RAM beyond `memory`,
+    and the kernel caps their total at 64 KiB past the limit. In `landlock` mode they live beneath
+    the host's `TMPDIR`. There the kernel caps each file in the same way, and the total is sampled
+    by walking the folder. A deleted file that is mapped but not open then counts only as far as it
+    is mapped, and a cell may have 16 of those.
+
+    Each run stats every file in `out/`, even if it wrote none. A file there that the script holds
+    open for both reading and writing, such as a database or a mapping, is also read in full.
+
+    A run whose files are within the limit when it ends, as after one write that was too large and
+    was cleaned up, may keep its variables. Files in accepted results stay in the host's temporary
+    folder for as long as the host refers to them.
+
+    In `landlock` mode a script that is written to cheat can hide up to 16 times the limit in those
+    16 files, and can move files about during a walk. Put `TMPDIR` on a volume of its own if that
+    matters.
+
+    ## Values, output and calls
+
+    A value weighs the bytes of its strings and buffers, plus 12 for each scalar, 32 for each
+    container and 64 for each set. As Python objects in the host it can take several times that. The
+    arguments of unanswered calls share the limit with HTTP responses that the cell has not read. A
+    cell that does not read its replies has no further calls started.
+
+    A final value or an argument that is too large raises an exception in the script, which it may
+    catch. A tool's result or a response that is too large ends the run.
+
+    stdout and stderr share `output`. `on_output` gets everything. Refused calls count towards
+    `calls`.
+
+    ## Threads and processes
+
+    These limits are exact. A refused start fails as it would on a full machine, with
+    `BlockingIOError` or `RuntimeError`. Uncaught, that is `LimitExceeded`; caught, it leaves a note
+    in `result.text`. A failed run's processes are killed. A process counts until it has been waited
+    for.
+
+    `subprocess`, `os.system` and `multiprocessing.Process` work once `processes` allows them.
+    Children have the cell's confinement, share its limits, and can neither call tools nor make
+    requests. `multiprocessing` always forks. A manager takes one more process, and so does shared
+    memory.
+
+    `multiprocessing.Pool`, `ProcessPoolExecutor`, joblib and torch's `DataLoader`, and so `n_jobs=`
+    and `workers=`, start as many workers as the limit has room for. With no room they do each job
+    in the script's own thread, where a job's changes to globals last and a job that outlasts its
+    timeout gives a warning and its result. They do so too once polars is imported, since it hangs
+    in a fork; in a `Process` whose parent has used polars, its queries raise.
+
+    A start waits for the host, and can fail with `EINTR` if a signal that the script handles
+    arrives just then. Where the kernel gives `namespaces` mode no seccomp listener, as under
+    gVisor, both limits are sampled and a cell past one is killed.
     """
 
     seconds: float
@@ -109,11 +204,35 @@ class Limits(_Value):
 class Rule(_Value):
     """A tool's mode and ceilings.
 
-    `max` bounds arguments in each call. `max_total` bounds their sums and `max_calls` the number
-    of calls, for each tool, over all that share a `Budget`. With `per`, those two start again each
-    day, week or month, at midnight in `zone`. `unique` refuses a call whose values of these
-    arguments are those of a call that the budget counts, in any period. With `signed`, amounts may
-    be negative, and ceilings bound their size.
+    Attributes:
+        mode: `"allow"`, `"ask"`, `"stage"` or `"deny"`.
+        max: The most that each of these arguments may be in one call.
+        max_total: The most that each of these arguments may add up to.
+        max_calls: The most calls.
+        per: With `"day"`, `"week"` or `"month"`, sums and counts start again at midnight. Weeks
+            begin on Monday.
+        zone: The time zone of that midnight, such as `"Europe/Berlin"`.
+        unique: Arguments whose values may occur together in only one call that the budget counts.
+        signed: Whether amounts may be negative. Ceilings then bound their size, so 5 and -5 take 10
+            from a total.
+
+    Sums and counts are kept for each tool, also under a glob, over all sessions that share a
+    `Budget`. Arithmetic is exact and decimal, so ten calls of 0.1 fit in 1. A bounded argument that
+    is missing, negative, not finite or not a number is refused.
+
+    `unique` never starts again, so add a date or a week to its arguments if a call may recur. It
+    compares validated values, with their defaults: `5` and `5.0` are the same, and so are two dicts
+    in different orders, and one instant in two time zones. Text must match exactly, so have the
+    tool's type strip it or set its case if that may vary.
+
+    Ceilings apply in all modes, to the validated arguments, in the order in which the script makes
+    its calls, and before anyone is asked. A call that runs counts even if it fails or its run is
+    rolled back. One that the approver refuses does not. A staged call counts until its run is
+    discarded or its proposal is rejected or goes stale. It counts in the period in which it was
+    staged.
+
+    When a session opens, a ceiling or `unique` on an argument that the tool lacks is an error, and
+    so is a key that is a near miss of a tool's name. Other rules for absent tools are ignored.
     """
 
     mode: Mode
@@ -177,7 +296,12 @@ class Rule(_Value):
 
 
 class Secret(_Value):
-    """Where the host finds a secret. It holds the secret's name, never its value."""
+    """Where the host finds a secret. It holds the secret's name, never its value.
+
+    Attributes:
+        name: The environment variable.
+        prefix: What is sent before its value.
+    """
 
     name: str
     prefix: str
@@ -238,6 +362,55 @@ class Policy(_Value):
         credentials: For each host, the headers to add out of the script's sight.
         rules: For each tool's name or glob, a `Rule` or just a mode.
         limits: How much the session may use.
+
+    A policy is immutable, and a mistake in one raises `PolicyError`.
+
+    ## Mounts
+
+    A mount's path is made absolute, and `~` is expanded, when the policy is built. It must exist
+    when a session opens.
+
+    A mount is live: each run sees the host's files as they are, even if another file or folder has
+    taken the mount's place, and variables are kept. In `landlock` mode a cell cannot be given new
+    paths, so it then reads hard links to the new files, kept in `TMPDIR` and renewed before each
+    run, which takes longer the more files there are. Across file systems these are copies, of at
+    most `Limits.disk` bytes for all mounts together. If a session cannot follow a change, the next
+    result says so.
+
+    A name is letters, digits, `_`, `-` and `.`, with no dot first. These are taken: `out`, `work`,
+    `tmp`, `dev`, `proc`, `sys`, `etc`, `usr`, `bin`, `sbin`, `lib`, `lib32`, `lib64`.
+
+    ## Requests
+
+    - Each redirect, up to 10, is checked like a new request.
+    - The host connects only to addresses that it has checked. It refuses loopback, private,
+      link-local and other special addresses unless an entry names them. For an internal name, list
+      its address too: `["wiki.corp", "10.0.0.5"]`.
+    - A response is bounded in time, and in size after decompression.
+    - The host sets `Host`, `Accept-Encoding` and the framing headers. It refuses headers that
+      override the method, host or path, such as `X-HTTP-Method-Override`. It does not read queries
+      or bodies, so a server that honours `_method=DELETE` there must be trusted with that method.
+    - HTTPS trusts the platform's roots, or `SSL_CERT_FILE` and `SSL_CERT_DIR` where set. It has no
+      post-quantum key exchange. Proxy variables are ignored and cookies are not kept.
+
+    Scripts use `fetch`, `urllib`, `urllib3`, `requests` or `httpx`. The last three, and a urllib
+    opener with a cookie jar or its own handler of redirects, keep their own cookies and follow
+    redirects themselves, unless a redirect leaves its origin and the policy has credentials. Their
+    options for proxies and certificates are ignored, and a response arrives whole even if it is
+    streamed.
+
+    ## Credentials
+
+    The host reads each variable when a session opens, and adds the header in place of any that the
+    script set. The key is one exact host that `network` allows. Without a port, it covers every
+    allowed port of that host.
+
+    - A credential is sent only over HTTPS or loopback, and never once a redirect has left the first
+      origin.
+    - A verbatim echo of the secret in a response or an error becomes `[redacted]`. A redirect to a
+      URL that holds the secret is refused. So is a `Range` request to a host with credentials,
+      which could read an echo in pieces.
+    - An echo that the server has transformed, such as base64, is not caught.
     """
 
     _fields = ("mounts", "network", "credentials", "rules", "limits")
@@ -270,8 +443,20 @@ class Policy(_Value):
     ) -> Self:
         """A policy that inherits whatever is left out. Any widening raises `PolicyError`.
 
-        Mounts, network and credentials, where given, replace this policy's. Rules add to this
-        policy's, and limits are inherited one by one.
+        - The given `mounts` replace the parent's; each is one of them, or lies beneath one once
+          links are resolved.
+        - The given `network` replaces the parent's, within what that allows; credentials that no
+          longer apply are dropped.
+        - The given `credentials` replace the parent's, and are among them.
+        - The given `rules` add to the parent's, which all stay in force (`deny` > `stage` > `ask` >
+          `allow`).
+        - The given `limits` are inherited field by field, and can only go down.
+
+        A child's total with another period holds beside the parent's: 100 a day under 1,000 a month
+        is bound by both. A child cannot add `signed`, or further arguments to `unique`.
+
+        A child inherits ceilings, not what has been spent. Give both sessions one `Budget` to bound
+        them together.
         """
         return self._wrap(_build(self._native, mounts, network, credentials, rules, limits))
 

@@ -17,7 +17,32 @@ from sandcell._tools.parameters import import_pydantic
 
 
 class AsyncPool:
-    """`Pool` for asyncio. It starts at `async with`, or with its first session."""
+    """`Pool` for asyncio. It starts at `async with`, or with its first session.
+
+    ## The event loop
+
+    An async session reads and writes on the caller's loop, and converts small values there. A
+    worker converts a value of more than about 4,000 objects or 1 MiB, and any array or table, and
+    lets the loop run meanwhile. So do not change a large input, or a tool's large result, until it
+    has crossed. A session that floods calls or output gives way to other tasks every millisecond.
+
+    Some work keeps Python's global lock whichever thread does it, and so still holds up the loop:
+
+    - Pydantic validates and frees a model whole. Only a `list` or `Sequence` parameter goes in
+      parts, so make a huge list a parameter of its own.
+    - Python's garbage collector passes over all new lists and models at once. Pass a table in their
+      place, or raise `gc.set_threshold`.
+    - One huge `str` or `bytes` is received in one step. Have the script write it to `out/`.
+    - One call into a library, such as `model_dump` or `json.loads`, cannot be divided.
+
+    What is not awaited runs on the caller's own thread. Give it to `asyncio.to_thread` where it
+    matters:
+
+    - opening a `Store` or a `Document`, which includes passing a path as `store=`;
+    - describing a new function as a tool, in `session()`, `run(tools=)` or `AsyncCodeTool()`. The
+      first imports Pydantic, unless `async with AsyncPool()` has;
+    - reading a large file of a result, or the arguments of a large call or proposal.
+    """
 
     def __init__(
         self,

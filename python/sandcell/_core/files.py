@@ -22,9 +22,11 @@ class File:
         return io.BufferedReader(_Reader(self._file))
 
     def read_bytes(self) -> bytes:
+        """Read all of it."""
         return self._file.read(0, self.size)
 
     def read_text(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        """Read all of it as text."""
         with io.TextIOWrapper(self.open(), encoding, errors) as text:
             return text.read()
 
@@ -64,6 +66,7 @@ class Image:
     """A figure that a run showed or left open."""
 
     media_type: ClassVar[str] = "image/png"
+    """Always `"image/png"`."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data

@@ -80,11 +80,12 @@ class Result:
 
     @property
     def stderr(self) -> str:
+        """What it printed to stderr, and sandcell's notices to the model."""
         return self._outcome.stderr()
 
     @property
     def state(self) -> Literal["kept", "rolled_back", "lost"]:
-        """What has become of the session's variables."""
+        """What has become of the session's variables: `"kept"`, `"rolled_back"` or `"lost"`."""
         return self._outcome.state()
 
     @property
@@ -95,7 +96,21 @@ class Result:
     @cached_property
     def text(self) -> str:
         """An account of the run for a model, of at most 8,000 characters or a code tool's
-        `max_chars`. A value that does not fit is summarised."""
+        `max_chars`.
+
+        It has the output, the value or the error, and the files written. After a failure it also
+        says what became of the variables, and which tools had already run. Short parts stay whole,
+        and long output keeps its head and tail. A value that does not fit becomes its shape, its
+        keys or columns, and a few samples.
+
+        The variable `_last` keeps such a value until another is too large to show. In a bare
+        session it is set only if you read this text before the next run.
+
+        `result.text` has no colours, a label in place of an image's printed bytes, and only the
+        last state of a progress bar. Its tracebacks leave out the frames of libraries, and a
+        missing column's names the nearest. `result.stdout`, `result.stderr` and `error.traceback`
+        keep everything.
+        """
         outcome, most = self._outcome, self._max_chars
         if self.value is None:
             return outcome.text(None, most)
@@ -156,7 +171,11 @@ class Result:
 
 
 class RunError(Error):
-    """A run failed."""
+    """A run failed.
+
+    It is a `ScriptError`, `TypeCheckError`, `LimitExceeded`, `Rejected`, `CellLost` or `Paused`,
+    unless the run could not be paused or resumed. The session goes on.
+    """
 
     result: Result
     """What happened up to then. A pickled error goes without it, as its files cannot travel."""
@@ -182,7 +201,65 @@ class LimitExceeded(RunError):
 
 
 class TypeCheckError(RunError):
-    """The type check found a mistake in the script, so none of it ran."""
+    """The type check found a mistake in the script, so none of it ran.
+
+    ## What it refuses
+
+    - A name or tool that does not exist, such as `tikets("a")`, or `asyncio.gather(...)` with no
+      import.
+    - A package that is not installed, such as `import requests`.
+    - A missing, surplus, repeated or misspelt argument, such as `tickets()`.
+    - An argument that cannot fit, such as `"seven"` for an `int`, a wrong `Literal`, or a dict
+      without a required key, or with a misspelt one.
+    - A missing `await`, such as a coroutine that is dropped, indexed, iterated, printed, compared,
+      passed to a tool or left as the value.
+    - An `await` too many, on a blocking tool, or on a result.
+    - A key that a dict does not have, such as `row["state"]`, `row.status`, or `row.get("staus")`
+      where the tool's schema has `status`.
+    - A misuse of a Word document's methods or attributes, such as `contract.find_first("a")`.
+
+    It follows values through assignments, loops, comprehensions, common builtins, `asyncio`, and
+    the script's own lists, dicts and functions. For inputs and the variables of earlier runs it
+    reads the real values, up to 200,000 of them.
+
+    Keys come from a tool's return annotation or output schema, so `list[Ticket]` is checked and
+    `list[dict]` is not, until its rows are in a variable of an earlier run. If a schema allows
+    further keys, only a slip of one letter, or of case or underscores, is refused. The same slip is
+    refused in a dict argument, where the host would ignore the key.
+
+    ## What it lets through
+
+    A line is refused only if it would be wrong for every value that can reach it. So these pass:
+
+    - an argument that the host converts, such as `"7"` for an `int`, and a value that only may be
+      `None`;
+    - a key that the script adds or tests for, and any key of a dict that unknown code has been
+      given;
+    - an error that a `try` or `suppress` catches. A catch-all such as `except Exception` does not
+      cover a wrong tool or parameter name, a missing argument or `await`, or a result's key one
+      letter off;
+    - a coroutine that is awaited later. One that is only kept in a variable gets a line in
+      `stderr`;
+    - dead code, and code under a test of a type, version or platform;
+    - methods, decorated functions, and functions that the script does not call;
+    - names and keys in a script that uses `exec`, `eval` or `globals()`. Its calls of tools are
+      still checked, unless it also has the tool's name in a string, a keyword or an assigned
+      attribute;
+    - all of a script that gives `exec` anything but a literal, or imports `*` from a module not yet
+      loaded.
+
+    The check does not know whether an ordinary condition will hold: a wrong line under `if` is
+    refused even if this run would have skipped it. It does not check the use of libraries such as
+    pandas.
+
+    ## Its limits
+
+    The check imports no package and calls no method of the script's objects. It runs in the cell,
+    so it enforces nothing: the host validates every call's arguments all the same.
+
+    If it fails, takes more than a second of CPU time, or the script is longer than 500,000
+    characters, the script runs and the result's text says that it was not checked.
+    """
 
 
 class Rejected(RunError):
@@ -190,7 +267,78 @@ class Rejected(RunError):
 
 
 class Paused(RunError):
-    """The run waits for a person. `result.questions` has the calls, and `resume` goes on."""
+    """The run waits for a person. `result.questions` has the calls, and `resume` goes on.
+
+    It is a `RunError`. The run has no cell while it waits. To resume it, a fresh cell gets the
+    variables from before the run, and the script is replayed with the results that it got the first
+    time.
+
+    The script's other calls settle first, and the calls that it gathers are asked together. A
+    script that keeps making calls meanwhile is paused between two of them, after 10 seconds or half
+    of the time that it has left. No file, proposal or reply is released until the run ends. A no
+    raises `PermissionError` at the call. The script may pause again, and does so at any further
+    `ask` if the session has no approver.
+
+    The result of `resume` is that of the whole run, with all of its output and calls, and the
+    record shows one run with its wait. `on_output` gets only what it was not given before. A run
+    that was started with `verify=` must be resumed with it, and tools that were given to `run` must
+    now be given to the session.
+
+    Until every question has an answer, `resume` only records those that it is given, and returns
+    the pause again. A no is final, and one given to `resume` replaces a yes whose call has not
+    begun. `session.questions` lists the questions that had no answer when the session last looked,
+    or all of them once each has one, so it is empty only if there is nothing to resume.
+
+    A pause expires after 30 days. A new script in the conversation cancels it, and the model is
+    told.
+
+    ## What a replay guarantees
+
+    - No tool or request runs twice. Results and errors are handed back in their first order, and no
+      new call runs until all of them have been.
+    - An approval covers exactly the arguments that the person saw, including an id or a time that a
+      validator filled in. The rules and ceilings are those of the session that resumes, also for
+      the calls that the script had staged. Staged and waiting calls take no share of a budget
+      during the pause.
+    - The replayed part of the script finds in its mounts what it found the first time, without the
+      files that have come since. That covers Python's `open`, `stat`, `listdir` and `scandir`, and
+      so `glob`, `pathlib` and pandas. It does not cover libraries that open files from C, such as
+      SQLite and DuckDB.
+    - Clocks, `random`, numpy's generators, `uuid`, `os.urandom` and the order of sets are as they
+      were. That does not reach the clocks and randomness inside SQLite, DuckDB and polars,
+      `np.array("now")`, the order in which plain threads run, or a set of objects that are hashed
+      by their address. A script whose calls depend on those diverges, and fails.
+    - Of two processes that resume at once, one runs. The other waits for the conversation, and then
+      finds nothing to resume.
+    - If the process dies while it resumes, a later `resume` goes on from the last call that had
+      ended.
+
+    ## When a run is lost
+
+    Each of these fails the run with a `RunError` that says why, and which calls had already run.
+
+    - At the pause, if its inputs and results are past 64 MiB together.
+    - At the pause, if it uses a variable that cannot be saved, such as a connection from an earlier
+      script.
+    - At the pause, if it reads a file that an earlier script left in the working folder outside
+      `out/`, or directly in `/tmp`.
+    - At the pause, if the session has no conversation, or its variables could not be saved before
+      the run.
+    - At the resume, if a mounted file, an upload or a document has changed or is gone. The bounds
+      on a run's sources in `Store.run` apply, and a file that was not hashed is compared by size.
+    - At the resume, if a mounted file changed between the script's reading it and the pause. Its
+      size and first MiB are compared.
+    - At the resume, if the signature of a tool that the script names has changed, or its arguments
+      no longer validate to what the person saw.
+    - At the resume, if the script makes other calls than before. It may depend on a process id, on
+      threads, or on an environment variable that an earlier script set.
+    - At the resume, if a call was under way when an earlier resume died. Its outcome is `unknown`,
+      and it is not tried again.
+
+    Each attempt has the whole of `Limits.seconds`, and the replayed computing counts. In a
+    conversation with an approver, a run waits until the one before it has been saved. Other
+    sessions pay nothing for pauses.
+    """
 
 
 class CellLost(RunError):

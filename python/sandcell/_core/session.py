@@ -40,14 +40,28 @@ class Session:
         on_output: OnOutput | None = None,
         raise_on_error: bool = True,
     ) -> Result:
-        """Run a script. Runs from several threads take turns.
+        """Run a script, and return its `Result`. Runs from several threads take turns.
 
-        `inputs` become variables. `tools` are added for this run alone. `on_output(stream, text)`
-        gets what is printed as it comes. A failed run raises a `RunError`, unless
-        `raise_on_error` is false. Ctrl-C, or an exception from `on_output`, stops the script.
+        Args:
+            code: The script, whose last expression is the result's value.
+            inputs: Variables to set first.
+            tools: Tools that are added for this run alone.
+            verify: `verify(result)`, blocking or async, accepts or rejects a script that has
+                succeeded. It sees copies of the files, which the cell cannot change.
+            reply: A drafted answer, which is released only if the run is accepted.
+            on_output: `on_output(stream, text)` gets what is printed, as it comes.
+            raise_on_error: With `False`, a failed run returns its result and raises no `RunError`.
 
-        If the script succeeds, `verify(result)` sees its files and proposals. They and `reply` are
-        released if it returns `None` or `True`, and discarded if it raises or returns `False`.
+        If `verify` returns `None` or `True`, the files, proposals and reply are released. If it
+        raises or returns `False`, the run fails with `Rejected` and the check's own words, or for a
+        bare `assert` its line. numpy's booleans count. Any other answer is a `UsageError`, and
+        nothing is released.
+
+        Ctrl-C, or an exception from `on_output`, stops the script.
+
+        Jobs, threads and processes that a failed or rejected run started are ended, so that they
+        cannot finish in the next run. Cancelling a run discards it too, unless it has already been
+        accepted and is being recorded; the store then has it, with its proposals.
         """
         return self._run(Script(code, inputs, tools, verify, reply, on_output, raise_on_error))
 
@@ -102,7 +116,11 @@ class Session:
         return self._engine.budget()
 
     def add_file(self, name: str, content: Upload) -> None:
-        """Let scripts read `content`, bytes or a copy of the file at a path, as `uploads/NAME`."""
+        """Let scripts read `content`, bytes or a copy of the file at a path, as `uploads/NAME`.
+
+        Adding a name again replaces the file. A session may have 1,000 uploads, which together may
+        be as large as `Limits.disk`.
+        """
         refuse_reentry(self)
         with self._turn:
             add_file(self._engine, name, content)

@@ -15,6 +15,40 @@ class Snapshot:
     """A session's variables, `out/`, uploads and spending. `Session.snapshot` makes one.
 
     `bytes(snapshot)` is its stored form, which `Snapshot(data)` checks and `restore=` also takes.
+
+    Its checksums catch accidents and not forgery, so do not let a user supply the bytes if ceilings
+    matter. A conversation's saves are snapshots too, so what follows holds for them.
+
+    ## What is saved
+
+    Values, imports, functions, classes and their instances come back. Two names for one object stay
+    so, and a function sees the current globals. Arrays and frames go in bulk. Code is kept as
+    source, and no script's statements run again when it is loaded. So what a script did to its
+    process does not come back: environment variables, the working folder, logging, the contents of
+    an `lru_cache`, or a module that it wrote outside `out/`. Seeded random generators, the options
+    of numpy, pandas and matplotlib, and the last figure do. Locks, tasks and the parts of a
+    document are left out by name, like connections. A function that calls a tool which the new
+    session lacks raises `NameError`.
+
+    A view of an array stays a view, unless the array holds objects or is not numpy's own. In
+    `landlock` mode each cell has another folder, so keep paths relative.
+
+    Only a confined cell saves or loads variables, under the session's limits and with tools and
+    requests refused. The host hashes and stores the bytes, and never interprets them.
+
+    ## When something goes wrong
+
+    - A variable that cannot be saved or loaded is left out, and the next result names it with the
+      line that made it. So is one that crashes the cell that loads it.
+    - A variable is also left out if it would take more than the cell's free memory to save or load.
+      Arrays and pandas' frames need none, and other data needs about its own size.
+    - If a variable crashes the cell that saves it, the cell is lost, unless it has a checkpoint.
+    - After an upgrade of Python or a package, the files come back, as does every variable that
+      still can.
+    - If the data is damaged, cut off or from a newer sandcell, opening the session raises an error
+      that says which, and the save is left as it is. The same holds if loading would pass
+      `Limits.memory`, `disk` or `seconds`. Importing a package that is not preloaded counts as
+      time.
     """
 
     def __init__(self, data: Bytes) -> None:

@@ -36,7 +36,27 @@ def proposal_id() -> str | None:
 
 
 class Proposal:
-    """A staged call. Its status is as of when it was last read, approved or rejected."""
+    """A staged call, or edits to documents. Its status is as of when it was last read or decided.
+
+    **At most once.** Of two racing approvals, one runs the tool. With a store, the change to
+    `running` is on the disk before the tool starts, so a full disk stops it. Nothing is retried. In
+    the tool, `sandcell.proposal_id()` gives the id, to pass on as an idempotency key.
+
+    **What the person saw is what runs.** `.arguments` holds the validated arguments that the script
+    passed, and the defaults that are numbers or booleans. Other defaults are neither shown nor
+    stored, since they may be secrets, unless the rule's `unique` names them. A Pydantic model is
+    shown by its fields, whatever its serializers say; a field with `exclude=True` is left out only
+    if it has its default. Approval validates the arguments again, and runs the tool only if that
+    gives the same values.
+
+    **A changed tool.** A proposal is `stale` if its tool's parameters have changed in name, kind,
+    type or bounds, at any depth, or in a default that is plain data, such as a number, text, a date
+    or a list of them. So do not use an API key as a default value: changing the key would make
+    waiting proposals stale. Read it inside the function. The tool's body, docstring and module may
+    change. If the tool is missing, `approve` raises `UsageError` and the proposal stays pending.
+
+    A proposal with no store can be decided only in the process that staged it.
+    """
 
     def __init__(
         self, native: _native.Proposal, tools: Sequence[Tool] = (), awaited: bool = False
@@ -48,6 +68,7 @@ class Proposal:
 
     @property
     def id(self) -> str:
+        """Its id, by which a store finds it."""
         return str(self._record["id"])
 
     @property
@@ -72,6 +93,19 @@ class Proposal:
 
     @property
     def status(self) -> Status:
+        """Where it stands.
+
+        - `pending`: it awaits a person. Once it has left this status, it cannot be decided again.
+        - `approved`: it was approved in the page, and waits its turn. `approve` runs it at once.
+        - `running`: the tool has not returned yet.
+        - `applied`: the tool returned `value`.
+        - `failed`: the tool raised `error`.
+        - `rejected`: it was refused, for the reason in `error`.
+        - `stale`: nothing ran, because the tool would not get what the person saw, or a document
+          has changed.
+        - `unknown`: the process died, was interrupted or could not write before the outcome was
+          recorded. Check by hand, and then call `Store.resolve`.
+        """
         status: Status = self._record["status"]
         return status
 

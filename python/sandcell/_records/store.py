@@ -45,7 +45,20 @@ class Store:
 
     def budget(self, name: str) -> Budget:
         """The budget of this name, which all processes share and which outlasts them. Give it to
-        sessions as `budget=`. A new name has spent nothing."""
+        sessions as `budget=`. A new name has spent nothing.
+
+        - A call is counted on disk before it runs, and does not run if that fails. If its process
+          dies, it stays counted, since it may have taken effect. So does a proposal that is
+          `failed` or `unknown`.
+        - A call that waits for an approver, or is staged by a run that has not ended, stops
+          counting if its process dies.
+        - Only calls under a rule with `max_total`, `max_calls` or `unique` are counted. Pruning
+          changes no total; to start afresh, choose a new name.
+        - If the pool has a store, take the budget from that one. Otherwise a rejected proposal
+          gives its share back only while the `Budget` object that staged it is in use.
+        - A code tool's `context` tells the model what is left. On an event loop it gives what was
+          left at the last call or reading, and never waits for the store.
+        """
         if not isinstance(name, str) or storable(name) != name:
             raise UsageError(f"a budget's name is text such as 'refunds', not {brief(name)}")
         return Budget._wrap(self._native.budget(name))
@@ -62,7 +75,11 @@ class Store:
         before: datetime | None = None,
         limit: int | None = 100,
     ) -> list[RunSummary]:
-        """The runs that match every filter given, newest first."""
+        """The runs that match every filter given, newest first.
+
+        Each has `id`, `session`, `started`, `duration`, `verdict`, `error_class`, `error`, `code`,
+        `call_count` and `task`. With `limit=None`, all of them are listed.
+        """
         found = self._native.runs(
             [
                 _text("verdict", verdict),
@@ -78,7 +95,64 @@ class Store:
         return [entries.summary(it) for it in found]
 
     def run(self, id: str) -> RunRecord:
-        """All that was kept of one run."""
+        """All that was kept of one run.
+
+        Besides the fields that `runs` gives, it has `policy`, `state`, `payloads`, `inputs`,
+        `value`, `inputs_sha256`, `value_sha256`, `stdout`, `stderr`, `traceback`, `reply`,
+        `milestones`, `python`, `packages` and these:
+
+        - `calls`, each with `index`, `tool`, `start`, `duration`, `outcome`, `error`, `args`,
+          `kwargs`, `result` and `approval`.
+        - `files` and `images`, each with its `name` or `index`, `size`, `sha256`, `kept` and
+          `read_bytes()`.
+        - `check` and `verification`. Like a call's `approval`, each has a `start` and a `duration`
+          in seconds from the start of the run, or is `None` if there was none.
+        - `verifier`, with the check's `name` and the `sha256` of the file that defines it.
+        - `sources`, the files that the run could read, each with `name`, `size` and `sha256`.
+        - `source_notes`, with a sentence for each way in which that list falls short.
+
+        A run that lasts more than 0.3 s also reads `running`, and a background thread writes its
+        output and calls about twice a second. A call under way reads `unknown`. All else is written
+        when the run ends. A run that cannot be recorded raises `StoreError` and releases nothing.
+
+        ## How much is kept
+
+        - Inputs, the value, and a call's arguments or result are kept up to 64 KiB each, and a
+          run's calls up to 32 MiB in all. A larger one reads as an `Opaque` whose `type_name` is
+          `"not recorded"`, and whose `repr` gives the size.
+        - Output, errors, tracebacks and replies are kept up to 64 KiB each, and code up to 1 MiB. A
+          longer one keeps its head and tail, around `[N bytes not recorded]`.
+        - A file or a figure is kept up to `max_file_size`, and all of a run's up to 32 MiB, or
+          twice that size if it is more. Any other has its size and hash, and `kept` is false.
+        - The name of a task, a model or a milestone is cut at 200 bytes.
+        - A proposal's arguments are kept whole. A document that was given as bytes is kept with
+          each proposal to edit it, as is a file's earlier version while other edits wait.
+
+        `payloads=False` leaves out inputs, values, output, error messages, replies, calls'
+        arguments and results, and the content of files and figures. It keeps code, policy, names,
+        timing, tokens, sizes, hashes, shapes, the classes of errors, and each proposal's arguments
+        and error. It refuses documents given as bytes. The setting belongs to the handle, not to
+        the file.
+
+        ## Sources
+
+        The host takes the hashes while the script runs, and does not read an unchanged file again.
+        A link such as `latest.csv` is listed under its own name, with the hash of what it leads to.
+
+        - Of more than 10,000 files and folders, the first 10,000 are listed, level by level.
+        - Past 1 GiB, the smallest files that fit are hashed, and the rest have names and sizes.
+        - With more than 256 files, or 8 MiB that is not hashed yet, the list is added after the
+          run, which does not wait for it. In that process, this method and closing the pool do
+          wait.
+        - A link that leads out of its mount, nowhere, or to a folder from behind another link is
+          only named in a note.
+        - A file that changes during any other run has both versions, or no hash for one that was
+          gone before the host read it.
+
+        The bounds apply to the mounts together, and again to the session's own files. The versions
+        come from a separate cell, and are at most a minute old. If a server has no room for that
+        cell within two seconds, `python` is `None`, or the last that was known.
+        """
         return entries.run(self._native, self._native.run(_id(id)))
 
     def tasks(self, *, limit: int | None = 100) -> list[TaskRecord]:
@@ -86,7 +160,13 @@ class Store:
         return [entries.task(it) for it in self._native.tasks(_count("limit", limit))]
 
     def task(self, id: str) -> TaskRecord:
-        """One task. `runs(task=id)` gives its runs."""
+        """One task. `runs(task=id)` gives its runs.
+
+        A task has `id`, `name`, `started`, `duration`, `status`, `error_class`, `model_calls` and
+        `milestones`. Its status is `running`, `finished` or `failed`, or `unknown` if its host
+        died. A model call has `model`, `started`, `duration`, `input_tokens`, `output_tokens` and
+        `error`. A milestone has `name`, `time`, and the `run` that marked it, if one did.
+        """
         return entries.task(self._native.task(_id(id)))
 
     def proposals(
@@ -125,7 +205,16 @@ class Store:
         return Proposal(unknown.resolve(person(by), applied, _text("note", note) or None))
 
     def audit(self, *, after: AuditEntry | int | None = None) -> list[AuditEntry]:
-        """Who decided what and when, oldest first. `after` is an entry already seen, or its id."""
+        """Who decided what and when, oldest first. `after` is an entry already seen, or its id.
+
+        An entry has `id`, `time`, `by`, `action`, `run`, `proposal` or `call`, `tool`, `arguments`,
+        `arguments_sha256` and `reason`.
+
+        An entry's `reason` is the person's reason or note, or the tool's error. Its `arguments` say
+        what was decided, by name, or by position for what a script passed so to an approver. **They
+        outlast a prune**, but not `forget`. Past 8 KiB, long texts and collections in them are
+        shortened, and amounts stay whole.
+        """
         seen = after.id if isinstance(after, AuditEntry) else after
         if seen is not None and (type(seen) is not int or seen < 0):
             raise UsageError(f"after must be an audit entry or its id, not {brief(after)}")
@@ -133,24 +222,42 @@ class Store:
         return [entries.audit_entry(it) for it in found]
 
     def conversations(self) -> list[ConversationSummary]:
-        """The conversations, those saved last first."""
+        """The conversations, those saved last first.
+
+        Each has `name`, `session`, `updated`, `size`, `runs` and `is_open`.
+        """
         return [entries.conversation(it) for it in self._native.conversations()]
 
     def branch(self, conversation: str, name: str, *, run: str | None = None) -> None:
         """Begin the conversation `name` from a save of another: the first that holds the run with
-        this id, or else the last. It also starts with all that the other has spent."""
+        this id, or else the last. It also starts with all that the other has spent.
+
+        For the last run of a turn that is exact. For any other, the save may also hold the runs
+        that came right after it. The last 50 saves of each conversation are kept, so a branch
+        cannot start further back.
+        """
         self._native.branch(_name(conversation), _name(name), None if run is None else _id(run))
 
     def forget(self, conversation: str, *, keep_runs: bool = False) -> None:
         """Delete a conversation with its saves, its spending and its runs, and overwrite their
         bytes. The audit log stays, as does a run with a proposal that awaits a person. With
-        `keep_runs`, the records of all its runs stay."""
+        `keep_runs`, the records of all its runs stay.
+
+        Whatever a branch shares also stays. The conversation's warm cells end within 2 s.
+        """
         self._native.forget(_name(conversation), bool(keep_runs))
 
     def prune(self, *, before: datetime | None = None, keep: int | None = None) -> int:
         """Delete the runs that started before `before` and are not among the newest `keep`, and
         count them. The audit log stays, as does a run that is running or has a proposal that is
-        pending, approved, running or unknown. A task goes with its last run."""
+        pending, approved, running or unknown. A task goes with its last run.
+
+        A run's calls, files, figures, proposals and shapes go with it, and budgets stay. A task
+        that has no runs goes by the same rule as a run.
+
+        A SQLite file reuses the space, and does not shrink. Pruning writes to its log, so on a full
+        disk it needs a few megabytes, or the size of the largest run, and says so if it has less.
+        """
         return self._native.prune(_microseconds("before", before), _count("keep", keep))
 
     def _proposal(self, id: str, tools: Tools | None = None) -> Proposal:

@@ -36,6 +36,79 @@ class Task:
 
     It is recorded in `store`, and in the store of each pool that runs something in it. Pass
     `traced=False`, here or to a method, where a framework already makes spans for the same things.
+
+    The current task is a context variable: asyncio tasks and sandcell's tools inherit it, and a
+    thread of your own needs `contextvars.copy_context().run`. A task is recorded in its `store` and
+    in the store of each pool that runs something in it, so pass `store=` to keep a task that runs
+    no code. The names of tasks, models and milestones are recorded and traced as given.
+
+    The end of the block waits up to 5 seconds for the task to be written, except a plain `with` on
+    an event loop, which never waits. A write that fails is logged to the `sandcell` logger and
+    tried again with the next one; it raises nothing.
+
+    An accepted run marks the milestone `staged` if it has proposals, and `answered` if it released
+    a reply.
+
+    ## Spans
+
+    - `invoke_agent NAME` has `gen_ai.agent.name`, `sandcell.task.id`; an event for each milestone.
+    - `chat MODEL` has `gen_ai.request.model`, `gen_ai.usage.input_tokens`,
+      `gen_ai.usage.output_tokens`, `sandcell.task.id`.
+    - `sandcell.run` has `sandcell.run.verdict`, `.state`, `.calls` and `.id` (in the store),
+      `sandcell.task.id`; the events `staged`, with `sandcell.proposal.ids`, and `answered`.
+    - `sandcell.type_check` has `sandcell.type_check.finished`.
+    - `execute_tool NAME` has `gen_ai.tool.name`, `.type` and `.call.id`, `sandcell.call.outcome`;
+      for an approved proposal, the name and `sandcell.proposal.id`.
+    - `GET`, `POST`, … has `http.request.method`, `http.response.status_code`, `server.address`,
+      `server.port`, `url.full`, `sandcell.call.outcome`.
+    - `sandcell.approval` has the `gen_ai.tool.name`, `gen_ai.tool.call.id` and
+      `sandcell.call.outcome` of its call.
+
+    The GenAI spans have `gen_ai.operation.name`. They follow OpenTelemetry's GenAI conventions,
+    which are not yet stable; `gen_ai.provider.name` is left out, since sandcell does not know it.
+
+    A span that failed has `error.type`: the exception's class, a limit such as `Limits.seconds`,
+    `TypeCheckError`, `Rejected`, `CellLost`, an HTTP status from 400, or `unknown` for a call that
+    outlived its run. A refused call is an error; a staged or cancelled one is not.
+
+    - A tool's span includes its wait for approval, but not its wait for a turn under
+      `Limits.concurrency`.
+    - If an adapter calls tools through a framework that traces them, as an instrumented Pydantic AI
+      agent does, the span is `sandcell.call NAME`, and the framework's `execute_tool` nests under
+      it.
+    - One span covers a request with its redirects. No trace header is sent to the server.
+    - The spans of requests, and of calls that never reached the host, are exported when the run
+      ends. If a run can make more than 2,048 of them, raise `OTEL_BSP_MAX_QUEUE_SIZE`.
+    - A task or a model call gets no span if it starts directly inside another library's span for
+      the same operation, or if an adapter knows that its framework makes one. If your model's
+      client is instrumented, its span nests under that of `model_call`, and both report the tokens.
+
+    If the environment asks for content, as the page on tracing describes, spans have more:
+
+    - A run has `sandcell.run.code`, `.inputs`, `.value`, `.stdout`, `.stderr` and `.reply`.
+    - A tool call has `gen_ai.tool.call.arguments` and `gen_ai.tool.call.result`.
+    - A request has the query in `url.full`.
+    - A failure has its message, as the status's description.
+
+    Values are JSON. Each text is cut at 8,192 characters, and a value of over 64 KiB is left out. A
+    request's headers and bodies are never attached, so neither are a policy's credentials. A login
+    in a URL reads `REDACTED`, as does the value of a key, parameter or query field with a name like
+    `password`, `token` or `api_key`. A secret that a script prints, or that has another name, is
+    not recognised.
+
+    ## Metrics
+
+    - `sandcell.run.duration` is a histogram of seconds, verification included. It has
+      `sandcell.run.verdict`, and `error.type`, which is `ScriptError` for any exception of a
+      script.
+    - `sandcell.run.active` counts the runs under way.
+    - `sandcell.limit.hits` counts the runs that were stopped at a limit, with its field as
+      `sandcell.limit`.
+    - `sandcell.pool.cells` counts cells, with `spare` or `used` as `sandcell.cell.state`.
+    - `sandcell.pool.waiting` counts the sessions that wait for a cell.
+
+    The pool metrics add up the process's pools, from its first run or task onwards. A remote pool
+    has no spare cells.
     """
 
     def __init__(
@@ -55,10 +128,12 @@ class Task:
 
     @property
     def id(self) -> str:
+        """Its id in the store."""
         return self._native.id()
 
     @property
     def name(self) -> str:
+        """The name that it was given."""
         return self._native.name()
 
     def model_call(self, model: str, *, traced: bool = True) -> "ModelCall":

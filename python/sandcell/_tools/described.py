@@ -33,6 +33,22 @@ def schema_tool(
 
     If only `invoke` can tell that a call needs approval, it does nothing and returns `LATER`. The
     call is then asked about as under an `ask` rule, and after a yes `approved(arguments)` runs.
+
+    `invoke` may be blocking or async. Checking the arguments' values needs `jsonschema`, which the
+    `openapi` extra installs.
+
+    Drafts 4 to 2020-12 and OpenAPI 3.0 and 3.1 are understood. A reference to another file or host
+    is never fetched. It stands for anything, as do malformed keywords and what nests past 40
+    levels.
+
+    - A key that is no identifier has an alias: `from_` for `from`, `per_page` for `per-page`.
+      Rules, approvers, proposals and `result.calls` use the original key. By position, required
+      parameters come first.
+    - `None` leaves out an optional parameter that does not allow null. Defaults are not filled in,
+      so a parameter with a ceiling must be passed.
+    - Dates, decimals, UUIDs, tuples, sets, arrays and frames become JSON.
+    - An unknown parameter is refused, unless the schema asks for more with `additionalProperties`
+      or `patternProperties`, or has no `properties`.
     """
     checked_name(name)
     if not callable(invoke):

@@ -24,10 +24,12 @@ class Opaque:
 
     @property
     def type_name(self) -> str:
+        """The name of the value's class."""
         return self._type_name
 
     @property
     def repr(self) -> str:
+        """The value's `repr`."""
         return self._repr
 
     def __repr__(self) -> str:

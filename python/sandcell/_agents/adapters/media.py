@@ -3,6 +3,18 @@
 A script gets each as plain data. The framework's own object is kept, and goes to the model if the
 script ends with that data. So the model is sent only links that a tool really returned,
 and a script cannot make the framework or the provider download an address of its choice.
+
+A tool's picture, sound, file or link reaches a script as a dict: its `type`, and `data` as bytes or
+a `url`, with the `mimeType` if that is known. The fields that the tool gave it stay as they are; if
+its `data` is base64, the bytes are under `bytes`. The model sees it if the script ends with it or,
+unless it is a link, passes it to `display`, alone or inside a list or a dict. Otherwise the model
+is only told that it is there, so a script can sift a hundred screenshots and show one. Only links
+that a tool returned are passed on, never one that a script made up. The sounds and PDFs of
+`MCPTools` pass too. Where a framework has no form for one, as the OpenAI Agents SDK has none for a
+sound, the model is told.
+
+Chat Completions takes only text from a tool. There the pictures follow in a message of the user's,
+which is added to the request and not to the history.
 """
 
 import base64

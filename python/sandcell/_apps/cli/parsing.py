@@ -57,7 +57,8 @@ def _parser(chosen: str | None) -> _Parser:
     parser = _Parser(
         prog="sandcell",
         description="Run Python in a cell that the Linux kernel confines.",
-        epilog="Exit status: 0 success, 1 the run failed, 2 wrong use or set-up.",
+        epilog="Exit status: 0 success, 1 the run failed, 2 wrong use or set-up, 130 Ctrl-C, "
+        "141 the reader of the output went away.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"sandcell {VERSION}")
@@ -70,6 +71,9 @@ def _parser(chosen: str | None) -> _Parser:
         if name == chosen:
             module = importlib.import_module(f"{__package__}.commands.{name}")
             module.add_arguments(inner)
+            # What follows the first line of the module's docstring is the rest of the help.
+            inner.epilog = (module.__doc__ or "").partition("\n\n")[2]
+            inner.formatter_class = argparse.RawDescriptionHelpFormatter
             inner.set_defaults(main=module.main)
     return parser
 

@@ -23,7 +23,17 @@ _FRAME = re.compile(
 
 @dataclass(frozen=True)
 class Frame:
-    """A frame of a script's traceback. Lines and columns count from 1."""
+    """A frame of a script's traceback. Lines and columns count from 1.
+
+    Attributes:
+        filename: The script's name.
+        line: The line on which it starts.
+        column: The column at which it starts.
+        end_line: The line on which it ends.
+        end_column: The column at which it ends.
+        function_name: The function that was running.
+        source_line: The line's text.
+    """
 
     filename: str
     line: int
@@ -34,6 +44,7 @@ class Frame:
     source_line: str | None
 
     def dict(self) -> dict[str, int | str | None]:
+        """Its fields, as a dict."""
         return asdict(self)
 
 
@@ -67,6 +78,7 @@ class _Raised(MontyError):
         return list(self._frames)
 
     def display(self, format: Literal["traceback", "type-msg", "msg"] = "traceback") -> str:
+        """The error as text, by default with its traceback."""
         summary = f"{self._name}: {self._message}" if self._message else self._name
         forms = {"traceback": self._text or summary, "type-msg": summary, "msg": self._message}
         if format not in forms:
@@ -98,6 +110,7 @@ class MontyTypingError(MontyError):
         return TypeError(str(self))
 
     def display(self) -> str:
+        """The mistakes, as text."""
         return str(self)
 
 
@@ -116,7 +129,9 @@ class MontyCrashedError(MontyError):
     """The cell died, or passed `request_timeout`. The session is over."""
 
     timed_out = False
+    """Whether it passed `request_timeout`."""
     exit_status: int | None = None
+    """Always `None`. The message has the status."""
 
 
 def nearest_builtin(kind: type[BaseException], message: str) -> BaseException:

@@ -26,6 +26,7 @@ class CollectString(_Collector):
 
     @property
     def output(self) -> str:
+        """All that was printed."""
         return "".join(text for _, text in self._pieces)
 
 
@@ -35,11 +36,13 @@ class CollectStreams(_Collector):
     @property
     def output(self) -> list[tuple[Stream, str]]:
         # Where one piece ends and the next begins is an accident of timing.
+        """Pairs of a stream's name and its text."""
         runs = groupby(self._pieces, key=lambda piece: piece[0])
         return [(stream, "".join(text for _, text in pieces)) for stream, pieces in runs]
 
 
 PrintCallback: TypeAlias = Callable[[Stream, str], object] | CollectStreams | CollectString
+"""The type of `print_callback`: a function, a `CollectString` or a `CollectStreams`."""
 
 
 def sink(callback: PrintCallback | None) -> Callable[[Stream, str], object]:

@@ -1,4 +1,12 @@
-"""The command's own providers, set up as the standard `OTEL_*` variables say."""
+"""The command's own providers, set up as the standard `OTEL_*` variables say.
+
+Nothing is exported unless an OTLP endpoint, `OTEL_TRACES_EXPORTER` or `OTEL_METRICS_EXPORTER` is
+set. The protocol is `http/protobuf`; `grpc` needs `opentelemetry-exporter-otlp-proto-grpc`. The
+service is `sandcell` unless `OTEL_SERVICE_NAME` says otherwise, and `TRACEPARENT` makes a caller's
+span the parent. A command sends all that it has before it exits, which takes up to
+`OTEL_EXPORTER_OTLP_TIMEOUT` for each signal if the receiver is down. A set-up that cannot work is
+reported on stderr, and the command goes on.
+"""
 
 import os
 import sys

@@ -2,6 +2,22 @@
 //!
 //! No rule can be sure, and a stored shape reaches other users' sessions. So a key is stored only
 //! if there is evidence that it names a field, and none that it is data.
+//!
+//! - An id, an address, a date, a path, or a text that was also an argument or a value is never
+//!   stored.
+//! - Nor is a key under one such as `by_team`, or among like values under a plural such as
+//!   `accounts`, but for a few plurals such as `details`.
+//! - A property, such as `id` or `unit_price`, is stored unless it is in a tally.
+//! - Another common word, such as `carrier`, is stored if the dict's values differ in type, or it
+//!   is a text beside a property, or it recurs in rows and holds no number.
+//! - A dict's only key, around a dict or a list, is stored if it is a property such as `data`, a
+//!   plural around a list, or in the tool's name.
+//! - An uncommon word before a common one, such as `dwell_time`, is stored if the dict's values
+//!   differ in type or it recurs, and no other key differs from it only in the first word.
+//! - A word that often names a group, such as `sales`, or an uncommon one, is stored only if it
+//!   holds a plain value in every row, or in calls with different arguments, and no other such key
+//!   holds the same type.
+//! - No key is stored whose records are like those under a doubtful key beside it.
 
 use std::collections::HashSet;
 

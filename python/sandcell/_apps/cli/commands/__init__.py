@@ -1,2 +1,2 @@
 """The subcommands. Each module has `add_arguments(parser)`, and `main(options, console)`, which
-returns the exit status."""
+returns the exit status. Its docstring, after the first line, ends its `--help`."""

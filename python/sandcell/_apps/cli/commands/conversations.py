@@ -1,4 +1,7 @@
-"""`sandcell conversations`: list and forget saved conversations."""
+"""`sandcell conversations`: list and forget saved conversations.
+
+`forget` deletes nothing if one of the names is unknown, or if its conversation is open.
+"""
 
 import argparse
 

@@ -1,4 +1,8 @@
-"""`sandcell doctor`: try each isolation mode, and say what protects the host in it."""
+"""`sandcell doctor`: try each isolation mode, and say what protects the host in it.
+
+It runs a script in each mode, and lists the protections and how each limit is enforced, or the step
+that failed. It exits 2 if no mode works. With `SANDCELL_URL` set, it tries that server.
+"""
 
 import argparse
 import os

@@ -1,4 +1,88 @@
-"""`sandcell mcp`: the code tool, for MCP clients."""
+"""`sandcell mcp`: the code tool, for MCP clients.
+
+The client sees one tool, `run_code`.
+
+- The tool's description holds the code tool's `description` and `context`, in at most 2,000
+  characters.
+- A call returns `result.text`, with `isError` if the run failed.
+- Figures are image content.
+- An upstream tool's sounds and files, in the value or displayed, are audio and embedded resources.
+  There may be 20, of 32 MiB in all.
+- Files in `out/` are resources, and the first 50 of a run are also links. One of up to 32 MiB can
+  be read. A session keeps the files of its last 100 runs that wrote any, within `Limits.disk`.
+- Printed output is sent as progress, which also comes every 2 s in silence.
+- Cancelling a call stops its script.
+- An `ask` rule uses elicitation, with a form in which a person must set "Allow this call". A client
+  without it cannot call such tools, and the description says so.
+- A `stage` rule makes a proposal in the store. Approve it with `sandcell review approve ID`, and
+  the same `--tools`, `--config` or `--openapi`.
+- A session's runs are one task in the store, named after the client.
+
+Under stdio only the protocol reaches stdout. What tools print goes to stderr, and their stdin is
+empty. The server ends with its input, or on SIGINT or SIGTERM.
+
+Many clients give up on a call after 60 s, so a script may take 50 s, and a call is answered after
+57 s even if it is still waiting for an earlier one. If your client waits longer, set
+`limits.seconds` above 50 in a `--policy`; calls then have no deadline of their own.
+
+## The description
+
+Some clients keep only the first 2,048 characters of a description, and many never show a server's
+`instructions`. So the description opens with three helpers, which scripts always have. It then
+gives as much as fits of missing servers, the context, the functions and the packages. Functions
+shrink from stubs to signatures, to names, to groups.
+
+- `describe_session(page=1)` gives the whole context, the upstream servers' `instructions` and the
+  full description but for its stubs, in pages of 7 kB.
+- `search_tools(query)` and `describe_tools(names)` give the functions that match, and their stubs.
+
+## Your client's own settings
+
+`--config` can name the file in which your client lists its servers; the entry that runs
+`sandcell mcp` on that file is left out. So is a server whose settings cannot be used, that does not
+start, or that answers 401, and the others are served. The reason goes to stderr, into the
+description and into a session's first result. A server that takes over 15 s to start, or waits for
+a login, joins at the first request after it is ready. One whose URL is down is tried again at each
+request.
+
+The other commands also go on without such a server, unless that leaves no tools.
+
+## Over HTTP
+
+An address other than loopback needs a key of 16 characters or more in `SANDCELL_MCP_KEY`. Once it
+is set, every request must have `Authorization: Bearer KEY`. There is no TLS, so put a proxy in
+front. A request with an `Origin` other than the server's own is refused. Without a key, so is one
+whose `Host` is not loopback; every user of the machine can then connect.
+
+Each client has its own session, and cannot read another's variables or files. `--out DIR` saves in
+`DIR/TASK-ID/`. Upstream servers are shared by all. A session ends when its client says so.
+
+After `--idle` seconds a session is saved and closed, and the client's next call goes on with its
+variables, `out/` and totals. The links to its earlier files end. At `--max-sessions`, a session
+whose client has dropped its event stream is saved to make room, and failing that the call is
+refused. A saved session is kept for 24 hours; once it is gone, the next result says so.
+
+With a store, a saved session is a conversation named `mcp-client-…`, which is saved after each
+script, so a handle still works after a restart. With `--no-store` it is a snapshot in the server's
+memory, and past 512 MiB in all, or 1,000 sessions, the oldest go.
+
+## Protocol revisions
+
+Every revision from 2024-11-05 to 2026-07-28 is served. The last has no sessions over HTTP, and no
+requests from server to client.
+
+- Under that revision, discovery at `/mcp` lists the earlier revisions, so a client that knows both
+  gets a session. `/mcp/stateless` lists 2026-07-28, for a client that knows no other. Both paths
+  serve every revision.
+- To keep variables over HTTP, each result names a handle, which the model passes as `session`.
+  Whoever has a handle or a file's URI can use it, and neither is ever listed. A session whose
+  handle was never used may be saved to make room.
+- For `max_total` and `max_calls`, all sessions with handles share one budget, so a new handle
+  renews nothing. With `--budget NAME`, all clients share one that outlasts the server.
+- Under an `ask` rule the script pauses, and the call returns `input_required`. Gathered calls share
+  a round; the official client allows ten rounds a call. A new call stops a script whose question
+  went unanswered.
+"""
 
 import argparse
 import asyncio

@@ -1,4 +1,18 @@
-"""`sandcell review`: read, approve and reject proposals."""
+"""`sandcell review`: read, approve and reject proposals.
+
+By itself it prints each `unknown`, `approved` and `pending` proposal, with its whole arguments or
+its redline. An id can be shortened to its first four characters.
+
+`approve` and `reject` take several ids, or `--run ID`. They first print the proposals with their
+count and the sum of each argument that a rule bounds, and at a terminal they ask. If an id names
+nothing, nothing is decided. Each proposal runs at most once and has its own audit entries, and one
+that fails does not stop the rest. They exit 1 unless each proposal ends as `applied`, or as
+`rejected`. With `--json`, several ids or a run give a list.
+
+`--only` takes the numbers that are printed beside the edits to a document. `preview` saves each
+document under a new name, and replaces no file. It also saves the result of edits to a document
+that was given as bytes.
+"""
 
 import argparse
 import getpass

@@ -1,4 +1,59 @@
-"""`sandcell run`: one script, in a fresh cell."""
+r"""`sandcell run`: one script, in a fresh cell.
+
+`SCRIPT` is a file, or `-` for stdin, which is the default in a pipeline. Files are decoded as
+Python does, by their BOM or coding line. Output appears as it is printed, followed by the `repr` of
+the last expression unless that is `None`.
+
+- A run that fails or is rejected saves nothing, and ends with the tools that had already run and
+  the staged calls that were discarded.
+- Scripts await the tools that are `async def`. A script that a model wrote for a code tool awaits
+  them all, so run it with `--tool-style async`. `sandcell runs show` and the page name the style of
+  a recorded run that needs one. In JSON and in exports it is the last line of the run's `policy`.
+- When stdin and stderr are a terminal, you are asked about each call under an `ask` rule; otherwise
+  the answer is no.
+- A pipe or a file gets the script's text exactly, in UTF-8. Bytes that are not UTF-8 become U+FFFD,
+  so write binary data to `out/`.
+- A terminal gets control characters other than tab, newline and carriage return spelled out
+  (`\x1b`), so a script cannot send it escape sequences. `runs` and `review` spell out bidi controls
+  too.
+- The file of `--tools` runs on the host, unconfined, and can import its neighbours. Its tools are
+  the names in its `__all__`, or else the public functions that it defines. What it prints goes to
+  stderr. If `--verify` names the same file, it is loaded once.
+- `--mount` adds to the policy's mounts. `--out` saves figures as `figure-N.png`, and atomically
+  replaces files of the same names. Its folder is made and tried before the run.
+- If the default store cannot be opened, a run with neither `--tools` nor `--policy` goes ahead
+  unrecorded and says so. Any other run stops. `XDG_DATA_HOME` moves the default store.
+
+## JSON
+
+The document of `sandcell run --json` has the same keys whether the run succeeded, failed or never
+began.
+
+- `error`: `null`, or `type` (such as `ScriptError` or `PolicyError`), `message`, `type_name`,
+  `traceback` and `limit`; the last three are `null` where they do not apply.
+- `value`: the last expression, as below.
+- `stdout`, `stderr`: what the script printed, within `Limits.output`.
+- `files`: `name`, `size` and `path` of each; `path` is `null` without `--out`.
+- `images`: `size` and `path` of each.
+- `calls`: `tool`, `arguments`, `outcome`, `error`, `start` and `duration` of each.
+- `id`, `proposals`: the run's id in the store, and the calls that it staged.
+- `duration`: seconds; `null` if there is no result.
+
+Values that JSON lacks are written as follows.
+
+- For NaN, `pd.NA`, `pd.NaT`, it has `null`.
+- For infinities, it has `"Infinity"`, `"-Infinity"`.
+- For an `int` of more than 4,300 digits, it has a string in hexadecimal, `"0x…"`.
+- For `bytes`, it has a string in base64.
+- For tuples, sets, arrays, it has arrays; sets are sorted.
+- For a key that is not a string, it has its JSON text. If two keys would then be equal, the dict
+  becomes an array of pairs.
+- For dates and times, it has ISO 8601, and for a `timedelta` seconds.
+- For `Decimal`, `UUID`, it has a string.
+- For a data frame, it has `columns` and `data` by row, and for a series `name` and `data`. Those of
+  pandas also have `index`.
+- For anything else, it has its `repr`.
+"""
 
 import argparse
 import os

@@ -1,4 +1,14 @@
-"""`sandcell runs`: list, show, trace, export and prune recorded runs."""
+"""`sandcell runs`: list, show, trace, export and prune recorded runs.
+
+An id can be shortened to its first four characters. `--export` writes `runs.jsonl`, `calls.jsonl`,
+`tasks.jsonl`, `proposals.jsonl` and `audit.jsonl`.
+
+`trace` finds the newest run that wrote a file's bytes, whatever the file is now called, and exits 2
+if no run did. It prints the sources, the check, the approvals and the earlier scripts of the
+session or conversation, back to where that was branched or restored from a snapshot.
+
+`prune` deletes the runs that neither of its options keeps.
+"""
 
 import argparse
 import os

@@ -1,4 +1,81 @@
-"""`sandcell serve`: run cells for clients on other machines, and manage their keys."""
+"""`sandcell serve`: run cells for clients on other machines, and manage their keys.
+
+It prints its URL on stdout, and logs one JSON object a line on stderr, with `time`, `level` and
+`event`. The log names keys and peers, and holds no key, script or value. Any address but loopback
+needs `--keys`. Without keys, every user of the machine can run cells, with no ceilings. The TLS
+files are read at the start.
+
+On SIGTERM, `/health` turns from 200 to 503 and new sessions are told to try again. The server exits
+when its last session closes, when the drain is over, or at a second SIGTERM.
+
+A connection has ten seconds to show a key, and past 512 such connections the oldest is closed. A
+WebSocket message holds at most 64 KiB, and a client may be 4 MiB ahead of its cell. A client that
+speaks an unknown version of the protocol is refused with both versions named. Clients and servers
+of versions 1 and 2 work together, but only version 2 carries skills, and changes to an open
+session's mounts.
+
+## Keys
+
+A key is printed once, and the file keeps its SHA-256. The file is JSON, and a running server
+follows it: a new key works at once, and a revoked one loses its sessions and its cached files
+within two seconds. While the file cannot be read, open sessions go on and no others start.
+
+Each key has its own template, which starts on first use and ends ten minutes after the last, and
+its own cached files. At its start, the server has a real cell try to open the key file, the TLS key
+and the cache, and refuses to run if it can.
+
+The server keeps the limits whatever a client says, and takes no path from it but those within a
+mount or `out/`. It cannot tell whether a client is really waiting for a person, so a client can
+stretch a run past its key's `seconds` by up to `--idle-seconds`.
+
+## The cache of mounts
+
+The server keeps the copies until it stops, within `--cache-size`, and drops those that have gone
+unused the longest. A mount that is larger than the cache is refused. If mounts in use fill the
+cache, the client waits as it does for a full server. All keys draw on the one size.
+
+## Metrics
+
+`/health` and `/metrics` need no key. The metrics are in Prometheus's format, each starting with
+`sandcell_`:
+
+- `sessions`, `sessions_max`, `sessions_queued`, `sessions_total`: open, allowed, waiting for room,
+  and opened so far.
+- `refusals_total{reason}`: `key`, `key_full`, `full`, `draining`, `version`, `options`, `request`,
+  `crowded`, `keys_unreadable`.
+- `run_seconds`: a histogram of runs' wall time.
+- `templates`, `cache_bytes`, `uploaded_bytes_total`, `draining`: the keys in use, the cache, and 1
+  while shutting down.
+
+With OpenTelemetry, it exports a span `sandcell.server.run` for each run, in a trace of its own, and
+the histogram `sandcell.server.run.duration`. Both have the key's name as `sandcell.server.client`,
+and the span has `sandcell.server.session`. It also exports the pool metrics, over all keys.
+
+## What many sessions need
+
+A session takes two processes, one thread and 8 descriptors of the server, 7 descriptors in its
+cell, and 3 in the client. `rollback`, which `CodeTool` has by default, adds a process and a fork
+after each run.
+
+- For a server's `ulimit -Hn`, allow 14 a session and 2,048 more. With fewer, it takes fewer
+  sessions and logs that.
+- For `--max-sessions`, and each key's `--sessions`, allow the number of sessions. A key's default
+  is 64.
+- For `ulimit -u`, `podPidsLimit`, systemd's `TasksMax`, allow 3 a session, 4 with `rollback`, and
+  the scripts' own threads and processes.
+- For `kernel.pid_max`, `kernel.threads-max`, allow the same, for the whole machine. A `pid_max` of
+  32,768 holds about 8 servers.
+- For `user.max_user_namespaces`, and its like for `mnt`, `pid`, `net`, `ipc` and `uts`, allow one a
+  session and a few more, in `namespaces` mode.
+- For `fs.pipe-user-pages-soft`, allow up to 48 a session. Past it, new pipes are small and printing
+  is slower.
+- For the balancers' descriptors, allow 2 a session. HAProxy derives `maxconn` from its limit.
+- At rest, a session sends a heartbeat each way every 1.5 s.
+- There are ports for about 28,000 connections from one address to one address and port. Clients
+  behind one NAT may need several such pairs.
+- For a client's `ulimit -n`, allow 3 a session. On Linux the client raises its soft limit when it
+  must.
+"""
 
 import argparse
 import os
