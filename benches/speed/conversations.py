@@ -155,15 +155,25 @@ async def growth(isolation, rounds):
         with pool.session(conversation=copy) as session:
             return session.run("len(frame)").value
 
-    def turns(pool, count):
+    def turns(pool, count, variables=10):
+        """Each turn assigns one of so many variables."""
         name = next(names)
         for number in range(count):
+            script = f"note_{number % variables} = 'a' * 100 + '{number}'\n{number + 1}"
             with pool.session(conversation=name) as session:
-                done = session.run(f"note_{number} = 'a' * 100 + '{number}'\n{number + 1}").value
+                done = session.run(script).value
         return done
 
+    def adding_turns(pool, count):
+        """The data grows with the turns, and a save must look at every variable."""
+        return turns(pool, count, variables=count)
+
     frames = {count: make_frame(count) for count in (100_000, 1_000_000)}
-    for work, usual, what in [(rows, 100_000, "rows saved and restored"), (turns, 20, "turns")]:
+    for work, usual, what in [
+        (rows, 100_000, "rows saved and restored"),
+        (turns, 20, "turns"),
+        (adding_turns, 20, "turns that each add a variable"),
+    ]:
         times, sizes = [], []
         for count in (usual, 10 * usual):
 

@@ -9,11 +9,12 @@ use pyo3::types::PyByteArray;
 const LARGE: usize = 256 << 10;
 
 /// Does what `PyByteArray::new_with` does, but asks for all the pages at once, and for huge ones.
-/// A fault for each page would otherwise be most of the cell's work in a restore.
+/// A fault for each page would otherwise be most of the cell's work in a restore. `fill` is given
+/// one piece after another.
 pub(crate) fn bytearray(
     py: Python<'_>,
     size: usize,
-    fill: impl FnOnce(&mut [u8]),
+    mut fill: impl FnMut(&mut [u8]),
 ) -> PyResult<Bound<'_, PyByteArray>> {
     let array = PyByteArray::new(py, &[]);
     array.resize(size)?;
@@ -26,10 +27,14 @@ pub(crate) fn bytearray(
             unsafe { libc::madvise(start.add(lead).cast(), (size - lead) / page * page, advice) };
         }
     }
-    // SAFETY: the array has `size` bytes, and nothing else has a reference to it yet.
-    unsafe {
-        start.write_bytes(0, size);
-        fill(array.as_bytes_mut());
+    // A piece that has just been cleared is still in the processor's cache when it is filled.
+    for offset in (0..size).step_by(LARGE) {
+        let length = LARGE.min(size - offset);
+        // SAFETY: the piece lies within the array, to which nothing else has a reference yet.
+        unsafe {
+            start.add(offset).write_bytes(0, length);
+            fill(std::slice::from_raw_parts_mut(start.add(offset), length));
+        }
     }
     Ok(array)
 }

@@ -8,6 +8,7 @@ mod bulk;
 mod channel;
 mod documents;
 mod heap;
+mod plain_data;
 mod previews;
 mod redirections;
 mod sets;
@@ -25,6 +26,7 @@ mod _native {
     use crate::{
         channel::{Channel, Encoded, LoadOrder, Reply, SaveOrder},
         documents::{Plan, Snapshot},
+        plain_data::shared_in_plain_data,
         previews::{preview, sheets},
         redirections::{Redirection, fix_hash_of_none},
         sets::{arrange_set, set_layout},
@@ -35,6 +37,8 @@ mod _native {
     const CHUNK_SIZE: usize = sandcell_protocol::CHUNK_SIZE;
     #[pymodule_export]
     const INTERRUPT_SIGNAL: i32 = sandcell_protocol::INTERRUPT_SIGNAL;
+    #[pymodule_export]
+    const LONG_TEXT: usize = crate::plain_data::LONG_TEXT;
     #[pymodule_export]
     const MAX_IMAGE_BYTES: usize = sandcell_protocol::MAX_IMAGE_BYTES;
     #[pymodule_export]

@@ -143,6 +143,14 @@ class Redirection:
 
 def fix_hash_of_none() -> None: ...
 
+# plain_data.rs
+
+LONG_TEXT: int
+
+def shared_in_plain_data(
+    value: object, stored: dict[int, Any], most: int = ...
+) -> dict[int, object] | None: ...
+
 # sets.rs
 
 def set_layout(set: object) -> bytes: ...

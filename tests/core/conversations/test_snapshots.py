@@ -183,3 +183,30 @@ def test_the_sample_of_format_1_opens_whole(pool):
         assert result.value == (42, "report", "upload")
         assert "`stream`" in result.text
         assert "PermissionError" in session.run("refund(31)", raise_on_error=False).text
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "os.close(os.open('out/kept.txt', os.O_WRONLY | os.O_TRUNC))",
+        "os.rename('out/kept.txt', 'out/moved.txt')",
+        "sqlite3.connect('out/new.db').execute('CREATE TABLE t (a)')",
+    ],
+)
+def test_loading_leaves_the_files_as_they_were_saved(pool, session, action):
+    session.run("import os, sqlite3; open('out/kept.txt', 'w').write('kept')")
+    session.run(WHILE_LOADED.format(f"{action}; self.acted = True"))
+    with pool.session(restore=session.snapshot()) as restored:
+        result = restored.run("odd.acted, os.listdir('out'), open('out/kept.txt').read()")
+    assert (result.value, result.files) == ((True, ["kept.txt"], "kept"), {})
+
+
+def test_an_absolute_path_in_a_variable_leads_to_the_restored_file(pool, session):
+    session.run("import pathlib; path = pathlib.Path('out/a.txt').resolve(); path.write_text('A')")
+    with (
+        pool.session(restore=session.snapshot()) as first,
+        pool.session(restore=first.snapshot()) as second,
+    ):
+        assert [*map(str, second.run("path.write_text(path.read_text() + 'B')").files)] == ["a.txt"]
+        assert second.run("open('out/a.txt').read()").value == "AB"
+    assert session.run("path.read_text()").value == "A"

@@ -83,6 +83,17 @@ PLAIN = {
         assert ring[-1] == 5
         """,
     ),
+    "virtual subclasses": (
+        """
+        import abc
+        class Shape(abc.ABC): pass
+        @Shape.register
+        class Square:
+            kind = Shape
+        Shape.register(tuple)
+        """,
+        "assert all(isinstance(it, Shape) for it in (Square(), ())) and not isinstance(1, Shape)",
+    ),
     "imports": (
         """
         import os.path, xml.dom.minidom, concurrent.futures, json as js, sys
@@ -373,6 +384,20 @@ PLAIN = {
 }
 
 WITH_LIBRARIES = {
+    "views of objects and of bytes": (
+        """
+        import numpy as np
+        names = np.array([["a", "b"], ["c", None]], dtype=object)
+        column, backwards = names[:, 1], names[::-1]
+        raw = bytearray(range(8))
+        tail, square = np.frombuffer(raw, "u1", offset=2), np.frombuffer(raw, "<u2").reshape(2, 2)
+        """,
+        """
+        column[0], raw[2] = "x", 9
+        assert names.tolist() == [["a", "x"], ["c", None]] == backwards.tolist()[::-1]
+        assert tail.tolist() == [9, 3, 4, 5, 6, 7] and square[0, 1] == 9 + 3 * 256
+        """,
+    ),
     "pydantic": (
         """
         import pydantic

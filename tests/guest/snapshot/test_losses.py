@@ -168,6 +168,6 @@ def test_what_does_not_fit_is_named_and_little_is_wasted(session):
 
 
 def test_an_interruption_ends_the_save_at_once(session):
-    session.run("first = [1]; second = [2]")
+    session.run("first = {1}; second = {2}")
     with pytest.raises(Exception, match="Interrupted"):
         parts.save(session, stop_at="second")

@@ -54,3 +54,49 @@ def test_sets_keep_their_order_through_later_changes(pool, carry):
     with pool.session() as session:
         session.run(textwrap.dedent(script))
         assert carry(script).run(check).value == session.run(check).value
+
+
+def test_random_plain_data_keeps_its_shape_and_its_aliases(pool, carry):
+    script = """
+        import random
+        def build(chance):
+            made = []
+            def thing(depth):
+                kind = chance.randrange(9 if depth else 4)
+                if kind == 0 and made:
+                    return chance.choice(made)
+                if kind < 4:
+                    return chance.choice([None, 2**70, 0.5, True, "a", b"b", ()])
+                items = [thing(depth - 1) for _ in range(chance.choice([1, 3, 6]))]
+                if kind == 4:
+                    new = chance.choice(["text" * chance.randrange(256, 999), bytearray(2)])
+                else:
+                    new = [items, tuple(items), dict(enumerate(items)), items][kind - 5]
+                if kind == 8 and made and type(holder := chance.choice(made)) is list:
+                    holder.append(new)
+                made.append(new)
+                return new
+            return {f"v{n}": thing(chance.randrange(5)) for n in range(12)}
+        for seed in range(40):
+            globals().update({f"{k}_{seed}": it for k, it in build(random.Random(seed)).items()})
+        deep = []
+        for _ in range(100):
+            deep = [deep]
+    """
+    check = """
+        def describe(thing, seen):
+            if type(thing) not in (list, tuple, dict, bytearray, str) or thing in ((), "a"):
+                return repr(thing)
+            if id(thing) in seen:
+                return seen[id(thing)]
+            seen[id(thing)] = len(seen)
+            if type(thing) in (str, bytearray):
+                return type(thing).__name__, len(thing)
+            items = thing.values() if type(thing) is dict else thing
+            return type(thing).__name__, [describe(it, seen) for it in items]
+        repr(describe([it for k, it in globals().items() if k[0] == "v" or k == "deep"], {}))
+    """
+    with pool.session() as session:
+        session.run(textwrap.dedent(script))
+        expected = session.run(textwrap.dedent(check)).value
+    assert carry(script).run(textwrap.dedent(check)).value == expected

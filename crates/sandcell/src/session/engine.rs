@@ -307,6 +307,10 @@ impl Engine {
         cell.cell.flush(&mut run);
         state.phase = Phase::Running(cell, Box::new(run), verification);
         self.watch_progress();
+        if self.0.spec.conversation.is_some() {
+            // While the cell is busy with the script, this delays nothing.
+            self.start_saving_thread(&mut state.schedule);
+        }
         Ok(())
     }
 

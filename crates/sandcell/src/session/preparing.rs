@@ -128,8 +128,8 @@ impl Engine {
         let cell = match keep_waiting {
             None => self.fresh_cell(&mut ledger, is_replacement, None)?,
             Some(keep_waiting) => {
-                let open = |keep_waiting: CancelCheck<'_>| {
-                    let cell = self.fresh_cell(&mut ledger, is_replacement, Some(keep_waiting))?;
+                let open = |ledger: &mut Ledger, keep_waiting: CancelCheck<'_>| {
+                    let cell = self.fresh_cell(ledger, is_replacement, Some(keep_waiting))?;
                     let mut cell = cell.ok_or_else(pool_closed)?;
                     if variables.is_some() && cell.cell.is_on_old_server() {
                         return Err(old_server());
@@ -140,8 +140,8 @@ impl Engine {
                     Ok(cell)
                 };
                 let is_wanted = &mut || keep_waiting() && !self.is_closed();
-                let cell =
-                    self.load_variables(&variables.clone().unwrap_or_default(), open, is_wanted);
+                let saved = variables.clone().unwrap_or_default();
+                let cell = self.load_variables(&saved, &mut ledger, open, is_wanted);
                 self.0.state.lock().idle()?;
                 Some(cell?)
             }

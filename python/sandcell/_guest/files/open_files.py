@@ -13,6 +13,7 @@ import time
 from contextlib import suppress
 
 from .. import _native
+from .paths import stat_directly
 
 # No cell has a descriptor this high.
 _DESCRIPTORS = frozenset(range(1000))
@@ -65,7 +66,7 @@ class OpenFiles:
     def _has_files(self) -> bool:
         try:
             # Most runs end here, and a listing would take several times as long.
-            status = os.stat(self._out)
+            status = stat_directly(self._out)
             changed, modified = status.st_ctime, divmod(status.st_mtime_ns, 10**9)
             if modified == _native.UNTOUCHED or changed == self._empty_since:
                 return False

@@ -9,7 +9,7 @@ import builtins
 import io
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -23,7 +23,11 @@ _TWO_PATHS = "link rename replace symlink"
 _KEYWORDS = ("path", "file", "src", "dst")
 # Libraries do without these if they are missing, but fail if they exist and cannot be read.
 _HIDDEN = ("/sys/", *(f"/proc/self/{it}/" for it in ("cgroup", "maps", "mountinfo", "status")))
+# Restored variables may hold paths into the folders of this many of the session's earlier cells.
+_MAX_EARLIER_FOLDERS = 50
 
+# What every run calls, on paths that need no redirection.
+stat_directly = os.stat
 _list_folder = os.listdir
 _installed = False
 # Each path that scripts use but that does not exist, and the real one to which it is redirected.
@@ -35,6 +39,8 @@ _folder = ""
 _mounts: dict[str, str] = {}
 # For each mount that the host has replaced, the real path that it had and the one that it has now.
 _moved: dict[str, str] = {}
+# The folders of the cells that the session has been restored from. Each ends in a slash.
+_earlier_folders: tuple[str, ...] = ()
 
 
 class _Redirected(BuiltinWrapper):
@@ -159,6 +165,18 @@ def find_replaced_mounts() -> None:
                     _moved[old] = new
 
 
+def folders_so_far() -> list[str]:
+    """Without namespaces each cell has another folder, which `os.getcwd` and `resolve` reveal."""
+    own = [f"{_folder}/"] if "/tmp" in aliases else []
+    return [*_earlier_folders, *own][-_MAX_EARLIER_FOLDERS:]
+
+
+def inherit_folders(folders: Iterable[str]) -> None:
+    """Lead paths in the folders of earlier cells to the same places in this one."""
+    global _earlier_folders
+    _earlier_folders = tuple(folders)
+
+
 def is_mounted(real: str) -> bool:
     """Whether this resolved path lies in a mount."""
     folders = (*_mounts.values(), f"{_folder}.mounts")
@@ -210,6 +228,9 @@ def _translate(path: Any) -> Any:
     whole = f"{text}/"
     if whole.startswith(_HIDDEN) and _real and not whole.startswith(_real):
         return f"{_folder}/missing"
+    if whole.startswith(_earlier_folders):
+        earlier = next(it for it in _earlier_folders if whole.startswith(it))
+        return _like(path, f"{_folder}/{text[len(earlier) :]}")
     for old, new in _moved.items():
         if whole.startswith(f"{old}/"):
             return _like(path, new + text[len(old) :])

@@ -11,6 +11,7 @@ from itertools import islice
 
 from .. import notices
 from ..advice import path_advice
+from .paths import stat_directly
 
 _MAX_ENTRIES = 2_000
 _MAX_WATCHED = 20
@@ -21,8 +22,6 @@ _CLOCK_TICK = 0.02
 # the script seems to name them.
 _NAMES_OF_SCRATCH = ("/tmp", "gettempdir", "mkdtemp", "~/", "home()")
 _HOSTED = "/mnt/data"
-# Every run calls it, on paths that need no redirection.
-_stat = getattr(os.stat, "__wrapped__", os.stat)
 
 
 class StrayFiles:
@@ -56,7 +55,7 @@ class StrayFiles:
     def _has_changed(self) -> bool:
         try:
             for folder, changed in self._watched.items():
-                if _stat(folder).st_ctime != changed:
+                if stat_directly(folder).st_ctime != changed:
                     return True
         except OSError:
             return True

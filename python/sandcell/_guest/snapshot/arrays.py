@@ -48,13 +48,13 @@ def _as_bytes(array: Any) -> Any:
 
 
 def reduce_array(array: Any, may_share: bool) -> Recipe:
-    if array.dtype.hasobject or not array.nbytes:
+    if not array.nbytes:
+        return NotImplemented
+    if may_share and (recipe := _reduce_view(array)):
+        return recipe
+    if array.dtype.hasobject:
         return NotImplemented
     flags = array.flags
-    base = _base_to_share(array) if may_share else None
-    if base is not None and base.flags.forc and not base.dtype.hasobject:
-        offset = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
-        return array_view, (base, array.shape, array.dtype, offset, array.strides, flags.writeable)
     order = "F" if flags.fnc else "C"
     if flags.forc:
         memory = _as_bytes(array)
@@ -66,12 +66,39 @@ def reduce_array(array: Any, may_share: bool) -> Recipe:
     return new_array, (PickleBuffer(memory), array.shape, array.dtype, order, flags.writeable)
 
 
+def _reduce_view(array: Any) -> Recipe | None:
+    """How to make the array again on the memory of another object, if it shares that with one."""
+    writeable = array.flags.writeable
+    if (owner := _shared_bytearray(array)) is not None:
+        offset = _start(array) - _start(imported("numpy").frombuffer(owner, "u1"))
+        return array_on_bytes, (owner, array.dtype, array.size, offset, writeable)
+    base = _base_to_share(array)
+    if base is None or not base.flags.forc:
+        return None
+    arguments = base, array.shape, array.dtype, _start(array) - _start(base), array.strides
+    if not base.dtype.hasobject:
+        return array_view, (*arguments, writeable)
+    return (view_of_objects, (*arguments, writeable)) if array.dtype == base.dtype else None
+
+
+def _start(array: Any) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _shared_bytearray(array: Any) -> bytearray | None:
+    """The `bytearray` that `frombuffer` made the array from, if something else holds it too."""
+    if type(array.base) is memoryview and type(owner := array.base.obj) is bytearray:
+        # Three references are the memoryview's, this variable's and the argument's.
+        return owner if sys.getrefcount(owner) > 3 and array.ndim == 1 else None
+    return None
+
+
 def _base_to_share(array: Any) -> Any:
     """The array that this is a view of, unless a copy of the view would do as well."""
     if type(array.base) is type(array):
         # Two references are the array's and the argument's. With no more, nothing can tell a copy,
         # but one of a broadcast array could be far larger than its base.
-        is_shared = sys.getrefcount(array.base) > 2
+        is_shared = sys.getrefcount(array.base) > 2 or _shared_bytearray(array.base) is not None
         if not (is_shared or array.nbytes > array.base.nbytes):
             return None
     # `sliding_window_view` and `as_strided` put an object of their own between the two.
@@ -111,6 +138,22 @@ def array_view(
     view = type(base)(shape, dtype, _as_bytes(base), offset, strides)
     view.flags.writeable, base.flags.writeable = writeable, was_writeable
     return view
+
+
+@builder
+def view_of_objects(
+    base: Any, shape: Any, dtype: Any, offset: int, strides: Any, writeable: bool
+) -> Any:
+    """numpy makes no array of objects from bare memory."""
+    rest = base.reshape(-1, order="A")[offset // dtype.itemsize :]
+    return imported("numpy.lib.stride_tricks").as_strided(rest, shape, strides, writeable=writeable)
+
+
+@builder
+def array_on_bytes(owner: bytearray, dtype: Any, count: int, offset: int, writeable: bool) -> Any:
+    array = imported("numpy").frombuffer(owner, dtype, count, offset)
+    array.flags.writeable = writeable
+    return array
 
 
 def reduce_frame(frame: Any, end: object) -> Recipe:

@@ -7,6 +7,8 @@ a dataclass, is generated afresh, so that it suits the Python that loads it.
 
 from __future__ import annotations
 
+import _abc
+import abc
 import collections
 import enum
 import sys
@@ -72,10 +74,22 @@ def reduce_class(cls: type) -> Recipe:
     methods = {name: it for name, it in members.items() if isinstance(it, _METHODS)}
     data = {name: it for name, it in members.items() if name not in methods}
     steps = [Call(set_members, cls, methods), *steps, Call(set_members, cls, data)]
+    if isinstance(cls, abc.ABCMeta):
+        steps += [Call(register_subclass, cls, it) for it in _registered_with(cls)]
     if members.get("_is_protocol"):
         steps.append(Call(finish_protocol, cls))
     # A base may hold this class, in which case it is made while that base is loaded.
     return last_of, (type(cls), *cls.__bases__, creation), steps, None, None, last_of
+
+
+def _registered_with(cls: abc.ABCMeta) -> list[type]:
+    alive = filter(None, (reference() for reference in _abc._get_dump(cls)[0]))
+    return sorted(alive, key=lambda it: (it.__module__, it.__qualname__))
+
+
+@filler
+def register_subclass(cls: abc.ABCMeta, subclass: type) -> None:
+    abc.ABCMeta.register(cls, subclass)
 
 
 def _is_remade(cls: type, name: str, member: object) -> bool:

@@ -35,7 +35,10 @@ def undisturbed() -> Iterator[None]:
 
 @contextmanager
 def files_protected() -> Iterator[None]:
-    """An object that opens its file again when it is loaded would empty that file."""
+    """An object that opens its file again when it is loaded would empty that file.
+
+    Such a variable is named as lost. Whatever else changes `out/` during a load, the host undoes.
+    """
     opener: Any = builtins.open
     original, folder = opener.__wrapped__, os.path.realpath(os.getcwd()) + "/"
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import binascii
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 VERSION = 1
@@ -48,7 +48,7 @@ class Record(NamedTuple):
     def size(self) -> int:
         """At least as many bytes as it takes in its bundle and in the index."""
         texts = (self.name, self.name, self.line, self.same_as or "", *set(self.lenders))
-        size = sum(len(it.encode(errors="surrogatepass")) + 6 for it in texts)
+        size = len("".join(texts).encode(errors="surrogatepass")) + 6 * len(texts)
         return 64 + size + len(self.pickled or b"") + 11 * len(self.numbers) + len(self.lent)
 
 
@@ -60,6 +60,8 @@ class Index(NamedTuple):
     submodules: list[str]
     # What scripts have added to `sys.path`.
     paths: list[str]
+    # The folders of the session's cells, if scripts could see them.
+    folders: Sequence[str] = ()
 
 
 def bundle(records: Iterable[Record]) -> Iterator[bytes]:

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any
 
 from ..exceptions import Interrupted
+from ..files import paths
 from ..runner import Runner
 from . import classes, figures, layout, provided, reasons, salvage
 from .conditions import files_protected, undisturbed
@@ -34,6 +35,7 @@ def load(
     history.lines.update({it.name: it.line for it in records})
     history.submodules.update(index.submodules)
     sys.path += [it for it in index.paths if it not in sys.path]
+    paths.inherit_folders(index.folders)
     remaining = iter(parts)
     variables = [
         _Variable(

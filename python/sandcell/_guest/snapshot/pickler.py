@@ -13,6 +13,7 @@ from collections.abc import Callable
 from itertools import compress, count
 from typing import Any, Protocol
 
+from .._native import LONG_TEXT, shared_in_plain_data
 from . import arrays, classes, functions, objects, provided
 from .layout import LARGE, PROTOCOL
 from .recipes import BUILDERS, Call, Recipe, imported, is_importable
@@ -20,8 +21,6 @@ from .sets import StoredSet
 
 _ATOMS = frozenset({int, float, bool, type(None)})
 _CONTAINERS = frozenset({dict, list, bytearray})
-# A shorter text is stored again with each variable that has it.
-_LONG_TEXT = 1024
 # Those of the memo, of the list of objects, of the call that counts, and of a single holder.
 _UNSHARED_REFERENCES = 4
 _NEVER_SHARED = (
@@ -100,17 +99,13 @@ class VariablePickler:
     def dump(self, value: object, lent: Callable[[], None]) -> dict[int, object]:
         """Write the value's pickle, call `lent`, and write a pickle of the objects that other
         variables may hold too. Return those objects by number."""
-        pickler = _Pickler(self)
+        offered = shared_in_plain_data(value, self._shared.stored)
+        pickler = _Pickler(self) if offered is None else pickle.Pickler(self._sink, PROTOCOL)
         try:
             pickler.dump(value)
             lent()
-            for stand_in in self._sets.values():
-                # The list would count as one more holder of each item.
-                stand_in.items.clear()
-            met = self._met
-            is_shared = map(_UNSHARED_REFERENCES.__lt__, map(sys.getrefcount, met))
-            numbers = {id(met[it]): it for it in compress(count(), is_shared)}
-            offered = {it: met[it] for it in numbers.values()}
+            if offered is None:
+                offered = self._shared_among_met()
             if offered:
                 pickler.dump(offered)
             return offered
@@ -118,6 +113,15 @@ class VariablePickler:
             self._met.clear()
             self._classes.clear()
             self._sets.clear()
+
+    def _shared_among_met(self) -> dict[int, object]:
+        for stand_in in self._sets.values():
+            # The list would count as one more holder of each item.
+            stand_in.items.clear()
+        met = self._met
+        is_shared = map(_UNSHARED_REFERENCES.__lt__, map(sys.getrefcount, met))
+        numbers = {id(met[it]): it for it in compress(count(), is_shared)}
+        return {it: met[it] for it in numbers.values()}
 
     def identifier(self) -> Callable[[Any], object]:
         """The function that gives persistent ids. It sees every object, so it must be quick."""
@@ -128,7 +132,7 @@ class VariablePickler:
         def identify(thing: Any) -> object:
             cls = type(thing)
             if cls is str or cls is bytes:
-                if len(thing) < _LONG_TEXT:
+                if len(thing) < LONG_TEXT:
                     return None
             elif cls in _ATOMS:
                 return None

@@ -34,6 +34,8 @@ CLASSES = (FunctionType, Document, _AbsentTool)
 
 def name_of(thing: Any) -> str | None:
     """The name under which the host provides the object, if it does."""
+    if type(thing) not in CLASSES:
+        return None
     if type(thing) is Document:
         return thing._name
     is_ours = thing is network.fetch or thing is ipython.get_ipython

@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 import gc
+import io
 import pickle
 import sys
 from collections.abc import Iterable
 from types import FunctionType, ModuleType
 from typing import Any, Protocol
 
+from .._native import shared_in_plain_data
 from ..exceptions import Interrupted
+from ..files import paths
 from ..runner import Runner
 from . import figures, layout, memory, provided, reasons, settings
 from .arrays import Buffer, Scattered, address_of, size_of
 from .conditions import undisturbed
 from .history import history
-from .layout import LARGE, LAST_VALUE, Record, Skipped
+from .layout import LARGE, LAST_VALUE, PROTOCOL, Record, Skipped
 from .pickler import Shared, VariablePickler
 
 # The host allows 100,000, and the bundles need some.
 _MAX_PARTS = 90_000
 # A variable that reaches this many objects counts as large.
 _MANY = 256
+# Plain data with at most this many objects and characters is saved in a few microseconds.
+_SMALL = 2048
+# The host hears of at least one in this many variables, and can then ask the save to stop.
+_MOST_UNANNOUNCED = 256
 # The memory that it takes to send a chunk, and to note an object that other variables may borrow.
 _FOR_SENDING, _FOR_LENDING = 2 << 20, 250
 _NOT_SAVED = {"__builtins__", "__file__", "__warningregistry__", "__annotations__", "__annotate__"}
@@ -48,7 +55,8 @@ def save(
     }
     with undisturbed():
         history.catch_up(runner._count, runner.variables)
-        index = layout.Index(0, [], runner._count, _submodules(variables), settings.added_paths())
+        imports = _submodules(variables), settings.added_paths()
+        index = layout.Index(0, [], runner._count, *imports, paths.folders_so_far())
         saver = _Saver(writer, limit - len(layout.write_index(index)))
         why = dict.fromkeys(skip, reasons.CRASHED_SAVE)
         for name in sorted(variables, key=lambda it: _rank(variables[it])):
@@ -147,11 +155,14 @@ class _Saver:
         self._parts: list[int] = []
         self._names: dict[int, str] = {}
         self._failures: dict[int, str] = {}
-        self._parts_written = self._bytes_abandoned = 0
+        self._parts_written = self._bytes_abandoned = self._unannounced = 0
 
     def add(self, name: str, value: object) -> str | None:
         """Write one variable, or say why it cannot be."""
+        if self._add_if_small(name, value):
+            return None
         self._writer.working_on(name)
+        self._unannounced = 0
         if id(value) not in self._failures:
             try:
                 if self._bytes_abandoned > self._limit:
@@ -165,6 +176,25 @@ class _Saver:
             except BaseException as error:
                 self._failures[id(value)] = reasons.not_saved(error, value)
         return self._failures.get(id(value))
+
+    def _add_if_small(self, name: str, value: object) -> bool:
+        """Most variables are a little plain data, which can neither fail nor hold up the save."""
+        offered = shared_in_plain_data(value, self.shared.stored, _SMALL)
+        if offered is None or self._unannounced == _MOST_UNANNOUNCED:
+            return False
+        pickler = pickle.Pickler(file := io.BytesIO(), PROTOCOL)
+        pickler.dump(value)
+        middle = file.tell()
+        if offered:
+            pickler.dump(offered)
+        both, same_as = file.getvalue(), self._names.get(id(value))
+        line = history.lines.get(name, "")
+        record = Record(name, line, both[:middle], 0, same_as, [], [], both[middle:])
+        if middle >= LARGE or (size := record.size()) > self._room:
+            return False
+        self._unannounced += 1
+        self._keep(record, size, value, offered)
+        return True
 
     def _write(self, name: str, value: object, writer: Writer | None) -> None:
         stream = _Stream(writer if self._parts_written < _MAX_PARTS else None, self._room)
@@ -200,15 +230,19 @@ class _Saver:
             return
         for buffer in pickler.buffers:
             parts.append(self._part(buffer.pieces() if isinstance(buffer, Scattered) else [buffer]))
-        self._room -= size
         self._bytes_copied += copied
         self._addresses.update(map(address_of, pickler.buffers))
         self._bytes_abandoned -= streamed
         self._parts += parts
+        self._keep(record, size, value, offered)
+
+    def _keep(self, record: Record, size: int, value: object, offered: dict[int, object]) -> None:
+        self._room -= size
         self._records.append(record)
         if not (value is None or type(value) is bool or (type(value) is int and -5 <= value < 257)):
-            self._names.setdefault(id(value), name)
-        self.shared.stored.update({id(it): (name, n, it) for n, it in offered.items()})
+            self._names.setdefault(id(value), record.name)
+        for number, thing in offered.items():
+            self.shared.stored[id(thing)] = record.name, number, thing
 
     def _require_memory_to_load(self, pickled: int, buffers: list[Buffer]) -> int:
         """Refuse a variable that no cell with these limits could load, since the whole save would
@@ -239,7 +273,10 @@ class _Saver:
 
     def finish(self, index: layout.Index) -> list[int]:
         lenders = {name for record in self._records for name in record.lenders}
-        records = (it if it.name in lenders else it._replace(lent=b"") for it in self._records)
+        records = (
+            it._replace(lent=b"") if it.lent and it.name not in lenders else it
+            for it in self._records
+        )
         bundles = [self._part([it]) for it in layout.bundle(records)]
         last = self._part([layout.write_index(index._replace(bundles=len(bundles)))])
         return [*self._parts, *bundles, last]

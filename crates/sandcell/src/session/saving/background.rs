@@ -55,6 +55,11 @@ impl Engine {
         if schedule.due.replace(now + DELAY).is_none_or(|due| due > now + DELAY) {
             self.0.schedule_changed.notify_one();
         }
+        self.start_saving_thread(schedule);
+    }
+
+    /// Starts the thread that saves, unless the session has it already.
+    pub(in crate::session) fn start_saving_thread(&self, schedule: &mut Schedule) {
         if !schedule.has_thread {
             // Without a thread, the save is made before a later run, or at the close.
             let (engine, thread) = (self.clone(), std::thread::Builder::new());

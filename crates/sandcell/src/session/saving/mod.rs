@@ -14,10 +14,11 @@ mod saved;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::MutexGuard;
 use sandcell_backend::CancelCheck;
+use sandcell_backend::files::Ledger;
 
 use super::Engine;
 use super::state::{Phase, SessionCell, session_closed};
@@ -140,21 +141,28 @@ impl Engine {
     }
 
     /// Gives the session's variables to a fresh cell from `open`, and notes those that it lacks.
+    /// Its `out/` is left as the `ledger` has it.
     pub(super) fn load_variables(
         &self,
         variables: &Variables,
-        mut open: impl FnMut(CancelCheck<'_>) -> Result<SessionCell>,
+        ledger: &mut Ledger,
+        open: impl Fn(&mut Ledger, CancelCheck<'_>) -> Result<SessionCell>,
         keep_waiting: CancelCheck<'_>,
     ) -> Result<SessionCell> {
         let (poller, mut skip) = (self.poller().ok_or_else(session_closed)?, Vec::new());
         for _ in 0..MOST_ATTEMPTS {
-            let mut cell = open(keep_waiting)?;
+            let mut cell = open(ledger, keep_waiting)?;
             if variables.parts.is_empty() {
                 return Ok(cell);
             }
             let (limits, poller) = (&self.0.context.limits, &*poller);
             let idle = Idle { cell: &mut *cell.cell, poller, limits, keep_waiting };
+            let began = SystemTime::now();
             let why = match idle.load(variables, skip.clone()) {
+                // Loading runs the objects' own code, which may have written to files.
+                Ok(_) if !cell.cell.undo(ledger, began) => refusal(
+                    "the files in out/ could not be put back after its variables were loaded",
+                ),
                 Ok(not_loaded) => {
                     let mut state = self.0.state.lock();
                     let note = state.saved.tell_of_missing(&not_loaded);
