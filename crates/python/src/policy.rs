@@ -172,4 +172,8 @@ impl Budget {
     fn spent(&self, py: Python<'_>, tool: &str, argument: Option<&str>) -> PyResult<String> {
         detached(py, || self.0.spent(tool, argument))
     }
+
+    fn start_again(&self) {
+        self.0.start_again();
+    }
 }

@@ -30,8 +30,13 @@ class Snapshot:
     document are left out by name, like connections. A function that calls a tool which the new
     session lacks raises `NameError`.
 
-    A view of an array stays a view, unless the array holds objects or is not numpy's own. In
-    `landlock` mode each cell has another folder, so keep paths relative.
+    A view of a numpy array stays a view. A library's object comes back as its own `pickle` has it:
+    a tag of BeautifulSoup's is then a copy, and no longer a part of its document, and a generic
+    Pydantic model such as `Page[int]` is another class than the one that its instances have.
+
+    Loading changes no file in `out/`, even if an object's own code writes there. In `landlock`
+    mode each cell has another folder. An absolute path into an earlier one still works in Python's
+    file functions, but native code may need a relative one.
 
     Only a confined cell saves or loads variables, under the session's limits and with tools and
     requests refused. The host hashes and stores the bytes, and never interprets them.

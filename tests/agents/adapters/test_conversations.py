@@ -226,10 +226,21 @@ async def test_an_agent_that_a_langchain_tool_calls_has_a_conversation_of_its_ow
     assert "False" in seen.texts[0]
 
 
-async def test_an_mcp_session_names_the_conversation_and_its_calls_take_turns(pool):
-    import fastmcp
+@pytest.fixture(params=["in memory", "over HTTP"])
+async def server(request, pool):
+    """What a client connects to, to reach FastMCP with `conversation=True`."""
+    from fastmcp.utilities.tests import run_server_async
 
     server = FastMCP(pool, conversation=True).server
+    if request.param == "in memory":
+        yield server
+    else:
+        async with run_server_async(server) as url:
+            yield url
+
+
+async def test_an_mcp_session_names_the_conversation_and_its_calls_take_turns(server):
+    import fastmcp
 
     async def run(client, code):
         return (await client.call_tool("run_code", {"code": code}, raise_on_error=False)).content
@@ -264,6 +275,23 @@ def test_smolagents_keeps_variables_until_a_reset_with_no_store(any_pool, first)
     scripts = [f"x = {first}\nfinal_answer(1)", "y = max(x)\nfinal_answer(y)"]
     agent = smolagent(any_pool, [*scripts, "final_answer(y + 1)", "final_answer('y' in dir())"])
     assert [agent.run("Go.", reset=it) for it in (True, False, False, True)] == [1, 41, 42, False]
+
+
+@pytest.mark.parametrize("first", ["[1]", "(n for n in [1])"])
+@pytest.mark.parametrize("has_budget", [False, True])
+def test_smolagents_starts_totals_again_unless_it_has_a_budget(any_pool, first, has_budget):
+    refund, refunds = refunding()
+    script = "try: refund('A')\nexcept PermissionError: pass\nfinal_answer(1)"
+    driver = Smolagents(
+        any_pool,
+        [refund],
+        tool_style="blocking",
+        policy=Policy(rules={"refund": Rule("allow", max_calls=1)}),
+        budget=sandcell.Budget() if has_budget else None,
+    )
+    agent = driver.make(driver.converse([f"x = {first}\n{script}", f"x\n{script}"])[1])
+    assert [agent.run("Go.", reset=it) for it in (True, False)] == [1, 1]
+    assert len(refunds) == (1 if has_budget else 2)
 
 
 def test_smolagents_takes_kept_variables_to_a_new_policy(any_pool, tmp_path):

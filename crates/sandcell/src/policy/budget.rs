@@ -99,6 +99,12 @@ impl Budget {
         self.0.stored.as_ref().map_or_else(|| Ok(self.totals()), |it| it.accounts().map(Totals))
     }
 
+    /// Forgets what a budget in memory has spent, for an agent that keeps its session between runs.
+    #[doc(hidden)]
+    pub fn start_again(&self) {
+        *self.0.memory.lock() = Memory::default();
+    }
+
     /// Its name, if it is stored.
     pub fn name(&self) -> Option<&str> {
         self.0.stored.as_ref().map(StoredBudget::name)

@@ -127,3 +127,15 @@ fn the_shape_of_an_undeclared_result_is_told_once_and_stored() {
     assert_eq!(tool.context(), first_context);
     assert!(open().context().ends_with(shape));
 }
+
+#[test]
+fn a_restored_code_tool_has_the_variables_and_tells_of_the_uploads() {
+    let pool = pool();
+    let mut tool = CodeTool::builder().open(&pool).unwrap();
+    tool.add_file("q3.csv", b"region,sales\nnorth,41\n").unwrap();
+    tool.call("sales = int(open('uploads/q3.csv').read()[-3:])").unwrap();
+    let snapshot = tool.snapshot().unwrap();
+    let mut branch = CodeTool::builder().session(|it| it.restore(&snapshot)).open(&pool).unwrap();
+    assert!(branch.context().contains("uploads/q3.csv"), "{}", branch.context());
+    assert_eq!(branch.call("sales + 1").unwrap().1, "Value:\n42");
+}

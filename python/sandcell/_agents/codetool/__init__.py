@@ -173,6 +173,11 @@ class BaseCodeTool:
             return self._options.budget._native
         return None if self._session is None else cast(Session, self._session)._budget()
 
+    def _start_totals_again(self) -> None:
+        """Forget what the session has spent. A budget of the caller's stays as it is."""
+        if self._options.budget is None and (budget := self._budget()) is not None:
+            budget.start_again()
+
     def _totals_left(self, *, may_wait: bool) -> str:
         return self._totals.text(self._catalogue.native, self._budget(), may_wait)
 
