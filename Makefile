@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Many tests wait for a time limit, so there are more workers than cores.
 WORKERS ?= $(shell echo $$(($$(nproc) + 2)))
 
-.PHONY: build extension release demo test lint bench soak fuzz wheel
+.PHONY: build extension release demo test lint docs bench soak fuzz wheel
 
 # Everything that the tests, examples and linters need, with an unoptimised extension.
 build: $(VENV)/installed extension
@@ -103,6 +103,10 @@ lint: build lint-page
 	$(BIN)/python .ci/layers.py
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
 		--allowlist .ci/stubtest-allowed.txt sandcell._native sandcell._guest._native
+
+# The manual, as a site in site/. A broken link or anchor fails the build, but not with `--quiet`.
+docs: build
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 bench: release
 	$(BIN)/python benches/speed $(BENCH)

@@ -1,6 +1,7 @@
 """Runs the fan-out and reconciliation jobs as plain tool calls and as code, and counts the cost.
 
 Usage: python benches/tokens.py [--tokenizer NAME] [--job NAME]
+       python benches/tokens.py --update-docs
        OPENAI_API_KEY=... python benches/tokens.py --model NAME [--base-url URL] [--rounds N]
 
 Without --model, the model's turns are scripted; the tools and the scripts really run.
@@ -29,7 +30,9 @@ from pydantic_core import to_json
 
 import sandcell
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+TOKENIZER = "openai-community/gpt2"
 INSTRUCTIONS = "Answer with the tools. Make independent calls in the same turn."
 MOST_TURNS = 60
 
@@ -249,8 +252,9 @@ async def attempt(way: str, job: Job, pool: sandcell.AsyncPool, model: Model) ->
     return outcome
 
 
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+def row(*cells: object) -> str:
+    print(line := "| " + " | ".join(map(str, cells)) + " |", flush=True)
+    return line
 
 
 def heading(*names: str) -> None:
@@ -258,7 +262,9 @@ def heading(*names: str) -> None:
     print("|---" * len(names) + "|")
 
 
-async def with_scripted_turns(jobs: dict[str, Job], pool: sandcell.AsyncPool, name: str) -> None:
+async def with_scripted_turns(
+    jobs: dict[str, Job], pool: sandcell.AsyncPool, name: str
+) -> list[str]:
     from tokenizers import Tokenizer
 
     try:
@@ -271,6 +277,7 @@ async def with_scripted_turns(jobs: dict[str, Job], pool: sandcell.AsyncPool, na
 
     print(f"Scripted turns; tokens by {name}.\n")
     heading("job", "way", "model calls", "input tokens", "fewer", "last request", "fewer")
+    rows = []
     for title, job in jobs.items():
         plain = None
         for way, turns in job.turns.items():
@@ -282,7 +289,21 @@ async def with_scripted_turns(jobs: dict[str, Job], pool: sandcell.AsyncPool, na
                 f"{a / b:.1f}x" for a, b in [(sum(plain.tokens), total), (plain.tokens[-1], last)]
             ]
             fewer = ["", ""] if it is plain else fewer
-            row(title, way, len(it.tokens), f"{total:,}", fewer[0], f"{last:,}", fewer[1])
+            cells = len(it.tokens), f"{total:,}", fewer[0], f"{last:,}", fewer[1]
+            rows.append(row(title, way, *cells))
+    return rows
+
+
+def update_docs(rows: list[str]) -> None:
+    (code,) = (it for it in rows if it.startswith("| fan-out | code |"))
+    for name, pattern, new in [
+        ("docs/reference/measurements.md", r"(?m)^\| fan-out .*(\n\|.*)*", "\n".join(rows)),
+        ("README.md", r"[\d.]+(?= times fewer input tokens)", code.split(" | ")[4].rstrip("x")),
+    ]:
+        text, count = re.subn(pattern, new, (ROOT / name).read_text())
+        if count != 1:
+            sys.exit(f"{name} must have one match of {pattern!r}, but has {count}")
+        (ROOT / name).write_text(text)
 
 
 async def with_real_model(
@@ -327,17 +348,26 @@ async def main(options: argparse.Namespace) -> None:
             if options.model:
                 await with_real_model(jobs, pool, options)
             else:
-                await with_scripted_turns(jobs, pool, options.tokenizer)
+                rows = await with_scripted_turns(jobs, pool, options.tokenizer)
+                if options.update_docs:
+                    update_docs(rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--job", choices=JOBS, help="only this one")
-    parser.add_argument("--tokenizer", default="openai-community/gpt2", help="from Hugging Face")
+    parser.add_argument("--tokenizer", default=TOKENIZER, help="from Hugging Face")
     parser.add_argument("--model", help="a real model; the key comes from OPENAI_API_KEY")
     parser.add_argument("--base-url", help="of any service with OpenAI's Chat Completions API")
     parser.add_argument("--rounds", type=int, default=10, help="with --model")
+    parser.add_argument(
+        "--update-docs", action="store_true", help="put the figures in the manual and the README"
+    )
     arguments = parser.parse_args()
+    if arguments.update_docs and (
+        arguments.job or arguments.model or arguments.tokenizer != TOKENIZER
+    ):
+        parser.error("--update-docs takes no other option, since the manual states the method")
     if arguments.model and not os.environ.get("OPENAI_API_KEY"):
         parser.error("--model needs a key in OPENAI_API_KEY")
     if arguments.rounds < 1:

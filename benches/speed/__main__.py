@@ -4,6 +4,8 @@ import argparse
 import asyncio
 import os
 import platform
+import re
+from pathlib import Path
 
 import agents
 import checking
@@ -72,27 +74,37 @@ async def compare(isolation, options):
                 report.record_growth(isolation, name, cost, large / small)
 
 
+def machine():
+    linux = ".".join(platform.release().split(".")[:2])
+    processor = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return (
+        f"Monty {monty.__version__}, CPython {platform.python_version()} and Linux {linux}, "
+        f"on {os.cpu_count()} cores ({processor[1] if processor else platform.machine()})"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--isolation", choices=["namespaces", "landlock"])
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument(
-        "--update-docs", action="store_true", help="put the figures in docs/performance.md"
+        "--update-docs", action="store_true", help="put the figures in the manual and the README"
     )
     parser.add_argument(
         "--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART", help=", ".join(PARTS)
     )
     options = parser.parse_args()
-    print(
-        f"sandcell {sandcell.__version__}, Monty {monty.__version__}, "
-        f"CPython {platform.python_version()}, Linux {platform.release()}, {os.cpu_count()} cores."
-    )
+    print(f"sandcell {sandcell.__version__}, {machine()}.")
+    is_whole = not options.isolation and set(options.only) == set(PARTS)
     for isolation in [options.isolation] if options.isolation else ["namespaces", "landlock"]:
         try:
             asyncio.run(compare(isolation, options))
         except sandcell.IsolationError as error:
             print(error)
+            is_whole = False
     if options.update_docs:
+        report.record_machine(machine(), is_whole)
+        report.record_headlines()
         report.redraw()
 
 

@@ -1,10 +1,15 @@
-"""Formats the figures, and puts them in the tables and the chart of docs/performance.md."""
+"""Formats the figures, and puts them in the performance page, its chart and the README."""
 
+import re
 from pathlib import Path
 
 import chart
 
-PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
+ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs/reference/performance.md"
+README = ROOT / "README.md"
+# The README's words before each of its times, and how that time's row begins.
+HEADLINES = {"tool call takes": "20 lines", "pandas takes": "a new conversation's first pandas"}
 HEADINGS = {"namespaces": "## With namespaces", "landlock": "## With Landlock"}
 
 
@@ -42,6 +47,27 @@ def redraw():
         for isolation, heading in HEADINGS.items()
     }
     chart.draw(ratios, PAGE.with_suffix(".svg"))
+
+
+def record_machine(machine, is_whole):
+    """Rewrites the page's first sentence. Only a whole run leaves no figure of an earlier one."""
+    runs = "one run of `make bench`," if is_whole else "several runs of `make bench`, the last"
+    sentence = f"These figures are from {runs} with {machine}."
+    replace_once(PAGE, r"These figures are from .*", sentence)
+
+
+def record_headlines():
+    rows = table(PAGE.read_text().split("\n"), HEADINGS["namespaces"]).values()
+    for words, start in HEADLINES.items():
+        (cell,) = (it[2] for it in rows if it[0].startswith(start))
+        replace_once(README, rf"(?<={words} )[\d.,]+ [mµ]s", cell.partition(" (")[0])
+
+
+def replace_once(page, pattern, new):
+    text, count = re.subn(pattern, lambda _: new, page.read_text())
+    if count != 1:
+        raise SystemExit(f"{page} must have one match of {pattern!r}, but has {count}")
+    page.write_text(text)
 
 
 def replace_cells(heading, name, column, new):

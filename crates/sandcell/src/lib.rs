@@ -57,5 +57,5 @@ pub use tasks::{ModelCall, Task};
 pub use tools::{Arguments, Tool, ToolError};
 
 #[cfg(all(doctest, feature = "local", target_os = "linux"))]
-#[doc = include_str!("../../../docs/rust.md")]
+#[doc = include_str!("../../../docs/reference/rust.md")]
 struct Manual;

@@ -70,7 +70,7 @@ class Limits(_Value):
     even if the script catches it. A script that has not ended 0.3 s later, such as one in a long
     call to C, is killed.
 
-    Neither clock counts the time for which the machine holds the script up: while it waits for a
+    Neither of those counts the time for which the machine holds the script up: while it waits for a
     core that another program has, while the host is suspended, and while the host, with none of the
     script's calls in hand, is late to read what it has sent. So on a busy machine a run can outlast
     `seconds` by the wall clock, but it never gets more CPU time for that. Waiting does count once
@@ -155,6 +155,17 @@ class Limits(_Value):
     A start waits for the host, and can fail with `EINTR` if a signal that the script handles
     arrives just then. Where the kernel gives `namespaces` mode no seccomp listener, as under
     gVisor, both limits are sampled and a cell past one is killed.
+
+    ## Fixed limits
+
+    - A script may have 16 MiB, and a value may nest 200 levels deep.
+    - A run may return 32 images, of 1 MiB each.
+    - A cell may hold 100,000 files and folders. Folders may nest 64 levels deep in `out/`, and in
+      `landlock` mode anywhere. Passing either is reported as `disk`.
+    - A process may have 1,000 descriptors.
+    - When the host must read a process's list of mappings, the list may have 2 MiB, which is about
+      15,000 mappings. Passing that is reported as `memory`.
+    - The requests under way, with those of earlier runs, may number twice `concurrency`.
     """
 
     seconds: float

@@ -158,7 +158,7 @@ class Pool:
     ) -> Session:
         """Open a session on a cell that no other session or conversation has used.
 
-        Other Parameters:
+        Args:
             tools: A list of functions, or a dict of them by name, which scripts can call.
             policy: What the session may touch. The default has no mounts and no network.
             tool_style: Which tools a script awaits: all of them with `"async"`, none with

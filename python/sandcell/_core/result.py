@@ -33,8 +33,14 @@ class Call:
         self.duration: float = duration
         """Seconds until it was answered, or the run ended."""
         self.outcome: str = how
-        """`ok`, `error`, `cancelled` or `unknown`. If its tool has not run, it is `staged`,
-        `waiting`, `refused` or `skipped`."""
+        """What became of the call.
+
+        It is `ok` if the tool returned, and `error` if it raised. If the tool was still running, it
+        is `cancelled` when the script cancelled the call, and `unknown` when the run ended.
+
+        If the tool has not run, it is `staged` for a proposal, `waiting` for a paused run's
+        question, `refused` if its rule or arguments stopped it, and `skipped` if it had no turn.
+        """
         self.error: str | None = error
         """The exception that the script got, as `Name: message`."""
         self._source = outcome, index, None if is_request else tools.get(tool)
@@ -158,7 +164,11 @@ class Result:
         return self._outcome.id()
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write `files` beneath `folder`, each atomically, and return their paths."""
+        """Write `files` beneath `folder`, each atomically, and return their paths.
+
+        On Windows, a character that a name cannot have becomes its counterpart from U+F000, as
+        under WSL.
+        """
         paths = [Path(os.path.expanduser(folder), name) for name in self.files]
         for path, file in zip(paths, self.files.values(), strict=True):
             file.save(path)

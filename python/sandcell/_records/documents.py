@@ -15,7 +15,8 @@ class Document:
     """A .docx file or its bytes, for `session(documents={"contract": Document(path)})`.
 
     Approved edits are written as tracked changes by `author`, into the file itself or else into
-    `save_as`. Once `save_as` has been written, scripts read that, so that edits add up.
+    `save_as`. The first approval replaces a file that is there, and the redline says so. From then
+    on scripts read `save_as`, so that edits add up.
 
     Bytes have no file. Reviewers see their `name`, the applied proposal's `value` has the new
     bytes, and scripts then read those.

@@ -83,7 +83,7 @@ class Task:
       the same operation, or if an adapter knows that its framework makes one. If your model's
       client is instrumented, its span nests under that of `model_call`, and both report the tokens.
 
-    If the environment asks for content, as the page on tracing describes, spans have more:
+    If `OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT` asks for content, spans have more:
 
     - A run has `sandcell.run.code`, `.inputs`, `.value`, `.stdout`, `.stderr` and `.reply`.
     - A tool call has `gen_ai.tool.call.arguments` and `gen_ai.tool.call.result`.

@@ -178,7 +178,7 @@ def test_a_wrong_set_up_is_named_when_the_pool_starts(cluster, monkeypatch):
 
 
 def test_the_manuals_program_runs(cluster):
-    page = ROOT / "docs/batches.md"
+    page = ROOT / "docs/reference/batches.md"
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     scope = {}
     exec("\n".join(blocks).replace('ray.init("auto")', ""), scope)

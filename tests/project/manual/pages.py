@@ -10,6 +10,7 @@ PAGES = sorted(
     for pattern in ("*.md", "docs/**/*.md", "examples/**/*.md")
     for path in ROOT.glob(pattern)
 )
+GENERATED = [f"docs/reference/{name}.md" for name in ("api", "cli", "modules")]
 FENCE = re.compile(r"^( *)(```+|~~~+)(.*)\n((?s:.*?))^\1\2$", re.MULTILINE)
 
 

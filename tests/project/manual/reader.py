@@ -28,7 +28,7 @@ from urllib.parse import urlsplit
 from .pages import ROOT
 
 FILE = re.compile(r"(?:#|//) (\w+\.\w+)\n")
-SERVER = re.compile(r"sandcell (ui|serve --|mcp --listen)")
+SERVER = re.compile(r"sandcell (ui|serve --|mcp --listen)|.* &$")
 ID = r"\b[0-9a-f]{16}\b"
 PATIENCE = 60
 
@@ -121,7 +121,7 @@ class Reader(contextlib.ExitStack):
         self.environment = dict(it.split("=", 1) for it in exported.read_text().split("\0")[:-1])
 
     def _serve(self, command, shown):
-        process, log = self._start(["bash", "-c", f"exec {command}"])
+        process, log = self._start(["bash", "-c", f"exec {command.removesuffix('&')}"])
         deadline = time.monotonic() + PATIENCE
         while not self._matches(shown, printed := log.read_text()):
             assert process.poll() is None and time.monotonic() < deadline, f"$ {command}\n{printed}"

@@ -27,7 +27,8 @@ def test_each_reason_for_leaving_a_step_out_still_has_its_step():
 
 def test_the_rust_page_is_a_doctest_of_the_crate():
     assert (
-        'include_str!("../../../docs/rust.md")' in (ROOT / "crates/sandcell/src/lib.rs").read_text()
+        'include_str!("../../../docs/reference/rust.md")'
+        in (ROOT / "crates/sandcell/src/lib.rs").read_text()
     )
 
 

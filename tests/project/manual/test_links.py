@@ -1,10 +1,11 @@
 """The manual points only to what exists."""
 
 import re
+import subprocess
 
 import pytest
 
-from .pages import PAGES, ROOT, prose
+from .pages import GENERATED, PAGES, ROOT, prose
 
 
 def links(page):
@@ -22,7 +23,16 @@ def anchors(file):
 def test_links_lead_to_files_and_their_headings(page):
     for file, anchor in links(page):
         assert file.exists()
-        assert not anchor or anchor in anchors(file), f"{file.name}#{anchor}"
+        # Only the site has the headings of a generated page, so `make docs` checks those.
+        if anchor and str(file.relative_to(ROOT)) not in GENERATED:
+            assert anchor in anchors(file), f"{file.name}#{anchor}"
+
+
+def test_the_pages_that_the_source_names_exist():
+    command = ["git", "grep", "-ohE", r"docs/[a-z/_-]+\.(md|png|svg)", "--", ":!*.md"]
+    named = subprocess.check_output(command, cwd=ROOT, text=True).split()
+    assert named
+    assert [it for it in named if not (ROOT / it).exists()] == []
 
 
 def test_the_readme_leads_to_every_page():

@@ -258,7 +258,7 @@ class CodeTool(BaseCodeTool):
     of pool, and the arguments of `Pool.session`, three of them with other defaults:
     `tool_style="async"`, `type_check=True` and `rollback="crash"`.
 
-    Other Parameters:
+    Args:
         verify: As for `Session.run`, but it is asked only when a run has files, proposals or a
             reply. It finds the draft in `result.reply`.
         on_result: `on_result(result)`, blocking or async, gets every result. Without this or a

@@ -55,7 +55,9 @@ and the span has `sandcell.server.session`. It also exports the pool metrics, ov
 
 A session takes two processes, one thread and 8 descriptors of the server, 7 descriptors in its
 cell, and 3 in the client. `rollback`, which `CodeTool` has by default, adds a process and a fork
-after each run.
+after each run. One thread watches all of a key's cells, and whenever a script starts a process it
+reads the list of all processes in sight. So give each server its own container, even on a large
+machine. Each server counts a key's sessions and caches its mounts by itself.
 
 - For a server's `ulimit -Hn`, allow 14 a session and 2,048 more. With fewer, it takes fewer
   sessions and logs that.
