@@ -34,4 +34,7 @@ class ConversationBusy(StoreError):
 
 
 class UsageError(Error):
-    """The API was called in a way that cannot work."""
+    """The API was called in a way that cannot work.
+
+    If the cause is a missing extra, the error is also a `ModuleNotFoundError`.
+    """

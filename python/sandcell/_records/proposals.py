@@ -129,7 +129,7 @@ class Proposal:
 
     @property
     def edits(self) -> list[Edit]:
-        """Its edits to documents, one by one. A staged call has none."""
+        """Its edits to documents, not always in the script's order. A staged call has none."""
         return [
             Edit(it["index"], it["document"], it["diff"], it["is_approved"])
             for it in self._native.edits(True)
