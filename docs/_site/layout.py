@@ -4,7 +4,7 @@ import posixpath
 import re
 from pathlib import Path
 
-from mkdocs.structure.files import File, Files
+from mkdocs.structure.files import File, Files, InclusionLevel
 
 ROOT = Path(__file__).parents[2]
 LINK = re.compile(r"\]\(([^):#]+)[)#]")
@@ -27,6 +27,8 @@ def on_files(files: Files, config) -> Files:
             path = posixpath.normpath(posixpath.join(posixpath.dirname(page.src_uri), link))
             if not files.get_file_from_path(path) and (ROOT / path).is_file():
                 source = from_root(path)
-                source.dest_uri = f"{path}.txt"
+                # MkDocs, and many web servers, would leave out a folder such as .github.
+                source.dest_uri = f"{path.removeprefix('.')}.txt"
+                source.inclusion = InclusionLevel.INCLUDED
                 files.append(source)
     return files

@@ -368,7 +368,7 @@ class Policy(_Value):
 
     Args:
         mounts: Folders or files that the cell may read, by the name that it sees.
-        network: Entries of the form "[METHODS] HOST[:PORT][/PATH]". A bare host allows GET and
+        network: Entries of the form `[METHODS] HOST[:PORT][/PATH]`. A bare host allows GET and
             HEAD.
         credentials: For each host, the headers to add out of the script's sight.
         rules: For each tool's name or glob, a `Rule` or just a mode.

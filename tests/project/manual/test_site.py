@@ -38,9 +38,20 @@ def commands(parser):
                 yield from commands(inner)
 
 
-def test_the_references_have_every_public_name_command_and_option(tmp_path):
+def broken_links(site):
+    """MkDocs itself lets a link to a folder, or to a file that it has left out, pass."""
+    for page in set(site.rglob("*.html")) - {site / "404.html"}:
+        for target in set(
+            re.findall(r'<(?:a|img) [^>]*(?:href|src)="([^":#]+)["#]', page.read_text())
+        ):
+            if not (page.parent / target).is_file():
+                yield page.name, target
+
+
+def test_the_site_has_every_link_public_name_command_and_option(tmp_path):
     done = build(ROOT, "--site-dir", tmp_path)
     assert done.returncode == 0, done.stderr
+    assert list(broken_links(tmp_path)) == []
     api, modules, cli = (
         (tmp_path / f"docs/reference/{name}.html").read_text() for name in ("api", "modules", "cli")
     )
@@ -61,7 +72,7 @@ def test_the_references_have_every_public_name_command_and_option(tmp_path):
 )
 def test_a_broken_link_fails_the_build(link, works, tmp_path):
     (tmp_path / "docs").mkdir()
-    (tmp_path / "docs/index.md").write_text(f"# Here\n\n[A link]({link})\n")
+    (tmp_path / "docs" / "index.md").write_text(f"# Here\n\n[A link]({link})\n")
     settings = f"INHERIT: {ROOT}/mkdocs.yml\nhooks: []\nplugins: []\nnav: [index.md]\n"
     (tmp_path / "mkdocs.yml").write_text(settings)
     done = build(tmp_path)
