@@ -95,15 +95,14 @@ def main():
     )
     options = parser.parse_args()
     print(f"sandcell {sandcell.__version__}, {machine()}.")
-    is_whole = not options.isolation and set(options.only) == set(PARTS)
     for isolation in [options.isolation] if options.isolation else ["namespaces", "landlock"]:
         try:
             asyncio.run(compare(isolation, options))
         except sandcell.IsolationError as error:
             print(error)
-            is_whole = False
     if options.update_docs:
-        report.record_machine(machine(), is_whole)
+        for heading, name in report.record_machine(machine()):
+            print(f"Left from an earlier run, under {heading.lstrip('# ')!r}: {name}")
         report.record_headlines()
         report.redraw()
 

@@ -11,6 +11,9 @@ README = ROOT / "README.md"
 # The README's words before each of its times, and how that time's row begins.
 HEADLINES = {"tool call takes": "20 lines", "pandas takes": "a new conversation's first pandas"}
 HEADINGS = {"namespaces": "## With namespaces", "landlock": "## With Landlock"}
+GROWTH = "## Ten times the work"
+# The heading and the name of each row that this run has measured.
+written = set()
 
 
 def show(amount, unit):
@@ -34,9 +37,7 @@ def record_row(isolation, row):
 
 def record_growth(isolation, name, usual, growth):
     column = 1 + 2 * list(HEADINGS).index(isolation)
-    replace_cells(
-        "## Ten times the work", name, column, [usual, f"{growth:.1f} \N{MULTIPLICATION SIGN}"]
-    )
+    replace_cells(GROWTH, name, column, [usual, f"{growth:.1f} \N{MULTIPLICATION SIGN}"])
 
 
 def redraw():
@@ -49,11 +50,15 @@ def redraw():
     chart.draw(ratios, PAGE.with_suffix(".svg"))
 
 
-def record_machine(machine, is_whole):
-    """Rewrites the page's first sentence. Only a whole run leaves no figure of an earlier one."""
-    runs = "one run of `make bench`," if is_whole else "several runs of `make bench`, the last"
+def record_machine(machine):
+    """Rewrites the page's first sentence, and returns the rows left from an earlier run."""
+    lines = PAGE.read_text().split("\n")
+    headings = [*HEADINGS.values(), GROWTH]
+    earlier = {(it, row[0]) for it in headings for row in table(lines, it).values()} - written
+    runs = "several runs of `make bench`, the last" if earlier else "one run of `make bench`,"
     sentence = f"These figures are from {runs} with {machine}."
     replace_once(PAGE, r"These figures are from .*", sentence)
+    return sorted(earlier)
 
 
 def record_headlines():
@@ -71,14 +76,18 @@ def replace_once(page, pattern, new):
 
 
 def replace_cells(heading, name, column, new):
+    """Adds the row at the end of its table if it is new."""
     lines = PAGE.read_text().split("\n")
-    for number, cells in table(lines, heading).items():
-        if cells[0] == name:
-            cells[column : column + len(new)] = new
-            lines[number] = f"| {' | '.join(cells)} |"
-            PAGE.write_text("\n".join(lines))
-            return
-    raise SystemExit(f"{PAGE} has no row {name!r} under {heading!r}; add one")
+    rows = table(lines, heading)
+    number = next((number for number, cells in rows.items() if cells[0] == name), None)
+    if number is None:
+        number = max(rows) + 1
+        rows[number] = [name, "-", "-", "-", "-"]
+        lines.insert(number, "")
+    rows[number][column : column + len(new)] = new
+    lines[number] = f"| {' | '.join(rows[number])} |"
+    PAGE.write_text("\n".join(lines))
+    written.add((heading, name))
 
 
 def table(lines, heading):

@@ -6,7 +6,7 @@ class Error(Exception):
 
 
 class PolicyError(Error, ValueError):
-    """The policy is wrong, or names something that is not there."""
+    """The policy is wrong, or names something that is not there. It is also a `ValueError`."""
 
 
 class IsolationError(Error):
@@ -30,7 +30,10 @@ class StoreError(Error):
 
 
 class ConversationBusy(StoreError):
-    """Another session holds the conversation, and did not close while this one waited."""
+    """Another session holds the conversation, and did not close while this one waited.
+
+    It is a `StoreError`.
+    """
 
 
 class UsageError(Error):

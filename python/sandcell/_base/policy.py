@@ -70,7 +70,7 @@ class Limits(_Value):
     even if the script catches it. A script that has not ended 0.3 s later, such as one in a long
     call to C, is killed.
 
-    Neither of those counts the time for which the machine holds the script up: while it waits for a
+    The time for which the machine holds the script up does not count. That is while it waits for a
     core that another program has, while the host is suspended, and while the host, with none of the
     script's calls in hand, is late to read what it has sent. So on a busy machine a run can outlast
     `seconds` by the wall clock, but it never gets more CPU time for that. Waiting does count once

@@ -163,7 +163,7 @@ class Pool:
             policy: What the session may touch. The default has no mounts and no network.
             tool_style: Which tools a script awaits: all of them with `"async"`, none with
                 `"blocking"`, and the `async def` ones with `"mirror"`.
-            type_check: Whether a script with a certain mistake is refused before any of it runs.
+            type_check: Whether a script that is sure to be wrong is refused before it runs.
             rollback: When the variables go back to the start of a run: never with `None`, after the
                 cell has died with `"crash"`, and after any failure with `"error"`.
             approver: `approver(call)`, blocking or async, answers for calls under `ask` rules.

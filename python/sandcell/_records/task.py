@@ -38,9 +38,8 @@ class Task:
     `traced=False`, here or to a method, where a framework already makes spans for the same things.
 
     The current task is a context variable: asyncio tasks and sandcell's tools inherit it, and a
-    thread of your own needs `contextvars.copy_context().run`. A task is recorded in its `store` and
-    in the store of each pool that runs something in it, so pass `store=` to keep a task that runs
-    no code. The names of tasks, models and milestones are recorded and traced as given.
+    thread of your own needs `contextvars.copy_context().run`. Pass `store=` to keep a task that
+    runs no code. The names of tasks, models and milestones are recorded and traced as given.
 
     The end of the block waits up to 5 seconds for the task to be written, except a plain `with` on
     an event loop, which never waits. A write that fails is logged to the `sandcell` logger and

@@ -41,8 +41,13 @@ def test_the_speed_benchmark_writes_the_page_its_chart_and_the_readme(copy):
 import types, report
 row = dict(name={name!r}, peer="a peer", unit="s", ours=(0.123, 0.2), theirs=(1, 2), ratio=0.123)
 report.record_row("namespaces", types.SimpleNamespace(**row))
+report.record_row("landlock", types.SimpleNamespace(**row | dict(name="new work")))
 report.record_growth("landlock", "1,680 rows", "456 ms", 10)
-report.record_machine("a machine", is_whole=True)
+earlier = report.record_machine("a machine")
+assert "from several runs" in report.PAGE.read_text()
+for heading, name in earlier:
+    report.replace_cells(heading, name, 1, [])
+assert report.record_machine("a machine") == []
 report.record_headlines()
 report.redraw()
 """
@@ -53,7 +58,8 @@ report.redraw()
     assert cells(page, r"1,680 rows \|")[3] == "456 ms"
     assert "from one run of `make bench`, with a machine.\n" in page
     assert "tool call takes 123.00 ms," in (copy / "README.md").read_text()
-    assert chart.exists()
+    assert cells(page.partition("## With Landlock")[2], "new work")[4] == "0.12"
+    assert "new work / a peer" in chart.read_text()
 
 
 def test_the_token_benchmark_writes_its_table_and_the_readme(copy):

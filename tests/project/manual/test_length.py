@@ -28,4 +28,4 @@ def test_the_written_pages_keep_within_their_words():
 
 
 def test_a_generated_page_has_only_an_introduction_of_its_own():
-    assert [page for page in GENERATED if words(read(page)) > 100] == []
+    assert [page for page in GENERATED if words(re.sub(r"(?m)^ .*", "", read(page))) > 100] == []

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def add_actions(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="[ACTION]", dest="action")
     login = actions.add_parser("login", help="log in to an upstream server that needs OAuth")
-    logout = actions.add_parser("logout", help="revoke and delete the login to one")
+    logout = actions.add_parser("logout", help="revoke and delete the login to a server")
     for each in (login, logout):
         each.add_argument(
             "server",

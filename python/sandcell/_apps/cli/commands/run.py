@@ -41,18 +41,16 @@ began.
 
 Values that JSON lacks are written as follows.
 
-- For NaN, `pd.NA`, `pd.NaT`, it has `null`.
-- For infinities, it has `"Infinity"`, `"-Infinity"`.
-- For an `int` of more than 4,300 digits, it has a string in hexadecimal, `"0x…"`.
-- For `bytes`, it has a string in base64.
-- For tuples, sets, arrays, it has arrays; sets are sorted.
-- For a key that is not a string, it has its JSON text. If two keys would then be equal, the dict
+- NaN, `pd.NA` and `pd.NaT` become `null`, and infinities become `"Infinity"` or `"-Infinity"`.
+- An `int` of more than 4,300 digits becomes a string in hexadecimal, `"0x…"`.
+- `bytes` become a string in base64, and a `Decimal` or a `UUID` becomes its text.
+- Tuples, sets and arrays become arrays. Sets are sorted.
+- A key that is not a string becomes its JSON text. If two keys would then be equal, the dict
   becomes an array of pairs.
-- For dates and times, it has ISO 8601, and for a `timedelta` seconds.
-- For `Decimal`, `UUID`, it has a string.
-- For a data frame, it has `columns` and `data` by row, and for a series `name` and `data`. Those of
-  pandas also have `index`.
-- For anything else, it has its `repr`.
+- Dates and times are written in ISO 8601, and a `timedelta` in seconds.
+- A data frame has `columns`, and `data` by row. A series has `name` and `data`. Those of pandas
+  also have `index`.
+- Anything else becomes its `repr`.
 """
 
 import argparse

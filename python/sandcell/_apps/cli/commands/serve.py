@@ -109,7 +109,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("listen", "HOST:PORT", "the address; port 0 takes a free one")
     _add_key_file(parser)
     add("--tls-cert", metavar="FILE", help="serve https with this PEM certificate chain")
-    add("--tls-key", metavar="FILE", help="and this PEM private key")
+    add("--tls-key", metavar="FILE", help="that certificate's PEM private key")
     option("python", "PATH", "the interpreter of cells")
     preloading = "import this in templates; auto is numpy, pandas and matplotlib, in the background"
     add("--preload", metavar="PKG", action="append", default=[], help=preloading)
