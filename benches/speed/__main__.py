@@ -101,8 +101,10 @@ def main():
         except sandcell.IsolationError as error:
             print(error)
     if options.update_docs:
-        for heading, name in report.record_machine(machine()):
-            print(f"Left from an earlier run, under {heading.lstrip('# ')!r}: {name}")
+        earlier = report.record_machine(machine())
+        if options.only == PARTS and not options.isolation:
+            for heading, name in earlier:
+                print(f"Left from an earlier run, under {heading.lstrip('# ')!r}: {name}")
         report.record_headlines()
         report.redraw()
 

@@ -6,7 +6,7 @@ DIAGRAM = "it is a diagram"
 UNRUN = {
     "ARCHITECTURE.md": {"type check": DIAGRAM, "Python package": DIAGRAM, "host": DIAGRAM},
     "CONTRIBUTING.md": {
-        **dict.fromkeys(["make ", "cargo test", ".ci/run", ".venv/bin/pytest"], MAKE),
+        **dict.fromkeys(["make ", "PATH=", ".ci/run", ".venv/bin/pytest"], MAKE),
         ".venv/bin/python benches/": "it rewrites the manual; test_figures.py tries it on a copy",
     },
     "README.md": {"make ": MAKE},
