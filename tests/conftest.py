@@ -14,10 +14,10 @@ import sys
 import pytest
 
 import sandcell
-from tests.support.machine import unavailable
+from tests.support.machine import GVISOR, unavailable
 from tests.support.servers import serving
 
-MODES = ["namespaces", "landlock"]
+MODES = ["namespaces"] if GVISOR else ["namespaces", "landlock"]
 REMOTE = "remote"
 MARKERS = {
     "every_mode": "runs in all three modes, as an unmarked test does",

@@ -1,9 +1,19 @@
 """What to do when this machine lacks something that a test needs."""
 
+import ctypes
 import os
 import shutil
 
 import pytest
+
+GVISOR = "Sun Jan 10 15:06:54 PST 2016" in os.uname().version
+# An older gVisor has none, and there only root can start a pool.
+MOUNT_NAMESPACES = os.path.exists("/proc/self/ns/mnt")
+
+
+def landlock_abi():
+    """The kernel's version of Landlock, or 0."""
+    return max(0, ctypes.CDLL(None).syscall(444, None, 0, 1))
 
 
 def unavailable(why):

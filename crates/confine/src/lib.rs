@@ -32,9 +32,12 @@ pub mod tree;
 pub use error::Error;
 pub use loaded_file::LoadedFile;
 use sandcell_protocol::{Isolation, MAX_FILES};
+pub use sys::is_gvisor;
 
 /// The working folder, within a cell's own folder.
 const WORK: &str = "work";
+/// Under gVisor, the mount that holds the roots of a pool's cells, within its scratch folder.
+const ROOTS: &str = "roots";
 /// The folder whose files come back, within the working folder.
 pub const OUT: &str = "out";
 /// The time of modification that [`OUT`] is created with, in seconds and nanoseconds that no
@@ -56,6 +59,14 @@ const PARK: i32 = i32::from_be_bytes(*b"park");
 /// cell may read it. It lies beside the cell's own `folder`, where the cell cannot write.
 fn mirrors_of(folder: &std::path::Path) -> std::path::PathBuf {
     folder.with_extension("mounts")
+}
+
+/// Removes a pool's `scratch` folder, and first what is mounted in it.
+fn remove_scratch(scratch: &std::path::Path) {
+    if is_gvisor() {
+        let _ = rustix::mount::unmount(scratch.join(ROOTS), rustix::mount::UnmountFlags::DETACH);
+    }
+    let _ = tree::remove(rustix::fs::CWD, scratch);
 }
 
 /// How much the kernel lets a cell write. It is past the `disk` limit, so that the host can tell a

@@ -59,7 +59,8 @@ pub(crate) enum Change {
     Disk(u64),
 }
 
-/// From the keeper to the template.
+/// From the keeper to the template. Under gVisor it has no anchor yet, and comes with the anchors'
+/// lifeline. The template then starts the anchor, and sends the order back with that filled in.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Fork {
     pub id: u64,
@@ -154,7 +155,8 @@ pub(crate) fn receive<T: DeserializeOwned>(
     };
     let length = match received {
         Ok(message) if message.bytes > 0 => message.bytes,
-        Ok(_) => return Ok(None),
+        // gVisor repeats that error in place of the end of the stream.
+        Ok(_) | Err(Errno::CONNRESET) => return Ok(None),
         Err(error) => return Err(error.into()),
     };
     let mut fds = Vec::new();

@@ -3,15 +3,48 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::ptr;
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal};
 use rustix::thread::UnshareFlags;
 
+/// The end of a range of all descriptors. gVisor refuses the largest unsigned number.
+pub(crate) const LAST_DESCRIPTOR: i32 = i32::MAX;
+
 pub(crate) fn check(result: impl Into<i64>) -> io::Result<i64> {
     let result = result.into();
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Whether the kernel is gVisor's. It is asked for its name and not for what it can do, since some
+/// calls succeed there without keeping Linux's guarantees. A version that went by another name would
+/// get Linux's recipe, and fail at the first call that it lacks.
+pub fn is_gvisor() -> bool {
+    // This takes no lock, which a fork of the host could inherit while another thread held it.
+    static ANSWER: AtomicU8 = AtomicU8::new(u8::MAX);
+    if ANSWER.load(Ordering::Relaxed) == u8::MAX {
+        let kernel = rustix::system::uname();
+        let is_gvisor = kernel.version() == c"#1 SMP Sun Jan 10 15:06:54 PST 2016"
+            || kernel.release().to_bytes().ends_with(b"-gvisor");
+        ANSWER.store(is_gvisor.into(), Ordering::Relaxed);
+    }
+    ANSWER.load(Ordering::Relaxed) == 1
+}
+
+/// The largest file that a process or thread may make. The id 0 means this process.
+pub(crate) fn file_size_limit(pid: i32) -> io::Result<u64> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` outlives the call, and the null pointer sets nothing.
+    check(unsafe { libc::prlimit(pid, libc::RLIMIT_FSIZE, ptr::null(), &mut limit) })?;
+    Ok(limit.rlim_cur)
+}
+
+pub(crate) fn truncate(path: String, size: i64) -> io::Result<()> {
+    let path = std::ffi::CString::new(path)?;
+    // SAFETY: `path` outlives the call.
+    check(unsafe { libc::truncate(path.as_ptr(), size) }).map(drop)
 }
 
 pub(crate) fn pid(raw: i32) -> io::Result<Pid> {
@@ -23,6 +56,11 @@ pub(crate) fn group_of(pid: i32) -> Option<i32> {
     // SAFETY: takes no pointer. rustix would panic on the group 0 of a kernel thread.
     let group = unsafe { libc::getpgid(pid) };
     (group > 0).then_some(group)
+}
+
+pub(crate) fn start_session() -> io::Result<()> {
+    // SAFETY: takes no pointer. rustix would panic on the 0 that an older gVisor returns.
+    check(unsafe { libc::setsid() }).map(drop)
 }
 
 /// The CPU time of a process and all of its threads, unless it is gone.

@@ -2,7 +2,8 @@
 //!
 //! The kernel shows a cell every change within a mounted folder, and every write to a mounted file.
 //! It does not follow the mount's path, so a file or a folder that takes the old one's place has to
-//! be attached again.
+//! be attached again. Under gVisor so has one that has changed, since a mount there keeps its first
+//! listing, and may be a copy.
 
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
@@ -21,8 +22,8 @@ pub(crate) struct Attached {
     /// Where the cell first found it.
     pub target: PathBuf,
     is_folder: bool,
-    /// The device and inode that the cell reads directly, if it does.
-    identity: Option<(u64, u64)>,
+    /// What the cell reads directly, if it does, as it was when it was attached.
+    shown: Option<Version>,
     /// What could not be attached, and why. Trying may be slow, so it waits for another version.
     failure: Option<(Version, String)>,
     mirror: Option<Mirror>,
@@ -38,7 +39,7 @@ impl Attached {
             name: name.to_owned(),
             target,
             is_folder: found.is_dir(),
-            identity: Some(identity(&found)),
+            shown: Some(version(&found)),
             failure: None,
             mirror: None,
         })
@@ -68,7 +69,11 @@ impl Attached {
         found: &Metadata,
         room: Size,
     ) -> Result<(), String> {
-        if self.identity == Some(identity(found)) {
+        let is_current = |shown: Version| match sandcell_confine::is_gvisor() {
+            true => shown == version(found),
+            false => shown.0 == identity(found),
+        };
+        if self.shown.is_some_and(is_current) {
             return Ok(());
         }
         if let Some((_, why)) = self.failure.as_ref().filter(|(it, _)| *it == version(found)) {
@@ -98,10 +103,10 @@ impl Attached {
         room: Size,
     ) -> io::Result<()> {
         let cell = &lease.supervisor.cell;
-        self.identity = None;
+        self.shown = None;
         if cell.isolation() == Isolation::Namespaces {
             lease.remount(source, &self.target)?;
-            self.identity = Some(identity(found));
+            self.shown = Some(version(found));
             return Ok(());
         }
         let is_new = self.mirror.is_none();

@@ -11,8 +11,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use sandcell_backend::files::UPLOADS;
 use sandcell_backend::{CancelCheck, Context, Error, Limits, Owner, Poller, Result};
-use sandcell_confine::LoadedFile;
 use sandcell_confine::outside::{Keeper, Launch, Scratch, Streams};
+use sandcell_confine::{LoadedFile, is_gvisor};
 use sandcell_protocol::Isolation;
 
 use crate::interpreter::Interpreter;
@@ -129,7 +129,8 @@ impl CellFactory {
             isolation: config.isolation,
             scratch: scratch.path(),
             disk: Limits::default().disk,
-            // Lets the tests confine cells as an older kernel would.
+            // Lets the tests confine cells as an older kernel would. The seccomp filter follows the
+            // version, so no value weakens a promise, and none turns Landlock off.
             max_landlock_abi: std::env::var("_SANDCELL_LANDLOCK_ABI")
                 .ok()
                 .and_then(|v| v.parse().ok()),
@@ -298,7 +299,7 @@ impl Lease {
 
     /// Whether `source` holds the folders of other cells. Other pools keep theirs beside ours.
     pub(crate) fn would_expose_cells(&self, source: &Path) -> bool {
-        self.supervisor.cell.isolation() == Isolation::Landlock
+        (self.supervisor.cell.isolation() == Isolation::Landlock || is_gvisor())
             && self.factory.scratch.path().starts_with(source)
     }
 

@@ -172,11 +172,16 @@ impl Drop for LocalBackend {
 }
 
 fn advice(isolation: Isolation) -> &'static str {
-    if isolation == Isolation::Namespaces {
+    if sandcell_confine::is_gvisor() && isolation == Isolation::Namespaces {
+        "Under gVisor it needs a runsc with mount namespaces, as that of July 2024 has, or else \
+         root with CAP_SYS_ADMIN and CAP_SYS_CHROOT inside the sandbox. Upgrade runsc, or give those."
+    } else if sandcell_confine::is_gvisor() {
+        "gVisor has no Landlock. Use the namespaces mode."
+    } else if isolation == Isolation::Namespaces {
         "It needs Linux 5.12 or later and user namespaces, which default Docker, Kubernetes and \
          Ubuntu 24.04 forbid. Allow them, or use the landlock mode."
     } else {
-        "It needs Linux 6.2 or later with \"landlock\" in the lsm= boot option, and a container \
+        "It needs Linux 5.14 or later with \"landlock\" in the lsm= boot option, and a container \
          profile that allows the landlock_* and seccomp calls, as Docker's has since version 23."
     }
 }

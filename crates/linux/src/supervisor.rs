@@ -40,6 +40,8 @@ const IDLE: Duration = Duration::from_millis(5);
 /// The longest wait for what only the kernel can delay, such as the end of a killed process. Only a
 /// stuck file system should ever take this long.
 const KERNEL_TIMEOUT: Duration = Duration::from_secs(60);
+/// The longest wait for the report of a cell's end, where that may never come.
+const ORPHAN_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(crate) struct Supervisor {
@@ -348,7 +350,10 @@ impl Supervisor {
         let mut state = self.state.lock();
         // With namespaces, a former checkpoint is the anchor's child, and ends unreported.
         if !(state.promoted && self.cell.isolation() == Isolation::Namespaces) {
-            self.changed.wait_while_for(&mut state, |it| it.exit.is_none(), KERNEL_TIMEOUT);
+            // An older gVisor reports the end of no cell that has outlived its template.
+            let timeout =
+                if sandcell_confine::is_gvisor() { ORPHAN_TIMEOUT } else { KERNEL_TIMEOUT };
+            self.changed.wait_while_for(&mut state, |it| it.exit.is_none(), timeout);
         }
         state.exit.flatten()
     }

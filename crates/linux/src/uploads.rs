@@ -36,7 +36,13 @@ impl Uploads {
         Extent::of(file).copy_to(draft.as_file())?;
         draft.as_file().set_permissions(Permissions::from_mode(0o444))?;
         self.names.insert(name.into());
-        draft.persist(self.folder.join(name)).map(drop).map_err(|failure| failure.error)
+        draft.persist(self.folder.join(name)).map_err(|failure| failure.error)?;
+        // gVisor keeps the first listing of a mount.
+        if sandcell_confine::is_gvisor() {
+            lease.remount(&self.folder, &self.target)
+        } else {
+            Ok(())
+        }
     }
 
     /// Goes by the names, since listing the folder takes a descriptor, and there may be none.

@@ -52,7 +52,7 @@ struct Watch {
 }
 
 pub(crate) fn start(factory: Arc<CellFactory>) -> io::Result<JoinHandle<()>> {
-    factory.keeper.wakers().into_iter().try_for_each(|fd| factory.poller.add(fd, KEEPER))?;
+    factory.keeper.wakers().try_for_each(|fd| factory.poller.add(fd, KEEPER))?;
     factory.poller.add(&factory.alarm, ALARM)?;
     let (disk_workers, cells, awake) = (DiskWorkers::start()?, HashMap::new(), VecDeque::new());
     let mut watch = Watch {

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
-from tests.support.machine import unavailable
+from tests.support.machine import GVISOR, MOUNT_NAMESPACES, unavailable
 
 HERE = Path(__file__).parent
 PRELUDE = (HERE / "prelude.py").read_text()
@@ -36,9 +36,17 @@ KINDS = {
     "namespaces-no-listener": Kind("namespaces", ORDINARY, "listener-taken"),
     "landlock": Kind("landlock"),
     "landlock-docker-ordinary": Kind("landlock", ORDINARY, "docker"),
-    "landlock-abi3": Kind("landlock", abi=3),
     "landlock-abi3-ordinary": Kind("landlock", ORDINARY, abi=3),
+    "landlock-abi2-ordinary": Kind("landlock", ORDINARY, abi=2),
+    "landlock-abi1": Kind("landlock", abi=1),
 }
+if GVISOR:
+    KINDS = {"namespaces": Kind("namespaces")}
+    if MOUNT_NAMESPACES:
+        KINDS["namespaces-ordinary"] = Kind("namespaces", ORDINARY, "no-devices")
+# An emulated machine is too slow for them all.
+if wanted := os.environ.get("TEST_HOSTS"):
+    KINDS = {name: KINDS[name] for name in wanted.split(",")}
 
 
 def wait_until(condition):

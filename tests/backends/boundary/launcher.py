@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import platform
+import stat
 import struct
 import sys
 
@@ -13,6 +14,7 @@ NUMBERS = {
     "clone3": (435, 435),
     "fsopen": (430, 430),
     "landlock_create_ruleset": (444, 444),
+    "mknodat": (259, 33),
     "mount": (165, 40),
     "move_mount": (429, 429),
     "open_tree": (428, 428),
@@ -32,11 +34,11 @@ def number(call):
     return NUMBERS[call][platform.machine() == "aarch64"]
 
 
-def answer(calls, action, flags=None):
-    """A piece of a filter. With `flags`, it applies if the first argument has any of them."""
+def answer(calls, action, flags=None, argument=0):
+    """A piece of a filter. With `flags`, it applies if that argument has any of them."""
     body = [(RETURN, 0, 0, action)]
     if flags:
-        body = [(LOAD, 0, 0, 16), (IF_ANY_BIT, 0, 1, flags), *body]
+        body = [(LOAD, 0, 0, 16 + 8 * argument), (IF_ANY_BIT, 0, 1, flags), *body]
     heads = ([(LOAD, 0, 0, 0), (IF_EQUAL, 0, len(body), number(call))] for call in calls)
     return [step for head in heads for step in head + body]
 
@@ -50,6 +52,7 @@ OBSTACLES = {
     "no-pivot-root": answer(["pivot_root"], FAIL | errno.EPERM),
     "mount-kills": answer(MOUNTING, KILL),
     "no-landlock": answer(["landlock_create_ruleset"], FAIL | errno.ENOSYS),
+    "no-devices": answer(["mknodat"], FAIL | errno.EPERM, stat.S_IFCHR, argument=2),
     "no-seccomp": answer(["seccomp"], FAIL | errno.EPERM),
     # The kernel gives a process one listener, and this filter takes it.
     "listener-taken": [],

@@ -15,6 +15,24 @@ CHANGES = {
     "unnamed file": ("c.open(folder, os.O_TMPFILE | os.O_RDWR, 0o600)", "ENOENT EROFS EACCES"),
     "truncate": ("c.truncate(file, ctypes.c_long(0))", "ENOENT EROFS EACCES"),
     "truncate on opening": ("c.open(file, os.O_RDONLY | os.O_TRUNC)", "ENOENT EROFS EACCES"),
+    "truncate through a link": (
+        "c.symlink(file, own); c.truncate(own, ctypes.c_long(0))",
+        "ENOENT EROFS EACCES",
+    ),
+    "truncate by handle": (
+        f"c.truncate('/proc/self/fd/%d' % {HANDLE}, ctypes.c_long(0))",
+        "ENOENT ENOENT EACCES",
+    ),
+    "truncate to write": ("c.open(file, os.O_WRONLY | os.O_TRUNC)", "ENOENT EROFS EACCES"),
+    "truncate by creat": ("c.creat(file, 0o600)", "ENOENT EROFS EACCES"),
+    "truncate by the older open": (
+        "syscall(2, 56, *[AT_FDCWD] * (os.uname().machine == 'aarch64'), file, os.O_TRUNC)",
+        "ENOENT EROFS EACCES",
+    ),
+    "truncate by openat2": (
+        "syscall(437, 437, AT_FDCWD, file, (ctypes.c_long * 3)(os.O_TRUNC), 24)",
+        "ENOSYS ENOSYS ENOSYS",
+    ),
     "remove": ("c.unlink(file)", "ENOENT EROFS EACCES"),
     "make a folder": ("c.mkdir(new, 0o700)", "ENOENT EROFS EACCES"),
     "make a pipe": ("c.mkfifo(new, 0o600)", "ENOENT EROFS EACCES"),
@@ -23,6 +41,18 @@ CHANGES = {
     "take": ("c.rename(file, own)", "ENOENT EXDEV EACCES"),
     "replace": ("c.creat(own, 0o600); c.rename(own, file)", "ENOENT EXDEV EACCES"),
     "hard link": ("c.link(file, own)", "ENOENT EXDEV EXDEV"),
+    "hard link through a link": (
+        "c.symlink(file, own); c.linkat(AT_FDCWD, own, AT_FDCWD, own + '2', 0x400)",
+        "ENOENT EXDEV EXDEV",
+    ),
+    "take through a link": (
+        "c.symlink(folder, own); c.rename(own + '/file', own + '2')",
+        "ENOENT EXDEV EACCES",
+    ),
+    "exchange": (
+        "c.creat(own, 0o600); c.renameat2(AT_FDCWD, own, AT_FDCWD, file, 2)",
+        "ENOENT EXDEV EACCES",
+    ),
     "mode": ("c.chmod(file, 0o600)", "ENOENT EROFS EACCES"),
     "folder's mode": ("c.chmod(folder, 0o750)", "ENOENT EROFS EACCES"),
     "mode through a link": ("c.symlink(file, own); c.chmod(own, 0o600)", "ENOENT EROFS EACCES"),
@@ -82,8 +112,8 @@ def assert_unchangeable(host, attempt, expected, mounted):
     assert state_of(folder) == before
     assert (folder / "file").read_text() == SECRET
     control = host.unconfined(attempt, **names(folder, host.folder({}) / "own"))
-    if control in ("EOPNOTSUPP", "ENOTTY"):
-        pytest.skip("the file system of the temporary folder cannot do this at all")
+    if control in ("EOPNOTSUPP", "ENOTTY", "ENOSYS"):
+        pytest.skip("the kernel, or the file system of the temporary folder, cannot do this at all")
     assert control == "ok"
 
 
@@ -119,7 +149,8 @@ def test_the_installed_packages_cannot_be_changed(host):
     assert host.unconfined("c.open(path, os.O_WRONLY); c.chmod(path, 0o600)", path=path) == "ok"
 
 
-def test_swapping_a_link_during_the_check_changes_nothing_outside(host):
+@pytest.mark.parametrize("change", ["c.chmod('link', 0o640)", "c.truncate('link', ctypes.c_long(0))"])
+def test_swapping_a_link_during_the_check_changes_nothing_outside(host, change):
     folder = host.folder({"file": SECRET})
     before = state_of(folder)
     race = """
@@ -132,16 +163,56 @@ def swap():
 swapper = threading.Thread(target=swap)
 swapper.start()
 for _ in range(300):
-    attempt("c.chmod('link', 0o640)")
+    attempt(change)
 swapper.join()
-c.chmod("link", 0o640)
+exec(change)
 """
+    race = f"change = {change!r}{race}"
     assert host.confined(race, {"data": folder}, file="data/file") == host.by_mode(
         "EROFS", "EACCES"
     )
     assert state_of(folder) == before
     control = f"os.chdir(own)\n{race}"
     assert host.unconfined(control, file=folder / "file", own=host.folder({})) == "ok"
+
+
+def test_swapping_a_link_during_a_move_takes_nothing_from_outside(host):
+    folder = host.folder({"file": SECRET})
+    before = state_of(folder)
+    race = """
+import threading
+os.mkdir("mine")
+def swap():
+    for turn in range(300):
+        c.symlink(folder if turn % 2 else "mine", "next")
+        c.rename("next", "link")
+swapper = threading.Thread(target=swap)
+swapper.start()
+for n in range(100):
+    os.close(c.creat("mine/file", 0o600))
+    attempt("c.link('link/file', f'linked{n}')")
+    attempt("c.rename('link/file', f'taken{n}')")
+swapper.join()
+c.rename("link/file", "taken")
+"""
+    refusal = host.by_mode("EXDEV", "EACCES")
+    assert host.confined(race, {"data": folder}, folder="data") == refusal
+    assert state_of(folder) == before
+
+
+def test_a_cell_cannot_make_a_device(host):
+    # These are the numbers of /dev/null.
+    attempt = "os.mknod(own, 0o20600, os.makedev(1, 3))"
+    assert host.confined(attempt, own="own") == "EPERM"
+    if host.kind.uid == 0:
+        assert host.unconfined(attempt, own=host.folder({}) / "own") == "ok"
+
+
+def test_a_file_cannot_be_stretched_past_the_disk_limit(host):
+    attempt = "c.creat('own', 0o600); c.truncate('own', ctypes.c_long(size))"
+    with host.session(disk="1MiB") as session:
+        assert session.attempt(attempt, size=1 << 19) == "ok"
+        assert session.attempt(attempt, size=2 << 20) == "EFBIG"
 
 
 def test_a_links_own_times_change_and_not_its_targets(host):

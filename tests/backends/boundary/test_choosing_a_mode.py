@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.support import ROOT
+from tests.support.machine import landlock_abi
 
 from .hosts import ORDINARY, Host, Kind
 
@@ -18,7 +19,7 @@ def behind(installation):
     for mode in ("namespaces", "landlock"):
         with Host(installation, Kind(mode, ORDINARY)) as host:
             host.start()
-    return lambda obstacles, abi=None: Host(installation, Kind("auto", ORDINARY, obstacles, abi))
+    return lambda obstacles: Host(installation, Kind("auto", ORDINARY, obstacles))
 
 
 def test_each_kind_of_host_has_the_protections_that_its_name_says(host):
@@ -30,7 +31,13 @@ def test_each_kind_of_host_has_the_protections_that_its_name_says(host):
         assert not protections["gated"]
     elif kind.isolation == "landlock":
         assert protections["gated"]
-        assert protections["abi"] == kind.abi if kind.abi else protections["abi"] >= 3
+        assert protections["abi"] == min(kind.abi or 9, landlock_abi())
+
+
+@pytest.mark.parametrize(("mode", "least"), [("namespaces", 2), ("landlock", 1)])
+def test_the_setting_for_an_older_landlock_cannot_turn_it_off(installation, mode, least):
+    with Host(installation, Kind(mode, abi=0)) as host:
+        assert host.start()["abi"] == least
 
 
 @pytest.mark.parametrize(("ci", "outcome"), [("true", pytest.fail), ("", pytest.skip)])
@@ -114,17 +121,16 @@ def test_a_mode_that_was_asked_for_is_never_exchanged(behind):
 
 
 @pytest.mark.parametrize(
-    ("obstacles", "abi", "cause"),
+    ("obstacles", "cause"),
     [
-        ("docker no-landlock", None, "no Landlock of ABI 3 or later"),
-        ("docker", 2, "no Landlock of ABI 3 or later"),
-        ("mount-kills no-landlock", None, "no Landlock of ABI 3 or later"),
-        ("docker listener-taken", None, "could not install a seccomp filter with a listener"),
-        ("no-seccomp", None, "could not install the seccomp filter"),
+        ("docker no-landlock", "the kernel offers no Landlock"),
+        ("mount-kills no-landlock", "the kernel offers no Landlock"),
+        ("docker listener-taken", "could not install a seccomp filter with a listener"),
+        ("no-seccomp", "could not install the seccomp filter"),
     ],
 )
-def test_with_neither_mode_the_pool_refuses_and_says_what_to_change(behind, obstacles, abi, cause):
-    with behind(obstacles, abi) as host:
+def test_with_neither_mode_the_pool_refuses_and_says_what_to_change(behind, obstacles, cause):
+    with behind(obstacles) as host:
         refusal = host.call("start")
         assert host.family() == {}
         assert os.listdir(host.tmp) == ["secret"]

@@ -92,6 +92,42 @@ Path("/out/a/b/c").rename("/out/d").write_text(Path("/data/link").resolve().read
 [str(it.relative_to("/data")) for it in Path("/data").rglob("*.txt")], open("out/d").read()""",
         (["sub/y.txt"], "y"),
     ),
+    "writing over and truncating": (
+        """
+import os
+for text in ("a long text", "short"):
+    with open("/out/a", "w") as file:
+        file.write(text)
+seen = [open("out/a").read()]
+os.truncate("/out/a", 4)
+seen.append(open("out/a").read())
+with open("out/a", "r+") as file:
+    file.truncate(2)
+seen + [open("out/a").read(), open("out/a", "w+").read()]""",
+        ["short", "shor", "sh", ""],
+    ),
+    "moving and linking between folders": (
+        """
+import os, tempfile
+os.makedirs("out/a/b")
+open("out/x", "w").write("old")
+with tempfile.NamedTemporaryFile("w", delete=False) as file:
+    file.write("new")
+os.replace(file.name, "/out/x")
+os.link("out/x", "out/a/y")
+os.rename("out/a/b/", "out/b/")
+os.symlink("nowhere", "link")
+os.link("link", "out/b/link", follow_symlinks=False)
+os.rename("y", "z", src_dir_fd=os.open("out/a", 0), dst_dir_fd=os.open("out/b", 0))
+errors = []
+for names in [("out/none", "here"), ("out/x", "out/none/x"), ("out/x/", "here"), ("out/a", ".")]:
+    try:
+        os.rename(*names)
+    except OSError as error:
+        errors.append(error.errno)
+os.path.samefile("out/x", "out/b/z"), open("out/b/z").read(), os.readlink("out/b/link"), errors""",
+        (True, "new", "nowhere", [2, 2, 20, 16]),
+    ),
     "tempfile": (
         """
 import os, tempfile
@@ -113,8 +149,9 @@ importlib.import_module("mine").x""",
 }
 
 CSV = "a,b\n1,2\n"
-on_two_hosts = pytest.mark.parametrize(
-    "host", [name for name in KINDS if name.endswith(("s-ordinary", "r-ordinary"))], indirect=True
+SOME = ("namespaces-ordinary", "landlock-docker-ordinary", "landlock-abi1")
+on_some_hosts = pytest.mark.parametrize(
+    "host", [name for name in KINDS if name in SOME] or [*KINDS], indirect=True
 )
 
 
@@ -143,9 +180,10 @@ os.system("echo ! > /dev/stdout")""")
     assert (result.error, result.stdout, result.stderr) == (None, "stdout!\n", "stderr")
 
 
-@on_two_hosts
+@on_some_hosts
 def test_pandas_reads_and_writes_absolute_paths(cell):
     result = cell.run(
-        "import pandas as pd\npd.read_csv('/data/x.csv').to_csv('/out/y.csv', index=0)"
+        "import pandas as pd\nopen('out/y.csv', 'w').write('an older and longer file')\n"
+        "pd.read_csv('/data/x.csv').to_csv('/out/y.csv', index=0)"
     )
     assert (result.error, result.files) == (None, {"y.csv": CSV.encode()})

@@ -17,13 +17,14 @@ use rustix::pipe::PipeFlags;
 use rustix::process::{self, Resource, Rlimit};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
+use super::gvisor::Root;
 use super::landlock::{self, Rules};
 use super::template::report_failure;
 use super::view::View;
 use super::{namespaces, seccomp};
 use crate::error::{Context, Error, Result};
 use crate::link::{self, Fork, Report, Settings, Spare};
-use crate::{Isolation, OUT, UNTOUCHED, WORK, mirrors_of, sys, with_slack};
+use crate::{Isolation, OUT, UNTOUCHED, WORK, is_gvisor, mirrors_of, sys, with_slack};
 
 /// A process may have this many descriptors, which bounds the kernel memory behind them.
 pub(super) const MAX_DESCRIPTORS: i32 = 1000;
@@ -180,7 +181,11 @@ fn prepare(order: Fork, settings: &Settings, view: &View) -> Result<Prepared> {
     process::setpgid(None, anchor).context("join the anchor's process group")?;
 
     let folder = if namespaced {
-        namespaces::enter_cell(view, settings.disk)?;
+        if is_gvisor() {
+            Root::of(settings, order.id).enter(view)?;
+        } else {
+            namespaces::enter_cell(view, settings.disk)?;
+        }
         let folder = PathBuf::from(NAMESPACED_FOLDER);
         symlink(folder.join(WORK).join(OUT), Path::new("/").join(OUT)).context("link /out")?;
         folder

@@ -1,5 +1,6 @@
 //! Landlock: which files a cell may read and write. Newer kernels also bar it from TCP, and from
-//! signals and sockets outside itself, all of which the seccomp filter bars on any kernel.
+//! signals and sockets outside itself, all of which the seccomp filter bars on any kernel. The
+//! filter also makes up for what versions 1 and 2 lack.
 
 use std::path::Path;
 
@@ -10,22 +11,28 @@ use landlock::{
 
 use crate::error::{Context, Result};
 use crate::link::Settings;
-use crate::sys;
+use crate::{Isolation, sys};
 
-/// Before version 3, Landlock let a process truncate any file that it could name.
-const MIN_ABI: i32 = 3;
+/// The first version that lets a file be renamed or linked into another folder.
+pub(super) const MOVING_ABI: i32 = 2;
+/// The first version that keeps a process from truncating any file that it can name.
+pub(super) const TRUNCATING_ABI: i32 = 3;
 /// The newest version whose rights are known here.
 const MAX_ABI: i32 = 9;
 
 /// The Landlock version that cells use, or 0 if the kernel has none that will do.
 pub(super) fn abi(settings: &Settings) -> i32 {
-    let abi = sys::landlock_abi().min(settings.max_landlock_abi.unwrap_or(MAX_ABI)).min(MAX_ABI);
-    if abi < MIN_ABI { 0 } else { abi }
+    // With namespaces there may be no gate, through which the host moves files for version 1.
+    let least = if settings.isolation == Isolation::Namespaces { MOVING_ABI } else { 1 };
+    // A setting can make a cell use an older version, but cannot turn Landlock off.
+    let most = settings.max_landlock_abi.unwrap_or(MAX_ABI).clamp(least, MAX_ABI);
+    let abi = sys::landlock_abi().min(most);
+    if abi < least { 0 } else { abi }
 }
 
 pub(super) fn require(settings: &Settings) -> Result<()> {
     match abi(settings) {
-        0 => Err(format!("the kernel offers no Landlock of ABI {MIN_ABI} or later")),
+        0 => Err("the kernel offers no Landlock"),
         _ => Ok(()),
     }
     .context("use Landlock")

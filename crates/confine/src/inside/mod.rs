@@ -6,6 +6,7 @@
 mod anchor;
 pub mod cell;
 mod checkpoint;
+mod gvisor;
 mod keeper;
 mod landlock;
 mod namespaces;

@@ -45,8 +45,6 @@ pub(super) fn enter_pool(host: &OwnedFd) -> Result<()> {
 /// Moves a cell into namespaces of its own, with a root that holds `view` and little else.
 pub(super) fn enter_cell(view: &View, disk: u64) -> Result<()> {
     let own_proc = File::open("/proc/self").context("open /proc/self")?;
-    let (uid, gid) = (process::geteuid().as_raw(), process::getegid().as_raw());
-
     let namespaces =
         UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS;
     sys::unshare(namespaces).context("create mount, network, ipc and uts namespaces")?;
@@ -57,6 +55,17 @@ pub(super) fn enter_cell(view: &View, disk: u64) -> Result<()> {
     let root = memory_disk(disk).context("create the cell's file system")?;
     mount_at(&root, Path::new("/")).context("mount the cell's file system")?;
     process::fchdir(&root).context("enter the cell's file system")?;
+    fill_root(view, expose)?;
+
+    // This stacks the old root on the new, from where it is detached. No path leads back to it.
+    process::pivot_root(".", ".").context("switch to the new root")?;
+    mount::unmount(".", UnmountFlags::DETACH).context("detach the old root")?;
+
+    enter_own_user_namespace(&own_proc)
+}
+
+/// Fills the new root, which is the working folder. `expose` shows a path of the host's there.
+pub(super) fn fill_root(view: &View, expose: impl Fn(&Path, bool) -> io::Result<()>) -> Result<()> {
     for (path, is_folder) in &view.real {
         expose(path, *is_folder).context(format_args!("mount {}", path.display()))?;
     }
@@ -69,24 +78,22 @@ pub(super) fn enter_cell(view: &View, disk: u64) -> Result<()> {
     for folder in ["tmp", "dev/shm"] {
         fs::create_dir_all(folder).context(format_args!("create /{folder}"))?;
     }
-
-    // This stacks the old root on the new, from where it is detached. No path leads back to it.
-    process::pivot_root(".", ".").context("switch to the new root")?;
-    mount::unmount(".", UnmountFlags::DETACH).context("detach the old root")?;
-
-    // The namespaces above belong to the pool's user namespace, so no capability in this one
-    // applies to them. A group map can be written only once setgroups is denied.
-    sys::unshare(UnshareFlags::NEWUSER).context("create the cell's user namespace")?;
-    for (file, text) in [
-        ("setgroups", "deny".to_owned()),
-        ("uid_map", format!("{CELL_ID} {uid} 1")),
-        ("gid_map", format!("{CELL_ID} {gid} 1")),
-    ] {
-        rustix::fs::openat(&own_proc, file, OFlags::WRONLY, Mode::empty())
-            .and_then(|file| rustix::io::write(file, text.as_bytes()))
-            .context(format_args!("write {file}"))?;
-    }
     Ok(())
+}
+
+/// The cell's other namespaces belong to the pool's user namespace, so no capability in this one
+/// applies to them.
+pub(super) fn enter_own_user_namespace(own_proc: &File) -> Result<()> {
+    let (uid, gid) = (process::geteuid().as_raw(), process::getegid().as_raw());
+    sys::unshare(UnshareFlags::NEWUSER).context("create the cell's user namespace")?;
+    let write = |file, text: &str| {
+        rustix::fs::openat(own_proc, file, OFlags::WRONLY, Mode::empty())
+            .and_then(|file| rustix::io::write(file, text.as_bytes()))
+    };
+    // A group map can be written only once setgroups is denied, where there is such a setting.
+    crate::tree::unless_moved(write("setgroups", "deny")).context("write setgroups")?;
+    write("uid_map", &format!("{CELL_ID} {uid} 1")).context("write uid_map")?;
+    write("gid_map", &format!("{CELL_ID} {gid} 1")).context("write gid_map").map(drop)
 }
 
 /// Mounts the host's `source`, read-only, on a mount point that a running cell already has.
@@ -156,21 +163,30 @@ fn set_size(context: &OwnedFd, disk: u64) -> io::Result<()> {
 }
 
 fn expose(path: &Path, is_folder: bool) -> io::Result<()> {
+    let tree = read_only_copy(source_of(path), path.starts_with("/dev"))?;
+    mount_at(&tree, make_mount_point(path, is_folder)?)
+}
+
+/// What a cell finds at `path`.
+pub(super) fn source_of(path: &Path) -> &Path {
     // Mapping /dev/zero makes shared memory without passing the gate. /dev/full reads the same.
-    let source = if path == Path::new("/dev/zero") { Path::new("/dev/full") } else { path };
-    let tree = read_only_copy(source, path.starts_with("/dev"))?;
+    if path == Path::new("/dev/zero") { Path::new("/dev/full") } else { path }
+}
+
+/// Makes an empty folder or file in the new root, and returns its path relative to that root.
+pub(super) fn make_mount_point(path: &Path, is_folder: bool) -> io::Result<&Path> {
     let target = in_new_root(path)?;
     if is_folder {
         fs::create_dir(target)?
     } else {
         drop(File::create(target)?)
     }
-    mount_at(&tree, target)
+    Ok(target)
 }
 
 /// Makes the folders above the absolute `path` in the new root, and returns the path relative to
 /// that root.
-fn in_new_root(path: &Path) -> io::Result<&Path> {
+pub(super) fn in_new_root(path: &Path) -> io::Result<&Path> {
     let path = path.strip_prefix("/").map_err(io::Error::other)?;
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     Ok(path)

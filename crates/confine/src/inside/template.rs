@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use rustix::net::RecvFlags;
 use rustix::process::{self, PidfdFlags};
 use rustix::thread::{self, ThreadNameSpaceType};
 
+use super::anchor::{self, Anchor};
 use super::view::View;
 use super::{Cell, Forker, seccomp};
 use crate::error::{Context, Error, Result};
@@ -73,7 +74,7 @@ impl Template {
         }
         // Leaked, since a cell that freed them would copy the pages that they lie on.
         let view = Box::leak(Box::new(View::new(interpreter)));
-        let filter = Box::leak(Box::new(seccomp::Filter::compile(self.settings.isolation)));
+        let filter = Box::leak(Box::new(seccomp::Filter::compile(&self.settings)));
         before_forking();
         let order = self.fork_cells(fork)?;
         drop(self.orders);
@@ -82,7 +83,7 @@ impl Template {
 
     fn fork_cells(&self, fork: Forker<'_>) -> Result<Fork> {
         let children = Children::watch().context("watch for children")?;
-        let mut cells = HashMap::new();
+        let (mut cells, mut anchors) = (HashMap::new(), Vec::new());
         loop {
             let mut waits = [&children.0, &self.orders].map(|fd| PollFd::new(fd, PollFlags::IN));
             rustix::io::retry_on_intr(|| rustix::event::poll(&mut waits, None)).context("wait")?;
@@ -96,13 +97,18 @@ impl Template {
             if !ordered {
                 continue;
             }
-            let Ok(Some((order, _))) = link::receive::<Fork>(&self.orders, RecvFlags::empty())
+            let Ok(Some((mut order, fds))) =
+                link::receive::<Fork>(&self.orders, RecvFlags::empty())
             else {
                 sys::exit(0);
             };
-            match self.fork_cell(order, fork) {
+            let joined = match fds.into_iter().next() {
+                Some(lifeline) => self.start_anchor(&mut order, &lifeline, &mut anchors),
+                None => self.join_anchor(order),
+            };
+            match joined.and_then(|()| fork().context("fork a cell")) {
                 Ok(0) => {
-                    std::mem::forget(cells);
+                    std::mem::forget((cells, anchors));
                     return Ok(order);
                 }
                 Ok(pid) => drop(cells.insert(pid, order.id)),
@@ -111,17 +117,34 @@ impl Template {
         }
     }
 
-    fn fork_cell(&self, order: Fork, fork: Forker<'_>) -> Result<i32> {
+    fn join_anchor(&self, order: Fork) -> Result<()> {
         if self.settings.isolation == Isolation::Namespaces {
             // This moves only our future children. We stay outside, where the cell cannot see us.
             let anchor = sys::pid(order.anchor).context("find the anchor")?;
             let anchor =
                 process::pidfd_open(anchor, PidfdFlags::empty()).context("find the anchor")?;
             let pid_namespace = ThreadNameSpaceType::PROCESS_ID;
-            thread::move_into_thread_name_spaces(std::os::fd::AsFd::as_fd(&anchor), pid_namespace)
+            thread::move_into_thread_name_spaces(anchor.as_fd(), pid_namespace)
                 .context("join the anchor's pid namespace")?;
         }
-        fork().context("fork a cell")
+        Ok(())
+    }
+
+    /// Starts the anchor of `order`, as it must under gVisor. `anchors` keeps their stacks.
+    fn start_anchor(
+        &self,
+        order: &mut Fork,
+        lifeline: &OwnedFd,
+        anchors: &mut Vec<Anchor>,
+    ) -> Result<()> {
+        if anchors.len() == anchors.capacity() {
+            anchors.retain(|anchor| sys::group_of(anchor.pid).is_some());
+            anchors.reserve(anchors.len());
+        }
+        let anchor = anchor::start_from_template(lifeline.as_fd()).context("start a process")?;
+        order.anchor = anchor.pid;
+        anchors.push(anchor);
+        link::send(&self.orders, order).context("tell the keeper")
     }
 }
 

@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use super::shortage::despite_shortage;
 use super::{Gate, Group, disk};
 use crate::link::Spare;
-use crate::{Isolation, mirrors_of, tree};
+use crate::{Isolation, is_gvisor, mirrors_of, tree};
 
 /// A confined process, and the folder that it can write.
 #[derive(Debug)]
@@ -29,6 +29,8 @@ pub struct Cell {
     /// The path of its folder as the cell sees it. Without namespaces, the host sees the same path.
     folder: PathBuf,
     work: OwnedFd,
+    /// Its root, if the kernel does not count the files beneath it, as gVisor does not.
+    root: Option<OwnedFd>,
     gate: Option<Gate>,
 }
 
@@ -58,8 +60,10 @@ impl Cell {
         for stream in [&channel, &stdout, &stderr] {
             rustix::io::ioctl_fionbio(stream, true)?;
         }
+        // No script has run yet, so the working folder still lies two levels down.
+        let root = is_gvisor().then(|| tree::open_folder(&work, "../..")).transpose()?;
         let leader = AtomicI32::new(pid);
-        let cell = Self { id, leader, anchor, isolation, landlock_abi, folder, work, gate };
+        let cell = Self { id, leader, anchor, isolation, landlock_abi, folder, work, root, gate };
         Ok((cell, Streams { channel: channel.into(), output: [stdout.into(), stderr.into()] }))
     }
 
@@ -126,6 +130,11 @@ impl Cell {
     /// The bytes that its files take, those that `processes` hold open after deleting them
     /// included. More files or deeper folders than the limits allow count as `u64::MAX`.
     pub fn disk_usage(&self, processes: &[i32]) -> io::Result<u64> {
+        if let Some(root) = &self.root
+            && despite_shortage(Some(root.as_fd()), || disk::has_too_many_files(root))?
+        {
+            return Ok(u64::MAX);
+        }
         match self.isolation {
             Isolation::Namespaces => disk::of_file_system(&self.work),
             _ => despite_shortage(None, || disk::of_folder(&self.folder, processes)),

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RawDir, Stat};
+use sandcell_protocol::MAX_NESTING;
 
 use super::procfs;
 use crate::{MAX_FILES, tree};
@@ -21,6 +23,50 @@ pub(super) fn of_file_system(inside: &OwnedFd) -> io::Result<u64> {
         return Ok(u64::MAX);
     }
     Ok((stats.f_blocks - stats.f_bfree) * stats.f_frsize)
+}
+
+/// Whether the file system that `root` begins has more names or deeper folders than a cell may.
+pub(super) fn has_too_many_files(root: &OwnedFd) -> io::Result<bool> {
+    // The cell's own folder lies one level down.
+    let within = fits(&tree::open_folder(root, ".")?, MAX_NESTING + 1, &mut { MAX_FILES })?;
+    Ok(!within)
+}
+
+/// Takes the names beneath `folder` from `names`, leaving out mounts. Unlike [`tree::walk`] it makes
+/// no call for each file, since calls are slow under gVisor.
+fn fits(folder: &OwnedFd, levels: usize, names: &mut u64) -> io::Result<bool> {
+    let device = fs::fstat(folder)?.st_dev;
+    let is_own = |stat: Stat| stat.st_dev == device;
+    let mut buffer = [MaybeUninit::uninit(); 4096];
+    let mut entries = RawDir::new(folder, &mut buffer);
+    while let Some(entry) = tree::unless_moved(entries.next().transpose())?.flatten() {
+        let name = entry.file_name();
+        if [c".", c".."].contains(&name) {
+            continue;
+        }
+        if levels == 0 || *names == 0 {
+            return Ok(false);
+        }
+        *names -= 1;
+        if entry.file_type() != FileType::Directory
+            || !tree::unless_moved(fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW))?
+                .is_some_and(is_own)
+        {
+            continue;
+        }
+        // The keeper may have mounted something on it since.
+        let inner = match tree::open_folder(folder, name) {
+            Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => None,
+            opened => tree::unless_moved(opened)?,
+        };
+        if let Some(inner) = inner
+            && is_own(fs::fstat(&inner)?)
+            && !fits(&inner, levels - 1, names)?
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// For a cell that has a folder in a file system of the host's.

@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use super::shortage::despite_shortage;
-use super::{Cell, handlers, metadata};
+use super::{Cell, handlers, metadata, moves};
 use crate::sys;
 
 /// The listener of one cell's seccomp filter.
@@ -63,6 +63,14 @@ impl Gate {
         let (id, thread, arguments) = (call.id, call.pid, call.data.args);
         let (number, target) = (libc::c_long::from(call.data.nr), arguments[0] as i32);
         let waiting = || self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { id });
+        if let Some(wanted) = moves::Move::decode(number, arguments) {
+            let make = || wanted.make(thread, cell.folder(), waiting);
+            match despite_shortage(Some(self.as_fd()), make) {
+                Ok(is_made) => self.answer(id, 0, !is_made),
+                Err(error) => self.answer(id, errno_of(&error), false),
+            }
+            return None;
+        }
         let kind = match number {
             libc::SYS_clone if target & libc::CLONE_THREAD != 0 => RequestKind::Thread,
             libc::SYS_clone => RequestKind::Process,
@@ -82,8 +90,7 @@ impl Gate {
                     Some(change) => {
                         let make = || change.make(thread, cell.folder(), waiting);
                         let made = despite_shortage(Some(self.as_fd()), make);
-                        let errno = made.err().map(|e| e.raw_os_error().unwrap_or(libc::EPERM));
-                        self.answer(id, errno.unwrap_or(0), false);
+                        self.answer(id, made.as_ref().err().map_or(0, errno_of), false);
                     }
                     // Every other gated call has a process as its first argument.
                     None if group.holds(target) => self.answer(id, 0, true),
@@ -144,4 +151,8 @@ impl Gate {
             }
         }
     }
+}
+
+fn errno_of(error: &io::Error) -> i32 {
+    error.raw_os_error().unwrap_or(libc::EPERM)
 }

@@ -74,7 +74,8 @@ pub enum KeeperEvent {
 pub struct Keeper {
     link: OwnedFd,
     pid: u32,
-    pidfd: OwnedFd,
+    /// gVisor has none. There the link tells of the keeper's end, once the template has ended too.
+    pidfd: Option<OwnedFd>,
     watchdog: OwnedFd,
     child: Mutex<Child>,
     log: File,
@@ -97,7 +98,8 @@ impl Keeper {
         let mut child =
             command.stdin(theirs).stdout(log.try_clone()?).stderr(log.try_clone()?).spawn()?;
         let pid = process::Pid::from_child(&child);
-        let pidfd = process::pidfd_open(pid, process::PidfdFlags::empty()).inspect_err(|_| {
+        let open = || process::pidfd_open(pid, process::PidfdFlags::empty());
+        let pidfd = (!sys::is_gvisor()).then(open).transpose().inspect_err(|_| {
             let _ = (child.kill(), child.wait());
         })?;
         let (pid, child) = (child.id(), Mutex::new(child));
@@ -117,16 +119,16 @@ impl Keeper {
         time::timerfd_gettime(&self.watchdog).is_ok_and(|it| it.it_value != Timespec::default())
     }
 
-    /// [`Self::next_event`] has something when either of these is readable.
-    pub fn wakers(&self) -> [BorrowedFd<'_>; 2] {
-        [self.link.as_fd(), self.pidfd.as_fd()]
+    /// [`Self::next_event`] has something when any of these is readable.
+    pub fn wakers(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        [&self.link].into_iter().chain(&self.pidfd).map(AsFd::as_fd)
     }
 
     /// The next event, without waiting.
     pub fn next_event(&self) -> Option<KeeperEvent> {
         // Check this before reading, so that what the keeper sent just before it ended is not
         // missed.
-        let alive = !sys::is_readable(&self.pidfd);
+        let alive = !self.pidfd.as_ref().is_some_and(sys::is_readable);
         let (report, fds) = match link::receive(&self.link, RecvFlags::DONTWAIT) {
             Ok(Some(packet)) => packet,
             Err(error) if error.kind() == io::ErrorKind::WouldBlock && alive => return None,
@@ -160,7 +162,9 @@ impl Keeper {
     /// interpreter or a mount inside another user's folder, as the host can.
     fn map_users(&self) -> io::Result<()> {
         let file = |name: &str| format!("/proc/{}/{name}", self.pid);
-        fs::write(file("setgroups"), "deny")?;
+        if !sys::is_gvisor() || Path::new(&file("setgroups")).exists() {
+            fs::write(file("setgroups"), "deny")?;
+        }
         for (name, own) in
             [("uid_map", process::geteuid().as_raw()), ("gid_map", process::getegid().as_raw())]
         {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
 use super::procfs::{self, field};
+use crate::is_gvisor;
 
 /// How long a mapping that the gate allowed may take to appear.
 const SETTLING: Duration = Duration::from_millis(250);
@@ -111,7 +112,8 @@ impl MemoryMeter {
             let unshared = self.unshared(checkpoint, precision.quick)?;
             used.added_by_checkpoint = unshared.clamp(size.saturating_sub(own), size);
         }
-        if has_forks {
+        // gVisor's rough count takes in the pages of mapped files too.
+        if has_forks || is_gvisor() {
             let total = self.proportional(&living, own.saturating_add(size), precision)?;
             used.own = own.min(total.saturating_sub(used.added_by_checkpoint));
         }
@@ -157,7 +159,8 @@ impl MemoryMeter {
     }
 
     fn measure_shared(&mut self, living: &[Process], now: Instant) -> io::Result<u64> {
-        if self.gated && self.announced.is_empty() && self.shared.is_empty() {
+        // Under gVisor the filter allows no such mapping.
+        if is_gvisor() || self.gated && self.announced.is_empty() && self.shared.is_empty() {
             return Ok(0);
         }
         let mut mapped = HashMap::<u64, u64>::new();
@@ -201,6 +204,12 @@ pub fn tell_room(pid: i32, room: u64) -> io::Result<()> {
 fn proportional(living: &[Process]) -> io::Result<u64> {
     let lent = |status: &str| living.iter().any(|(_, parent)| borrows_memory(status, parent));
     living.iter().filter(|(_, status)| !lent(status)).try_fold(0, |total, (folder, status)| {
+        if is_gvisor() {
+            // It does not say which pages forks share, so those count once for each.
+            let mappings = procfs::read(&format!("{folder}/smaps"))?;
+            let kib: u64 = mappings.lines().filter_map(|line| field(line, "Anonymous:")).sum();
+            return Ok(total + (kib << 10));
+        }
         let rollup = procfs::read(&format!("{folder}/smaps_rollup"))?;
         Ok(total + sum(&rollup, &["Pss_Anon:", "SwapPss:"]) + sum(status, &["VmPTE:"]))
     })

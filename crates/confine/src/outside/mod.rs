@@ -8,6 +8,7 @@ mod handlers;
 mod keeper;
 mod memory;
 mod metadata;
+mod moves;
 mod processes;
 mod procfs;
 mod scratch;

@@ -54,7 +54,8 @@ pub(super) fn field(text: &str, name: &str) -> Option<u64> {
 pub(super) fn inspect(pid: i32) -> io::Result<Option<(String, String)>> {
     let living = |folder: String| -> io::Result<_> {
         let status = read(&format!("{folder}/status"))?;
-        Ok(status.contains("\nVmRSS:").then_some((folder, status)))
+        // For a thread that has ended, Linux leaves this line out, and gVisor gives zero.
+        Ok(field(&status, "VmSize:").is_some_and(|size| size > 0).then_some((folder, status)))
     };
     if let Some(found) = living(format!("/proc/{pid}"))? {
         return Ok(Some(found));

@@ -8,9 +8,9 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, FlockOperation, Mode, OFlags};
+use rustix::fs::{FlockOperation, Mode, OFlags};
 
-use crate::{sys, tree};
+use crate::{remove_scratch, sys};
 
 const PREFIX: &str = "sandcell-pool-";
 
@@ -55,7 +55,7 @@ impl Scratch {
 
     /// Removes it, and all that it holds.
     pub fn remove(&self) {
-        let _ = tree::remove(CWD, &self.path);
+        remove_scratch(&self.path);
     }
 }
 
@@ -75,7 +75,7 @@ fn sweep(base: &Path) {
             && let Ok(abandoned) = lock(&entry.path())
             && abandoned.metadata().is_ok_and(|folder| folder.uid() == user)
         {
-            let _ = tree::remove(CWD, &entry.path());
+            remove_scratch(&entry.path());
         }
     }
 }

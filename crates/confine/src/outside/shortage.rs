@@ -35,7 +35,12 @@ fn leave_table(kept: Option<BorrowedFd<'_>>) -> io::Result<()> {
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, ptr::null_mut());
         let own_table = libc::CLOSE_RANGE_UNSHARE;
-        sys::check(libc::syscall(libc::SYS_close_range, kept + 1, u32::MAX, own_table))?;
+        sys::check(libc::syscall(
+            libc::SYS_close_range,
+            kept + 1,
+            sys::LAST_DESCRIPTOR,
+            own_table,
+        ))?;
         if kept > 3 {
             sys::check(libc::syscall(libc::SYS_close_range, 3, kept - 1, 0))?;
         }

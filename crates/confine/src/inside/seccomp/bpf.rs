@@ -106,6 +106,7 @@ fn jump(comparison: u32, k: u32, jt: u8, jf: u8) -> libc::sock_filter {
 
 #[cfg(test)]
 mod tests {
+    use super::super::policy::{Kernel, rules};
     use super::*;
     use crate::Isolation;
 
@@ -137,8 +138,11 @@ mod tests {
 
     #[test]
     fn the_program_decides_as_the_rules_do() {
-        for isolation in [Isolation::Namespaces, Isolation::Landlock] {
-            let rules = super::super::policy::rules(isolation, 1000);
+        use Isolation::{Landlock, Namespaces};
+        for (isolation, landlock_abi) in
+            [(Namespaces, 0), (Namespaces, 3), (Landlock, 1), (Landlock, 3)]
+        {
+            let rules = rules(isolation, Kernel { landlock_abi, gvisor: landlock_abi == 0 }, 1000);
             let program = compile(&rules, libc::SECCOMP_RET_USER_NOTIF);
             for number in (0..600).chain([0x4000_0000, 0x4000_0001, u32::MAX]) {
                 let rule = rules.get(&number).unwrap_or(&UNKNOWN);
@@ -158,7 +162,8 @@ mod tests {
     #[test]
     fn another_architectures_calls_kill_the_process() {
         const I386: u32 = 0x4000_0003;
-        let program = compile(&super::super::policy::rules(Isolation::Namespaces, 1000), 0);
+        let kernel = Kernel { landlock_abi: 0, gvisor: false };
+        let program = compile(&rules(Isolation::Namespaces, kernel, 1000), 0);
         assert_eq!(evaluate(&program, I386, 0, [0; 6]), libc::SECCOMP_RET_KILL_PROCESS);
     }
 }

@@ -7,7 +7,9 @@ use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
 use super::cell::MAX_DESCRIPTORS;
+use super::landlock;
 use crate::error::{Context, Result};
+use crate::link::Settings;
 use crate::{Isolation, sys};
 
 /// Compiled once, in the template.
@@ -20,8 +22,11 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    pub(super) fn compile(isolation: Isolation) -> Self {
-        let rules = policy::rules(isolation, MAX_DESCRIPTORS as u32);
+    pub(super) fn compile(settings: &Settings) -> Self {
+        let isolation = settings.isolation;
+        let kernel =
+            policy::Kernel { landlock_abi: landlock::abi(settings), gvisor: sys::is_gvisor() };
+        let rules = policy::rules(isolation, kernel, MAX_DESCRIPTORS as u32);
         Self {
             gated: bpf::compile(&rules, libc::SECCOMP_RET_USER_NOTIF),
             ungated: (isolation == Isolation::Namespaces)

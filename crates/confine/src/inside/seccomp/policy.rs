@@ -5,6 +5,17 @@ use libc::*;
 use super::bpf::Action::{self, Allow, Fail, Gate};
 use super::bpf::{Rule, Rules, Test};
 use crate::Isolation;
+use crate::inside::landlock::{MOVING_ABI, TRUNCATING_ABI};
+
+/// The bits of an open's flags that say whether it is to read or to write.
+const ACCESS_MODE: i32 = 3;
+
+/// What the rules depend on, besides the mode.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Kernel {
+    pub landlock_abi: i32,
+    pub gvisor: bool,
+}
 
 /// Calls that touch only the cell's own memory, descriptors, signal handlers and children.
 #[rustfmt::skip]
@@ -31,7 +42,7 @@ const OWN_STATE: &[c_long] = &[
 #[rustfmt::skip]
 const PATHS: &[c_long] = &[
     SYS_chdir, SYS_execve, SYS_faccessat, SYS_faccessat2, SYS_fchdir, SYS_linkat, SYS_mkdirat,
-    SYS_mknodat, SYS_newfstatat, SYS_readlinkat, SYS_renameat, SYS_renameat2, SYS_statfs,
+    SYS_newfstatat, SYS_readlinkat, SYS_renameat, SYS_renameat2, SYS_statfs,
     SYS_statx, SYS_symlinkat, SYS_truncate, SYS_unlinkat,
 ];
 
@@ -61,7 +72,7 @@ const EXTENDED_ATTRIBUTES: &[c_long] = &[
     SYS_listxattr, SYS_llistxattr, SYS_lremovexattr, SYS_lsetxattr, SYS_removexattr, SYS_setxattr,
 ];
 
-pub(super) fn rules(isolation: Isolation, report_fd: u32) -> Rules {
+pub(super) fn rules(isolation: Isolation, kernel: Kernel, report_fd: u32) -> Rules {
     let mut rules = Rules::new();
     let mut set = |calls: &[c_long], cases: &[(Test, Action)], otherwise| {
         for call in calls {
@@ -78,10 +89,30 @@ pub(super) fn rules(isolation: Isolation, report_fd: u32) -> Rules {
 
     // Landlock lets any file be opened for neither reading nor writing, and merely opening a device
     // can have effects.
-    let no_access = |flags| [(bits(flags, 3, 3), Fail(EACCES))];
-    set(&[SYS_openat], &no_access(2), Allow);
+    let mut bad_opens = vec![(ACCESS_MODE, ACCESS_MODE)];
+    let lacks = |abi| isolation == Isolation::Landlock && kernel.landlock_abi < abi;
+    if lacks(TRUNCATING_ABI) {
+        // This Landlock checks an open for writing, and `ftruncate` needs one. That leaves two ways
+        // to truncate a file. `openat2`, whose flags no filter can read, is never allowed.
+        bad_opens.push((ACCESS_MODE | O_TRUNC, O_RDONLY | O_TRUNC));
+        set(&[SYS_truncate], &[], Gate);
+    }
+    let refuse_opens = |flags| -> Vec<_> {
+        bad_opens.iter().map(|&(mask, value)| (bits(flags, mask, value), Fail(EACCES))).collect()
+    };
+    set(&[SYS_openat], &refuse_opens(2), Allow);
     #[cfg(target_arch = "x86_64")]
-    set(&[SYS_open], &no_access(1), Allow);
+    set(&[SYS_open], &refuse_opens(1), Allow);
+    if lacks(MOVING_ABI) {
+        // This Landlock lets no file change folders, so the host moves the cell's own.
+        set(&[SYS_linkat, SYS_renameat, SYS_renameat2], &[], Gate);
+        #[cfg(target_arch = "x86_64")]
+        set(&[SYS_link, SYS_rename], &[], Gate);
+    }
+
+    // gVisor lets anyone make a device. Both kinds of device have this bit, as do only links,
+    // which this call cannot make.
+    set(&[SYS_mknodat], &[(bits(2, S_IFCHR as i32, S_IFCHR as i32), Fail(EPERM))], Allow);
 
     // No socket but a connected pair of streams: a datagram pair could send to any address.
     set(&[SYS_socket], &[], Fail(EACCES));
@@ -120,7 +151,10 @@ pub(super) fn rules(isolation: Isolation, report_fd: u32) -> Rules {
     // Shared memory can stay allocated without showing in the resident count, so the host notes its
     // size.
     let shared = MAP_SHARED | MAP_ANONYMOUS;
-    let maps = [(bits(3, MAP_HUGETLB, MAP_HUGETLB), Fail(ENOMEM)), (bits(3, shared, shared), Gate)];
+    // gVisor has no gate, so there the host would never learn that size.
+    let noted = if kernel.gvisor { Fail(EPERM) } else { Gate };
+    let maps =
+        [(bits(3, MAP_HUGETLB, MAP_HUGETLB), Fail(ENOMEM)), (bits(3, shared, shared), noted)];
     set(&[SYS_mmap], &maps, Allow);
     // This would fill the disk faster than any sample could see. libc falls back to writing.
     set(&[SYS_fallocate], &[], Fail(EOPNOTSUPP));

@@ -18,10 +18,36 @@ _MODES: tuple[Isolation, ...] = ("namespaces", "landlock")
 
 # Each Landlock ABI that adds something for a cell, and what it adds.
 _LANDLOCK = {
-    3: "files",
+    1: "files",
+    2: "moves between folders",
+    3: "truncation",
     4: "TCP",
     6: "signals and abstract sockets",
     9: "sockets with a path",
+}
+
+# A pool's cells may be on another machine, so the trial script says which kernel it has.
+_TRIAL = "import os; open('out/answer', 'w').write(str(6 * 7)), os.uname()[2:4]"
+
+_GVISOR = {
+    "in force": [
+        "gVisor's kernel, between every process here and the machine's",
+        "a seccomp allow-list, with no network sockets and no anonymous shared memory",
+        "no capabilities, and no way to gain any",
+        "own user, pid, net, ipc and uts namespaces, and a minimal root by chroot",
+    ],
+    "missing": [
+        "own mount namespace: a cell can neither change its mounts nor leave its root",
+        "Landlock: the minimal root and seccomp cover that",
+        "a seccomp listener: threads and processes are counted once they exist",
+        "checkpoints: rollback goes by snapshot",
+        "exact figures: forks' shared memory counts for each, and waiting for a core counts as time",
+    ],
+    "limits that the kernel enforces": ["disk (the size of each file)"],
+    "limits that the host enforces": ["seconds, value, output, calls, concurrency"],
+    "limits that are sampled, so a script can pass them briefly": [
+        "memory, disk (the total), threads, processes"
+    ],
 }
 
 
@@ -57,11 +83,16 @@ def main(options: argparse.Namespace, console: Console) -> int:
 
 def _try(pool: Pool) -> str:
     """Run a trial script, and describe what protects the machine that has the pool's cells."""
-    review = _review(pool.isolation == "namespaces", *pool._native.protections())
     with pool.session() as session:
-        result = session.run("open('out/answer', 'w').write(str(6 * 7))")
-    if result.value != 2 or "answer" not in result.files:
+        result = session.run(_TRIAL)
+    written, (release, version) = result.value
+    if written != 2 or "answer" not in result.files:
         raise IsolationError(f"a trial script did not give its value and its file: {result.text}")
+    # The engine knows gVisor by the same two signs.
+    if version == "#1 SMP Sun Jan 10 15:06:54 PST 2016" or release.endswith("-gvisor"):
+        review = _GVISOR
+    else:
+        review = _review(pool.isolation == "namespaces", *pool._native.protections())
     return "\n".join(
         "\n    ".join([f"  {title}:", *(lines or ["nothing"])]) for title, lines in review.items()
     )
@@ -87,8 +118,9 @@ def _review(namespaced: bool, abi: int, gated: bool) -> dict[str, list[str]]:
     if abi:
         covered = ", ".join(what for since, what in _LANDLOCK.items() if abi >= since)
         in_force.append(f"Landlock ABI {abi}: {covered}")
+        cover = "the minimal root" if namespaced else "the host, through seccomp,"
         missing += [
-            f"Landlock for {what} (ABI {since}): seccomp covers that"
+            f"Landlock for {what} (ABI {since}): {cover if since <= 3 else 'seccomp'} covers that"
             for since, what in _LANDLOCK.items()
             if abi < since
         ]
