@@ -149,7 +149,9 @@ def test_the_installed_packages_cannot_be_changed(host):
     assert host.unconfined("c.open(path, os.O_WRONLY); c.chmod(path, 0o600)", path=path) == "ok"
 
 
-@pytest.mark.parametrize("change", ["c.chmod('link', 0o640)", "c.truncate('link', ctypes.c_long(0))"])
+@pytest.mark.parametrize(
+    "change", ["c.chmod('link', 0o640)", "c.truncate('link', ctypes.c_long(0))"]
+)
 def test_swapping_a_link_during_the_check_changes_nothing_outside(host, change):
     folder = host.folder({"file": SECRET})
     before = state_of(folder)

@@ -41,7 +41,7 @@ _GVISOR = {
         "Landlock: the minimal root and seccomp cover that",
         "a seccomp listener: threads and processes are counted once they exist",
         "checkpoints: rollback goes by snapshot",
-        "exact figures: forks' shared memory counts for each, and waiting for a core counts as time",
+        "exact figures: pages that forks share count for each, and a wait for a core is time",
     ],
     "limits that the kernel enforces": ["disk (the size of each file)"],
     "limits that the host enforces": ["seconds, value, output, calls, concurrency"],
