@@ -30,13 +30,16 @@ class Snapshot:
     document are left out by name, like connections. A function that calls a tool which the new
     session lacks raises `NameError`.
 
-    A view of a numpy array stays a view. A library's object comes back as its own `pickle` has it:
-    a tag of BeautifulSoup's is then a copy, and no longer a part of its document, and a generic
-    Pydantic model such as `Page[int]` is another class than the one that its instances have.
+    A view of a numpy array stays a view, but a masked array, a matrix, a view of `StringDType` and
+    most arrays on a library's own memory become copies. A library's object comes back as its own
+    `pickle` has it: a tag of BeautifulSoup's is then a copy, and no longer a part of its document.
+    Numbers and short texts keep their value but not their identity, so `x is np.nan` is false, and
+    a variable that was `vars(thing)` is a copy.
 
-    Loading changes no file in `out/`, even if an object's own code writes there. In `landlock`
-    mode each cell has another folder. An absolute path into an earlier one still works in Python's
-    file functions, but native code may need a relative one.
+    Loading changes no file in `out/`, even if an object's own code writes there. Files come back
+    without their modes, and links do not. In `landlock` mode each cell has another folder. An
+    absolute path into one of the last 50 still works in Python's file functions. Native code may
+    need a relative path, and so does a session that is restored in the other mode.
 
     Only a confined cell saves or loads variables, under the session's limits and with tools and
     requests refused. The host hashes and stores the bytes, and never interprets them.

@@ -210,3 +210,12 @@ def test_an_absolute_path_in_a_variable_leads_to_the_restored_file(pool, session
         assert [*map(str, second.run("path.write_text(path.read_text() + 'B')").files)] == ["a.txt"]
         assert second.run("open('out/a.txt').read()").value == "AB"
     assert session.run("path.read_text()").value == "A"
+
+
+def test_an_absolute_path_in_a_variable_leads_to_the_upload(pool, session):
+    session.add_file("a.csv", b"old")
+    session.run("import pathlib; path = pathlib.Path('uploads/a.csv').resolve()")
+    with pool.session(restore=session.snapshot()) as restored:
+        restored.add_file("a.csv", b"new")
+        result = restored.run("path.read_text(), [it.name for it in path.parent.iterdir()]")
+    assert result.value == ("new", ["a.csv"])

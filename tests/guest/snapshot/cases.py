@@ -94,6 +94,18 @@ PLAIN = {
         """,
         "assert all(isinstance(it, Shape) for it in (Square(), ())) and not isinstance(1, Shape)",
     ),
+    "virtual subclasses of a library's classes": (
+        """
+        import numbers, collections.abc
+        @collections.abc.Sequence.register
+        class Money: pass
+        numbers.Real.register(Money)
+        """,
+        """
+        assert isinstance(Money(), numbers.Number) and isinstance(Money(), collections.abc.Sized)
+        assert not isinstance(Money(), numbers.Integral)
+        """,
+    ),
     "imports": (
         """
         import os.path, xml.dom.minidom, concurrent.futures, json as js, sys
@@ -396,6 +408,70 @@ WITH_LIBRARIES = {
         column[0], raw[2] = "x", 9
         assert names.tolist() == [["a", "x"], ["c", None]] == backwards.tolist()[::-1]
         assert tail.tolist() == [9, 3, 4, 5, 6, 7] and square[0, 1] == 9 + 3 * 256
+        """,
+    ),
+    "views that their own array holds": (
+        """
+        import numpy as np
+        class Square: pass
+        grid = np.empty((2, 3), object, order="F")
+        for row, column in np.ndindex(2, 3):
+            grid[row, column] = square = Square()
+            square.row = grid[row]
+        nested = np.empty(2, object)
+        rest = nested[0] = nested[1:]
+        nested[1] = [1, 2]
+        grid.flags.writeable = False
+        """,
+        """
+        assert grid[1, 0].row.tolist() == grid[1].tolist() and grid[1, 2] is square
+        assert np.shares_memory(square.row, grid) and grid.flags.fnc and not grid.flags.writeable
+        assert nested[0] is rest and rest[0] is nested[1] and rest[0] == [1, 2]
+        """,
+    ),
+    "views of records and of texts": (
+        """
+        import numpy as np
+        records = np.array([(1, "a"), (2, [3])], dtype=[("n", "i4"), ("o", object)])
+        last, numbers, things = records[1:], records["n"][::-1], records["o"]
+        texts = np.array(["a" * 40, "b"], dtype=np.dtypes.StringDType())
+        reverse = texts[::-1]
+        padded = records.astype(np.dtype([("n", "i4"), ("o", object)], align=True))
+        first = padded[:1]
+        """,
+        """
+        assert things.tolist() == ["a", [3]]
+        records[1] = 9, "z"
+        assert (last.tolist(), numbers.tolist(), things[1]) == ([(9, "z")], [9, 1], "z")
+        assert reverse.tolist() == ["b", "a" * 40] and first.tolist() == [(1, "a")]
+        """,
+    ),
+    "arrays on the memory of other objects": (
+        """
+        import array, numpy as np
+        raw, words, whole = bytearray(range(6)), array.array("i", range(3)), np.arange(3)
+        even, back = np.asarray(memoryview(raw)[::2]), np.asarray(memoryview(raw)[::-2])
+        table, cast = np.ndarray((2, 3), "u1", raw), np.asarray(memoryview(raw).cast("B", (2, 3)))
+        of_words, of_whole = np.frombuffer(words, "i"), np.frombuffer(whole.data, whole.dtype)
+        """,
+        """
+        raw[2] = words[2] = whole[2] = 9
+        assert (even.tolist(), back.tolist()) == ([0, 9, 4], [5, 3, 1])
+        assert table.tolist() == cast.tolist() == [[0, 1, 9], [3, 4, 5]]
+        assert of_words.tolist() == of_whole.tolist() == [0, 1, 9]
+        """,
+    ),
+    "generic models": (
+        """
+        import pydantic, typing
+        T = typing.TypeVar("T")
+        class Page(pydantic.BaseModel, typing.Generic[T]):
+            items: list[T]
+        page = Page[int](items=[1])
+        """,
+        """
+        assert type(page) is Page[int] and Page[int](items=["2"]).items == [2]
+        assert not isinstance(page, Page[str])
         """,
     ),
     "pydantic": (

@@ -41,6 +41,8 @@ _mounts: dict[str, str] = {}
 _moved: dict[str, str] = {}
 # The folders of the cells that the session has been restored from. Each ends in a slash.
 _earlier_folders: tuple[str, ...] = ()
+# The folders beside those, which held their uploads and the new versions of their mounts.
+_earlier_mounts: tuple[str, ...] = ()
 
 
 class _Redirected(BuiltinWrapper):
@@ -173,8 +175,9 @@ def folders_so_far() -> list[str]:
 
 def inherit_folders(folders: Iterable[str]) -> None:
     """Lead paths in the folders of earlier cells to the same places in this one."""
-    global _earlier_folders
+    global _earlier_folders, _earlier_mounts
     _earlier_folders = tuple(folders)
+    _earlier_mounts = tuple(f"{it.removesuffix('/')}.mounts/" for it in _earlier_folders)
 
 
 def is_mounted(real: str) -> bool:
@@ -231,6 +234,10 @@ def _translate(path: Any) -> Any:
     if whole.startswith(_earlier_folders):
         earlier = next(it for it in _earlier_folders if whole.startswith(it))
         return _like(path, f"{_folder}/{text[len(earlier) :]}")
+    if whole.startswith(_earlier_mounts):
+        earlier = next(it for it in _earlier_mounts if whole.startswith(it))
+        if (alias := "/" + whole[len(earlier) :].partition("/")[0]) in aliases:
+            return _like(path, aliases[alias] + text[len(earlier) + len(alias) - 1 :])
     for old, new in _moved.items():
         if whole.startswith(f"{old}/"):
             return _like(path, new + text[len(old) :])

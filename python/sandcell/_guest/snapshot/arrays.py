@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from array import ArrayType
 from collections.abc import Iterator
 from pickle import PickleBuffer
 from typing import Any
@@ -12,6 +13,7 @@ from .objects import set_attributes
 from .recipes import Recipe, builder, filler, imported
 
 _PIECE = 1024 * 1024
+_BUFFERS = (bytearray, ArrayType)
 
 
 class Scattered(bytearray):
@@ -48,14 +50,20 @@ def _as_bytes(array: Any) -> Any:
 
 
 def reduce_array(array: Any, may_share: bool) -> Recipe:
-    if not array.nbytes:
+    # numpy keeps the texts of a `StringDType` apart from the array's memory.
+    if not array.nbytes or array.dtype.kind == "T":
         return NotImplemented
     if may_share and (recipe := _reduce_view(array)):
         return recipe
-    if array.dtype.hasobject:
-        return NotImplemented
     flags = array.flags
     order = "F" if flags.fnc else "C"
+    if array.dtype.hasobject:
+        if not may_share:
+            return NotImplemented
+        # An item may hold a view of the array. numpy's own pickle gives the array its memory only
+        # after the items are loaded, which is too late for that view.
+        state = array.ravel(order).tolist(), flags.writeable
+        return empty_array, (array.shape, array.dtype, order), state, None, None, fill_array
     if flags.forc:
         memory = _as_bytes(array)
     elif array.nbytes < LARGE:
@@ -68,29 +76,42 @@ def reduce_array(array: Any, may_share: bool) -> Recipe:
 
 def _reduce_view(array: Any) -> Recipe | None:
     """How to make the array again on the memory of another object, if it shares that with one."""
-    writeable = array.flags.writeable
-    if (owner := _shared_bytearray(array)) is not None:
-        offset = _start(array) - _start(imported("numpy").frombuffer(owner, "u1"))
-        return array_on_bytes, (owner, array.dtype, array.size, offset, writeable)
-    base = _base_to_share(array)
-    if base is None or not base.flags.forc:
+    if (owner := _shared_buffer(array)) is not None:
+        make, base = array_on_bytes, imported("numpy").frombuffer(owner, "u1")
+    elif (owner := _base_to_share(array)) is not None and owner.flags.forc:
+        make, base = array_view, owner
+    else:
         return None
-    arguments = base, array.shape, array.dtype, _start(array) - _start(base), array.strides
+    offset = _start(array) - _start(base)
+    arguments = owner, array.shape, array.dtype, offset, array.strides, array.flags.writeable
     if not base.dtype.hasobject:
-        return array_view, (*arguments, writeable)
-    return (view_of_objects, (*arguments, writeable)) if array.dtype == base.dtype else None
+        return make, arguments
+    if array.dtype != base.dtype and _field_at(base, array.dtype, offset) is None:
+        return None
+    if array.dtype.names:
+        try:
+            view_of_objects(*arguments)
+        except TypeError:
+            # `as_strided` refuses records that have padding.
+            return None
+    return view_of_objects, arguments
+
+
+def _field_at(records: Any, dtype: Any, offset: int) -> str | None:
+    """The name of the field of this type that begins so many bytes into an array of records."""
+    fields, place = records.dtype.fields or {}, (dtype, offset % records.itemsize)
+    return next((name for name, it in fields.items() if it[:2] == place), None)
 
 
 def _start(array: Any) -> int:
     return int(array.__array_interface__["data"][0])
 
 
-def _shared_bytearray(array: Any) -> bytearray | None:
-    """The `bytearray` that `frombuffer` made the array from, if something else holds it too."""
-    if type(array.base) is memoryview and type(owner := array.base.obj) is bytearray:
-        # Three references are the memoryview's, this variable's and the argument's.
-        return owner if sys.getrefcount(owner) > 3 and array.ndim == 1 else None
-    return None
+def _shared_buffer(array: Any) -> object:
+    """The `bytearray` or `array.array` whose memory it has, if something else holds that too."""
+    owner = array.base.obj if type(array.base) is memoryview else array.base
+    # Three references are the array's or its memoryview's, this variable's and the argument's.
+    return owner if type(owner) in _BUFFERS and sys.getrefcount(owner) > 3 else None
 
 
 def _base_to_share(array: Any) -> Any:
@@ -98,11 +119,11 @@ def _base_to_share(array: Any) -> Any:
     if type(array.base) is type(array):
         # Two references are the array's and the argument's. With no more, nothing can tell a copy,
         # but one of a broadcast array could be far larger than its base.
-        is_shared = sys.getrefcount(array.base) > 2 or _shared_bytearray(array.base) is not None
+        is_shared = sys.getrefcount(array.base) > 2 or _shared_buffer(array.base) is not None
         if not (is_shared or array.nbytes > array.base.nbytes):
             return None
     # `sliding_window_view` and `as_strided` put an object of their own between the two.
-    base, link = None, array.base
+    base, link = None, array.base.obj if type(array.base) is memoryview else array.base
     while type(link) is type(array) or type(link).__name__ == "DummyArray":
         base, link = link if type(link) is type(array) else base, link.base
     return base
@@ -145,15 +166,30 @@ def view_of_objects(
     base: Any, shape: Any, dtype: Any, offset: int, strides: Any, writeable: bool
 ) -> Any:
     """numpy makes no array of objects from bare memory."""
-    rest = base.reshape(-1, order="A")[offset // dtype.itemsize :]
+    rest = base.reshape(-1, order="A")[offset // base.itemsize :]
+    if dtype != base.dtype:
+        rest = rest[_field_at(base, dtype, offset)]
     return imported("numpy.lib.stride_tricks").as_strided(rest, shape, strides, writeable=writeable)
 
 
 @builder
-def array_on_bytes(owner: bytearray, dtype: Any, count: int, offset: int, writeable: bool) -> Any:
-    array = imported("numpy").frombuffer(owner, dtype, count, offset)
+def array_on_bytes(
+    owner: Any, shape: Any, dtype: Any, offset: int, strides: Any, writeable: bool
+) -> Any:
+    base = imported("numpy").frombuffer(owner, "u1")
+    return array_view(base, shape, dtype, offset, strides, writeable)
+
+
+@builder
+def empty_array(shape: Any, dtype: Any, order: str) -> Any:
+    return imported("numpy").empty(shape, dtype, order)
+
+
+@filler
+def fill_array(array: Any, state: tuple[list[object], bool]) -> None:
+    items, writeable = state
+    array.reshape(-1, order="A")[:] = imported("numpy").fromiter(items, array.dtype, len(items))
     array.flags.writeable = writeable
-    return array
 
 
 def reduce_frame(frame: Any, end: object) -> Recipe:

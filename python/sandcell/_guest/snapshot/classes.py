@@ -11,15 +11,18 @@ import _abc
 import abc
 import collections
 import enum
+import functools
 import sys
 import types
 import typing
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 from ..scripts import FILE_PREFIX
+from .history import history
 from .recipes import (
     Call,
     Recipe,
@@ -76,6 +79,11 @@ def reduce_class(cls: type) -> Recipe:
     steps = [Call(set_members, cls, methods), *steps, Call(set_members, cls, data)]
     if isinstance(cls, abc.ABCMeta):
         steps += [Call(register_subclass, cls, it) for it in _registered_with(cls)]
+    if history.may_have_registered:
+        registered = _registered_with_libraries(abc.get_cache_token())
+        steps += [Call(register_subclass, base, cls) for base, it in registered if it() is cls]
+    if members.get("__pydantic_generic_metadata__", {}).get("origin"):
+        steps.append(Call(remember_generic_model, cls))
     if members.get("_is_protocol"):
         steps.append(Call(finish_protocol, cls))
     # A base may hold this class, in which case it is made while that base is loaded.
@@ -83,13 +91,36 @@ def reduce_class(cls: type) -> Recipe:
 
 
 def _registered_with(cls: abc.ABCMeta) -> list[type]:
-    alive = filter(None, (reference() for reference in _abc._get_dump(cls)[0]))
+    alive = (it for reference in _abc._get_dump(cls)[0] if (it := reference()) is not None)
     return sorted(alive, key=lambda it: (it.__module__, it.__qualname__))
+
+
+@functools.lru_cache(maxsize=1)
+def _registered_with_libraries(_token: object) -> list[tuple[type, weakref.ref[type]]]:
+    """Pairs of a library's abstract class and a class that is registered with it. Python lists
+    them nowhere, so this looks at every class. `_token` changes with each registration."""
+    classes: list[type] = [object]
+    for cls in classes:
+        classes += [it for it in type.__subclasses__(cls) if it.__base__ is cls]
+    abstract = (it for it in classes if isinstance(it, abc.ABCMeta) and "_abc_impl" in vars(it))
+    pairs = [(base, it) for base in abstract for it in _registered_with(base)]
+    return [(base, weakref.ref(it)) for base, it in pairs if is_importable(base)]
 
 
 @filler
 def register_subclass(cls: abc.ABCMeta, subclass: type) -> None:
     abc.ABCMeta.register(cls, subclass)
+    history.may_have_registered = True
+
+
+@filler
+def remember_generic_model(cls: Any) -> None:
+    """Have Pydantic give this class for an expression such as `Page[int]`, and not make another."""
+    origin, arguments = (cls.__pydantic_generic_metadata__[it] for it in ("origin", "args"))
+    # Pydantic has no public way, and the model works without it.
+    with suppress(Exception):
+        remember = imported("pydantic._internal._generics", "set_cached_generic_type")
+        remember(origin, arguments, cls, origin, arguments)
 
 
 def _is_remade(cls: type, name: str, member: object) -> bool:

@@ -47,6 +47,8 @@ class History:
         self.lines: dict[str, str] = {}
         self.submodules: set[str] = set()
         self.settings: set[str] = set()
+        # Whether a script may have registered a class with an abstract one.
+        self.may_have_registered = False
         self._definitions: dict[tuple[str, int, str], list[_Definition]] = {}
         self._restored_lines: dict[str, list[str]] = {}
 
@@ -94,6 +96,7 @@ class History:
         if "def" in text or "lambda" in text:
             self._note_functions(tree, None, file, python, written)
         self.settings |= settings.set_by(text, variables)
+        self.may_have_registered |= ".register" in text
 
     def _note_statements(self, block: list[Any], lines: list[str], only: set[str] | None) -> None:
         """Within a function or a class, `only` has the names that it has declared global."""
