@@ -294,6 +294,22 @@ def test_smolagents_starts_totals_again_unless_it_has_a_budget(any_pool, first, 
     assert len(refunds) == (1 if has_budget else 2)
 
 
+def test_smolagents_gets_back_the_share_of_a_proposal_rejected_between_its_runs(any_pool):
+    results, script = [], "refund('A')\nfinal_answer(1)"
+    driver = Smolagents(
+        any_pool,
+        [refunding()[0]],
+        tool_style="blocking",
+        policy=Policy(rules={"refund": Rule("stage", max_calls=1)}),
+        budget=sandcell.Budget(),
+        on_result=results.append,
+    )
+    agent = driver.make(driver.converse([script, script, "final_answer(2)"])[1])
+    agent.run("Go.")
+    results[0].proposals[0].reject(by="ada")
+    assert agent.run("Go.", reset=False) == 1
+
+
 def test_smolagents_takes_kept_variables_to_a_new_policy(any_pool, tmp_path):
     (tmp_path / "a.txt").write_text("secret")
     policies = {"staff": Policy(mounts={"data": tmp_path}), "guest": Policy()}

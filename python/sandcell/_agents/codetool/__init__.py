@@ -173,11 +173,6 @@ class BaseCodeTool:
             return self._options.budget._native
         return None if self._session is None else cast(Session, self._session)._budget()
 
-    def _start_totals_again(self) -> None:
-        """Forget what the session has spent. A budget of the caller's stays as it is."""
-        if self._options.budget is None and (budget := self._budget()) is not None:
-            budget.start_again()
-
     def _totals_left(self, *, may_wait: bool) -> str:
         return self._totals.text(self._catalogue.native, self._budget(), may_wait)
 
@@ -466,6 +461,13 @@ class CodeTool(BaseCodeTool):
 
     def _engine(self) -> _native.Engine | None:
         return None if self._session is None else cast(Session, self._session)._engine
+
+    def _start_totals_again(self) -> None:
+        """Forget what the session has spent. A budget of the caller's stays as it is."""
+        given = self._options.budget
+        # A session that goes on from a save counts beside a budget in memory.
+        if given is None or (self._continues and given._native.name() is None):
+            self._open(Session)._budget().start_again()
 
     def close(self) -> None:
         """Give up the cell, once any conversation is saved."""

@@ -69,11 +69,14 @@ class SmolagentsRun(AgentRun):
         """Go on from the stored conversation, or else from the agent's last run."""
         if (earlier := self._kept.take(self.config.policy)) is None:
             self.open()
-        elif isinstance(earlier, CodeTool):
+            return
+        if isinstance(earlier, CodeTool):
             self.code_tool, self.is_open, self._has_session = earlier, True, True
             self.give_tools(earlier)
         else:
             self.code_tool, self.is_open = self.new_code_tool(restore=earlier), True
+        # Without `conversation=`, the totals of rules are those of one agent run.
+        self.code_tool._start_totals_again()
 
     def close(self) -> None:
         if self.config.conversation is None and self._has_session:

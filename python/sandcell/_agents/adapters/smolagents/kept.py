@@ -18,8 +18,6 @@ class KeptVariables:
         self._open: tuple[CodeTool, Policy] | None = None
 
     def keep(self, code_tool: CodeTool, policy: Policy) -> None:
-        # Without `conversation=`, the totals of rules are those of one agent run.
-        code_tool._start_totals_again()
         try:
             snapshot = code_tool.snapshot()
         except Error:
