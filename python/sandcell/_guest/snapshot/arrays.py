@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from array import ArrayType
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pickle import PickleBuffer
 from typing import Any
 
@@ -76,6 +76,7 @@ def reduce_array(array: Any, may_share: bool) -> Recipe:
 
 def _reduce_view(array: Any) -> Recipe | None:
     """How to make the array again on the memory of another object, if it shares that with one."""
+    make: Callable[..., Any]
     if (owner := _shared_buffer(array)) is not None:
         make, base = array_on_bytes, imported("numpy").frombuffer(owner, "u1")
     elif (owner := _base_to_share(array)) is not None and owner.flags.forc:
@@ -123,7 +124,8 @@ def _base_to_share(array: Any) -> Any:
         if not (is_shared or array.nbytes > array.base.nbytes):
             return None
     # `sliding_window_view` and `as_strided` put an object of their own between the two.
-    base, link = None, array.base.obj if type(array.base) is memoryview else array.base
+    base = None
+    link: Any = array.base.obj if type(array.base) is memoryview else array.base
     while type(link) is type(array) or type(link).__name__ == "DummyArray":
         base, link = link if type(link) is type(array) else base, link.base
     return base

@@ -7,7 +7,7 @@ a dataclass, is generated afresh, so that it suits the Python that loads it.
 
 from __future__ import annotations
 
-import _abc
+import _abc  # type: ignore[import-not-found]
 import abc
 import collections
 import enum
@@ -101,7 +101,8 @@ def _registered_with_libraries(_token: object) -> list[tuple[type, weakref.ref[t
     them nowhere, so this looks at every class. `_token` changes with each registration."""
     classes: list[type] = [object]
     for cls in classes:
-        classes += [it for it in type.__subclasses__(cls) if it.__base__ is cls]
+        below: list[type] = type.__subclasses__(cls)
+        classes += [it for it in below if it.__base__ is cls]
     abstract = (it for it in classes if isinstance(it, abc.ABCMeta) and "_abc_impl" in vars(it))
     pairs = [(base, it) for base in abstract for it in _registered_with(base)]
     return [(base, weakref.ref(it)) for base, it in pairs if is_importable(base)]
