@@ -65,6 +65,10 @@ class Pool:
     def remote(
         url: str, api_key: str | None, preload: list[str], isolation: str, memory: str | None
     ) -> Pool: ...
+    @staticmethod
+    def in_container(
+        image: str, runtime: str | None, preload: list[str], isolation: str, memory: str | None
+    ) -> Pool: ...
     # `locate` gives each connection's URL and key, and an object to hold until it has ended.
     @staticmethod
     def located(
@@ -76,7 +80,12 @@ class Pool:
     def usage(self) -> tuple[int, int, int]: ...  # spare cells, those in use, and callers waiting
     def close(self) -> None: ...
 
+def container_engine() -> str: ...  # the command of the first one that is running
+def check_image_name(image: str) -> None: ...
+
 # server.rs
+
+def serve_stdio(python: str, package: str) -> None: ...
 
 @final
 class Server:

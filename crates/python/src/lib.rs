@@ -40,7 +40,7 @@ mod _native {
         engine::{Call, Engine},
         outcome::{File, Outcome},
         policy::{Budget, Policy, Rule},
-        pool::Pool,
+        pool::{Pool, check_image_name, container_engine},
         proposals::{ApprovalQueue, Claim, Document, DocumentSet, Proposal},
         schema::{Definitions, SchemaParameters, follow_pointer},
         skills::{ResultShapes, Skills},
@@ -54,7 +54,7 @@ mod _native {
 
     #[cfg(all(feature = "local", target_os = "linux"))]
     #[pymodule_export]
-    use crate::server::{KeyFile, Server};
+    use crate::server::{KeyFile, Server, serve_stdio};
 
     #[pymodule_export]
     const CODE_TOOL_NAME: &str = sandcell::codetool::NAME;

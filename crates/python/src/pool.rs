@@ -25,6 +25,16 @@ pub(crate) fn counts(usage: PoolUsage) -> (usize, usize, usize) {
     (usage.spare, usage.in_use, usage.waiting)
 }
 
+#[pyfunction]
+pub(crate) fn container_engine(py: Python<'_>) -> PyResult<&'static str> {
+    interruptibly(py, |keep_waiting| sandcell_remote::running_engine(keep_waiting))
+}
+
+#[pyfunction]
+pub(crate) fn check_image_name(image: &str) -> PyResult<()> {
+    sandcell_remote::check_image_name(image).map_err(raise)
+}
+
 #[pymethods]
 impl Pool {
     #[new]
@@ -50,6 +60,20 @@ impl Pool {
         memory: Option<String>,
     ) -> PyResult<Self> {
         let builder = builder(preload, isolation, memory)?.server(url, api_key);
+        interruptibly(py, |keep_waiting| builder.start_while(keep_waiting)).map(Self)
+    }
+
+    #[staticmethod]
+    fn in_container(
+        py: Python<'_>,
+        image: String,
+        runtime: Option<String>,
+        preload: Vec<String>,
+        isolation: &str,
+        memory: Option<String>,
+    ) -> PyResult<Self> {
+        let builder = builder(preload, isolation, memory)?.image(image);
+        let builder = runtime.into_iter().fold(builder, PoolBuilder::runtime);
         interruptibly(py, |keep_waiting| builder.start_while(keep_waiting)).map(Self)
     }
 

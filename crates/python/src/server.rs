@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use pyo3::prelude::*;
 use sandcell_server::{Access, Config, MemoryBound, PoolOptions};
 
-use crate::error::{detached, raise};
+use crate::error::{detached, interruptibly, raise};
 use crate::pool::{counts, parse_isolation};
 
 #[pyclass(frozen)]
@@ -84,6 +84,11 @@ impl Server {
     fn close(&self, py: Python<'_>) {
         py.detach(|| self.0.close());
     }
+}
+
+#[pyfunction]
+pub(crate) fn serve_stdio(py: Python<'_>, python: PathBuf, package: PathBuf) -> PyResult<()> {
+    interruptibly(py, |keep_serving| sandcell_server::serve_stdio(python, package, keep_serving))
 }
 
 /// A key's name, its most sessions, and its ceilings by name.

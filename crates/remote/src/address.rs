@@ -18,6 +18,7 @@ use tokio_tungstenite::{WebSocketStream, client_async_with_config, tungstenite};
 use url::Url;
 
 use crate::socket_config;
+use crate::stdio::Opener;
 use crate::wire::{NEWEST_HEADER, REFUSAL_HEADER, Refusal, VERSION, VERSION_HEADER};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -47,11 +48,16 @@ pub(crate) struct Address {
     url: Url,
     authorization: Option<HeaderValue>,
     tls: Option<TlsConnector>,
+    /// For a server in a container: the image, and the way to connect in place of the network.
+    container: Option<(String, Opener)>,
 }
 
 impl std::fmt::Display for Address {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.url.as_str().trim_end_matches('/'))
+        match &self.container {
+            Some((image, _)) => write!(f, "the container of {image}"),
+            None => write!(f, "the server at {}", self.url.as_str().trim_end_matches('/')),
+        }
     }
 }
 
@@ -78,7 +84,12 @@ impl Address {
             Ok(header)
         });
         let tls = (url.scheme() == "https").then(|| tls.get_or_init(tls_config).clone().into());
-        Ok(Self { url, authorization: authorization.transpose()?, tls })
+        Ok(Self { url, authorization: authorization.transpose()?, tls, container: None })
+    }
+
+    pub(crate) fn in_container(image: &str, opener: Opener) -> Self {
+        let url = Url::parse("http://container").expect("it is a URL");
+        Self { url, authorization: None, tls: None, container: Some((image.into(), opener)) }
     }
 
     /// Opens a socket. Returns it with the newest version of the protocol that the server knows.
@@ -102,6 +113,9 @@ impl Address {
             }
             Ok(_) => Err(AttemptError::refused("it is not a sandcell server")),
             Err(tungstenite::Error::Http(response)) => Err(refused(&response)),
+            Err(error) if self.container.is_some() => {
+                Err(AttemptError::Unreachable(error.to_string()))
+            }
             Err(error) if self.tls.is_none() && !matches!(error, tungstenite::Error::Io(_)) => {
                 Err(AttemptError::Unreachable(format!("{error}; if it uses TLS, write https://")))
             }
@@ -110,6 +124,10 @@ impl Address {
     }
 
     async fn connect(&self) -> Result<Box<dyn Transport>, AttemptError> {
+        if let Some((_, opener)) = &self.container {
+            let stream = opener.open().await;
+            return Ok(Box::new(stream.ok_or(AttemptError::Unreachable("it has ended".into()))?));
+        }
         let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let port = self.url.port_or_known_default().unwrap_or_default();
         let unreachable = |error: std::io::Error| AttemptError::Unreachable(error.to_string());

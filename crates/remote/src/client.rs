@@ -34,9 +34,10 @@ pub struct RemoteBackend {
 }
 
 impl RemoteBackend {
-    /// A server at a fixed address is greeted at once, so that a wrong URL or key fails here.
+    /// A server at a fixed address, or in a container, is greeted at once, so that a wrong URL, key
+    /// or image fails here.
     pub fn start(servers: Servers, hello: Hello, keep_waiting: CancelCheck<'_>) -> Result<Self> {
-        let is_fixed = matches!(servers, Servers::At(..));
+        let is_fixed = !matches!(servers, Servers::Located(_));
         let dialer = Dialer::new(servers, hello)?;
         let client = Self {
             spool: Arc::default(),

@@ -14,6 +14,7 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::Notify;
 
 use crate::address::{Address, AttemptError};
+use crate::container::{Container, ContainerOptions};
 use crate::wire::{Hello, Refusal, Request};
 use crate::{Hangup, Link};
 
@@ -24,11 +25,11 @@ const PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1500)];
 /// How long a server may take to open a cell. It may first have to start a template, which imports
 /// the preloads.
-const OPEN_TIMEOUT: Duration = Duration::from_secs(330);
+pub(crate) const OPEN_TIMEOUT: Duration = Duration::from_secs(330);
 /// The largest head of a frame from a server. It fits a cell's message, or the index of every file
 /// in a mount.
 const MAX_HEAD: usize = 4 * sandcell_backend::MAX_HEAD;
-const POLL: Duration = Duration::from_millis(50);
+pub(crate) const POLL: Duration = Duration::from_millis(50);
 
 /// The server to use for one connection.
 pub struct ServerLocation {
@@ -48,6 +49,8 @@ pub enum Servers {
     At(String, Option<String>),
     /// A function that is called for each connection. It may block.
     Located(Arc<dyn Fn() -> Result<ServerLocation> + Send + Sync>),
+    /// A container that the pool starts.
+    InContainer(ContainerOptions),
 }
 
 impl std::fmt::Debug for Servers {
@@ -59,6 +62,8 @@ impl std::fmt::Debug for Servers {
 #[derive(Debug)]
 pub(crate) struct Dialer {
     servers: Servers,
+    /// It is started only for [`Servers::InContainer`].
+    container: Container,
     tls: OnceLock<Arc<ClientConfig>>,
     hello: Hello,
     runtime: Handle,
@@ -91,13 +96,17 @@ impl Dialer {
             .name("sandcell-net".into())
             .spawn(serve)
             .context("start a thread")?;
+        let links = Arc::<(Mutex<Links>, Condvar)>::default();
+        let all = links.clone();
+        let cut_all = move |why: &str| all.0.lock().open.values().for_each(|link| link.cut(why));
         Ok(Self {
             servers,
+            container: Container::new(handle.clone(), Arc::new(cut_all)),
             tls: OnceLock::new(),
             hello,
             runtime: handle,
             stop,
-            links: Arc::default(),
+            links,
         })
     }
 
@@ -111,20 +120,14 @@ impl Dialer {
         let (mut pauses, mut first_hint) = (PAUSES.into_iter(), None);
         loop {
             self.check_open()?;
-            let ServerLocation { url, api_key, ticket } = match self.servers.clone() {
-                Servers::At(url, api_key) => ServerLocation { url, api_key, ticket: Box::new(()) },
-                Servers::Located(locate) => locate()?,
-            };
-            let address = Address::parse(&url, api_key.as_deref(), &self.tls)?;
+            let (address, ticket) = self.next_server(keep_waiting)?;
             let name = address.to_string();
             let failed = match attempt((address, ticket), keep_waiting) {
                 Ok(done) => return Ok(done),
                 Err(failed) => failed,
             };
             self.check_open()?;
-            let words =
-                |what, why: &str| format!("the server at {name} {what}: {}", clip(why, 5000));
-            let unusable = |why: &str| words("cannot be used", why);
+            let words = |what, why: &str| format!("{name} {what}: {}", clip(why, 5000));
             let pause = match failed {
                 AttemptError::Own(error) => return Err(error),
                 AttemptError::Unreachable(why) => {
@@ -137,18 +140,12 @@ impl Dialer {
                     }
                     hint.max(PAUSES[0])
                 }
-                AttemptError::Refused(Refusal::Policy(why)) => {
-                    return Err(Error::Policy(unusable(&why)));
+                AttemptError::Refused(Refusal::Template(why))
+                    if let Servers::InContainer(options) = &self.servers =>
+                {
+                    return Err(options.template_error(&why));
                 }
-                AttemptError::Refused(Refusal::Isolation(why)) => {
-                    return Err(Error::Isolation(unusable(&why)));
-                }
-                AttemptError::Refused(Refusal::Template(why)) => {
-                    return Err(Error::Template(unusable(&why)));
-                }
-                AttemptError::Refused(Refusal::Other(why) | Refusal::Changed(why)) => {
-                    return Err(Error::Server(unusable(&why)));
-                }
+                AttemptError::Refused(refusal) => return Err(refusal.into_error(&name)),
             };
             // Clients that were refused together should not come back together.
             let jitter = 1.0 + (RandomState::new().hash_one(()) % 256) as f64 / 512.0;
@@ -158,6 +155,22 @@ impl Dialer {
                 keep_waiting().then_some(()).ok_or(Error::Interrupted)?;
             }
         }
+    }
+
+    fn next_server(&self, keep_waiting: CancelCheck<'_>) -> Result<Server> {
+        let ServerLocation { url, api_key, ticket } = match &self.servers {
+            Servers::At(url, api_key) => {
+                ServerLocation { url: url.clone(), api_key: api_key.clone(), ticket: Box::new(()) }
+            }
+            Servers::Located(locate) => locate()?,
+            Servers::InContainer(options) => {
+                let mut is_wanted = || self.check_open().is_ok() && keep_waiting();
+                let opener = self.container.opener(options, &mut is_wanted);
+                self.check_open()?;
+                return Ok((Address::in_container(&options.image, opener?), Box::new(())));
+            }
+        };
+        Ok((Address::parse(&url, api_key.as_deref(), &self.tls)?, ticket))
     }
 
     pub(crate) fn open_links(&self) -> usize {
@@ -209,13 +222,15 @@ impl Dialer {
         Ok((link, version))
     }
 
-    /// Cuts every connection, and waits up to 3 s for the servers to be told.
+    /// Cuts every connection, waits up to 3 s for the servers to be told, and ends the container.
     pub(crate) fn close(&self) {
         let (links, changed) = &*self.links;
         let mut links = links.lock();
         links.closed = true;
         links.open.values().for_each(|link| link.cut("the pool was closed"));
         changed.wait_while_for(&mut links, |links| !links.open.is_empty(), Duration::from_secs(3));
+        drop(links);
+        self.container.close();
         self.stop.notify_one();
     }
 }

@@ -14,7 +14,7 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use sandcell_backend::{End, Error, Exit, Status};
+use sandcell_backend::{End, Error, Exit, Status, clip};
 use sandcell_protocol::{FromCell, Isolation, Signature};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
@@ -163,6 +163,19 @@ pub enum Refusal {
     Busy(String, Duration),
     /// A mounted file was not as its manifest said. Only `Remount` is refused in this way.
     Changed(String),
+}
+
+impl Refusal {
+    /// The error for a client, which calls the one that refused `server`.
+    pub(crate) fn into_error(self, server: &str) -> Error {
+        let (kind, why): (fn(String) -> Error, _) = match self {
+            Self::Policy(why) => (Error::Policy, why),
+            Self::Isolation(why) => (Error::Isolation, why),
+            Self::Template(why) => (Error::Template, why),
+            Self::Other(why) | Self::Busy(why, _) | Self::Changed(why) => (Error::Server, why),
+        };
+        kind(format!("{server} cannot be used: {}", clip(&why, 5000)))
+    }
 }
 
 impl From<std::io::Error> for Refusal {

@@ -1,12 +1,13 @@
-//! Where sessions get their cells: a template on this machine, or a server.
+//! Where sessions get their cells: a template on this machine, a container, or a server.
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use sandcell_backend::files::Spool;
 use sandcell_backend::{AUTO_PRELOAD, Backend, CancelCheck, Cell, CellRequest, Owner};
+use sandcell_remote::stdio::Settings;
 use sandcell_remote::wire::Hello;
-use sandcell_remote::{RemoteBackend, Servers};
+use sandcell_remote::{ContainerOptions, RemoteBackend, Servers};
 
 use crate::codetool::PreviewCache;
 use crate::session::Conversations;
@@ -51,6 +52,8 @@ pub struct PoolBuilder {
     isolation: Option<Isolation>,
     memory: Option<String>,
     servers: Option<Servers>,
+    image: Option<String>,
+    runtime: Option<String>,
 }
 
 impl PoolBuilder {
@@ -103,6 +106,50 @@ impl PoolBuilder {
         Self { servers: Some(Servers::Located(Arc::new(locate))), ..self }
     }
 
+    /// Takes cells from one container of this image, which the pool starts through the `docker` or
+    /// `podman` command. Scripts can import what the image has. `sandcell image build` makes one.
+    ///
+    /// The container has no network, no privileges and a read-only root. It ends with the pool or
+    /// with this process. If it dies before that, the pool starts another.
+    pub fn image(self, image: impl Into<String>) -> Self {
+        Self { image: Some(image.into()), ..self }
+    }
+
+    /// The runtime of the [`image`](Self::image)'s container, as the `docker` or `podman` command
+    /// takes it. `"runsc"` is gVisor.
+    pub fn runtime(self, runtime: impl Into<String>) -> Self {
+        Self { runtime: Some(runtime.into()), ..self }
+    }
+
+    /// The servers that the options choose, or `None` for cells on this machine.
+    fn take_servers(&mut self) -> Result<Option<Servers>> {
+        let wrong = match (self.image.take(), self.servers.take()) {
+            (Some(_), Some(_)) => "a pool takes its cells from image= or from url=; leave one out",
+            (Some(_), None) if self.python.is_some() => {
+                "python= cannot choose a container's interpreter, which its image does; leave it \
+                 out, or pass image=\"\" for cells on this machine"
+            }
+            (Some(image), None) => {
+                let Self { preload, isolation, memory, runtime, .. } = self.clone();
+                let settings = Settings { preload, isolation, memory };
+                return Ok(Some(Servers::InContainer(ContainerOptions {
+                    image,
+                    runtime,
+                    settings,
+                })));
+            }
+            (None, _) if self.runtime.is_some() => {
+                "runtime= needs a container; pass image=, or set SANDCELL_IMAGE"
+            }
+            (None, Some(_)) if self.memory.is_some() => {
+                "memory= cannot bound a server's sessions, which `sandcell serve --memory` does; \
+                 leave it out, or pass url=\"\" for cells on this machine"
+            }
+            (None, servers) => return Ok(servers),
+        };
+        Err(Error::Usage(wrong.into()))
+    }
+
     /// Starts the template, and waits until a first cell is confined.
     pub fn start(self) -> Result<Pool> {
         self.start_while(&mut || true)
@@ -110,17 +157,10 @@ impl PoolBuilder {
 
     /// As [`start`](Self::start), but calls `keep_waiting` several times a second, and fails with
     /// [`Error::Interrupted`] once that returns `false`.
-    pub fn start_while(self, keep_waiting: CancelCheck<'_>) -> Result<Pool> {
+    pub fn start_while(mut self, keep_waiting: CancelCheck<'_>) -> Result<Pool> {
         let mut preloaded = self.preload.clone();
         preloaded.retain(|name| name != AUTO_PRELOAD);
-        let backend: Box<dyn Backend> = match self.servers {
-            Some(_) if self.memory.is_some() => {
-                return Err(Error::Usage(
-                    "memory= cannot bound a server's sessions, which `sandcell serve --memory` \
-                     does; leave it out, or pass url=\"\" for cells on this machine"
-                        .into(),
-                ));
-            }
+        let backend: Box<dyn Backend> = match self.take_servers()? {
             Some(servers) => {
                 let hello = Hello { preload: preloaded.clone(), isolation: self.isolation };
                 Box::new(RemoteBackend::start(servers, hello, keep_waiting)?)
@@ -136,9 +176,11 @@ impl PoolBuilder {
             #[cfg(not(all(feature = "local", target_os = "linux")))]
             None => {
                 return Err(Error::Isolation(
-                    "cells need Linux, and this build of sandcell is only a client. Run \
-                     `sandcell serve` on a Linux machine or in a container, and then set \
-                     SANDCELL_URL and SANDCELL_API_KEY, or pass Pool(url=..., api_key=...)"
+                    "cells need Linux, and this build of sandcell is only a client. With Docker or \
+                     Podman, run `sandcell image build pandas matplotlib`, and then set \
+                     SANDCELL_IMAGE=sandcell, or pass Pool(image=\"sandcell\"). Or run \
+                     `sandcell serve` on a Linux machine, and then set SANDCELL_URL and \
+                     SANDCELL_API_KEY, or pass Pool(url=..., api_key=...)"
                         .into(),
                 ));
             }

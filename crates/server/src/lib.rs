@@ -19,6 +19,7 @@ mod probe;
 mod relay;
 mod routes;
 mod session;
+mod stdio;
 mod tenants;
 mod uploads;
 
@@ -43,6 +44,7 @@ pub use keys::{Key, KeyFile};
 use log::Log;
 pub use metrics::Ended;
 use metrics::Metrics;
+pub use stdio::serve_stdio;
 use tenants::Tenants;
 
 /// The descriptors that one session needs: its cell's streams, folders, gate, meter and checkpoint,
@@ -128,22 +130,8 @@ impl Server {
             secrets.push(file.path().to_owned());
         }
         let welcome = probe::run(&config.pool, &secrets)?;
-        let pool = PoolOptions { isolation: Some(welcome.isolation), ..config.pool };
-
-        let shared = Arc::new(Shared {
-            tenants: Tenants::new(config.access, pool.clone(), log),
-            cache,
-            welcome,
-            preload: pool.preload,
-            idle: config.idle,
-            capacity,
-            slots: Arc::new(Semaphore::new(capacity)),
-            queue: Semaphore::new(routes::MAX_QUEUED),
-            expendable: Expendable::default(),
-            draining: AtomicBool::new(false),
-            metrics: Metrics::new().expect("the metrics have valid names"),
-            log,
-        });
+        let shared =
+            Shared::new(config.access, config.pool, welcome, cache, capacity, config.idle, log);
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.thread_name("sandcell-net").enable_all().build();
         let runtime = runtime.context("start a thread")?;
@@ -224,6 +212,32 @@ impl Drop for Server {
 }
 
 impl Shared {
+    fn new(
+        access: Access,
+        pool: PoolOptions,
+        welcome: Welcome,
+        cache: Cache,
+        capacity: usize,
+        idle: Duration,
+        log: Log,
+    ) -> Arc<Self> {
+        let pool = PoolOptions { isolation: Some(welcome.isolation), ..pool };
+        Arc::new(Self {
+            tenants: Tenants::new(access, pool.clone(), log),
+            cache,
+            welcome,
+            preload: pool.preload,
+            idle,
+            capacity,
+            slots: Arc::new(Semaphore::new(capacity)),
+            queue: Semaphore::new(routes::MAX_QUEUED),
+            expendable: Expendable::default(),
+            draining: AtomicBool::new(false),
+            metrics: Metrics::new().expect("the metrics have valid names"),
+            log,
+        })
+    }
+
     fn sessions(&self) -> usize {
         self.capacity - self.slots.available_permits()
     }

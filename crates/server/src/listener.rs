@@ -39,11 +39,16 @@ type Unauthenticated = Arc<Mutex<BTreeMap<u64, Arc<Notify>>>>;
 pub(crate) struct Peer {
     /// The connection's serial number.
     pub id: u64,
-    pub address: SocketAddr,
+    /// `None` for a connection over the standard streams.
+    pub address: Option<SocketAddr>,
     unauthenticated: Unauthenticated,
 }
 
 impl Peer {
+    pub(crate) fn on_stdio(id: u64) -> Self {
+        Self { id, address: None, unauthenticated: Unauthenticated::default() }
+    }
+
     /// Stops counting it as unauthenticated, because it has shown a key or has gone.
     pub(crate) fn stop_counting(&self) {
         self.unauthenticated.lock().remove(&self.id);
@@ -86,7 +91,7 @@ pub(crate) async fn accept(socket: TcpListener, tls: Option<TlsAcceptor>, server
                 server.metrics.refused("crowded");
             }
         }
-        let peer = Peer { id, address, unauthenticated: unauthenticated.clone() };
+        let peer = Peer { id, address: Some(address), unauthenticated: unauthenticated.clone() };
         let (tls, router) = (tls.clone(), router.clone().layer(Extension(peer.clone())));
         tokio::spawn(async move {
             tokio::select! {
@@ -110,7 +115,10 @@ async fn secure(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router) {
     }
 }
 
-async fn serve(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, router: Router) {
+pub(crate) async fn serve(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    router: Router,
+) {
     let mut builder = http1::Builder::new();
     builder.max_buf_size(MAX_REQUEST);
     let connection =

@@ -54,8 +54,12 @@ class AsyncPool:
         url: str | None = None,
         api_key: str | None = None,
         memory: int | str | None = None,
+        image: str | None = None,
+        runtime: str | None = None,
     ) -> None:
-        self._launcher = Launcher(preload, python, isolation, store, url, api_key, memory)
+        self._launcher = Launcher(
+            preload, python, isolation, store, url, api_key, memory, image, runtime
+        )
 
     @property
     def isolation(self) -> str:

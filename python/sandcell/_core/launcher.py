@@ -26,17 +26,26 @@ def _close_all() -> None:
         pool.close()
 
 
-def _server(url: str | None, api_key: str | None) -> tuple[str, str | None]:
-    """The URL, which is empty for a local pool, and the key."""
-    for name, value in ("url", url), ("api_key", api_key):
+def _check_texts(**options: object) -> None:
+    for name, value in options.items():
         if not isinstance(value, str | None):
             raise UsageError(f"{name} must be text, not {type(value).__name__}")
-    if url is None:
-        url = os.environ.get("SANDCELL_URL", "").strip()
-        # Otherwise scripts would run here, beside the secrets that they were to be kept from.
-        if api_key and not url:
-            raise UsageError("api_key= needs a server; pass url=, or set SANDCELL_URL")
-    return url, (os.environ.get("SANDCELL_API_KEY") if api_key is None else api_key) or None
+
+
+def place_of_cells(url: str | None, image: str | None) -> tuple[str, str]:
+    """A server's URL and a container's image, of which at least one is empty.
+
+    An argument outranks the environment.
+    """
+    if url and image:
+        raise UsageError("a pool takes its cells from image= or from url=; leave one out")
+    if url or image:
+        return url or "", image or ""
+    url = os.environ.get("SANDCELL_URL", "").strip() if url is None else url
+    image = os.environ.get("SANDCELL_IMAGE", "").strip() if image is None else image
+    if url and image:
+        raise UsageError("SANDCELL_URL and SANDCELL_IMAGE are both set; unset one of them")
+    return url, image
 
 
 class Launcher:
@@ -52,6 +61,8 @@ class Launcher:
         url: str | None = None,
         api_key: str | None = None,
         memory: int | str | None = None,
+        image: str | None = None,
+        runtime: str | None = None,
     ) -> None:
         # The engine knows "auto" as one of the names.
         names = ["auto"] if isinstance(preload, str) and preload == "auto" else preload
@@ -60,7 +71,19 @@ class Launcher:
         self.preload = list(names) if listed else []
         if not listed or not all(isinstance(it, str) for it in self.preload):
             raise UsageError(f'preload must be a list of module names, or "auto", not {preload!r}')
-        self.url, self._api_key = _server(url, api_key)
+        _check_texts(url=url, api_key=api_key, image=image, runtime=runtime)
+        (self.url, self._image), self._runtime = place_of_cells(url, image), runtime
+        # Otherwise scripts would run here, beside the secrets that they were to be kept from.
+        if api_key and url is None and not self.url:
+            raise UsageError("api_key= needs a server; pass url=, or set SANDCELL_URL")
+        self._api_key = (os.environ.get("SANDCELL_API_KEY") if api_key is None else api_key) or None
+        if runtime is not None and not self._image:
+            raise UsageError("runtime= needs a container; pass image=, or set SANDCELL_IMAGE")
+        if self._image and python is not None:
+            raise UsageError(
+                "python= cannot choose a container's interpreter, which its image does; "
+                'leave it out, or pass image="" for cells on this machine'
+            )
         if self.url and python is not None:
             raise UsageError(
                 "python= cannot choose a server's interpreter, which `sandcell serve --python` "
@@ -89,6 +112,8 @@ class Launcher:
         options = self.preload, self._isolation, self._memory
         if self.url:
             return _native.Pool.remote(self.url, self._api_key, *options)
+        if self._image:
+            return _native.Pool.in_container(self._image, self._runtime, *options)
         return _native.Pool(self._python, PACKAGE, *options)
 
     def installed_packages(self) -> list[str]:

@@ -125,6 +125,11 @@ class Pool:
     A client tries four times in about three seconds to reach a server. A full server queues a
     client for two seconds, and then answers 503, or 429 for a key at its ceiling, with
     `Retry-After`. The client follows that for a minute before it raises `ServerError`.
+
+    With `image`, or `SANDCELL_IMAGE`, the cells are in one container of that image, which the pool
+    starts through the `docker` or `podman` command. That works on macOS and Windows too, and
+    scripts can import what the image has. `sandcell image build` makes one. `runtime` is the
+    container's runtime, such as `"runsc"` for gVisor. `image=""` uses no container.
     """
 
     def __init__(
@@ -137,8 +142,12 @@ class Pool:
         url: str | None = None,
         api_key: str | None = None,
         memory: int | str | None = None,
+        image: str | None = None,
+        runtime: str | None = None,
     ) -> None:
-        self._launcher = Launcher(preload, python, isolation, store, url, api_key, memory)
+        self._launcher = Launcher(
+            preload, python, isolation, store, url, api_key, memory, image, runtime
+        )
         self._native = self._launcher.start()
 
     @property

@@ -19,6 +19,7 @@ _COMMANDS = {
     "mcp": "serve the code tool to MCP clients",
     "ui": "look at runs and review proposals in a browser",
     "serve": "run cells for clients on other machines",
+    "image": "build an image for cells in a container",
     "policy": "review a policy file",
     "doctor": "try each isolation mode, and list its protections",
 }

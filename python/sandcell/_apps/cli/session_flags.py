@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
-from sandcell._apps.cli import tool_flags, transaction_flags
+from sandcell._apps.cli import container_flags, tool_flags, transaction_flags
 from sandcell._base.errors import UsageError
 from sandcell._base.policy import Limits, Policy
 from sandcell._core.options import Documents
@@ -48,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODE",
         help="auto (the default), namespaces or landlock",
     )
+    container_flags.add_arguments(parser)
     transaction_flags.add_arguments(parser)
 
 

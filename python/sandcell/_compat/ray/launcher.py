@@ -27,7 +27,7 @@ class RayLauncher(Launcher):
         store: Store | StrPath | None,
         resources: Mapping[str, float] | None,
     ) -> None:
-        super().__init__(preload, None, isolation, store, url="")
+        super().__init__(preload, None, isolation, store, url="", image="")
         resources = {"CPU": 0.1} if resources is None else resources
         amounts = list(resources.values()) if isinstance(resources, Mapping) else []
         if not amounts or not all(isinstance(it, int | float) and it > 0 for it in amounts):

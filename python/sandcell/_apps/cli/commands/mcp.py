@@ -160,7 +160,13 @@ def main(options: argparse.Namespace, console: Console) -> int:
         raise UsageError("proposals would be lost without a store; leave out --no-store")
     if out:
         out.prepare()
-    pool = AsyncPool(preload=options.preload or "auto", isolation=options.isolation, store=store)
+    pool = AsyncPool(
+        preload=options.preload or "auto",
+        isolation=options.isolation,
+        store=store,
+        image=options.image,
+        runtime=options.runtime,
+    )
     announce = partial(reports.list_proposals, options=options, console=console)
     timeout = max(policy.limits.seconds, tool_flags.TIMEOUT)
     with (

@@ -118,7 +118,13 @@ def main(options: argparse.Namespace, console: Console) -> int:
 
     with (
         session_flags.tools(options, policy) as tools,
-        Pool(preload=options.preload, isolation=options.isolation, store=store) as pool,
+        Pool(
+            preload=options.preload,
+            isolation=options.isolation,
+            store=store,
+            image=options.image,
+            runtime=options.runtime,
+        ) as pool,
         pool.session(
             tools=tools,
             policy=policy,

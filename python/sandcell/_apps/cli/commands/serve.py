@@ -82,6 +82,7 @@ machine. Each server counts a key's sessions and caches its mounts by itself.
 import argparse
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -90,6 +91,7 @@ from sandcell import _native
 from sandcell._apps.console import Console
 from sandcell._base.errors import UsageError
 from sandcell._core import server as _server
+from sandcell._core.launcher import PACKAGE
 from sandcell._records.telemetry import trace_server
 
 _Number = TypeVar("_Number", int, float)
@@ -121,6 +123,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("cache-size", "SIZE", "the most that they may take")
     draining = "how long open sessions may go on after SIGTERM"
     option("drain-seconds", "S", draining, _between(float, 0, _YEAR))
+    stdio = "serve one pool over stdin and stdout, as `Pool(image=)` has its container do"
+    add("--stdio", action="store_true", help=stdio)
     parser.set_defaults(action=_serve)
 
     keys = parser.add_subparsers(metavar="[keys]").add_parser("keys", help="manage API keys")
@@ -184,6 +188,10 @@ def main(options: argparse.Namespace, console: Console) -> int:
 
 
 def _serve(options: argparse.Namespace, console: Console) -> None:
+    if options.stdio:
+        # A container's first process ignores a signal that has no handler.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        return _native.serve_stdio(options.python, PACKAGE)
     tls = options.tls_cert, options.tls_key
     if tls.count(None) == 1:
         raise UsageError("TLS needs both --tls-cert and --tls-key")

@@ -1,0 +1,120 @@
+"""Real Podman, with storage and settings of its own, and images that need no download."""
+
+import contextlib
+import os
+import resource
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from . import images
+
+BASE = "localhost/base"
+IMAGE = "sandcell"
+
+
+class Podman:
+    """Keeps everything in `folder`, whose path must be short, since it holds sockets."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        # With these variables, sandcell's engine is this one. Docker, if it is installed, is stopped.
+        self.variables = {
+            "CONTAINERS_CONF": f"{folder}/containers.conf",
+            "CONTAINERS_STORAGE_CONF": f"{folder}/storage.conf",
+            "CONTAINERS_REGISTRIES_CONF": f"{folder}/registries.conf",
+            "DOCKER_HOST": f"unix://{folder}/docker.sock",
+            "DOCKER_CONFIG": f"{folder}",
+            "DOCKER_CONTEXT": "",
+        }
+
+    def configure(self):
+        self.folder.mkdir(exist_ok=True)
+        with socket.socket(socket.AF_UNIX) as deaf:
+            deaf.bind(f"{self.folder}/docker.sock")
+        # Podman's own limits may be above those that a test machine allows.
+        files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 65536)
+        settings = {
+            "containers.conf": f"""
+                [containers]
+                default_ulimits = ["nofile={files}:{files}", "nproc=4096:4096"]
+                netns = "none"
+                [engine]
+                cgroup_manager = "cgroupfs"
+                events_logger = "none"
+                lock_type = "file"
+                tmp_dir = "{self.folder}/state"
+                [network]
+                network_config_dir = "{self.folder}/networks"
+            """,
+            "storage.conf": f"""
+                [storage]
+                driver = "overlay"
+                graphroot = "{self.folder}/storage"
+                rootless_storage_path = "{self.folder}/storage"
+                runroot = "{self.folder}/run"
+                [storage.options.overlay]
+                skip_mount_home = "true"
+            """,
+            "registries.conf": "",
+            "config.json": "{}",
+        }
+        for name, text in settings.items():
+            (self.folder / name).write_text(text)
+
+    def __call__(self, *arguments, check=True, **options):
+        environment = os.environ | self.variables
+        done = subprocess.run(
+            ["podman", *arguments], env=environment, capture_output=True, text=True, **options
+        )
+        assert done.returncode == 0 or not check, done.stderr
+        return done.stdout.strip()
+
+    def containers_of(self, pid):
+        """The names of the containers that a host has started, and that still exist."""
+        names = self("ps", "--all", "--format={{.Names}}").split()
+        return [name for name in names if name.startswith(f"sandcell-{pid}-")]
+
+    def import_base(self, packages=()):
+        with tempfile.NamedTemporaryFile(dir=self.folder) as root:
+            path = images.write_root(root, packages)
+            root.flush()
+            # Its pip looks only in /wheels.
+            changes = [f"PATH={path}", "PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels"]
+            self("import", *(f"--change=ENV {it}" for it in changes), root.name, BASE)
+
+    def build(self, *arguments, base=BASE):
+        """Runs `sandcell image build`."""
+        command = [sys.executable, "-m", "sandcell", "image", "build", f"--base={base}"]
+        return subprocess.run(
+            [*command, *map(str, arguments)],
+            env=os.environ | self.variables,
+            capture_output=True,
+            text=True,
+        )
+
+    def prepare(self, packages=()):
+        """Makes `IMAGE`, in which scripts can import `packages`."""
+        self.configure()
+        self.import_base(packages)
+        done = self.build("--wheel", images.sandcell_wheel(self.folder))
+        assert done.returncode == 0, done.stderr
+
+    def remove(self):
+        if (self.folder / "storage").exists():
+            self("rm", "--all", "--force", "--volumes", "--time=0", check=False)
+            self("rmi", "--all", "--force", check=False)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def podman_with_image(packages=()):
+    podman = Podman(tempfile.mkdtemp(prefix="podman-"))
+    try:
+        podman.prepare(packages)
+        yield podman
+    finally:
+        podman.remove()
