@@ -3,6 +3,8 @@
 A test that uses one runs in three modes: in namespaces, under Landlock, and through a server. Where
 a mode cannot matter, one of the markers in `MARKERS` leaves it out. A test's own marker takes the
 place of its file's. `pytest --every-mode` ignores `one_isolation` and `one_mode`.
+
+With `TEST_IMAGE` set, a container of that image takes the place of the server.
 """
 
 import contextlib
@@ -14,6 +16,7 @@ import sys
 import pytest
 
 import sandcell
+from tests.support import containers
 from tests.support.machine import GVISOR, unavailable
 from tests.support.servers import serving
 
@@ -42,7 +45,7 @@ def shared_url():
 @functools.cache
 def best_isolation():
     try:
-        with sandcell.Pool(url="") as pool:
+        with sandcell.Pool(url="", image="") as pool:
             return pool.isolation
     except sandcell.IsolationError:
         return MODES[0]
@@ -74,6 +77,7 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{name}: {meaning}")
     config.addinivalue_line("markers", "slow: starts first, so that no worker is left with it last")
     config.add_cleanup(_servers.close)
+    containers.share_among_tests(config)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -96,9 +100,11 @@ def pytest_collection_modifyitems(items):
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     """Any pool that a remote test or its fixtures make, here or in a child, is the server's."""
-    for name in ("SANDCELL_URL", "SANDCELL_API_KEY", "SANDCELL_KEYS"):
+    for name in ("SANDCELL_URL", "SANDCELL_API_KEY", "SANDCELL_KEYS", "SANDCELL_IMAGE"):
         os.environ.pop(name, None)
-    if mode_of(item) == REMOTE:
+    if mode_of(item) == REMOTE and "TEST_IMAGE" in os.environ:
+        os.environ["SANDCELL_IMAGE"] = os.environ["TEST_IMAGE"]
+    elif mode_of(item) == REMOTE:
         os.environ["SANDCELL_URL"] = shared_url()
 
 

@@ -1,6 +1,7 @@
 """Real Podman, with storage and settings of its own, and images that need no download."""
 
 import contextlib
+import json
 import os
 import resource
 import shutil
@@ -10,7 +11,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from filelock import FileLock
+
 from . import images
+from .hosts import eventually
+from .machine import require
 
 BASE = "localhost/base"
 IMAGE = "sandcell"
@@ -33,6 +38,7 @@ class Podman:
 
     def configure(self):
         self.folder.mkdir(exist_ok=True)
+        (self.folder / "docker.sock").unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX) as deaf:
             deaf.bind(f"{self.folder}/docker.sock")
         # Podman's own limits may be above those that a test machine allows.
@@ -41,7 +47,8 @@ class Podman:
             "containers.conf": f"""
                 [containers]
                 default_ulimits = ["nofile={files}:{files}", "nproc=4096:4096"]
-                netns = "none"
+                # A container that sandcell failed to cut off would reach the tests' listeners.
+                netns = "host"
                 [engine]
                 cgroup_manager = "cgroupfs"
                 events_logger = "none"
@@ -59,7 +66,8 @@ class Podman:
                 [storage.options.overlay]
                 skip_mount_home = "true"
             """,
-            "registries.conf": "",
+            # No test may download an image.
+            "registries.conf": '[[registry]]\nlocation = "localhost"\nblocked = true\n',
             "config.json": "{}",
         }
         for name, text in settings.items():
@@ -77,6 +85,36 @@ class Podman:
         """The names of the containers that a host has started, and that still exist."""
         names = self("ps", "--all", "--format={{.Names}}").split()
         return [name for name in names if name.startswith(f"sandcell-{pid}-")]
+
+    def container_of(self, pid):
+        """What Podman knows of the one container of a host."""
+        (name,) = self.containers_of(pid)
+        return json.loads(self("container", "inspect", name))[0]
+
+    def variant(self, name, instructions="", command=None, files=()):
+        """Makes an image from `IMAGE`. With `command`, that shell script stands in for sandcell."""
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            for file in files:
+                shutil.copy(file, folder)
+            if command:
+                Path(folder, "sandcell").write_text(f"#!/bin/sh\n{command}\n")
+                Path(folder, "sandcell").chmod(0o755)
+                instructions += "\nCOPY sandcell /other/sandcell\nENV PATH=/other:/bin"
+            Path(folder, "Dockerfile").write_text(f"FROM localhost/{IMAGE}\n{instructions}\n")
+            self("build", "--pull-never", f"--tag={name}", folder)
+        return name
+
+    @contextlib.contextmanager
+    def service(self):
+        """Serves Docker's API and Podman's own, and gives the address."""
+        path = self.folder / f"service-{os.getpid()}.sock"
+        command = ["podman", "system", "service", "--time=60", f"unix://{path}"]
+        with subprocess.Popen(command, env=os.environ | self.variables) as process:
+            try:
+                assert eventually(path.exists)
+                yield f"unix://{path}"
+            finally:
+                process.terminate()
 
     def import_base(self, packages=()):
         with tempfile.NamedTemporaryFile(dir=self.folder) as root:
@@ -118,3 +156,21 @@ def podman_with_image(packages=()):
         yield podman
     finally:
         podman.remove()
+
+
+def share_among_tests(config):
+    """Chooses the folder of `shared_podman`, for this run of pytest and every process it starts."""
+    if "TEST_PODMAN_FOLDER" not in os.environ:
+        folder = os.environ["TEST_PODMAN_FOLDER"] = tempfile.mkdtemp(prefix="podman-")
+        config.add_cleanup(Podman(folder).remove)
+
+
+def shared_podman():
+    """The first caller makes `IMAGE`, with the packages that `TEST_IMAGE_PACKAGES` lists."""
+    require("podman")
+    podman = Podman(os.environ["TEST_PODMAN_FOLDER"])
+    with FileLock(podman.folder / "lock"):
+        if not (ready := podman.folder / "ready").exists():
+            podman.prepare(os.environ.get("TEST_IMAGE_PACKAGES", "").split())
+            ready.touch()
+    return podman

@@ -7,6 +7,8 @@ import sys
 import tempfile
 import urllib.request
 
+import pytest
+
 import sandcell
 
 SERVE = [sys.executable, "-m", "sandcell", "serve"]
@@ -43,6 +45,8 @@ class Server:
 
 @contextlib.contextmanager
 def serving(*options, **popen):
+    if not hasattr(sandcell._native, "Server"):
+        pytest.skip("this build is only a client, and cannot start a server")
     command = [*SERVE, "--listen=127.0.0.1:0", "--drain-seconds=0", *map(str, options)]
     with (
         tempfile.NamedTemporaryFile("w") as log,

@@ -33,10 +33,13 @@ class Pool:
             set-up succeeds.
         store: A `Store` or its path, in which every run is recorded.
         url: The address of a `sandcell serve` that runs the cells. The default is `SANDCELL_URL`,
-            and `""` keeps the pool local whatever the environment says.
+            and `""` uses no server whatever the environment says.
         api_key: The key for that server. The default is `SANDCELL_API_KEY`.
         memory: A size, such as `"4GiB"`, that bounds all of the sessions together. By default there
             is no such bound.
+        image: An image that `sandcell image build` made, in a container of which the cells run.
+            The default is `SANDCELL_IMAGE`, and `""` uses no container.
+        runtime: That container's runtime, as the engine takes it, such as `"runsc"` for gVisor.
 
     ## Preloading
 
@@ -126,10 +129,18 @@ class Pool:
     client for two seconds, and then answers 503, or 429 for a key at its ceiling, with
     `Retry-After`. The client follows that for a minute before it raises `ServerError`.
 
-    With `image`, or `SANDCELL_IMAGE`, the cells are in one container of that image, which the pool
-    starts through the `docker` or `podman` command. That works on macOS and Windows too, and
-    scripts can import what the image has. `sandcell image build` makes one. `runtime` is the
-    container's runtime, such as `"runsc"` for gVisor. `image=""` uses no container.
+    ## In a container
+
+    The pool starts one container, through the first of the `docker` and `podman` commands that is
+    running and has the image, and downloads nothing. The container has no network, no capabilities,
+    a read-only root and none of the host's files or variables. Cells are confined inside it too.
+
+    It is a server on the command's standard streams, so mounts are copied into it, and the above
+    holds, except that `preload`, `isolation` and `memory` are the pool's to set.
+
+    The container is removed when the pool closes or the host ends. If a fork of a killed host keeps
+    the streams open, that takes six seconds. If the container stops first, as it does when the host
+    is suspended for that long, sessions lose their cells and the pool starts another.
     """
 
     def __init__(

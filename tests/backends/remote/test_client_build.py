@@ -9,9 +9,12 @@ import pytest
 
 from tests.support import ROOT
 from tests.support.building import build_folder
+from tests.support.containers import IMAGE, shared_podman
 from tests.support.servers import serving
 
 CLIENT = ["--locked", "--package=sandcell-python", "--no-default-features"]
+SOME_TESTS = ["--every-mode", "tests/tools/test_tools.py"]
+SOME_TESTS += ["tests/core/test_files.py", "tests/core/test_cancel.py"]
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 
@@ -42,18 +45,29 @@ def test_it_has_none_of_the_crates_for_cells():
     assert "sandcell-confine" not in tree and "sandcell-server" not in tree
 
 
-def test_a_local_pool_tells_how_to_reach_a_server(client):
+def test_a_local_pool_tells_how_to_get_a_container_or_a_server(client):
     said = client("-c", "import sandcell; sandcell.Pool()").stderr.splitlines()[-1]
     assert said.startswith("sandcell.IsolationError: cells need Linux")
     assert "`sandcell serve`" in said and "SANDCELL_URL" in said
+    assert "`sandcell image build pandas matplotlib`" in said and "SANDCELL_IMAGE=sandcell" in said
     serve = client("-m", "sandcell", "serve", "--listen=127.0.0.1:0")
     assert (serve.returncode, "only a client" in serve.stderr) == (2, True)
 
 
-def test_sessions_work_through_a_server(client, tmp_path):
-    files = ["tests/tools/test_tools.py", "tests/core/test_files.py", "tests/core/test_cancel.py"]
-    options = ["-q", "--every-mode", "-k", "remote"]
-    options += ["-p", "no:cacheprovider", f"--basetemp={tmp_path}"]
-    with serving() as server:
-        done = client("-m", "pytest", *options, *files, TEST_SERVER_URL=server.url)
+def run_remote_tests(client, folder, arguments, **environment):
+    options = ["-q", "-k", "remote", "-p", "no:cacheprovider", f"--basetemp={folder}"]
+    done = client("-m", "pytest", *options, *arguments, **environment)
     assert done.returncode == 0, done.stdout
+    print(done.stdout)
+
+
+def test_sessions_work_through_a_server(client, tmp_path):
+    with serving() as server:
+        run_remote_tests(client, tmp_path, SOME_TESTS, TEST_SERVER_URL=server.url)
+
+
+@pytest.mark.timeout(3600)
+def test_sessions_work_in_a_container(client, tmp_path):
+    """`make test-container` names the whole of the sessions' tests."""
+    arguments = os.environ.get("TEST_IN_CONTAINER", "").split() or SOME_TESTS
+    run_remote_tests(client, tmp_path, arguments, TEST_IMAGE=IMAGE, **shared_podman().variables)

@@ -36,6 +36,9 @@ const RUN_OPTIONS: [&str; 14] = [
     "--entrypoint=sandcell",
 ];
 
+/// Both engines hand a container these variables unasked, and a proxy's URL may hold a password.
+const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "ftp_proxy", "all_proxy"];
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Engine {
     Docker,
@@ -150,7 +153,10 @@ impl Engine {
     pub(super) fn run(self, name: &str, options: &ContainerOptions) -> Result<Option<Child>> {
         let name = format!("--name={name}");
         let runtime = options.runtime.as_ref().map(|it| format!("--runtime={it}"));
+        let proxies = PROXY_VARIABLES.iter().flat_map(|it| [it.to_string(), it.to_uppercase()]);
+        let emptied: Vec<_> = proxies.map(|it| format!("--env={it}=")).collect();
         let mut arguments = vec!["run", &name];
+        arguments.extend(emptied.iter().map(String::as_str));
         arguments.extend(RUN_OPTIONS.into_iter().chain(runtime.as_deref()));
         arguments.extend(["--", &options.image, "serve", "--stdio"]);
         self.spawn(&arguments, Stdio::piped)
@@ -226,10 +232,13 @@ impl Engine {
         let failed = format!("{name} could not run sandcell in the image {image}: {said}");
         match &options.runtime {
             Some(runtime) => Error::Isolation(format!(
-                "{failed}\nCheck with `{name} info` that it has the runtime {runtime:?}."
+                "{failed}\nCheck that the runtime {runtime:?} is installed, and that {name} knows \
+                 it: `{name} run --rm --runtime {} --entrypoint sandcell {image} --version`.",
+                clip(runtime, 200)
             )),
             None => Error::Template(format!(
-                "{failed}\nIf the image lacks sandcell, run `sandcell image build --base {image}`."
+                "{failed}\nIf the image lacks sandcell, make one that has it with \
+                 `sandcell image build --base {image} --tag NAME`."
             )),
         }
     }

@@ -47,8 +47,8 @@ impl ContainerOptions {
     pub(crate) fn template_error(&self, why: &str) -> Error {
         let (image, why) = (&self.image, clip(why, 5000));
         Error::Template(format!(
-            "the container of {image} cannot be used: {why}\nTo add a package to the image, run \
-             `sandcell image build --base {image} PACKAGE`."
+            "the container of {image} cannot be used: {why}\nTo make an image with more packages, \
+             run `sandcell image build --base {image} --tag NAME PACKAGE`."
         ))
     }
 }

@@ -1,16 +1,17 @@
 """`sandcell doctor`: try each isolation mode, and say what protects the host in it.
 
 It runs a script in each mode, and lists the protections and how each limit is enforced, or the step
-that failed. It exits 2 if no mode works. With `SANDCELL_URL` set, it tries that server.
+that failed. It exits 2 if no mode works. With `SANDCELL_URL` set, it tries that server, and with
+an image, a container of that.
 """
 
 import argparse
-import os
 import platform
 
+from sandcell._apps.cli import container_flags
 from sandcell._apps.console import Console
 from sandcell._base.errors import Error, IsolationError
-from sandcell._core.launcher import Isolation
+from sandcell._core.launcher import Isolation, place_of_cells
 from sandcell._core.pool import Pool
 from sandcell._native import VERSION
 
@@ -52,21 +53,23 @@ _GVISOR = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
+    container_flags.add_arguments(parser)
 
 
 def main(options: argparse.Namespace, console: Console) -> int:
     say, system = console.stdout.line, platform.uname()
     machine = f"{system.system} {system.release} on {system.machine}"
     say(f"sandcell {VERSION}, Python {platform.python_version()}, {machine}")
-    if url := os.environ.get("SANDCELL_URL", "").strip():
-        with Pool() as pool:
-            say(f"\nthe server at {url}, {pool.isolation}: works\n{_try(pool)}")
+    url, image = place_of_cells(None, options.image)
+    if url or image or options.runtime:
+        place = f"the server at {url}" if url else f"the container of {image}"
+        with Pool(image=image, runtime=options.runtime) as pool:
+            say(f"\n{place}, {pool.isolation}: works\n{_try(pool)}")
         return 0
     working = []
     for mode in _MODES:
         try:
-            with Pool(isolation=mode) as pool:
+            with Pool(isolation=mode, image="") as pool:
                 review = _try(pool)
         except (Error, OSError) as error:
             say(f"\n{mode}: unavailable")
@@ -76,7 +79,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
         say(f"\n{mode}: works\n{review}")
     if not working:
         raise IsolationError("no isolation mode works here, so no script can run")
-    with Pool() as pool:
+    with Pool(image="") as pool:
         say(f"\nauto picks {pool.isolation}")
     return 0
 

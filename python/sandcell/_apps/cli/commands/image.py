@@ -1,4 +1,9 @@
-"""`sandcell image build`: make an image for cells in a container."""
+"""`sandcell image build`: make an image for cells in a container.
+
+It adds this version of sandcell and the packages to a base image, shows the engine's progress on
+stderr, and then tries a script in the new image. Use that with `--image`, `SANDCELL_IMAGE` or
+`Pool(image=)`, and build it again after upgrading sandcell.
+"""
 
 import argparse
 import re
