@@ -26,7 +26,7 @@ class Podman:
 
     def __init__(self, folder):
         self.folder = Path(folder)
-        # With these variables, sandcell's engine is this one. Docker, if it is installed, is stopped.
+        # With these variables, sandcell's engine is this one, and any Docker seems stopped.
         self.variables = {
             "CONTAINERS_CONF": f"{folder}/containers.conf",
             "CONTAINERS_STORAGE_CONF": f"{folder}/storage.conf",
