@@ -1,4 +1,7 @@
-# Builds and tries the wheels. A tag such as v0.1.0 also publishes them.
+# Builds and tries the wheels and the image. A tag such as v0.1.0 also publishes them.
+#
+# The `release` environment says where the image goes. It needs the variables IMAGE, the full name
+# without a tag, and REGISTRY_USER, and the secret REGISTRY_PASSWORD.
 name: Release
 
 on:
@@ -49,12 +52,12 @@ jobs:
       - name: A script runs in a cell
         if: matrix.cells
         run: test "$(sandcell run -c '6 * 7')" = 42
-      - name: A client tells how to reach a server
+      - name: A client tells how to get cells
         if: ${{ !matrix.cells }}
-        run: (python -c 'import sandcell; sandcell.Pool()' 2>&1 || true) | grep SANDCELL_URL
+        run: (python -c 'import sandcell; sandcell.Pool()' 2>&1 || true) | grep 'SANDCELL_IMAGE.*SANDCELL_URL'
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.target }}
+          name: dist-${{ matrix.target }}
           path: dist
           if-no-files-found: error
 
@@ -71,13 +74,51 @@ jobs:
           args: --out dist
       - uses: actions/upload-artifact@v4
         with:
-          name: source
+          name: dist-source
           path: dist
+          if-no-files-found: error
+
+  image:
+    needs: wheel
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu, architecture: amd64}
+          - {runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu, architecture: arm64}
+    runs-on: ${{ matrix.runner }}
+    env:
+      NAME: sandcell:${{ matrix.architecture }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - uses: actions/download-artifact@v5
+        with:
+          name: dist-${{ matrix.target }}
+          path: dist
+      - name: Build it
+        run: >-
+          docker build --file deploy/Dockerfile --tag "$NAME"
+          --build-arg WHEEL=prebuilt --build-arg PACKAGES="pandas matplotlib" .
+      - name: A script runs in its container
+        run: |
+          python -m pip install dist/*.whl
+          test "$(sandcell run --image "$NAME" -c 'import pandas; int(pandas.Series([40, 2]).sum())')" = 42
+      - name: Save it
+        run: docker save --output "${NAME#*:}.tar" "$NAME"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: image-${{ matrix.architecture }}
+          path: ${{ matrix.architecture }}.tar
           if-no-files-found: error
 
   publish:
     if: github.ref_type == 'tag'
-    needs: [wheel, source]
+    needs: [wheel, source, image]
     runs-on: ubuntu-24.04
     environment: release
     permissions:
@@ -85,6 +126,36 @@ jobs:
     steps:
       - uses: actions/download-artifact@v5
         with:
+          pattern: dist-*
           path: dist
           merge-multiple: true
       - uses: pypa/gh-action-pypi-publish@release/v1
+
+  publish-image:
+    needs: publish
+    runs-on: ubuntu-24.04
+    environment: release
+    env:
+      IMAGE: ${{ vars.IMAGE }}
+    steps:
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: image-*
+          merge-multiple: true
+      - name: Log in
+        env:
+          REGISTRY_USER: ${{ vars.REGISTRY_USER }}
+          REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
+        run: |
+          : "${IMAGE:?give the release environment this variable, as REGISTRY/OWNER/sandcell}"
+          docker login --username "$REGISTRY_USER" --password-stdin "${IMAGE%%/*}" <<<"$REGISTRY_PASSWORD"
+      # There is no `latest`, because a pool refuses an image of another version.
+      - name: Publish both architectures under the version
+        run: |
+          name=$IMAGE:${GITHUB_REF_NAME#v}
+          for architecture in amd64 arm64; do
+            docker load --input "$architecture.tar"
+            docker tag "sandcell:$architecture" "$name-$architecture"
+            docker push "$name-$architecture"
+          done
+          docker buildx imagetools create --tag "$name" "$name-amd64" "$name-arm64"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import agents
 import checking
+import container
 import conversations
 import footprint
 import jobs
@@ -36,6 +37,7 @@ CONTESTS = [
     latency.many_rows,
     latency.open_a_spare,
     latency.open_back_to_back,
+    container.first_result,
     checking.type_check,
     jobs.fan_out,
     jobs.reconciliation,

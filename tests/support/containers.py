@@ -20,6 +20,16 @@ from .machine import require
 BASE = "localhost/base"
 IMAGE = "sandcell"
 
+# Podman has no setting for a runtime's state or for the parent of its cgroups, so all of its users
+# share both. This gives a runtime a folder of its own, and cgroups inside those of the tests.
+RUNTIME = """#!/bin/sh
+for argument; do
+    [ "$last" = --bundle ] && /bin/sed -i 's|"/libpod_parent/|"{name}-|' "$argument/config.json"
+    last=$argument
+done
+exec {program} --root={state} "$@"
+"""
+
 
 class Podman:
     """Keeps everything in `folder`, whose path must be short, since it holds sockets."""
@@ -41,6 +51,11 @@ class Podman:
         (self.folder / "docker.sock").unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX) as deaf:
             deaf.bind(f"{self.folder}/docker.sock")
+        for name in ("runc", "runsc"):
+            program, state = shutil.which(name) or name, self.folder / f"{name}-state"
+            script = RUNTIME.format(name=self.folder.name, program=program, state=state)
+            (self.folder / name).write_text(script)
+            (self.folder / name).chmod(0o755)
         # Podman's own limits may be above those that a test machine allows.
         files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 65536)
         settings = {
@@ -49,11 +64,17 @@ class Podman:
                 default_ulimits = ["nofile={files}:{files}", "nproc=4096:4096"]
                 # A container that sandcell failed to cut off would reach the tests' listeners.
                 netns = "host"
+                cgroups = "no-conmon"
                 [engine]
                 cgroup_manager = "cgroupfs"
                 events_logger = "none"
                 lock_type = "file"
                 tmp_dir = "{self.folder}/state"
+                image_copy_tmp_dir = "{self.folder}"
+                runtime = "runc"
+                [engine.runtimes]
+                runc = ["{self.folder}/runc"]
+                runsc = ["{self.folder}/runsc"]
                 [network]
                 network_config_dir = "{self.folder}/networks"
             """,
@@ -167,7 +188,7 @@ def share_among_tests(config):
 
 def shared_podman():
     """The first caller makes `IMAGE`, with the packages that `TEST_IMAGE_PACKAGES` lists."""
-    require("podman")
+    require("podman", "runc")
     podman = Podman(os.environ["TEST_PODMAN_FOLDER"])
     with FileLock(podman.folder / "lock"):
         if not (ready := podman.folder / "ready").exists():

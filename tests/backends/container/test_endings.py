@@ -91,7 +91,7 @@ def test_it_outlives_ctrl_c_at_the_terminal_and_the_exit_of_a_fork(podman):
         session.run("x = 42")
         os.wait() if os.fork() else sys.exit()
         signal.signal(signal.SIGINT, lambda *_: None)
-        os.killpg(0, signal.SIGINT)
+        os.killpg(os.getpid(), signal.SIGINT)
         time.sleep(1)
         print(session.run("x").value)
     """
