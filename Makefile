@@ -82,6 +82,17 @@ test: build
 	cargo test --quiet --locked --workspace
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
+# The sessions' tests through Podman, from the build that has no cells. `make test` runs only a few.
+.PHONY: test-container
+test-container: export TEST_IN_CONTAINER ?= tests/core tests/tools tests/values tests/guest \
+	tests/backends/limits
+test-container: export TEST_IMAGE_PACKAGES ?= altair beautifulsoup4 duckdb geopandas httpx ipython \
+	matplotlib networkx nltk opencv-python-headless openpyxl pandas pdfplumber plotly polars psutil \
+	pyarrow pypdf python-docx python-pptx pyyaml reportlab requests scikit-learn seaborn statsmodels \
+	sympy tabulate tqdm xlsxwriter
+test-container: build
+	$(BIN)/pytest --capture=no tests/backends/remote/test_client_build.py -k in_a_container
+
 # The linter of the page's JavaScript. It has no dependencies, so its version needs no lock file.
 BIOME_VERSION := 2.6.12
 BIOME := $(VENV)/biome-$(BIOME_VERSION)/node_modules/.bin/biome
