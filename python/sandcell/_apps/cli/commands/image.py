@@ -18,6 +18,7 @@ from sandcell._base.errors import Error, UsageError
 from sandcell._core.pool import Pool
 
 _BASE = "python:3.13-slim"
+_NO_RELEASE = ". If pip found no sandcell of this version, pass a Linux wheel with --wheel"
 
 # The packages reach pip in a file, and no step uses a shell, so a user's text is never a command.
 _RECIPE = """\
@@ -83,7 +84,8 @@ def main(options: argparse.Namespace, console: Console) -> int:
         command = [engine, "build", f"--tag={options.tag}", "--force-rm", "--", name]
         # Both engines report their progress as it suits the terminal. Podman does so on stdout.
         if subprocess.call(command, stdin=subprocess.DEVNULL, stdout=2):
-            raise Error(f"{engine} could not build the image; its own message is above")
+            advice = "" if options.wheel else _NO_RELEASE
+            raise Error(f"{engine} could not build the image; its own message is above{advice}")
     console.note("trying a script in it")
     with Pool(image=options.tag) as pool, pool.session() as session:
         session.run("None")
