@@ -73,7 +73,9 @@ def test_it_ends_with_a_host_that_is_killed_while_it_starts(podman):
 
 def test_ctrl_c_ends_one_that_never_greets(podman):
     silent = podman.variant("silent", command="exec sleep 100")
-    program = f"import sandcell; sandcell.Pool(image={silent!r})"
+    # A shell's background job, as these tests may be, inherits an ignored SIGINT.
+    program = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    program += f"import sandcell; sandcell.Pool(image={silent!r})"
     with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.PIPE) as process:
         try:
             assert eventually(lambda: podman.containers_of(process.pid))

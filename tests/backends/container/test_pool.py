@@ -36,7 +36,7 @@ def test_one_container_has_every_session_and_the_tools_stay_here(podman, tmp_pat
         for session in sessions:
             result = session.run(script)
             assert result.value == (10001, os.getpid())
-            assert result.files["b"].read() == b"mounted"
+            assert result.files["b"].read_bytes() == b"mounted"
         assert len(podman.containers_of(os.getpid())) == 1
     assert not podman.containers_of(os.getpid())
 
@@ -75,7 +75,7 @@ def test_the_pools_options_reach_its_container(podman):
     with sandcell.Pool(image=IMAGE, **options) as pool, pool.session() as session:
         assert pool.isolation == "landlock"
         assert session.run("import sys; 'wave' in sys.modules").value is True
-        with pytest.raises(sandcell.LimitExceeded, match="pool"):
+        with pytest.raises(sandcell.LimitExceeded, match="together passed their 100 MiB"):
             session.run("import time; kept = b'x' * (200 << 20); time.sleep(20)")
 
 
