@@ -160,6 +160,8 @@ pub enum FromCell {
     Tape,
     /// Answers a `Probe`. No body.
     Idle,
+    /// The script that is being replayed reads its mounts only in ways that the tape covers. No body.
+    TapeCoversFiles,
 }
 
 /// A script's failure, in the cell's own words.

@@ -12,6 +12,7 @@ from .documents import DocumentSet
 from .files import listings, paths
 from .inheritance import reset_in_cell
 from .libraries import programs, workers
+from .replay import process
 from .runner import Runner
 from .runs import RunServer
 
@@ -19,6 +20,7 @@ from .runs import RunServer
 def install() -> Runner:
     """Do the set-up that all cells share. The template calls this, so that no cell repeats it."""
     streams.install()
+    process.note_environment()
     runner = Runner()
     sys.modules["__main__"] = runner.module
     sys.argv[:] = [""]

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import warnings
+from contextlib import suppress
 from functools import partial
 
-from . import _native, notices, replay, saving, streams, threads, tools
+from . import _native, notices, replay, saving, scripts, streams, threads, tools
 from .check import check_script
 from .files import listings, paths
 from .files.open_files import OpenFiles
 from .files.stray_files import StrayFiles
 from .files.working_folder import WorkingFolder
 from .notebook import display_settings, figures, images
+from .replay import readers
 from .runner import Runner
 
 
@@ -58,7 +61,9 @@ class RunServer:
         checker = None if contracts is None else partial(check_script, contracts, channel.checked)
         if tape is not None:
             saving.report_unsaved(channel, runner, code)
-            replay.begin(tape, channel)
+            if tape and paths.has_mounts():
+                self._report_readers(code)
+            replay.begin(tape, channel, code)
         result = runner.run(code, inputs.value, checker, limit)
         replay.end()
         self._folder.failed = isinstance(result, tuple)
@@ -71,3 +76,11 @@ class RunServer:
             channel.fail(result)
         else:
             channel.succeed(result)
+
+    def _report_readers(self, code: str) -> None:
+        # The run itself reports whatever is wrong with the script, and gives any warning.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            script, python = scripts.prepare(code, 0)
+            # They differ if the script has a notebook's magics, which may run programs.
+            if python == code and readers.are_all_watched(script, self._runner.variables):
+                self._channel.tape_covers_files()

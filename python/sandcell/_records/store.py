@@ -191,7 +191,8 @@ class Store:
         return proposal
 
     def reject(self, id: str, *, by: str, reason: str | None = None) -> Proposal:
-        """Refuse the proposal for good, unless it is no longer pending."""
+        """Refuse the proposal for good, unless it is no longer pending. A paused run's question can
+        be refused even after a yes, until that run is resumed."""
         proposal = self._proposal(id)
         proposal.reject(by=by, reason=reason)
         return proposal

@@ -46,6 +46,25 @@ class Shop:
             return session.resume(answers, by="finance", raise_on_error=False, **(run or {}))
 
 
+class Switch:
+    """Makes a resume differ from the pause, through a file's mode, which nothing compares."""
+
+    script = "import os\ndef is_late(): return bool(os.stat('data/switch').st_mode & 0o100)"
+
+    def __init__(self, folder):
+        folder.mkdir()
+        self.file, self.policy = folder / "switch", {"mounts": {"data": folder}}
+        self.file.touch()
+
+    def flip(self):
+        self.file.chmod(self.file.stat().st_mode ^ 0o100)
+
+
+@pytest.fixture
+def switch(tmp_path):
+    return Switch(tmp_path / "data")
+
+
 @pytest.fixture
 def shop(isolation, tmp_path):
     path = tmp_path / "runs.db"

@@ -1,10 +1,11 @@
-"""A host that dies while it resumes repeats no call, and loses no answer."""
+"""A host that dies while it pauses or resumes repeats no call, and loses no answer."""
 
 import os
 import signal
 
 import pytest
 
+import sandcell
 from tests.support.hosts import host
 from tests.support.loopback import Handler, serving
 
@@ -34,12 +35,21 @@ def die_after_writes(count):
 
 pool = sandcell.Pool(store=os.environ["STORE"])
 options = {"tools": [look, refund], "policy": sandcell.Policy(rules={"refund": "ask"})}
-with pool.session(conversation=os.environ["NAME"], **options) as session:
+script = os.environ.get("SCRIPT")
+approver = (lambda _: sandcell.LATER) if script else None
+with pool.session(conversation=os.environ["NAME"], approver=approver, **options) as session:
     ready = threading.Event()
     writes = int(os.environ["WRITES"])
     threading.Thread(target=die_after_writes, args=(writes,), daemon=True).start()
     ready.wait()
-    session.resume({it.id: True for it in session.questions}, by="finance", raise_on_error=False)
+    if script:
+        session.run("n = 1")
+        session.run(script, raise_on_error=False)
+    else:
+        answers = {it.id: True for it in session.questions}
+        session.resume(answers, by="finance", raise_on_error=False)
+    # A write is seen some time after it is made.
+    time.sleep(0.05)
 print("ended")
 """
 # The sleeps let the watcher see each write by itself.
@@ -102,6 +112,45 @@ def test_a_host_killed_at_every_write_repeats_no_call_and_loses_no_answer(
     assert endings == {True, False}
 
 
+@pytest.mark.slow
+def test_a_host_killed_at_every_write_of_the_first_pause_leaves_all_of_it_or_none(
+    isolation, shop, tmp_path
+):
+    def look(n: int):
+        shop.log.append(f"look{n}")
+
+    def refund(n: int):
+        shop.log.append(f"refund{n}")
+
+    shop.tools, shop.rules, endings = [look, refund], {"refund": "ask"}, set()
+
+    def crash(name, writes=-1, last_effect=""):
+        (effects := tmp_path / name).touch()
+        environment = {"STORE": shop.store._path, "EFFECTS": effects, "NAME": name}
+        environment |= {"WRITES": writes, "LAST_EFFECT": last_effect}
+        environment["SCRIPT"] = "import time; look(n); time.sleep(0.15); refund(n)"
+        with host(HOST, isolation, **{key: str(it) for key, it in environment.items()}) as process:
+            has_died = not process.stdout.read()
+        shop.log = effects.read_text().split()
+        with shop.open(conversation=name) as session:
+            waiting = shop.store.proposals(status="pending")
+            assert [it.id for it in waiting] == [it.id for it in session.questions]
+            if waiting:
+                session.resume({waiting[0].id: True})
+                assert shop.log == ["look1", "refund1"]
+            else:
+                with pytest.raises(sandcell.UsageError, match="no paused run"):
+                    session.resume()
+                assert shop.log in ([], ["look1"]) and has_died
+        assert not {"paused", "running"} & {it.verdict for it in shop.store.runs()}
+        endings.add((has_died, bool(waiting)))
+        return has_died
+
+    assert crash("in-a-call", last_effect="look1")
+    assert any(not crash(f"write{count}", writes=count) for count in range(1, 20))
+    assert endings == {(True, False), (True, True), (False, True)}
+
+
 RESUMER = """
 def die(name):
     if name == os.environ["TOOL"]:
@@ -109,11 +158,13 @@ def die(name):
 
 def refund(cents: int, why: object = None) -> str: die("refund")
 def look(key: object) -> object: die("look")
+def large(): return bytes(8 << 20)
+def file(content: bytes): pass
 
 network = os.environ.get("NETWORK", "").split()
-policy = sandcell.Policy(rules={"refund": "ask"}, network=network)
+policy = sandcell.Policy(rules={"refund": "ask", "file": "stage"}, network=network)
 pool = sandcell.Pool(store=os.environ["STORE"])
-session = pool.session(conversation="chat", tools=[refund, look], policy=policy)
+session = pool.session(conversation="chat", tools=[refund, look, large, file], policy=policy)
 session.resume({it.id: True for it in session.questions}, verify=lambda _: die("verify"))
 """
 
@@ -156,3 +207,20 @@ def test_a_run_whose_calls_had_all_ended_goes_on_and_a_no_is_too_late(isolation,
         assert process.wait() == -signal.SIGKILL
     assert shop.resume(answer).value == "end" and shop.log == []
     assert [it.status for it in shop.store.proposals()] == ["applied"]
+
+
+def test_a_call_that_was_staged_at_the_journals_limit_is_staged_once(isolation, shop):
+    def large():
+        return bytes(8 << 20)
+
+    def file(content: bytes):
+        pass
+
+    shop.tools |= {"large": large, "file": file}
+    shop.rules["file"] = "stage"
+    # The journal takes the staged call, and is then too full for the record of its end.
+    shop.pause("for _ in range(7): large()\nrefund(1); file(bytes(5 << 20))")
+    with resumer(isolation, shop, TOOL="verify") as process:
+        assert process.wait() == -signal.SIGKILL
+    result = shop.resume(None)
+    assert (result.error, [it.tool for it in result.proposals]) == (None, ["file"])

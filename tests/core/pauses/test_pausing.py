@@ -9,8 +9,11 @@ import pytest
 
 import sandcell
 from sandcell import LATER, Limits, Paused
+from sandcell.documents import Document
 from tests.core.conversations.support import query
+from tests.records.documents.building import docx, item
 from tests.support.hosts import eventually, is_living, naming
+from tests.support.servers import serving
 
 pytestmark = pytest.mark.one_mode
 
@@ -179,8 +182,53 @@ def test_a_later_no_takes_the_place_of_a_yes_that_has_not_run(shop):
     assert shop.resume(False).error.type_name == "PermissionError"
 
 
+def test_so_does_a_no_in_the_review_queue(shop):
+    options = {"tool_style": "async"}
+    ids = [it.id for it in shop.pause(GATHER.format(3), **options).questions]
+    for id in ids:
+        shop.store.approve(id, by="hasty")
+    assert shop.store.reject(ids[0], by="legal", reason="fraud").error == "fraud"
+    review = [sys.executable, "-m", "sandcell", "review", f"--store={shop.store._path}"]
+    done = subprocess.run([*review, "reject", ids[1]], capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr) == (f"{ids[1]} rejected\n", "")
+    shop.resume(None, **options)
+    assert shop.log == [("refund", 2)]
+    assert [it.status for it in shop.store.proposals()] == ["rejected", "rejected", "applied"]
+
+
+def test_a_no_is_too_late_once_the_run_has_read_the_yes(shop):
+    def refund(cents: int) -> None:
+        shop.log.append(shop.store.reject(ids[1], by="legal").status)
+
+    shop.tools["refund"] = refund
+    options = {"tool_style": "async", "policy": {"limits": Limits(concurrency=1)}}
+    ids = [it.id for it in shop.pause(GATHER.format(2), **options).questions]
+    shop.resume(**options)
+    assert shop.log == ["approved", "approved"]
+
+
+def test_a_document_is_read_once_in_the_record_however_often_it_is_replayed(shop):
+    options = {"documents": {"doc": Document(docx(item("Pay")), name="terms.docx")}}
+    paused = shop.pause("text = doc.text; refund(1); refund(2); text", **options)
+    (first, _) = shop.store.run(paused.id).calls
+    shop.resume(**options)
+    assert "Pay" in shop.resume(**options).value
+    calls = shop.store.run(paused.id).calls
+    assert [it.tool for it in calls] == ["documents.read", "refund", "refund"]
+    assert (calls[0].outcome, calls[0].duration) == ("ok", first.duration)
+
+
+def test_a_server_with_room_for_one_cell_finds_out_at_the_pause_too(shop):
+    with (
+        serving("--max-sessions=1") as server,
+        sandcell.Pool(url=server.url, store=shop.store) as pool,
+    ):
+        shop.pools = [pool]
+        assert "diverged" in shop.pause("refund(1, open('/dev/urandom', 'rb').read(8))").text
+
+
 def test_a_new_script_cancels_the_pause_and_the_model_is_told(shop):
-    paused = shop.pause("x = 2; look(1); refund(1)", earlier="x = 1")
+    paused = shop.pause("x = 2; look(1); note(1); refund(1)", earlier="x = 1")
     with shop.open() as session:
         result = session.run("x")
         assert result.value == 1
@@ -188,10 +236,13 @@ def test_a_new_script_cancels_the_pause_and_the_model_is_told(shop):
             "This script cancels it" in result.text
             and "1 call to look had already run" in result.text
         )
+        assert "the calls that waited or were staged will not run" in result.text
         with pytest.raises(sandcell.UsageError, match="no paused run"):
             session.resume({paused.questions[0].id: True})
     record = shop.store.run(paused.id)
-    assert (record.verdict, [it.outcome for it in record.calls]) == ("cancelled", ["ok", "skipped"])
+    outcomes = [it.outcome for it in record.calls]
+    assert (record.verdict, outcomes) == ("cancelled", ["ok", "staged", "skipped"])
+    assert [it.tool for it in shop.store.proposals()] == ["refund"]
     assert shop.store.approve(paused.questions[0].id, by="too late").status == "stale"
 
 
@@ -246,6 +297,8 @@ def test_of_two_resumes_at_once_one_runs(shop):
         (READER, "refund(reader.next)", {}, "`rows`"),
         (READER, "refund(cached())", {}, "`rows`"),
         ("open('n', 'w').write('1')", "refund(int(open('n').read()))", {}, "`n`, which cannot"),
+        ("open('n', 'w').close()", "refund(1); open('n').read()", {}, "`n`, which cannot"),
+        ("open('n', 'w').close()", "import glob; glob.glob('*'); refund(1)", {}, "'n' is gone"),
         ("open('/tmp/n', 'w').close()", "open('/tmp/n', 'a').close(); refund(1)", {}, "`n`"),
         (
             "import os; os.mkdir('a'); open('a/n', 'w')",
@@ -275,6 +328,12 @@ def test_so_does_a_scratch_file(shop):
     assert shop.resume().value == "paid 2"
 
 
+def test_a_scratch_file_that_is_missed_only_after_the_pause_stops_the_script(shop):
+    code = "refund(1); look(os.path.exists(name))"
+    shop.pause(code, earlier="import os; open(name := 'n', 'w').close()")
+    assert "'n' is gone" in shop.resume().text and shop.log == [("refund", 1)]
+
+
 def test_a_callers_mistake_leaves_the_run_paused(shop, session):
     shop.pause("look(1); refund(1)", run={"verify": lambda _: True})
     check = {"verify": lambda result: result.value != "paid 1"}
@@ -296,34 +355,32 @@ def test_a_callers_mistake_leaves_the_run_paused(shop, session):
 
 @pytest.mark.one_isolation
 async def test_an_async_resume_that_is_cancelled_before_any_call_stays_paused(
-    isolation, shop, tmp_path
+    isolation, shop, switch
 ):
     async def later(_):
         return LATER
 
-    (folder := tmp_path / "data").mkdir()
-    policy = sandcell.Policy(rules=shop.rules, mounts={"data": folder})
+    policy = sandcell.Policy(rules=shop.rules, **switch.policy)
     options = {"conversation": "chat", "tools": shop.tools, "policy": policy}
     code = """
-import os, time
+import time
 n += 1
-# The tape does not keep what `access` says.
-if os.access("data/hold", os.F_OK):
+if is_late():
     print("held up", flush=True)
     time.sleep(30)
 refund(n)
 """
     async with sandcell.AsyncPool(isolation=isolation, store=shop.store) as pool:
         async with pool.session(approver=later, **options) as session:
-            await session.run("n = 0")
+            await session.run(f"n = 0; {switch.script}")
             await session.run(code, raise_on_error=False)
-        (folder / "hold").touch()
+        switch.flip()
         async with pool.session(**options) as session:
             answers = {session.questions[0].id: True}
             task = asyncio.create_task(session.resume(answers, on_output=lambda *_: task.cancel()))
             with pytest.raises(asyncio.CancelledError):
                 await task
         assert (shop.store.runs()[0].verdict, shop.log) == ("paused", [])
-        (folder / "hold").unlink()
+        switch.flip()
         async with pool.session(**options) as session:
             assert (await session.resume()).value == "paid 1"

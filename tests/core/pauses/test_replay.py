@@ -17,8 +17,6 @@ pytestmark = pytest.mark.one_mode
 
 # No tape has this.
 UNREPEATABLE = "open('/dev/urandom', 'rb').read(8).hex()"
-# A save does not keep the environment, so only the first attempt has this.
-MARK = "import os; os.environ['FIRST'] = '1'"
 
 
 @pytest.mark.one_isolation
@@ -37,22 +35,17 @@ why
 @pytest.mark.parametrize(
     "code, words",
     [
-        (f"look({UNREPEATABLE}); refund(1)", "it called look with other arguments"),
-        (f"look(1); refund(1, {UNREPEATABLE})", "it called refund with other arguments"),
-        (
-            "look(1); refund(int(os.environ['FIRST']))",
-            "did not get to its call to refund.*KeyError",
-        ),
-        (
-            "if 'FIRST' in os.environ: look(1)\nrefund(1)",
-            "its call to look again",
-        ),
+        ("look(is_late()); refund(1)", "it called look with other arguments"),
+        ("look(1); refund(1, is_late())", "it called refund with other arguments"),
+        ("look(1); refund(1 // (not is_late()))", "did not get to its call to refund.*ZeroDiv"),
+        ("if not is_late(): look(1)\nrefund(1)", "its call to look again"),
     ],
 )
-def test_a_script_that_diverges_runs_no_call(shop, code, words):
-    paused = shop.pause(code, earlier=MARK)
+def test_a_script_that_diverges_runs_no_call(shop, switch, code, words):
+    paused = shop.pause(code, earlier=switch.script, policy=switch.policy)
     before = [*shop.log]
-    result = shop.resume()
+    switch.flip()
+    result = shop.resume(policy=switch.policy)
     with pytest.raises(sandcell.RunError, match=f"diverged.*({words})"):
         raise result.error
     assert "1 call to look had already run" in result.text and shop.log == before
@@ -62,33 +55,79 @@ def test_a_script_that_diverges_runs_no_call(shop, code, words):
 
 
 @pytest.mark.parametrize(
-    "change, words",
+    "argument",
     [
-        ("file", "the file 'data/a' has changed"),
-        ("removal", "the file 'data/a' is gone"),
-        ("upload", "the file 'uploads/b' has changed"),
-        ("tool", "the signature of the tool 'look' has changed"),
+        pytest.param(UNREPEATABLE, marks=pytest.mark.every_mode),
+        "id(object())",
+        "id([])",
+        "repr(lambda: 0)",
+        "sqlite3.connect(':memory:').execute('SELECT random()').fetchone()",
+        "getattr(sqlite3, 'added', None)",
     ],
 )
-def test_a_changed_file_or_tool_fails_the_run(shop, tmp_path, change, words):
-    (folder := tmp_path / "data").mkdir()
-    (folder / "a").write_text("1")
-    policy = {"mounts": {"data": folder}}
+def test_an_argument_that_cannot_repeat_is_found_at_the_pause(shop, argument):
+    result = shop.pause(
+        f"look(1); refund(1, {argument})", earlier="import sqlite3; sqlite3.added = 1"
+    )
+    assert type(result.error) is sandcell.RunError
+    assert "cannot wait for it: the script diverged" in result.text
+    assert "refund with other arguments" in result.text and "look had already run" in result.text
+    assert (result.questions, shop.store.proposals(), shop.log) == ([], [], [("look", 1)])
+    assert [it.outcome for it in shop.store.run(result.id).calls] == ["ok", "skipped"]
+
+
+def test_and_so_is_one_before_a_second_pause(shop):
+    shop.pause(f"refund(1); refund(2, {UNREPEATABLE})")
+    assert "cannot wait for it: the script diverged" in shop.resume().text
     with shop.open() as session:
-        session.add_file("b", b"1")
-    shop.pause("look(1); refund(1)", policy=policy)
-    if change == "file":
-        (folder / "a").write_text("2")
-    elif change == "removal":
-        (folder / "a").unlink()
-    elif change == "upload":
-        with shop.open() as session:
-            session.add_file("b", b"2")
-    else:
-        shop.tools["look"] = lambda key, extra=0: None
-    result = shop.resume(policy=policy)
-    assert words in result.text and "1 call to look had already run" in result.text
-    assert shop.log == [("look", 1)]
+        assert (session.questions, shop.log) == ([], [("refund", 1)])
+
+
+@pytest.mark.parametrize(
+    "wait, seconds, words",
+    [
+        ("await asyncio.Event().wait()", 30, "did not get to its call"),
+        ("[0 for _ in range(10**10) if False]", 1, "does not keep within Limits.seconds"),
+    ],
+)
+def test_and_so_is_a_replay_that_would_not_get_there(shop, wait, seconds, words):
+    code = f"await look(1)\nif not hasattr(asyncio, 'added'): {wait}\nawait refund(1)"
+    options = {"tool_style": "async", "policy": {"limits": sandcell.Limits(seconds=seconds)}}
+    text = shop.pause(code, earlier="import asyncio; asyncio.added = 1", **options).text
+    assert "cannot wait for it" in text and words in text
+
+
+@pytest.mark.every_mode
+@pytest.mark.parametrize("folder", ["out", "data", "made/here"])
+def test_a_replay_has_the_process_as_earlier_scripts_left_it(shop, switch, folder):
+    earlier = f"""
+import locale, os, sys, time
+os.environ.update(TO="acme", TZ="XXX-5", LOG=os.path.abspath("out/log"))
+del os.environ["MPLBACKEND"]
+time.tzset()
+sys.setrecursionlimit(1234)
+locale.setlocale(locale.LC_ALL, "C")
+os.makedirs({folder!r}, exist_ok=True)
+os.chdir({folder!r})
+"""
+    code = """
+state = [os.getenv("TO"), os.getenv("MPLBACKEND"), time.localtime(0).tm_hour]
+state += sys.getrecursionlimit(), locale.setlocale(locale.LC_ALL), os.path.basename(os.getcwd())
+open(os.environ["LOG"], "w").close()
+refund(1)
+look(state)
+"""
+    shop.pause(code, earlier=earlier, policy=switch.policy)
+    assert list(shop.resume(policy=switch.policy).files) == ["log"]
+    assert shop.log[-1] == ("look", ["acme", None, 5, 1234, "C", folder.split("/")[-1]])
+
+
+def test_a_changed_signature_fails_the_run(shop):
+    shop.pause("look(1); refund(1)")
+    shop.tools["look"] = lambda key, extra=0: None
+    text = shop.resume().text
+    assert "the signature of the tool 'look' has changed" in text
+    assert "1 call to look had already run" in text and shop.log == [("look", 1)]
 
 
 def test_a_thread_that_computes_for_long_is_no_divergence(shop):
@@ -115,68 +154,6 @@ first.result(), second.result()[1]
     assert shop.resume(tool_style="blocking").value == (None, "paid 1")
 
 
-def test_a_file_that_is_new_or_only_touched_does_no_harm(shop, tmp_path):
-    (folder := tmp_path / "data").mkdir()
-    (folder / "a").write_text("1")
-    shop.pause("refund(int(open('data/a').read()))", policy={"mounts": {"data": folder}})
-    (folder / "a").write_text("1")
-    (folder / "new").write_text("2")
-    assert shop.resume(policy={"mounts": {"data": folder}}).value == "paid 1"
-
-
-@pytest.mark.every_mode
-def test_a_replay_does_not_find_the_files_that_are_new(shop, tmp_path):
-    (folder := tmp_path / "data").mkdir()
-    (folder / "a").write_text("1")
-    code = """
-import glob, os, pathlib
-def files():
-    found = [os.listdir("data"), glob.glob("/data/*"), [*pathlib.Path("data").rglob("*")]]
-    try:
-        text = open("/data/new").read()
-    except FileNotFoundError as error:
-        text = error.filename
-    return [*map(len, found), os.path.exists("data/new"), text]
-before = files()
-refund(1)
-before, files()
-"""
-    shop.pause(code, policy={"mounts": {"data": folder}})
-    (folder / "new").write_text("2")
-    result = shop.resume(policy={"mounts": {"data": folder}})
-    assert result.value == ([1, 1, 1, False, "/data/new"], [2, 2, 2, True, "2"])
-
-
-@pytest.mark.local
-@pytest.mark.parametrize("read", ["open('data/a').read()", "os.read(os.open('/data/a', 0), 1)"])
-def test_a_file_that_a_tool_changed_after_it_was_read_fails_the_run(shop, tmp_path, read):
-    (folder := tmp_path / "data").mkdir()
-    (folder / "a").write_text("1")
-    shop.tools["bump"] = lambda: (folder / "a").write_text("2")
-    code = f"import os\nold = {read}\nbump(); refund(1); look(old)"
-    shop.pause(code, policy={"mounts": {"data": folder}})
-    assert "'data/a' has changed since" in shop.resume(policy={"mounts": {"data": folder}}).text
-    assert shop.log == []
-
-    # Nor can a script that catches everything go on.
-    (folder / "a").write_text("1")
-    code = f"import os\ntry: old = {read}\nexcept BaseException: old = 0\nbump(); refund(1)"
-    shop.pause(code, policy={"mounts": {"data": folder}})
-    assert "'data/a' has changed since" in shop.resume(policy={"mounts": {"data": folder}}).text
-    assert shop.log == []
-
-
-@pytest.mark.local
-def test_a_script_may_read_a_file_that_a_tool_has_made_for_it(shop, tmp_path):
-    (folder := tmp_path / "data").mkdir()
-    shop.tools["export"] = lambda: (folder / "a").write_text("7")
-    code = (
-        "import os\nif not os.path.exists('data/a'): export()\nrefund(int(open('data/a').read()))"
-    )
-    shop.pause(code, policy={"mounts": {"data": folder}})
-    assert shop.resume(policy={"mounts": {"data": folder}}).value == "paid 7"
-
-
 def test_a_tool_gets_the_fresh_values_that_the_person_saw(shop):
     class Order(BaseModel):
         cents: int
@@ -190,21 +167,23 @@ def test_a_tool_gets_the_fresh_values_that_the_person_saw(shop):
     assert shop.resume().value == (question.arguments["order"]["key"], ("late",))
 
 
-def test_a_question_that_the_replay_gives_up_does_not_spoil_the_next_pause(shop):
+def test_a_question_that_the_replay_gives_up_does_not_spoil_the_next_pause(shop, switch):
     code = """
 import asyncio
 task = asyncio.ensure_future(refund(1))
 await asyncio.sleep(0)
-if "FIRST" not in os.environ:
+if is_late():
     task.cancel()
     await asyncio.sleep(0)
 await look(1)
 await asyncio.wait([task])
 await refund(2)
 """
-    shop.pause(code, earlier=MARK, tool_style="async")
-    assert [it.arguments for it in shop.resume(tool_style="async").questions] == [{"cents": 2}]
-    assert shop.resume(tool_style="async").value == "paid 2"
+    options = {"tool_style": "async", "policy": switch.policy}
+    shop.pause(code, earlier=switch.script, **options)
+    switch.flip()
+    assert [it.arguments for it in shop.resume(**options).questions] == [{"cents": 2}]
+    assert shop.resume(**options).value == "paid 2"
     assert shop.log == [("look", 1), ("refund", 2)]
 
 

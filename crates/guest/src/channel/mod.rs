@@ -171,6 +171,11 @@ impl Channel {
         added.chunks(MAX_IMAGE_BYTES).try_for_each(send)
     }
 
+    /// Says that the script reads its mounts only in ways that the tape covers.
+    fn tape_covers_files(&self, py: Python<'_>) -> PyResult<()> {
+        self.send(py, |_| FromCell::TapeCoversFiles, Vec::new())
+    }
+
     /// Whether the host has asked for [`idle`](Self::idle), since this was last called. A call that
     /// blocks answers by itself.
     fn take_probe(&self) -> bool {

@@ -60,6 +60,8 @@ pub(super) struct OpenCall {
     pub stage: Stage,
     /// Whether the script has stopped waiting for it.
     pub withdrawn: bool,
+    /// Whether it was over before a pause and is only made again, so that it keeps its first times.
+    is_repeated: bool,
     /// What the cell sent.
     pub arguments: Arc<Vec<u8>>,
     /// The share of `Limits::value` that its arguments take.
@@ -154,6 +156,7 @@ impl Calls {
             return Err(Limit::Value);
         }
         let (id, arguments) = (self.id(index), Arc::new(arguments));
+        let is_repeated = self.record.get(index).is_some_and(|it| it.is_own);
         match place {
             Place::New(call) => self.record.push(Call { id: id.0, ..call }),
             Place::Earlier(_) => self.record[index].outcome = CallOutcome::Skipped,
@@ -164,6 +167,7 @@ impl Calls {
             target,
             stage: Stage::Queued,
             withdrawn: false,
+            is_repeated,
             arguments,
             permit: Arc::new(permit),
             reservation: None,
@@ -225,7 +229,8 @@ impl Calls {
         let index = self.queue.pop_first()?;
         let call = &mut self.record[index];
         // A call that has waited through a pause has had its turn before.
-        call.queue_duration = call.approval.is_none().then(|| now.saturating_sub(call.start));
+        let is_first_turn = call.approval.is_none() && !self.open[&index].is_repeated;
+        call.queue_duration = is_first_turn.then(|| now.saturating_sub(call.start));
         Some(self.id(index))
     }
 
@@ -281,7 +286,9 @@ impl Calls {
         let call = &mut self.record[index];
         open.stop_asking(call, now);
         (call.outcome, call.error) = (outcome, error);
-        call.duration = now.saturating_sub(call.start);
+        if !open.is_repeated {
+            call.duration = now.saturating_sub(call.start);
+        }
         (!open.withdrawn).then_some(open.number)
     }
 

@@ -22,22 +22,29 @@ impl Run {
         self.conclude(exit)
     }
 
+    /// If the script has ended by leaving its journal, a clause that says how.
+    pub(crate) fn divergence(&self) -> Option<String> {
+        let how = self.replay.as_ref()?.divergence(self.calls.record());
+        match (&self.stop, failure(self, None)) {
+            (Some(Stop::CannotGoOn(why)), _) => Some(why.clone()),
+            (_, None) => Some(how),
+            (_, Some(Failure { kind: FailureKind::Script { .. }, message, .. })) => {
+                Some(format!("{how}. It ended with {}", text::clip(&message, 500)))
+            }
+            _ => None,
+        }
+    }
+
+    /// If a replay has ended at a limit, a clause that says so.
+    pub(crate) fn limit_reached(&self) -> Option<String> {
+        let FailureKind::Limit(limit) = failure(self, None)?.kind else { return None };
+        Some(format!("it does not keep within Limits.{} when it is replayed", limit.name()))
+    }
+
     /// The outcome without its files. `exit` is how the cell ended, if it did.
     pub(crate) fn conclude(self, exit: Option<Exit>) -> Outcome {
         let disconnected = matches!(exit, Some(Exit::Disconnected(_)));
-        let failure = match (failure(&self, exit), &self.replay) {
-            (
-                failure @ (None | Some(Failure { kind: FailureKind::Script { .. }, .. })),
-                Some(replay),
-            ) => {
-                let ending =
-                    failure.map(|it| format!(". It ended with {}", text::clip(&it.message, 500)));
-                Some(cannot_go_on(
-                    &(replay.divergence(self.calls.record()) + &ending.unwrap_or_default()),
-                ))
-            }
-            (failure, _) => failure,
-        };
+        let failure = self.divergence().map(|why| cannot_go_on(&why)).or(failure(&self, exit));
         let kind = failure.as_ref().map(|failure| &failure.kind);
         let limits = self.context.limits;
         let check = match self.check {
@@ -100,6 +107,12 @@ pub(crate) fn paused(questions: &[PendingCall]) -> Failure {
 }
 
 /// `why` is a clause.
+pub(crate) fn cannot_pause(why: &str) -> Failure {
+    let what = "A call needs a person's approval, and the script cannot wait for it";
+    Failure::plain(FailureKind::NotResumable, format!("{what}: {why}."))
+}
+
+/// `why` is a clause.
 pub(crate) fn cannot_go_on(why: &str) -> Failure {
     Failure::plain(FailureKind::NotResumable, format!("The paused script cannot go on: {why}."))
 }
@@ -122,12 +135,7 @@ fn failure(run: &Run, exit: Option<Exit>) -> Option<Failure> {
         }
         (Some(Stop::Paused), ..) => return Some(paused(&[])),
         (Some(Stop::CannotGoOn(why)), ..) => return Some(cannot_go_on(&why)),
-        (Some(Stop::CannotPause(why)), ..) => {
-            let message = format!(
-                "A call needs a person's approval, and the script cannot wait for it: {why}."
-            );
-            return Some(plain(FailureKind::NotResumable, &message));
-        }
+        (Some(Stop::CannotPause(why)), ..) => return Some(cannot_pause(&why)),
         (_, Some(Limit::Memory), _) if let Some(Exit::Other(why)) = &exit => {
             return Some(plain(FailureKind::Limit(Limit::Memory), &text::clip(why, 300)));
         }

@@ -53,6 +53,7 @@ impl Run {
             }
             FromCell::Tape if self.pausing.journal.is_some() => self.note(|_| Event::Tape(body)),
             FromCell::Idle if self.pausing.journal.is_some() => self.note_idle(),
+            FromCell::TapeCoversFiles => self.pausing.tape_covers_files = true,
             FromCell::Snapshot(Progress::Skipped(Skipped { name, why, .. })) => {
                 let (name, why) = (text::clip(&name, 100), text::clip(&why, 200));
                 self.pausing.obstacle.get_or_insert(format!(
@@ -97,6 +98,7 @@ impl Run {
             Some((Some(index), name)) => (Target::Tool(index), name),
             Some((None, name)) => (Target::Unknown, text::clip(&name, 80)),
         };
+        let index = index.or_else(|| self.pausing.harmless.get_mut(&name)?.pop_front());
         let decision = index.and_then(|index| self.pausing.answers.remove(&index));
         let refusal = match &decision {
             Some(decision) if !decision.approved => Some(not_approved()),

@@ -6,7 +6,7 @@
 //! Waiting for the script lets the calls that it gathers be asked together. Nothing depends on its
 //! word, since a run can be replayed from any point at which no call is under way.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use sandcell_backend::show_size;
@@ -41,6 +41,10 @@ pub(crate) struct Pausing {
     pub is_resumed: bool,
     /// Whether any call has begun since the run was resumed.
     pub has_acted: bool,
+    /// The cell's word, which can only spare its own run from being refused.
+    pub tape_covers_files: bool,
+    /// The places in the record of the harmless calls that it has yet to make again, by tool.
+    pub(super) harmless: HashMap<String, VecDeque<usize>>,
     /// The answer for each call that was put off before, by the call's index.
     pub(super) answers: HashMap<usize, Decision>,
     pub(super) journaling: Journaling,
@@ -84,10 +88,16 @@ impl Run {
         self.pausing = Pausing {
             is_resumed: true,
             answers,
+            harmless: std::mem::take(&mut past.harmless),
             journaling: Journaling::after(past.printed),
             ..Pausing::default()
         };
         self.replay = Some(Box::new(Replay::new(past)));
+    }
+
+    /// Whether it has yet to use up its journal.
+    pub(crate) fn is_replaying(&self) -> bool {
+        self.replay.is_some()
     }
 
     /// The arguments that a person approved for this call while the run was paused, if one did.

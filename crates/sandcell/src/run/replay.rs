@@ -23,6 +23,8 @@ pub(crate) struct Past {
     /// The id of the question that each waiting call has asked, by the call's index.
     pub questions: BTreeMap<usize, String>,
     pub(super) printed: [u64; 2],
+    /// The calls that are simply made again, each tool's in order.
+    pub(super) harmless: HashMap<String, VecDeque<usize>>,
     /// The calls that the script has yet to make again, each key's in order.
     expected: HashMap<Key, VecDeque<usize>>,
     replies: VecDeque<(usize, Reply)>,
@@ -62,9 +64,11 @@ impl Past {
             Event::Staged(call) => self.staging = Some(call),
             Event::Made { name, is_request, key, start } => {
                 let (index, is_own) = (self.calls.len(), key.is_none());
+                match key {
+                    Some(key) => self.expected.entry(key).or_default().push_back(index),
+                    None => self.harmless.entry(name.clone()).or_default().push_back(index),
+                }
                 self.calls.push(Call { is_request, is_own, ..Call::queued(name, start) });
-                key.into_iter()
-                    .for_each(|key| self.expected.entry(key).or_default().push_back(index));
             }
             Event::Asked { index, question, since } => {
                 let call = self.calls.get_mut(index)?;
@@ -130,8 +134,9 @@ impl Replay {
             (_, None) => "it did not wait for its calls as before".into(),
         };
         format!(
-            "the script diverged when it was replayed: {how}. It may depend on something that is \
-             not saved, such as a process id, a thread, or a file outside out/"
+            "the script diverged when it was replayed: {how}. It may depend on something that does \
+             not repeat, such as id(), a process id, a thread, or the clock or randomness of a \
+             database; work that out in one script, and use it in the next"
         )
     }
 }

@@ -262,11 +262,7 @@ impl Engine {
         let may_pause = self.0.spec.conversation.is_some()
             && (resumption.is_some() || self.0.context.has_approver && toolbox.any_asks());
         let is_verified = verification != Verification::Never;
-        let beginning = may_pause.then(|| Beginning {
-            tools: toolbox.clone(),
-            reply: reply.clone(),
-            is_verified,
-        });
+        let kept = may_pause.then(|| (toolbox.clone(), reply.clone()));
         let mut run = Run::new(Context { tools: toolbox, ..self.0.context.clone() }, type_check);
         (run.reply, run.reply_tool, run.samples) = (reply, reply_tool, samples);
         if let Some(store) = &self.0.store {
@@ -276,11 +272,11 @@ impl Engine {
         }
         let (began, mut journal_size, mut tape) =
             (run.began, code.len() + inputs.len(), Vec::new());
+        let since = resumption.as_ref().map_or(began, |it| it.checked);
         if let Some(resumption) = resumption {
             (journal_size, tape) = resumption.apply_to(&mut run);
         }
         run.pausing.journal = may_pause.then(|| Journal::after(journal_size));
-        run.pausing.beginning = beginning;
 
         let mut state = self.0.state.lock();
         if may_pause && !state.saved.is_current() {
@@ -296,6 +292,8 @@ impl Engine {
             has_uploads: !state.uploads.is_empty(),
             may_pause,
         };
+        run.pausing.beginning =
+            kept.map(|(tools, reply)| Beginning { tools, reply, settings, since });
         if settings != Settings::default() && !cell.cell.is_on_old_server() {
             run.send(&ToCell::Settings(settings), tape);
         }

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use sandcell_protocol::{ChunkHash, chunk_hash};
-use sandcell_store::{HeldConversation, NewPause, ProposalRecord, RunStart, Source};
+use sandcell_backend::CancelCheck;
+use sandcell_backend::files::Ledger;
+use sandcell_protocol::{ChunkHash, Settings, chunk_hash};
+use sandcell_store::{HeldConversation, NewPause, ProposalRecord, RunStart};
 use serde::{Deserialize, Serialize};
 
+use super::paused_files::PausedFiles;
 use super::{Engine, record};
 use crate::run::{Past, Pause, Pausing, Run, conclusion, journal};
-use crate::sources::Roots;
 use crate::tools::Toolbox;
 use crate::{Call, CallOutcome, Error, FailureKind, Outcome, PendingCall, Result, text};
 
@@ -19,7 +21,9 @@ use crate::{Call, CallOutcome, Error, FailureKind, Outcome, PendingCall, Result,
 pub(crate) struct Beginning {
     pub tools: Arc<Toolbox>,
     pub reply: Option<String>,
-    pub is_verified: bool,
+    pub settings: Settings,
+    /// From when on a change of a file counts as one during this attempt.
+    pub since: SystemTime,
 }
 
 /// What the end of a run must know of its pauses.
@@ -27,6 +31,8 @@ pub(crate) struct Beginning {
 pub(super) struct PauseState {
     pause: Option<Pause>,
     beginning: Option<Beginning>,
+    /// Set once the pause has been found fit to be resumed.
+    files: Option<PausedFiles>,
     is_resumed: bool,
     has_acted: bool,
 }
@@ -35,7 +41,8 @@ impl PauseState {
     pub(super) fn take_from(run: &mut Run) -> Self {
         let (pause, Pausing { beginning, is_resumed, has_acted, .. }) =
             (run.take_pause(), &mut run.pausing);
-        Self { pause, beginning: beginning.take(), is_resumed: *is_resumed, has_acted: *has_acted }
+        let (beginning, is_resumed, has_acted) = (beginning.take(), *is_resumed, *has_acted);
+        Self { pause, beginning, files: None, is_resumed, has_acted }
     }
 
     /// Whether it is a resumed run that was cut short from outside before it had begun any call.
@@ -47,7 +54,6 @@ impl PauseState {
     /// Whether the cell must go, so that the variables are those from before the run.
     pub(super) fn must_go_back(&self, outcome: &Outcome) -> bool {
         self.stays_paused(outcome)
-            || outcome.failed_as(&FailureKind::Paused)
             || self.is_resumed && outcome.failed_as(&FailureKind::NotResumable)
     }
 }
@@ -65,8 +71,7 @@ pub(super) struct Head {
     pub check: Option<(Duration, bool)>,
     /// The hash of the signature of each tool that the script names or has called.
     pub tools: BTreeMap<String, String>,
-    /// The size and the hash of each mounted file, document and upload.
-    pub files: BTreeMap<String, (u64, Option<String>)>,
+    pub files: PausedFiles,
     /// The hash of the variables from before the run.
     pub variables: ChunkHash,
 }
@@ -90,6 +95,37 @@ impl Engine {
         self.0.state.lock().held.clone().ok_or_else(|| Error::Usage(why.into()))
     }
 
+    /// Fails a run that has just paused if it could not be resumed. Its cell must be gone by now, so
+    /// that a full pool has room for the rehearsal's.
+    pub(super) fn check_pause(
+        &self,
+        start: &RunStart,
+        (pausing, outcome): (&mut PauseState, &mut Outcome),
+        ledger: &Ledger,
+        keep_waiting: CancelCheck<'_>,
+    ) -> Result<()> {
+        let Some((pause, beginning)) = pausing.pause.as_ref().zip(pausing.beginning.as_ref())
+        else {
+            return Ok(());
+        };
+        let stored = if pausing.is_resumed { self.held()?.pause()? } else { None };
+        let (_, mut journal) = stored.and_then(|it| it.replay).unwrap_or_default();
+        journal.extend(&pause.journal);
+        let past = Past::read(&journal, outcome.duration)?;
+        let keep_waiting = &mut || {
+            if !keep_waiting() {
+                self.cancel();
+            }
+            !self.0.state.lock().is_unwanted()
+        };
+        let rehearsed = self.rehearse((start, beginning), past, ledger, keep_waiting);
+        match rehearsed.and_then(|is_covered| self.files_at_pause(beginning.since, is_covered)) {
+            Ok(files) => pausing.files = Some(files),
+            Err(why) => outcome.fail(conclusion::cannot_pause(&why)),
+        }
+        Ok(())
+    }
+
     /// All that the store is to keep, if the run has paused. The outcome then gets its questions,
     /// and the variables from before the run are written first.
     pub(super) fn describe_pause(
@@ -99,8 +135,8 @@ impl Engine {
         outcome: &mut Outcome,
     ) -> Result<Option<NewPause>> {
         let pause = pausing.pause.take().filter(|_| outcome.failed_as(&FailureKind::Paused));
-        let Some((Pause { journal, questions }, Beginning { tools, reply, is_verified })) =
-            pause.zip(pausing.beginning.as_ref())
+        let (Some(Pause { journal, questions }), Some(files), Some(beginning)) =
+            (pause, pausing.files.take(), &pausing.beginning)
         else {
             return Ok(None);
         };
@@ -115,12 +151,12 @@ impl Engine {
         let head = Head {
             code: start.code.clone(),
             inputs: start.inputs.clone(),
-            reply: reply.clone(),
-            is_verified: *is_verified,
+            reply: beginning.reply.clone(),
+            is_verified: beginning.settings.is_verified,
             began: start.started,
             check: outcome.check,
-            tools: signatures(tools, &start.code, &outcome.calls)?,
-            files: self.readable_files(),
+            tools: signatures(&beginning.tools, &start.code, &outcome.calls)?,
+            files,
             variables: self.variables_hash(),
         };
         let head = postcard::to_stdvec(&head).map_err(|why| Error::Store(why.to_string()))?;
@@ -144,14 +180,6 @@ impl Engine {
         self.0.survey.lock().take();
         self.0.store.iter().for_each(|store| store.abandon_resume(&start.id));
         outcome.notes.push("The run is still paused, and can be resumed again.".into());
-    }
-
-    pub(super) fn readable_files(&self) -> BTreeMap<String, (u64, Option<String>)> {
-        let Some(store) = &self.0.store else { return BTreeMap::new() };
-        let (mounts, documents) = (self.0.policy.mounts(), &self.0.spec.documents);
-        let roots = Roots::of(mounts, documents, (&Default::default(), &self.uploads()), store);
-        let entry = |Source { name, size, sha256, .. }| (name, (size, sha256));
-        self.0.pool.sources().list(&roots).into_iter().map(entry).collect()
     }
 
     pub(super) fn variables_hash(&self) -> ChunkHash {

@@ -122,26 +122,12 @@ impl Engine {
         if state.idle()?.is_some() || !(is_empty || keep_waiting.is_some()) {
             return Ok(false);
         }
-        let (mut ledger, uploads) = (state.ledger.clone(), state.uploads.clone());
-        let (variables, is_replacement) = (state.saved.variables.clone(), state.has_begun);
+        let (mut ledger, is_replacement) = (state.ledger.clone(), state.has_begun);
         drop(state);
         let cell = match keep_waiting {
             None => self.fresh_cell(&mut ledger, is_replacement, None)?,
             Some(keep_waiting) => {
-                let open = |ledger: &mut Ledger, keep_waiting: CancelCheck<'_>| {
-                    let cell = self.fresh_cell(ledger, is_replacement, Some(keep_waiting))?;
-                    let mut cell = cell.ok_or_else(pool_closed)?;
-                    if variables.is_some() && cell.cell.is_on_old_server() {
-                        return Err(old_server());
-                    }
-                    for (name, file) in &uploads {
-                        self.upload(&mut cell, name, file, keep_waiting)?;
-                    }
-                    Ok(cell)
-                };
-                let is_wanted = &mut || keep_waiting() && !self.is_closed();
-                let saved = variables.clone().unwrap_or_default();
-                let cell = self.load_variables(&saved, &mut ledger, open, is_wanted);
+                let cell = self.restored_cell(&mut ledger, is_replacement, keep_waiting);
                 self.0.state.lock().idle()?;
                 Some(cell?)
             }
@@ -151,6 +137,29 @@ impl Engine {
         *state.idle()? = Some(cell);
         (state.ledger, state.has_begun) = (ledger, true);
         Ok(true)
+    }
+
+    /// A fresh cell with the files of `ledger`, the session's uploads and its saved variables.
+    pub(super) fn restored_cell(
+        &self,
+        ledger: &mut Ledger,
+        is_replacement: bool,
+        keep_waiting: CancelCheck<'_>,
+    ) -> Result<SessionCell> {
+        let (uploads, variables) = (self.uploads(), self.0.state.lock().saved.variables.clone());
+        let open = |ledger: &mut Ledger, keep_waiting: CancelCheck<'_>| {
+            let cell = self.fresh_cell(ledger, is_replacement, Some(keep_waiting))?;
+            let mut cell = cell.ok_or_else(pool_closed)?;
+            if variables.is_some() && cell.cell.is_on_old_server() {
+                return Err(old_server());
+            }
+            for (name, file) in &uploads {
+                self.upload(&mut cell, name, file, keep_waiting)?;
+            }
+            Ok(cell)
+        };
+        let is_wanted = &mut || keep_waiting() && !self.is_closed();
+        self.load_variables(&variables.clone().unwrap_or_default(), ledger, open, is_wanted)
     }
 
     fn fresh_cell(

@@ -24,6 +24,8 @@ use crate::{Call, Error, Failure, Mode, Outcome, Result, State, proposals, text}
 pub(super) struct Resumption {
     pub run: String,
     pub began: SystemTime,
+    /// When the host began to compare the files with those at the pause.
+    pub checked: SystemTime,
     pub check: Option<(std::time::Duration, bool)>,
     pub past: Past,
     pub journal_size: usize,
@@ -34,7 +36,7 @@ pub(super) struct Resumption {
 impl Resumption {
     /// Makes `run` the paused one. Returns the size of its journal, and the tape for its cell.
     pub(super) fn apply_to(self, run: &mut Run) -> (usize, Vec<u8>) {
-        let Self { run: id, began, check, mut past, journal_size, answers, drafts } = self;
+        let Self { run: id, began, check, mut past, journal_size, answers, drafts, .. } = self;
         let tape = std::mem::take(&mut past.tape);
         run.resume(past, answers, began.elapsed().unwrap_or_default(), check);
         (run.began, run.drafts) = (began, drafts);
@@ -80,6 +82,7 @@ impl Engine {
 
         let tools = self.toolbox(job.tools.clone())?;
         check_caller(&head, &tools, job.verification)?;
+        let checked = SystemTime::now();
         if let Some(why) = self.what_has_changed(&head, &past, &tools)? {
             return self.fail_pause(&held, run, &why, past.calls).map(Some);
         }
@@ -88,7 +91,6 @@ impl Engine {
             let failure = conclusion::paused(&questions);
             return Ok(Some(Outcome { questions, ..unstarted(run, failure, past.calls) }));
         }
-        let answers = decisions(&past, questions).ok_or_else(journal::damaged)?;
         let drafts = match self.stage_again(std::mem::take(&mut past.staged), &tools)? {
             Ok(drafts) => drafts,
             Err(why) => return self.fail_pause(&held, run, &why, past.calls).map(Some),
@@ -97,10 +99,15 @@ impl Engine {
         let Head { code, inputs, reply, began, check, .. } = head;
         let position = self.0.state.lock().saved.last_run + 1;
         held.begin_resume(&run, position)?;
-        let resumption =
-            Resumption { run: run.clone(), began, check, past, journal_size, answers, drafts };
-        let job = Job { code, inputs, reply, type_check: false, ..job };
-        self.begin_run(job, Some(resumption))
+        let begin = || {
+            // Until the run was marked as running, a no could still take the place of a yes.
+            let answers = decisions(&past, held.answer(&[], "")?).ok_or_else(journal::damaged)?;
+            let run = run.clone();
+            let resumption =
+                Resumption { run, began, checked, check, past, journal_size, answers, drafts };
+            self.begin_run(Job { code, inputs, reply, type_check: false, ..job }, Some(resumption))
+        };
+        begin()
             .inspect_err(|_| self.0.store.iter().for_each(|store| store.abandon_resume(&run)))
             .map(|()| None)
     }
@@ -139,15 +146,8 @@ impl Engine {
                 return Ok(Some(format!("the signature of the tool {} has changed", quoted(name))));
             }
         }
-        let files = self.readable_files();
-        let is_same = |(size, hash): &(u64, Option<String>), now: &(u64, Option<String>)| {
-            *size == now.0 && hash.as_ref().zip(now.1.as_ref()).is_none_or(|(old, new)| old == new)
-        };
-        for (name, before) in &head.files {
-            if !files.get(name).is_some_and(|now| is_same(before, now)) {
-                let how = if files.contains_key(name) { "has changed" } else { "is gone" };
-                return Ok(Some(format!("the file {} {how}", quoted(name))));
-            }
+        if let Some(why) = self.changed_file(&head.files) {
+            return Ok(Some(why));
         }
         let has_other_variables = head.variables != self.variables_hash();
         Ok(has_other_variables.then(|| "the variables from before it are gone".into()))

@@ -155,7 +155,7 @@ impl Engine {
             Phase::Verifying(cell, transaction) => (cell, *transaction),
             _ => unreachable!("no other phase gets past the check above"),
         };
-        let outcome = self.finish(cell, ledger, transaction);
+        let outcome = self.finish(cell, ledger, transaction, keep_waiting);
         self.0.context.budget.settle();
         outcome.map(|outcome| Step::Done(Box::new(outcome)))
     }
@@ -223,11 +223,20 @@ impl Engine {
     /// Releases or discards the run, and gets the session ready for the next.
     fn finish(
         &self,
-        mut cell: SessionCell,
+        cell: SessionCell,
         mut ledger: Ledger,
         ended: Transaction,
+        keep_waiting: CancelCheck<'_>,
     ) -> Result<Outcome> {
-        let Transaction { mut outcome, start, began, mut host_error, .. } = ended;
+        let Transaction { mut outcome, mut pausing, start, began, mut host_error, .. } = ended;
+        let cell = (!outcome.failed_as(&FailureKind::Paused)).then_some(cell);
+        if let (None, Some(start)) = (&cell, &start)
+            && let Err(error) =
+                self.check_pause(start, (&mut pausing, &mut outcome), &ledger, keep_waiting)
+        {
+            outcome.fail(conclusion::cancelled());
+            host_error = Some(error);
+        }
         let now = self.0.context.clock.now() - ended.started;
         outcome.verification = ended.verifying_since.map(|since| Interval::between(since, now));
         // This is the point of no return: a cancellation that comes later finds the run released.
@@ -241,24 +250,25 @@ impl Engine {
             outcome.fail(conclusion::cancelled());
             host_error = Some(error);
         }
-        let (accepted, mut pausing) = (outcome.failure.is_none(), ended.pausing);
-        let stays_paused = pausing.stays_paused(&outcome);
-        let mut has_cell = if pausing.must_go_back(&outcome) {
-            outcome.state = State::RolledBack;
-            false
-        } else if accepted {
-            outcome.reply = ended.reply;
-            // The cell may have died while the host was verifying. Its checkpoint is from before
-            // this run, and must not pass for what came after.
-            if cell.cell.is_dead() {
-                outcome.state = State::Lost;
-                outcome
-                    .notes
-                    .push("The cell ended after the script, so variables are lost.".into());
+        let (accepted, stays_paused) = (outcome.failure.is_none(), pausing.stays_paused(&outcome));
+        let mut cell = cell.filter(|_| !pausing.must_go_back(&outcome));
+        let mut has_cell = match &mut cell {
+            None => {
+                outcome.state = State::RolledBack;
+                false
             }
-            outcome.state != State::Lost
-        } else {
-            self.undo(&mut cell, &mut ledger, began, &mut outcome)
+            Some(cell) if accepted => {
+                outcome.reply = ended.reply;
+                // The cell may have died while the host was verifying. Its checkpoint is from
+                // before this run, and must not pass for what came after.
+                if cell.cell.is_dead() {
+                    outcome.state = State::Lost;
+                    let note = "The cell ended after the script, so variables are lost.";
+                    outcome.notes.push(note.into());
+                }
+                outcome.state != State::Lost
+            }
+            Some(cell) => self.undo(cell, &mut ledger, began, &mut outcome),
         };
         self.0.state.lock().add_news(&mut outcome);
 
@@ -282,8 +292,8 @@ impl Engine {
             Ok(_) => {}
             Err(error) => {
                 host_error = Some(error);
-                if accepted {
-                    has_cell = self.undo(&mut cell, &mut ledger, began, &mut outcome);
+                if let Some(cell) = cell.as_mut().filter(|_| accepted) {
+                    has_cell = self.undo(cell, &mut ledger, began, &mut outcome);
                 }
             }
         }
@@ -297,10 +307,9 @@ impl Engine {
             state.outcome_was_not_read(outcome.state == State::Lost);
         }
         if !matches!(state.phase, Phase::Closed) {
-            if has_cell {
-                self.checkpoint(&mut cell);
-            }
-            (state.phase, state.ledger) = (Phase::Idle(has_cell.then_some(cell)), ledger);
+            let mut cell = cell.filter(|_| has_cell);
+            cell.iter_mut().for_each(|cell| self.checkpoint(cell));
+            (state.phase, state.ledger) = (Phase::Idle(cell), ledger);
             state.saved.end_run(&mut outcome);
             self.save_soon(&mut state);
         }

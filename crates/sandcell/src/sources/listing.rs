@@ -198,11 +198,15 @@ fn hash_version(path: &Path, stamp: &Stamp) -> Option<String> {
 
 /// What was found beneath some roots.
 #[derive(Debug, Default)]
-pub(super) struct Listing {
+pub(crate) struct Listing {
     /// By name.
     pub files: Vec<Source>,
     /// When each of the host's files and folders last changed. A folder's name ends in a slash.
-    changes: Vec<(String, SystemTime)>,
+    pub changes: Vec<(String, SystemTime)>,
+    /// The time of modification of each of the host's files that has no hash.
+    pub modified: HashMap<String, SystemTime>,
+    /// Whether there is more than it lists.
+    pub is_cut: bool,
     notes: Vec<String>,
 }
 
@@ -346,16 +350,23 @@ impl Listing {
             return None;
         }
 
-        let unhashed =
-            |(name, content): &(String, Content)| Source::new(name.clone(), content.size(), None);
-        let mut files: Vec<_> = too_large.iter().map(unhashed).collect();
+        let mut modified = HashMap::new();
+        let mut source = |name: String, content: &Content, hash: Option<String>| {
+            if let (Content::Host((_, stamp)), None) = (content, &hash) {
+                modified.extend(stamp.modified.map(|time| (name.clone(), time)));
+            }
+            Source::new(name, content.size(), hash)
+        };
+        let mut files: Vec<_> =
+            too_large.iter().map(|(name, content)| source(name.clone(), content, None)).collect();
         for (cached, (name, content)) in found {
             let hash = cached.or_else(|| content.hash(cache, &roots.store));
             unreadable.extend(hash.is_none().then(|| name.clone()));
-            files.push(Source::new(name, content.size(), hash));
+            files.push(source(name, &content, hash));
         }
         files.sort_by(|one, other| one.name.cmp(&other.name));
 
+        let is_cut = cut_at.is_some();
         let cut = cut_at.map(|folder| {
             let most = thousands(most_entries);
             format!("The list stops at {most} files and folders, and leaves out the rest from {folder} on.")
@@ -365,7 +376,7 @@ impl Listing {
         let unread = note("Could not be read, or changed while it was read", unreadable);
         let links = note("Links that lead out of their mount, nowhere or in a circle", unfollowed);
         let notes = [cut, note(&bound, too_large), unread, links].into_iter().flatten().collect();
-        Some(Self { files, changes, notes })
+        Some(Self { files, changes, modified, is_cut, notes })
     }
 
     pub(super) fn has_changed_since(&self, began: SystemTime) -> bool {

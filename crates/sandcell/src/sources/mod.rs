@@ -12,12 +12,12 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use std::thread::JoinHandle;
 use std::time::SystemTime;
 
-use sandcell_store::{Manifest, Provenance, Source, SourceList, Store, Verifier};
+use sandcell_store::{Manifest, Provenance, SourceList, Store, Verifier};
 
 use crate::{Pool, Result};
 use environment::EnvironmentCache;
-pub(crate) use listing::Roots;
-use listing::{Effort, HashCache, Listing};
+use listing::{Effort, HashCache};
+pub(crate) use listing::{Listing, Roots};
 use worker::{Job, Worker};
 
 /// What a pool keeps for its runs' sources.
@@ -29,10 +29,9 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    /// The files beneath `roots` as they are now. It reads those whose hashes it does not have.
-    pub(crate) fn list(&self, roots: &[Roots; 2]) -> Vec<Source> {
-        let listings = roots.iter().filter_map(|it| Listing::take(it, &self.hashes, Effort::Full));
-        listings.flat_map(|listing| listing.files).collect()
+    /// What is beneath `roots` now. It reads the files whose hashes it does not have.
+    pub(crate) fn list(&self, roots: &[Roots; 2]) -> [Listing; 2] {
+        roots.each_ref().map(|it| Listing::take(it, &self.hashes, Effort::Full).unwrap_or_default())
     }
 
     /// Waits until every recorded run has its lists.

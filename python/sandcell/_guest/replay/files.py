@@ -1,8 +1,8 @@
 """Watches which files a script looks at, since a replay may find others.
 
-A look into a mount goes to `mounts`. A look at a scratch file of an earlier script is reported to
-the host, because no save has that file, and so the run must not pause. Libraries that open files
-from C are not seen.
+Each look goes to `looks`. One at a scratch file of an earlier script is also reported to the host,
+because no save has that file, and so the run must not pause. Libraries that open files from C are
+not seen; `readers` tells the host whether there may be any.
 """
 
 from __future__ import annotations
@@ -22,28 +22,53 @@ from typing import Any
 from .. import _native, streams
 from ..files import listings, paths
 from ..scripts import FILE_PREFIX
-from . import mounts, patches
+from . import looks, patches, tape
 
 _MAX_SCRATCH_FILES = 2_000
-_WATCHED = [
-    inspect.unwrap(it)
-    for it in (io.open, posix.open, posix.stat, posix.lstat, posix.listdir, posix.scandir)
-]
-_WRAPPERS = (paths.__file__, listings.__file__, streams.__file__)
+_LOOKS = (posix.stat, posix.lstat, posix.access, posix.listdir, posix.scandir)
+_WATCHED = [inspect.unwrap(it) for it in (io.open, posix.open, *_LOOKS)]
+_WRAPPERS = (paths.__file__, listings.__file__, looks.__file__, streams.__file__)
 
 _channel: _native.Channel
 # The version of each scratch file that was there before the run, by its path.
 _scratch: dict[str, tuple[int, int]] = {}
+# Those whose names stand in the script, which may come to them only after its pause.
+_mentioned: list[str] = []
+# In a replay, the names of those that the first attempt had.
+_lost: set[str] = set()
+# The cell's own folders, each with the name that it has in every cell.
+_own: dict[str, str] = {}
 
 
-def begin(channel: _native.Channel) -> None:
-    global _channel, _scratch
-    found = (*_files_in(paths.working_folder(), True), *_files_in(paths.follow("/tmp"), False))
+def begin(channel: _native.Channel, source: str) -> None:
+    global _channel, _scratch, _mentioned, _lost, _own
+    work = paths.working_folder()
+    _own = {f"{work}/": "", f"{paths.follow('/out')}/": "out/", f"{paths.follow('/tmp')}/": "/tmp/"}
+    found = (*_files_in(work, True), *_files_in(paths.follow("/tmp"), False))
     _channel, _scratch = channel, dict(found)
-    mounts.begin()
-    if _scratch or paths.has_mounts():
-        for function in _WATCHED:
-            patches.redirect(function, partial(_watch, function.__name__))
+    names = {path: _own_name(path) for path in _scratch}
+    _mentioned = [it for it in names if any(f"{q}{names[it]}{q}" in source for q in "'\"")]
+    stream = tape.stream_named("scratch")
+    if (had := stream.recall()) is None:
+        stream.record(tuple(names.values()))
+    _lost = set(had or ())
+    looks.begin()
+    for function in _WATCHED:
+        patches.redirect(function, partial(_watch, function.__name__))
+
+
+def check() -> None:
+    """Before a call, which may be put off, report the scratch files that may be used later."""
+    while _mentioned:
+        _report_if_old(_mentioned.pop())
+
+
+def _own_name(path: str) -> str | None:
+    """An absolute path as `out/a.csv`, which is the same in every cell, if it is the cell's own."""
+    for folder, name in _own.items():
+        if f"{path}/".startswith(folder):
+            return name + path[len(folder) :]
+    return None
 
 
 def _files_in(top: str, is_deep: bool) -> Iterator[tuple[str, tuple[int, int]]]:
@@ -72,11 +97,18 @@ def _watch(kind: str, original: Any) -> Callable[..., Any]:
         path = given[0] if given else named.get("path", named.get("file"))
         if (whole := _absolute(path)) is None or named.get("dir_fd") is not None:
             return act()
-        if whole in _scratch and not (kind == "open" and _truncates(given, named)):
+        is_rewritten = kind == "open" and _truncates(given, named)
+        if whole in _scratch and not is_rewritten:
             _report_if_old(whole)
-        if (name := paths.name_in_mounts(whole)) is None:
+        if (name := paths.name_in_mounts(whole)) is not None:
+            return looks.at_mounted(kind, name, path or ".", act, _caller())
+        if (name := _own_name(whole)) is None:
             return act()
-        return mounts.look(kind, name, path or ".", act, _caller())
+        if name in _lost:
+            _lost.discard(name)
+            if not (is_rewritten or os.path.lexists(whole)):
+                looks.stop(f"{name!r} is gone, since only the files in out/ outlast a pause")
+        return looks.at_own(kind, name, act, _caller())
 
     return call
 

@@ -26,12 +26,12 @@ def first_read(script: CodeType, names: Container[str], variables: dict[str, Any
                 if name in names:
                     return str(name)
                 settled.add(name)
-                functions = _functions_of(variables.get(name))
+                functions = functions_of(variables.get(name))
                 codes += (it.__code__ for it in functions if it.__globals__ is variables)
     return None
 
 
-def _functions_of(value: object) -> Iterator[FunctionType]:
+def functions_of(value: object) -> Iterator[FunctionType]:
     """A function itself, or the methods of a class or an object, each without its decorators."""
     kind = value if issubclass(type(value), type) else type(value)
     bases = (it for it in inspect.getmro(cast(type, kind)) if it.__module__ == "__main__")

@@ -97,10 +97,15 @@ def main(options: argparse.Namespace, console: Console) -> int:
             raise UsageError("--only names the edits of one proposal; give one id")
         chosen[0]._choose(only)
     # An approval that a page recorded and has not applied can be applied from here.
-    open_statuses = ("pending", "approved") if approves else ("pending",)
-    undecided = [it for it in chosen if it.status in open_statuses]
+    # A question's can be taken back until its run is resumed.
+    undecided = [
+        it
+        for it in chosen
+        if it.status == "pending"
+        or (it.status == "approved" and (approves or it._native.is_question()))
+    ]
     for it in chosen:
-        if it.status not in open_statuses:
+        if it not in undecided:
             console.note(f"{it.id} is already {it.status}, so nothing was done")
     needed = [it.tool for it in undecided if approves and _needs_tool(it)]
     if needed and not tool_flags.given(options):
