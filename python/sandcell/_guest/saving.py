@@ -85,12 +85,15 @@ def _save_or_load(
 
 def report_unsaved(channel: _native.Channel, runner: Runner, source: str) -> None:
     """Tell the host if a script that may pause needs a variable that its replay would lack."""
-    if _unsaved:
-        # The run itself reports whatever is wrong with the script, and gives any warning.
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            script, _ = scripts.prepare(source, 0)
-            if name := needs.first_read(script, _unsaved, runner.variables):
-                channel.skipped(*map(_sendable, _unsaved[name]))
+    # The run itself reports whatever is wrong with the script, and gives any warning.
+    with suppress(Exception):
+        why = "its cache has the results of a tool"
+        lacking = {it: (it, why, "") for it in needs.caches_of_calls(runner.variables)} | _unsaved
+        if lacking:
+            with warnings.catch_warnings(action="ignore"):
+                script, _ = scripts.prepare(source, 0)
+            if name := needs.first_read(script, lacking, runner.variables):
+                channel.skipped(*map(_sendable, lacking[name]))
 
 
 def _sendable(text: str) -> str:

@@ -315,6 +315,22 @@ def test_a_run_that_could_not_be_resumed_says_so_at_the_pause(shop, earlier, cod
     assert (result.questions, shop.store.proposals(), shop.log) == ([], [], [])
 
 
+@pytest.mark.parametrize(
+    "cached", ["cache(lambda key: look(key))", "lru_cache(look)", "cache(ask)"]
+)
+def test_a_replay_does_not_repeat_a_call_that_an_earlier_script_had_cached(shop, cached):
+    earlier = f"from functools import *\ndef ask(key): look(key)\nonce = {cached}\nonce(1)"
+    result = shop.pause("refund(1); once(1)", earlier=earlier)
+    assert "it uses `once`" in result.text and "the results of a tool" in result.text
+    assert (result.questions, shop.log) == ([], [("look", 1)])
+
+
+def test_but_a_cache_of_computing_is_filled_again(shop):
+    earlier = "import functools\ndouble = functools.cache(lambda n: 2 * n)\ndouble(1)"
+    shop.pause("refund(double(1))", earlier=earlier)
+    assert shop.resume().value == "paid 2"
+
+
 def test_a_variable_that_is_not_saved_does_no_harm_if_the_script_makes_its_own(shop):
     shop.pause("rows = (n for n in [2])\nrefund(next(rows))", earlier="rows = (n for n in [1])")
     assert shop.resume().value == "paid 2"

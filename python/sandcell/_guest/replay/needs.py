@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import dis
+import functools
 import inspect
 from collections.abc import Container, Iterator
 from types import CodeType, FunctionType
 from typing import Any, cast
 
+from .. import PACKAGE_FOLDER
+
 _MAX_DECORATORS = 10
+_CACHE = type(functools.cache(len))
 
 
 def first_read(script: CodeType, names: Container[str], variables: dict[str, Any]) -> str | None:
@@ -29,6 +33,26 @@ def first_read(script: CodeType, names: Container[str], variables: dict[str, Any
                 functions = functions_of(variables.get(name))
                 codes += (it.__code__ for it in functions if it.__globals__ is variables)
     return None
+
+
+def caches_of_calls(variables: dict[str, Any]) -> list[str]:
+    """The functions whose `functools` cache may hold what a tool has returned. No save keeps such a
+    cache, so a replay would call the tool again."""
+    values = variables.copy().items()
+    filled = {name: it for name, it in values if type(it) is _CACHE and it.cache_info().currsize}
+    if not filled:
+        return []
+    tools = {name for name, it in values if _is_tool(it)}
+    return [
+        name
+        for name, cached in filled.items()
+        for it in functions_of(cached)
+        if _is_tool(it) or first_read(it.__code__, tools, variables)
+    ]
+
+
+def _is_tool(value: object) -> bool:
+    return type(value) is FunctionType and value.__code__.co_filename.startswith(PACKAGE_FOLDER)
 
 
 def functions_of(value: object) -> Iterator[FunctionType]:
