@@ -47,6 +47,7 @@ CONTESTS = [
     jobs.million_rows,
     conversations.save_and_restore,
     conversations.flights_conversation,
+    pauses.pause,
     pauses.resume,
     pauses.journal,
     footprint.idle_sessions,

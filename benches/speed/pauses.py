@@ -1,6 +1,7 @@
-"""What it costs that a run may pause, and to resume one that has."""
+"""What it costs that a run may pause, to pause it, and to resume it."""
 
 import asyncio
+import contextlib
 import itertools
 import tempfile
 import time
@@ -26,6 +27,18 @@ def refund(cents: int) -> int:
     return cents
 
 
+@contextlib.contextmanager
+def pool_with_rows(isolation):
+    """Its conversation "start" has the rows that the script computes on."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        sandcell.Pool(isolation=isolation, store=Path(folder, "runs.db")) as pool,
+    ):
+        with pool.session(conversation="start") as session:
+            session.run("None", inputs={"rows": make_rows(1680)})
+        yield pool
+
+
 async def resume(isolation, rounds):
     """Each try begins with a branch that no cell is warm for, and ends with the script's value."""
     names, options = (f"chat-{n}" for n in itertools.count()), {"tools": [refund]}
@@ -46,16 +59,35 @@ async def resume(isolation, rounds):
 
         return attempt
 
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        sandcell.Pool(isolation=isolation, store=Path(folder, "runs.db")) as pool,
-    ):
-        with pool.session(conversation="start") as session:
-            session.run("None", inputs={"rows": make_rows(1680)})
+    with pool_with_rows(isolation) as pool:
         resumed = side(lambda it: it.resume({it.questions[0].id: True}), pauses=True)
         plain, restore = side(lambda it: it.run(COMPUTING)), side(lambda it: it.run("7"))
         name, tries = "a resume, beyond the restore", max(rounds // 2, 1)
         return [await race(name, "the script, run once", resumed, plain, tries, base=restore)]
+
+
+async def pause(isolation, rounds):
+    """A pause is rehearsed in a fresh cell, and then stored."""
+    names = (f"chat-{n}" for n in itertools.count())
+
+    def side(answer):
+        async def attempt():
+            pool.store.branch("start", name := next(names))
+            options = {"tools": [refund], "policy": POLICY, "approver": lambda _: answer}
+            with pool.session(conversation=name, **options) as session:
+                await asyncio.sleep(0.1)
+                start = time.perf_counter()
+                result = session.run(COMPUTING, raise_on_error=False)
+                seconds = time.perf_counter() - start
+            expect([it.arguments for it in result.calls], [{"cents": 7}])
+            expect(len(result.questions), int(answer is sandcell.LATER))
+            return seconds
+
+        return attempt
+
+    with pool_with_rows(isolation) as pool:
+        name, sides = "a pause, with its rehearsal", (side(sandcell.LATER), side(True))
+        return [await race(name, "the script, approved at once", *sides, max(rounds // 2, 1))]
 
 
 async def journal(isolation, rounds):

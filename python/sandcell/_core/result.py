@@ -295,9 +295,9 @@ class Paused(RunError):
     now be given to the session.
 
     Until every question has an answer, `resume` only records those that it is given, and returns
-    the pause again. A no is final, and one given to `resume` replaces a yes whose call has not
-    begun. `session.questions` lists the questions that had no answer when the session last looked,
-    or all of them once each has one, so it is empty only if there is nothing to resume.
+    the pause again. A no is final, and replaces a yes until the run has been resumed.
+    `session.questions` lists the questions that had no answer when the session last looked, or all
+    of them once each has one, so it is empty only if there is nothing to resume.
 
     A pause expires after 30 days. A new script in the conversation cancels it, and the model is
     told.
@@ -310,10 +310,11 @@ class Paused(RunError):
       validator filled in. The rules and ceilings are those of the session that resumes, also for
       the calls that the script had staged. Staged and waiting calls take no share of a budget
       during the pause.
-    - The replayed part of the script finds in its mounts what it found the first time, without the
-      files that have come since. That covers Python's `open`, `stat`, `listdir` and `scandir`, and
-      so `glob`, `pathlib` and pandas. It does not cover libraries that open files from C, such as
-      SQLite and DuckDB.
+    - The replayed part of the script finds in its mounts what it found the first time, whichever
+      library reads them. Files that have come since are hidden from it.
+    - The environment, the working folder and the settings that a save keeps are as earlier scripts
+      left them. Their other changes to a library, such as a replaced function, are gone, as after
+      any restore.
     - Clocks, `random`, numpy's generators, `uuid`, `os.urandom` and the order of sets are as they
       were. That does not reach the clocks and randomness inside SQLite, DuckDB and polars,
       `np.array("now")`, the order in which plain threads run, or a set of objects that are hashed
@@ -325,29 +326,32 @@ class Paused(RunError):
 
     ## When a run is lost
 
-    Each of these fails the run with a `RunError` that says why, and which calls had already run.
+    A lost run fails with a `RunError` that says why, and which calls had already run. Each pause is
+    rehearsed at once, by a replay that runs no tool, so that these are found at the pause:
 
-    - At the pause, if its inputs and results are past 64 MiB together.
-    - At the pause, if it uses a variable that cannot be saved, such as a connection from an earlier
-      script.
-    - At the pause, if it reads a file that an earlier script left in the working folder outside
-      `out/`, or directly in `/tmp`.
-    - At the pause, if the session has no conversation, or its variables could not be saved before
-      the run.
-    - At the resume, if a mounted file, an upload or a document has changed or is gone. The bounds
-      on a run's sources in `Store.run` apply, and a file that was not hashed is compared by size.
-    - At the resume, if a mounted file changed between the script's reading it and the pause. Its
-      size and first MiB are compared.
-    - At the resume, if the signature of a tool that the script names has changed, or its arguments
-      no longer validate to what the person saw.
-    - At the resume, if the script makes other calls than before. It may depend on a process id, on
-      threads, or on an environment variable that an earlier script set.
-    - At the resume, if a call was under way when an earlier resume died. Its outcome is `unknown`,
-      and it is not tried again.
+    - The script makes other calls when it is replayed.
+    - Its inputs and results are past 64 MiB together.
+    - It uses something from an earlier script that cannot be saved: a variable such as a
+      connection, a tool's results in a `functools` cache, or a file outside `out/`.
+    - A mounted file or a document changed after the script may have read it.
+    - The session has no conversation, or its variables could not be saved before the run.
 
-    Each attempt has the whole of `Limits.seconds`, and the replayed computing counts. In a
-    conversation with an approver, a run waits until the one before it has been saved. Other
-    sessions pay nothing for pauses.
+    These are found at the resume, before any new call:
+
+    - A mounted file, an upload or a document has changed or is gone. The bounds on a run's sources
+      in `Store.run` apply, and a file that was not hashed is compared by its size and time.
+    - A mount has a new file, and the script uses a library that could find it from C, such as
+      SQLite or DuckDB.
+    - The signature of a tool that the script names has changed, or its arguments no longer validate
+      to what the person saw.
+    - A call was under way when an earlier resume died. Its outcome is `unknown`, and it is not
+      tried again.
+    - The script makes other calls than before, although its rehearsal did not. A rehearsal is cut
+      short at a search for tools, and left out if the pool has no cell for it.
+
+    Each attempt has the whole of `Limits.seconds`, and the replayed computing counts. A rehearsal
+    adds a restore and that computing to each pause. In a conversation with an approver, a run waits
+    until the one before it has been saved. Other sessions pay nothing for pauses.
     """
 
 
