@@ -4,6 +4,8 @@ A test that uses one runs in three modes: in namespaces, under Landlock, and thr
 a mode cannot matter, one of the markers in `MARKERS` leaves it out. A test's own marker takes the
 place of its file's. `pytest --every-mode` ignores `one_isolation` and `one_mode`.
 
+A test that takes `location` or `new_location` also runs on PostgreSQL, in one isolation mode.
+
 With `TEST_IMAGE` set, a container of that image takes the place of the server.
 """
 
@@ -16,7 +18,7 @@ import sys
 import pytest
 
 import sandcell
-from tests.support import containers
+from tests.support import containers, postgres
 from tests.support.machine import GVISOR, unavailable
 from tests.support.servers import serving
 
@@ -51,14 +53,27 @@ def best_isolation():
         return MODES[0]
 
 
+@functools.cache
+def shared_cluster():
+    if not postgres.programs():
+        unavailable("postgresql is not installed")
+    return _servers.enter_context(postgres.running())
+
+
+def parameter(item, name):
+    return item.callspec.params.get(name) if hasattr(item, "callspec") else None
+
+
 def mode_of(item):
-    return item.callspec.params.get("isolation") if hasattr(item, "callspec") else None
+    return parameter(item, "isolation")
 
 
 def is_wanted(item):
     """Whether the test's marker lets it run in the mode that this item has."""
     marker = next((it.name for it in item.iter_markers() if it.name in MARKERS), "every_mode")
     mode = mode_of(item)
+    if parameter(item, "database") == "postgres":
+        return not item.get_closest_marker("sqlite") and mode in (None, best_isolation())
     if mode == REMOTE and (marker == "local" or item.path.parent.name == "boundary"):
         return False
     if mode is None or marker in ("every_mode", "local") or item.config.option.every_mode:
@@ -76,6 +91,9 @@ def pytest_configure(config):
     for name, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
     config.addinivalue_line("markers", "slow: starts first, so that no worker is left with it last")
+    config.addinivalue_line(
+        "markers", "sqlite: is about a store's file, or would learn nothing from PostgreSQL"
+    )
     config.add_cleanup(_servers.close)
     containers.share_among_tests(config)
 
@@ -169,6 +187,30 @@ def private_data_folder(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("SANDCELL_STORE", raising=False)
         yield
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    return shared_cluster()
+
+
+def pytest_generate_tests(metafunc):
+    # As a parameter of each module, it does not make pytest start the session's pools again.
+    if "database" in metafunc.fixturenames:
+        metafunc.parametrize("database", ["sqlite", "postgres"], scope="module")
+
+
+@pytest.fixture(scope="module")
+def new_location(database, tmp_path_factory):
+    """`new_location()` gives the path or the URL of an empty store."""
+    if database == "postgres":
+        return shared_cluster().new_schema
+    return lambda: tmp_path_factory.mktemp("store") / "runs.db"
+
+
+@pytest.fixture
+def location(database, new_location, tmp_path):
+    return new_location() if database == "postgres" else tmp_path / "runs.db"
 
 
 @pytest.fixture(scope="session")

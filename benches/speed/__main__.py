@@ -17,6 +17,7 @@ import latency
 import load
 import pauses
 import pydantic_monty as monty
+import recording
 import report
 import scaling
 
@@ -40,6 +41,7 @@ CONTESTS = [
     container.first_result,
     checking.type_check,
     jobs.fan_out,
+    recording.fan_out_in_postgres,
     jobs.reconciliation,
     jobs.recorded_reconciliation,
     jobs.cpu_loop,

@@ -42,8 +42,8 @@ class Tree:
 
 
 @pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    return Store(tmp_path_factory.mktemp("store") / "runs.db")
+def store(new_location):
+    return Store(new_location())
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def stage_in(pool, tool, code):
 
 
 @pytest.fixture(params=["recording", "bare"])
-def stage(request):
+def stage(request, database):
     pool = request.getfixturevalue(request.param)
     return lambda tool, code="act()": stage_in(pool, tool, code)
 

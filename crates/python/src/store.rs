@@ -29,6 +29,21 @@ impl Store {
         detached(py, open).map(Self)
     }
 
+    #[staticmethod]
+    fn is_url(location: PathBuf) -> bool {
+        sandcell_store::is_url(&location.to_string_lossy())
+    }
+
+    /// The URL without its password, if the store is in a server.
+    #[getter]
+    fn url(&self) -> Option<String> {
+        self.0.is_remote().then(|| self.0.path().display().to_string())
+    }
+
+    fn copy_to(&self, py: Python<'_>, target: &Self) -> PyResult<usize> {
+        detached(py, || self.0.copy_to(&target.0))
+    }
+
     fn trace<'py>(&self, py: Python<'py>, path: PathBuf) -> Data<'py> {
         read(py, || self.0.trace(&path))
     }

@@ -13,16 +13,24 @@ pub use sandcell_store::{
 use crate::snapshot::Manifest;
 use crate::{Budget, Error, Proposal, Result};
 
-/// A SQLite file that several processes may share. Clones share one connection.
+/// A SQLite file that several processes may share, or a PostgreSQL database that several machines
+/// may. Clones share one connection.
 ///
 /// Wherever it takes an id, the first four or more characters will do if they name only one thing.
 #[derive(Debug, Clone)]
 pub struct Store(pub(crate) sandcell_store::Store);
 
 impl Store {
-    /// Opens the file, creating it if need be.
+    /// Opens the file, or a URL such as `postgresql://user:password@host/database`, and creates the
+    /// store there if need be.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         sandcell_store::Store::open(path.as_ref(), true).map(Self)
+    }
+
+    /// Copies all of this file into an empty store in PostgreSQL, or nothing, and counts the runs.
+    /// The file must not be used afterwards, or a proposal could be applied from both.
+    pub fn copy_to(&self, target: &Self) -> Result<usize> {
+        self.0.copy_to(&target.0)
     }
 
     /// Has this handle keep the content of files and figures up to a size such as `"16MiB"`, in

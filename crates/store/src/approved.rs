@@ -3,10 +3,9 @@
 //! Each names the lock of the process that is to apply it. If that process dies, nothing has run
 //! yet, so any other that has the tool may take the approval over.
 
-use rusqlite::params;
-
-use crate::database::{Survives, rows};
+use crate::database::Survives;
 use crate::error::Error;
+use crate::sql::params;
 use crate::{Store, audit, documents, new_id};
 
 /// The approvals that one process is to apply. Once it is dropped, others may take them over.
@@ -28,7 +27,7 @@ impl Store {
         self.database.write(Survives::PowerLoss, |db| {
             let sql = "UPDATE proposals SET status = 'pending', owner = NULL
                        WHERE id = ? AND status = 'approved'";
-            let waited = db.prepare_cached(sql)?.execute([id])? == 1;
+            let waited = db.count_changes(sql, [id])? == 1;
             if waited {
                 audit::proposal(db, id, by, "reopened", Some(reason))?;
             }
@@ -52,13 +51,13 @@ impl ApprovalQueue {
                        WHERE id = ? AND status = 'pending'";
             let mut added = Vec::new();
             for &id in ids {
-                if db.prepare_cached(sql)?.execute([&self.owner, id])? == 1 {
+                if db.count_changes(sql, [&self.owner, id])? == 1 {
                     audit::proposal(db, id, by, "approved", note)?;
                     documents::choose(db, id, only)?;
                     added.push(id.to_owned());
                 }
             }
-            self.store.locks.hold(&self.owner)?;
+            self.store.locks.hold(db, &self.owner)?;
             Ok(added)
         })
     }
@@ -71,9 +70,9 @@ impl ApprovalQueue {
             let sql = "SELECT DISTINCT owner, tool, schema FROM proposals
                        WHERE status = 'approved' AND owner != ?";
             let mut orphans = Vec::<(String, String, String)>::new();
-            for group in rows(db, sql, [&self.owner], |row| row.try_into())? {
+            for group in db.rows(sql, [&self.owner], |row| row.try_into())? {
                 let group: (String, String, String) = group;
-                if can_apply(&group.1, &group.2) && !locks.is_held(&group.0)? {
+                if can_apply(&group.1, &group.2) && !locks.is_held(db, &group.0)? {
                     orphans.push(group);
                 }
             }
@@ -89,9 +88,9 @@ impl ApprovalQueue {
             let mut adopted = Vec::<(i64, String)>::new();
             for (owner, tool, schema) in &orphans {
                 let values = params![self.owner, owner, tool, schema];
-                adopted.extend(rows::<(i64, String)>(db, sql, values, |row| row.try_into())?);
+                adopted.extend(db.rows(sql, values, |row| <(i64, String)>::try_from(row))?);
             }
-            locks.hold(&self.owner)?;
+            locks.hold(db, &self.owner)?;
             adopted.sort();
             Ok(adopted.into_iter().map(|(_, id)| id).collect())
         })

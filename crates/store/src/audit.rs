@@ -1,16 +1,13 @@
 //! Who decided what, and when.
 
-use std::time::SystemTime;
-
-use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
 use crate::abridge::abridged;
-use crate::database::rows;
 use crate::error::{Error, Fault};
 use crate::payload::sha256;
-use crate::schema::{self, from_row};
-use crate::{CallRecord, Store, timestamp};
+use crate::schema;
+use crate::sql::{Row, Transaction, UNSET, from_row, params};
+use crate::{CallRecord, Store};
 
 /// One line of the audit log.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -55,11 +52,11 @@ impl Store {
     /// this whole id.
     pub fn audit(&self, run: Option<&str>, after: i64) -> Result<Vec<AuditEntry>, Error> {
         self.mark_abandoned()?;
-        let which = if run.is_some() { "audit.run = ?" } else { "? IS NULL" };
+        let which = if run.is_some() { "audit.run = ?" } else { UNSET };
         self.database.read(|db| {
             let select = select(db)?;
             let sql = format!("{select} WHERE {which} AND audit.seq > ? ORDER BY audit.seq");
-            Ok(rows(db, &sql, (run, after), |row| {
+            Ok(db.rows(&sql, params![run, after], |row| {
                 let entry: AuditEntry = from_row(row)?;
                 Ok(AuditEntry { arguments: entry.arguments.map(abridged), ..entry })
             })?)
@@ -68,7 +65,7 @@ impl Store {
 }
 
 /// A query for entries with their arguments, and with whether their run `is_kept`.
-pub(crate) fn select(db: &Connection) -> rusqlite::Result<String> {
+pub(crate) fn select(db: &Transaction) -> Result<String, Fault> {
     let pruned = match schema::is_current(db)? {
         true => format!("(SELECT arguments FROM audit_arguments WHERE subject = {SUBJECT})"),
         false => "NULL".into(),
@@ -84,54 +81,55 @@ pub(crate) fn select(db: &Connection) -> rusqlite::Result<String> {
 }
 
 /// Copies what the entries of a run were about, so that they still say so once it is deleted.
-pub(crate) fn keep_arguments(db: &Connection, run: &str) -> rusqlite::Result<()> {
+pub(crate) fn keep_arguments(db: &Transaction, run: &str) -> Result<(), Fault> {
     let sql = format!(
         "SELECT {SUBJECT}, session, {ARGUMENTS} FROM {TABLES}
          WHERE audit.run = ? AND (action = 'staged' OR call IS NOT NULL)
              AND {ARGUMENTS} IS NOT NULL"
     );
-    let shortened = |row: &rusqlite::Row<'_>| {
-        Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?, abridged(row.get(2)?)))
-    };
-    for kept in rows(db, &sql, [run], shortened)? {
-        db.prepare_cached("INSERT INTO audit_arguments VALUES (?, ?, ?) ON CONFLICT DO NOTHING")?
-            .execute(kept)?;
+    let shortened =
+        |row: &Row<'_>| Ok((row.get::<String>(0)?, row.get::<String>(1)?, abridged(row.get(2)?)));
+    for (subject, session, arguments) in db.rows(&sql, [run], shortened)? {
+        db.run(
+            "INSERT INTO audit_arguments VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            params![subject, session, arguments],
+        )?;
     }
     Ok(())
 }
 
 pub(crate) fn proposal(
-    db: &Connection,
+    db: &Transaction,
     id: &str,
     by: &str,
     action: &str,
     reason: Option<&str>,
 ) -> Result<(), Fault> {
-    db.prepare_cached(
+    db.run(
         "INSERT INTO audit (time, actor, action, reason, run, proposal, tool, arguments_sha256)
          SELECT ?, ?, ?, ?, run, id, tool, arguments_sha256 FROM proposals WHERE id = ?",
-    )?
-    .execute(params![timestamp(SystemTime::now()), by, action, reason, id])?;
+        params![db.now(), by, action, reason, id],
+    )?;
     Ok(())
 }
 
 pub(crate) fn answer(
-    db: &Connection,
+    db: &Transaction,
     run: &str,
     call: &CallRecord<'_>,
     approved: bool,
 ) -> Result<(), Fault> {
-    db.prepare_cached(
+    db.run(
         "INSERT INTO audit (time, actor, action, run, call, tool, arguments_sha256)
          VALUES (?, 'approver', ?, ?, ?, ?, ?)",
-    )?
-    .execute(params![
-        timestamp(SystemTime::now()),
-        if approved { "approved" } else { "rejected" },
-        run,
-        call.index as i64,
-        call.tool,
-        call.arguments.and_then(sha256),
-    ])?;
+        params![
+            db.now(),
+            if approved { "approved" } else { "rejected" },
+            run,
+            call.index as i64,
+            call.tool,
+            call.arguments.and_then(sha256),
+        ],
+    )?;
     Ok(())
 }

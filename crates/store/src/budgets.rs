@@ -7,13 +7,13 @@
 //! rejected or stale, a trigger hands its share to an owner that holds no lock.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
 
-use rusqlite::{Connection, OptionalExtension, Row, params};
-
-use crate::database::{Survives, rows};
+use crate::database::Survives;
 use crate::error::{Error, Fault};
 use crate::fork::lock;
+use crate::sql::{Row, Transaction, params};
 use crate::tally::SLOTS_KEPT;
 use crate::{Account, Share, Store, Tally, new_id};
 
@@ -45,7 +45,7 @@ impl StoredBudget {
     /// Whether it is in this store, and so learns of that store's proposals by itself.
     pub fn is_in(&self, store: &Store) -> bool {
         let (ours, theirs) = (&self.store.database, &store.database);
-        Arc::ptr_eq(ours, theirs) || ours.has_file() && ours.path() == theirs.path()
+        ours.is_same(theirs)
     }
 
     /// Holds a share and gives its id, unless `check` refuses it. The account that `check` sees
@@ -54,7 +54,7 @@ impl StoredBudget {
         &self,
         share: &Share,
         since: Option<i64>,
-        check: impl FnOnce(&Account) -> Result<(), Refusal>,
+        check: impl Fn(&Account) -> Result<(), Refusal>,
     ) -> Result<Result<String, Refusal>, Error> {
         let (name, tool) = (&self.name, &share.tool);
         self.store.database.write(Survives::ProcessDeath, |db| {
@@ -62,7 +62,7 @@ impl StoredBudget {
             let mut account = account(db, name, tool, since.unwrap_or(i64::MAX))?;
             for key in &share.keys {
                 let sql = "SELECT 1 FROM budget_keys WHERE budget = ? AND key = ?";
-                if db.prepare_cached(sql)?.exists([name, key])? {
+                if db.exists(sql, [name, key])? {
                     account.keys.insert(key.clone());
                 }
             }
@@ -70,7 +70,7 @@ impl StoredBudget {
                 return Ok(Err(refusal));
             }
             let id = new_id();
-            count(db, name, &id, &self.owner()?, share)?;
+            count(db, name, &id, &self.owner(db)?, share)?;
             Ok(Ok(id))
         })
     }
@@ -79,8 +79,7 @@ impl StoredBudget {
     pub fn keep(&self, ids: &[&str]) -> Result<(), Error> {
         let sql = "UPDATE budget_shares SET owner = NULL WHERE budget = ? AND id = ?";
         self.store.database.write(Survives::PowerLoss, |db| {
-            let mut keep = db.prepare_cached(sql)?;
-            ids.iter().try_for_each(|id| self.expect_one(keep.execute([&self.name, *id])?))
+            ids.iter().try_for_each(|id| self.expect_one(db.count_changes(sql, [&self.name, *id])?))
         })
     }
 
@@ -88,9 +87,8 @@ impl StoredBudget {
     pub fn tie(&self, pairs: &[(&str, &str)]) -> Result<(), Error> {
         let sql = "UPDATE budget_shares SET proposal = ? WHERE budget = ? AND id = ?";
         self.store.database.write(Survives::ProcessDeath, |db| {
-            let mut tie = db.prepare_cached(sql)?;
             pairs.iter().try_for_each(|(id, proposal)| {
-                self.expect_one(tie.execute([*proposal, &self.name, *id])?)
+                self.expect_one(db.count_changes(sql, [*proposal, &self.name, *id])?)
             })
         })
     }
@@ -98,7 +96,7 @@ impl StoredBudget {
     /// Has a share given back as soon as its proposal is rejected or goes stale, if that is in a
     /// `store` without a file. Only this process can decide such a proposal.
     pub fn give_back_on_rejection(&self, share: &str, store: &Store, proposal: &str) {
-        if !store.database.has_file() {
+        if !store.database.is_shared() {
             let owed = (self.store.budget(&self.name), share.into());
             lock(&store.foreign_shares).insert(proposal.into(), owed);
         }
@@ -106,9 +104,23 @@ impl StoredBudget {
 
     /// Stops counting shares whose calls never ran.
     pub fn give_back(&self, ids: &[String]) -> Result<(), Error> {
+        // A run's host may not have heard that its proposals were added, and they can still be applied.
+        let is_staged = "SELECT 1 FROM budget_shares
+                         WHERE budget = ? AND id = ? AND owner IS NULL AND proposal IS NOT NULL";
         self.store.database.write(Survives::ProcessDeath, |db| {
-            ids.iter().try_for_each(|id| give_back(db, &self.name, id))
+            for id in ids {
+                if !db.exists(is_staged, [&self.name, id])? {
+                    give_back(db, &self.name, id)?;
+                }
+            }
+            Ok(())
         })
+    }
+
+    /// The time by the store's clock, which all machines share, when this machine's says `time`.
+    pub fn shared_time(&self, time: SystemTime) -> SystemTime {
+        let micros = self.store.timestamp(time).try_into().unwrap_or_default();
+        SystemTime::UNIX_EPOCH + Duration::from_micros(micros)
     }
 
     /// What has been spent on a tool, without the keys.
@@ -130,46 +142,45 @@ impl StoredBudget {
             let keys = "SELECT key FROM budget_keys k JOIN budget_shares s
                         ON s.budget = k.budget AND s.id = k.share WHERE k.budget = ? AND tool = ?";
             let whole = |tool: String| {
-                let keys = rows(db, keys, [name, &tool], |row| row.get(0))?.into_iter().collect();
+                let keys = db.rows(keys, [name, &tool], |row| row.get(0))?.into_iter().collect();
                 let account = Account { keys, ..account(db, name, &tool, 0)? };
                 Ok((tool, account))
             };
-            rows(db, tools, params![name, ALL], |row| row.get(0))?.into_iter().map(whole).collect()
+            db.rows(tools, params![name, ALL], |row| row.get(0))?.into_iter().map(whole).collect()
         })
     }
 
     /// The shares whose owner holds no lock, with their ids.
-    fn lapsed(&self, db: &Connection) -> Result<Vec<(String, Share)>, Fault> {
+    fn lapsed(&self, db: &Transaction) -> Result<Vec<(String, Share)>, Fault> {
         // One owner may hold thousands of shares, so this steps from each owner to the next.
-        let mut next = db.prepare_cached(
-            "SELECT owner FROM budget_shares WHERE budget = ? AND owner > ? ORDER BY owner LIMIT 1",
-        )?;
+        let next =
+            "SELECT owner FROM budget_shares WHERE budget = ? AND owner > ? ORDER BY owner LIMIT 1";
         let sql = "SELECT tool, slot, tally, id FROM budget_shares WHERE budget = ? AND owner = ?";
         let (mut owner, mut lapsed) = (String::new(), Vec::new());
-        while let Some(found) = next.query_row([&self.name, &owner], |row| row.get(0)).optional()? {
+        while let Some(found) = db.first(next, [&self.name, &owner], |row| row.get(0))? {
             owner = found;
-            if !self.store.locks.is_held(&owner)? {
+            if !self.store.locks.is_held(db, &owner)? {
                 let read = |row: &Row<'_>| Ok((row.get(3)?, share_in(row)?));
-                lapsed.extend(rows(db, sql, [&self.name, &owner], read)?);
+                lapsed.extend(db.rows(sql, [&self.name, &owner], read)?);
             }
         }
         Ok(lapsed)
     }
 
     /// Takes this handle's lock, if this process has yet to. Call it inside a writing transaction.
-    fn owner(&self) -> Result<String, Fault> {
+    fn owner(&self, db: &Transaction) -> Result<String, Fault> {
         let (mut owner, process) = (lock(&self.owner), std::process::id());
         owner.take_if(|(_, taken_by)| *taken_by != process);
         let (name, _) = owner.get_or_insert_with(|| (new_id(), process));
-        self.store.locks.hold(name)?;
+        self.store.locks.hold(db, name)?;
         Ok(name.clone())
     }
 
     fn expect_one(&self, changed: usize) -> Result<(), Fault> {
         let why = || {
             format!(
-                "the budget {:?} no longer counts this call; it was deleted meanwhile, or the \
-                 locks beside the store {} were",
+                "the budget {:?} no longer counts this call; it was deleted meanwhile, or this \
+                 process lost its locks on the store {}",
                 self.name,
                 self.store.path().display()
             )
@@ -188,15 +199,15 @@ impl Drop for StoredBudget {
 }
 
 /// Deletes a budget, inside the caller's transaction.
-pub(crate) fn delete(db: &Connection, name: &str) -> Result<(), Fault> {
-    db.prepare_cached("DELETE FROM budget_shares WHERE budget = ?")?.execute([name])?;
-    db.prepare_cached("DELETE FROM budget_totals WHERE budget = ?")?.execute([name])?;
+pub(crate) fn delete(db: &Transaction, name: &str) -> Result<(), Fault> {
+    db.run("DELETE FROM budget_shares WHERE budget = ?", [name])?;
+    db.run("DELETE FROM budget_totals WHERE budget = ?", [name])?;
     Ok(())
 }
 
 /// Replaces the budget `to` by a copy of `from`, inside the caller's transaction. Shares that are
 /// only held do not count in the copy, and a proposal that is rejected gives its share back to both.
-pub(crate) fn copy(db: &Connection, from: &str, to: &str) -> Result<(), Fault> {
+pub(crate) fn copy(db: &Transaction, from: &str, to: &str) -> Result<(), Fault> {
     delete(db, to)?;
     for sql in [
         "INSERT INTO budget_totals (budget, tool, slot, period, tally)
@@ -207,29 +218,31 @@ pub(crate) fn copy(db: &Connection, from: &str, to: &str) -> Result<(), Fault> {
         "INSERT INTO budget_keys (budget, key, share)
          SELECT ?2, key, share FROM budget_keys WHERE budget = ?1",
     ] {
-        db.prepare_cached(sql)?.execute([from, to])?;
+        db.run(sql, [from, to])?;
     }
     Ok(())
 }
 
 /// A tool's account with the slots from `since` on, and no keys.
-fn account(db: &Connection, budget: &str, tool: &str, since: i64) -> Result<Account, Fault> {
+fn account(db: &Transaction, budget: &str, tool: &str, since: i64) -> Result<Account, Fault> {
     let sql = "SELECT slot, tally FROM budget_totals WHERE budget = ? AND tool = ? AND slot >= ?";
     let recent =
-        rows(db, sql, params![budget, tool, since], |row| Ok((row.get(0)?, tally_in(row, 1)?)))?;
+        db.rows(sql, params![budget, tool, since], |row| Ok((row.get(0)?, tally_in(row, 1)?)))?;
     let (all, period) = total(db, budget, tool, ALL)?.unwrap_or_default();
     Ok(Account { all, period, recent: recent.into_iter().collect(), ..Account::default() })
 }
 
-fn count(db: &Connection, budget: &str, id: &str, owner: &str, share: &Share) -> Result<(), Fault> {
+fn count(
+    db: &Transaction,
+    budget: &str,
+    id: &str,
+    owner: &str,
+    share: &Share,
+) -> Result<(), Fault> {
     let Share { tool, slot, tally, keys, period } = share;
-    db.prepare_cached(
-        "INSERT INTO budget_shares (budget, id, tool, slot, owner, tally) VALUES (?, ?, ?, ?, ?, ?)",
-    )?
-    .execute(params![budget, id, tool, slot, owner, json(tally)?])?;
+    db.run("INSERT INTO budget_shares (budget, id, tool, slot, owner, tally) VALUES (?, ?, ?, ?, ?, ?)", params![budget, id, tool, slot, owner, json(tally)?])?;
     for key in keys {
-        db.prepare_cached("INSERT INTO budget_keys (budget, key, share) VALUES (?, ?, ?)")?
-            .execute([budget, key, id])?;
+        db.run("INSERT INTO budget_keys (budget, key, share) VALUES (?, ?, ?)", [budget, key, id])?;
     }
     for slot in [ALL, *slot] {
         let (mut sum, _) = total(db, budget, tool, slot)?.unwrap_or_default();
@@ -237,13 +250,13 @@ fn count(db: &Connection, budget: &str, id: &str, owner: &str, share: &Share) ->
         put_total(db, budget, tool, slot, &sum, period)?;
     }
     let sql = "DELETE FROM budget_totals WHERE budget = ? AND tool = ? AND slot >= 0 AND slot < ?";
-    db.prepare_cached(sql)?.execute(params![budget, tool, slot - SLOTS_KEPT])?;
+    db.run(sql, params![budget, tool, slot - SLOTS_KEPT])?;
     Ok(())
 }
 
-fn give_back(db: &Connection, budget: &str, id: &str) -> Result<(), Fault> {
+fn give_back(db: &Transaction, budget: &str, id: &str) -> Result<(), Fault> {
     let sql = "DELETE FROM budget_shares WHERE budget = ? AND id = ? RETURNING tool, slot, tally";
-    for share in rows(db, sql, [budget, id], share_in)? {
+    for share in db.rows(sql, [budget, id], share_in)? {
         for slot in [ALL, share.slot] {
             if let Some((mut sum, period)) = total(db, budget, &share.tool, slot)? {
                 sum.subtract(&share.tally);
@@ -255,47 +268,43 @@ fn give_back(db: &Connection, budget: &str, id: &str) -> Result<(), Fault> {
 }
 
 fn total(
-    db: &Connection,
+    db: &Transaction,
     budget: &str,
     tool: &str,
     slot: i64,
-) -> rusqlite::Result<Option<(Tally, Option<String>)>> {
+) -> Result<Option<(Tally, Option<String>)>, Fault> {
     let sql = "SELECT tally, period FROM budget_totals WHERE budget = ? AND tool = ? AND slot = ?";
     let read = |row: &Row<'_>| Ok((tally_in(row, 0)?, row.get(1)?));
-    db.prepare_cached(sql)?.query_row(params![budget, tool, slot], read).optional()
+    db.first(sql, params![budget, tool, slot], read)
 }
 
 fn put_total(
-    db: &Connection,
+    db: &Transaction,
     budget: &str,
     tool: &str,
     slot: i64,
     sum: &Tally,
     period: &Option<String>,
 ) -> Result<(), Fault> {
-    db.prepare_cached(
+    db.run(
         "INSERT INTO budget_totals (budget, tool, slot, period, tally) VALUES (?, ?, ?, ?, ?)
          ON CONFLICT (budget, tool, slot)
          DO UPDATE SET period = excluded.period, tally = excluded.tally",
-    )?
-    .execute(params![budget, tool, slot, period, json(sum)?])?;
+        params![budget, tool, slot, period, json(sum)?],
+    )?;
     Ok(())
 }
 
 /// Reads a row that begins with a share's tool, slot and tally.
-fn share_in(row: &Row<'_>) -> rusqlite::Result<Share> {
+fn share_in(row: &Row<'_>) -> Result<Share, Fault> {
     let (tool, slot, tally) = (row.get(0)?, row.get(1)?, tally_in(row, 2)?);
     Ok(Share { tool, slot, tally, keys: Vec::new(), period: None })
 }
 
-fn tally_in(row: &Row<'_>, column: usize) -> rusqlite::Result<Tally> {
-    serde_json::from_str(&row.get::<_, String>(column)?).map_err(damaged)
+fn tally_in(row: &Row<'_>, column: usize) -> Result<Tally, Fault> {
+    serde_json::from_str(&row.get::<String>(column)?).map_err(Fault::damaged)
 }
 
-fn json(tally: &Tally) -> rusqlite::Result<String> {
-    serde_json::to_string(tally).map_err(damaged)
-}
-
-fn damaged(why: serde_json::Error) -> rusqlite::Error {
-    rusqlite::Error::ToSqlConversionFailure(why.into())
+fn json(tally: &Tally) -> Result<String, Fault> {
+    serde_json::to_string(tally).map_err(Fault::damaged)
 }

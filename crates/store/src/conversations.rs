@@ -2,14 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, OptionalExtension, params};
 use sandcell_backend::CancelCheck;
 use serde::{Deserialize, Serialize};
 
-use crate::database::{Survives, rows};
+use crate::database::Survives;
 use crate::error::{Error, Fault};
 use crate::saves::{self, Hash, Save};
-use crate::schema::from_row;
+use crate::sql::{Transaction, from_row, params};
 use crate::{ProposalRecord, Store, budgets, new_id, pauses, runs, upkeep};
 
 /// How long a caller waits for whoever holds a conversation.
@@ -43,7 +42,8 @@ pub struct HeldConversation {
     pub(crate) store: Store,
     /// Changes if the conversation is forgotten and begun again.
     pub id: String,
-    pub(crate) owner: String,
+    /// The name of its lock, which is new each time that it is opened.
+    pub owner: String,
     process: u32,
 }
 
@@ -97,12 +97,12 @@ impl Store {
         let mut held = HeldConversation { store, id: String::new(), owner: new_id(), process };
         let history = self.once_free(name, Survives::ProcessDeath, keep_waiting, |db, id| {
             held.id = id.unwrap_or_else(new_id);
-            db.prepare_cached(
+            db.run(
                 "INSERT INTO conversations (id, name, owner) VALUES (?, ?, ?)
                  ON CONFLICT (id) DO UPDATE SET owner = excluded.owner",
-            )?
-            .execute([&held.id, name, &held.owner])?;
-            self.locks.hold(&held.owner)?;
+                [&held.id, name, &held.owner],
+            )?;
+            self.locks.hold(db, &held.owner)?;
             history(db, &held.id)
         })?;
         Ok((held, history))
@@ -116,9 +116,9 @@ impl Store {
                        FROM conversations LEFT JOIN saves ON conversation = id
                            AND number = (SELECT max(number) FROM saves WHERE conversation = id)
                        ORDER BY time DESC NULLS FIRST, name";
-            let found = rows(db, sql, [], |row| Ok((from_row(row)?, row.get("owner")?)))?;
+            let found = db.rows(sql, params![], |row| Ok((from_row(row)?, row.get("owner")?)))?;
             let complete = |(summary, owner): (ConversationSummary, Option<String>)| {
-                Ok(ConversationSummary { is_open: self.is_held(owner)?, ..summary })
+                Ok(ConversationSummary { is_open: self.is_held(db, owner)?, ..summary })
             };
             found.into_iter().map(complete).collect()
         })
@@ -148,9 +148,11 @@ impl Store {
                 let saved = latest.save.as_ref().map_or(0, |save| save.last_run);
                 // The last save will not change while a script runs, which may be for long.
                 let running = "SELECT 1 FROM runs WHERE session = ? AND verdict = 'running'";
-                let is_running =
-                    position.is_none() && db.prepare_cached(running)?.exists([&source])?;
-                if position.unwrap_or(latest.runs) > saved && !is_running && self.is_held(owner)? {
+                let is_running = position.is_none() && db.exists(running, [&source])?;
+                if position.unwrap_or(latest.runs) > saved
+                    && !is_running
+                    && self.is_held(db, owner)?
+                {
                     return Ok(None);
                 }
                 let save = match position {
@@ -158,8 +160,7 @@ impl Store {
                     Some(position) => Some(saves::holding(db, &source, position, from)?),
                 };
                 let id = new_id();
-                db.prepare_cached("INSERT INTO conversations (id, name) VALUES (?, ?)")?
-                    .execute([&id, to])?;
+                db.run("INSERT INTO conversations (id, name) VALUES (?, ?)", [&id, to])?;
                 if let Some(save) = save {
                     saves::begin_branch(db, &id, &save, &chunks(&save.manifest)?)?;
                 }
@@ -181,11 +182,11 @@ impl Store {
             let id = id.ok_or_else(|| self.no_conversation(name))?;
             pauses::cancel(db, &id)?;
             let sql = "SELECT id FROM runs WHERE session = ? AND NOT ?";
-            for run in rows(db, sql, params![id, keep_runs], |row| row.get::<_, String>(0))? {
+            for run in db.rows(sql, params![id, keep_runs], |row| row.get::<String>(0))? {
                 upkeep::delete_run(db, &run)?;
             }
-            db.prepare_cached("DELETE FROM audit_arguments WHERE session = ?")?.execute([&id])?;
-            db.prepare_cached("DELETE FROM conversations WHERE id = ?")?.execute([&id])?;
+            db.run("DELETE FROM audit_arguments WHERE session = ?", [&id])?;
+            db.run("DELETE FROM conversations WHERE id = ?", [&id])?;
             crate::sources::prune(db)?;
             crate::documents::forget(db, name)?;
             budgets::delete(db, &budget_of(name))
@@ -200,31 +201,30 @@ impl Store {
         name: &str,
         survives: Survives,
         keep_waiting: CancelCheck<'_>,
-        mut work: impl FnMut(&Connection, Option<String>) -> Result<T, Fault>,
+        mut work: impl FnMut(&Transaction, Option<String>) -> Result<T, Fault>,
     ) -> Result<T, Error> {
         let late = || format!("the conversation {name:?} is open in another session");
         retry_while_held(late, keep_waiting, || {
             self.database.write(survives, |db| {
                 let (id, owner) = find(db, name)?.unzip();
-                if self.is_held(owner.flatten())? { Ok(None) } else { work(db, id).map(Some) }
+                if self.is_held(db, owner.flatten())? { Ok(None) } else { work(db, id).map(Some) }
             })
         })
     }
 
-    fn is_held(&self, owner: Option<String>) -> Result<bool, Fault> {
-        Ok(owner.map(|owner| self.locks.is_held(&owner)).transpose()? == Some(true))
+    fn is_held(&self, db: &Transaction, owner: Option<String>) -> Result<bool, Fault> {
+        Ok(owner.map(|owner| self.locks.is_held(db, &owner)).transpose()? == Some(true))
     }
 
     fn position_of(
         &self,
-        db: &Connection,
+        db: &Transaction,
         run: &str,
         (id, name): (&str, &str),
     ) -> Result<i64, Fault> {
         let run = runs::resolve(db, "run", run, self.path())?;
         let sql = "SELECT position FROM runs WHERE id = ? AND session = ?";
-        let position =
-            db.prepare_cached(sql)?.query_row([&run, id], |row| row.get(0)).optional()?;
+        let position = db.first(sql, [&run, id], |row| row.get(0))?;
         let why = || format!("the run {run} is not one of the conversation {name:?}");
         position.ok_or_else(|| Error::Usage(why()).into())
     }
@@ -269,21 +269,19 @@ fn retry_while_held<T>(
 }
 
 /// A conversation's id and its last owner.
-fn find(db: &Connection, name: &str) -> Result<Option<(String, Option<String>)>, Fault> {
-    let mut query = db.prepare_cached("SELECT id, owner FROM conversations WHERE name = ?")?;
-    Ok(query.query_row([name], |row| row.try_into()).optional()?)
+fn find(db: &Transaction, name: &str) -> Result<Option<(String, Option<String>)>, Fault> {
+    db.first("SELECT id, owner FROM conversations WHERE name = ?", [name], |row| row.try_into())
 }
 
-fn history(db: &Connection, id: &str) -> Result<History, Fault> {
+fn history(db: &Transaction, id: &str) -> Result<History, Fault> {
     const AFTER: &str = "FROM runs WHERE session = ?1 AND position > ?2";
     const LOST: &str = "state IS DISTINCT FROM 'rolled_back'";
     let save = saves::last(db, id)?;
     let saved = save.as_ref().map_or(0, |save| save.last_run);
     let sql = format!("SELECT coalesce(max(position), ?2), count(*) FILTER (WHERE {LOST}) {AFTER}");
-    let (runs, unsaved): (i64, i64) =
-        db.prepare_cached(&sql)?.query_row(params![id, saved], |row| row.try_into())?;
+    let (runs, unsaved): (i64, i64) = db.one(&sql, params![id, saved], |row| row.try_into())?;
     let sql = format!("SELECT substr(code, 1, 2000) {AFTER} AND {LOST} ORDER BY position LIMIT ?3");
-    let unsaved_scripts = rows(db, &sql, params![id, saved, SCRIPTS_NAMED], |row| row.get(0))?;
+    let unsaved_scripts = db.rows(&sql, params![id, saved, SCRIPTS_NAMED], |row| row.get(0))?;
     Ok(History {
         save,
         runs,

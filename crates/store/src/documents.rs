@@ -4,13 +4,12 @@
 
 use std::sync::Arc;
 
-use rusqlite::{Connection, OptionalExtension, params};
 use serde::Deserialize;
 
-use crate::database::rows;
 use crate::error::{Error, Fault};
 use crate::payload::hex;
-use crate::schema::{self, from_row};
+use crate::schema;
+use crate::sql::{Transaction, from_row, params};
 use crate::{Claim, Store};
 
 /// One approval's change to one document.
@@ -60,7 +59,7 @@ pub fn document_in(conversation: &str, variable: &str) -> String {
 impl Store {
     /// Whether other processes can open it.
     pub fn is_shared(&self) -> bool {
-        self.database.has_file()
+        self.database.is_shared()
     }
 
     /// Whether this handle records what runs read.
@@ -72,7 +71,7 @@ impl Store {
     pub fn steps(&self, document: &str) -> Result<Vec<Step>, Error> {
         let sql = "SELECT old, new, edits FROM document_steps WHERE document = ? ORDER BY seq";
         self.database.read(|db| match schema::is_current(db)? {
-            true => Ok(rows(db, sql, [document], from_row)?),
+            true => Ok(db.rows(sql, [document], from_row)?),
             false => Ok(Vec::new()),
         })
     }
@@ -80,9 +79,7 @@ impl Store {
     /// The version or the edits with this hash, if they are still kept.
     pub fn document_content(&self, sha256: &str) -> Result<Option<Vec<u8>>, Error> {
         let sql = "SELECT content FROM document_contents WHERE sha256 = ? LIMIT 1";
-        self.database.read(|db| {
-            Ok(db.prepare_cached(sql)?.query_row([sha256], |it| it.get(0)).optional()?)
-        })
+        self.database.read(|db| Ok(db.first(sql, [sha256], |it| it.get(0))?))
     }
 
     /// The edits that the proposal's latest approval named, unless that was of them all.
@@ -100,17 +97,18 @@ impl Store {
         steps: &[NewStep],
     ) -> Result<Claimed, Error> {
         let mut is_outdated = false;
-        let is_current = |db: &Connection| {
+        let is_current = |db: &Transaction| {
+            is_outdated = false;
             let sql = "SELECT count(*) FROM document_steps WHERE document = ?";
             for NewStep { document, follows, .. } in steps {
-                let count: i64 = db.prepare_cached(sql)?.query_row([document], |it| it.get(0))?;
+                let count: i64 = db.one(sql, [document], |it| it.get(0))?;
                 is_outdated |= follows.is_some_and(|it| it as i64 != count);
             }
             // The approval may have been withdrawn, and given again for other edits.
             is_outdated |= by.is_none() && chosen(db, id)?.as_deref() != only;
             Ok(!is_outdated)
         };
-        let record = |db: &Connection| {
+        let record = |db: &Transaction| {
             choose(db, id, only)?;
             steps.iter().try_for_each(|step| self.put_step(db, id, step))
         };
@@ -121,54 +119,53 @@ impl Store {
         })
     }
 
-    fn put_step(&self, db: &Connection, id: &str, new: &NewStep) -> Result<(), Fault> {
+    fn put_step(&self, db: &Transaction, id: &str, new: &NewStep) -> Result<(), Fault> {
         let NewStep { document, step, follows, contents } = new;
-        db.prepare_cached(
+        db.run(
             "INSERT INTO document_steps (document, old, new, edits) VALUES (?, ?, ?, ?)",
-        )?
-        .execute([document, &step.old, &step.new, &step.edits])?;
+            [document, &step.old, &step.new, &step.edits],
+        )?;
         // A file's earlier version is of use only to a proposal that was staged on it.
-        let mut is_awaited = db.prepare_cached(
-            "SELECT 1 FROM proposals AS it JOIN runs ON runs.id = it.run
+        let is_awaited = "SELECT 1 FROM proposals AS it JOIN runs ON runs.id = it.run
              WHERE it.id = ? AND payloads = 1 AND EXISTS (
                  SELECT 1 FROM proposals
-                 WHERE status IN ('pending', 'approved') AND schema = it.schema)",
-        )?;
-        if follows.is_some() || (self.payloads && is_awaited.exists([id])?) {
+                 WHERE status IN ('pending', 'approved') AND schema = it.schema)";
+        if follows.is_some() || (self.payloads && db.exists(is_awaited, [id])?) {
             contents.iter().try_for_each(|content| keep(db, id, content))?;
         }
         Ok(())
     }
 }
 
-fn chosen(db: &Connection, id: &str) -> Result<Option<Vec<usize>>, Fault> {
+fn chosen(db: &Transaction, id: &str) -> Result<Option<Vec<usize>>, Fault> {
     let sql = "SELECT indexes FROM chosen_edits WHERE proposal = ?";
-    let text: Option<String> =
-        db.prepare_cached(sql)?.query_row([id], |it| it.get(0)).optional()?;
+    let text: Option<String> = db.first(sql, [id], |it| it.get(0))?;
     // A damaged choice is one of no edits, which cannot be applied.
     Ok(text.map(|text| serde_json::from_str(&text).unwrap_or_default()))
 }
 
-pub(crate) fn choose(db: &Connection, id: &str, only: Option<&[usize]>) -> Result<(), Fault> {
-    db.prepare_cached("DELETE FROM chosen_edits WHERE proposal = ?")?.execute([id])?;
+pub(crate) fn choose(db: &Transaction, id: &str, only: Option<&[usize]>) -> Result<(), Fault> {
+    db.run("DELETE FROM chosen_edits WHERE proposal = ?", [id])?;
     if let Some(only) = only {
-        db.prepare_cached("INSERT INTO chosen_edits (proposal, indexes) VALUES (?, ?)")?
-            .execute([id, &serde_json::json!(only).to_string()])?;
+        db.run(
+            "INSERT INTO chosen_edits (proposal, indexes) VALUES (?, ?)",
+            [id, &serde_json::json!(only).to_string()],
+        )?;
     }
     Ok(())
 }
 
-pub(crate) fn keep(db: &Connection, proposal: &str, content: &Content) -> Result<(), Fault> {
-    db.prepare_cached(
+pub(crate) fn keep(db: &Transaction, proposal: &str, content: &Content) -> Result<(), Fault> {
+    db.run(
         "INSERT INTO document_contents (sha256, proposal, content) VALUES (?, ?, ?)
          ON CONFLICT DO NOTHING",
-    )?
-    .execute(params![content.0, proposal, &*content.1])?;
+        params![content.0, proposal, &*content.1],
+    )?;
     Ok(())
 }
 
 /// Has a later conversation of the same name start from the bytes that it is given.
-pub(crate) fn forget(db: &Connection, conversation: &str) -> Result<(), Fault> {
+pub(crate) fn forget(db: &Transaction, conversation: &str) -> Result<(), Fault> {
     let sql = "DELETE FROM document_steps WHERE substr(document, 1, length(?1)) = ?1";
-    Ok(db.prepare_cached(sql)?.execute([document_in(conversation, "")]).map(drop)?)
+    Ok(db.run(sql, [document_in(conversation, "")])?)
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use rusqlite::ErrorCode;
 pub(crate) use sandcell_backend::Error;
+use tokio_postgres::error::Severity;
 
 /// The error for a file that belongs to something else.
 pub(crate) fn foreign(path: &Path) -> Error {
@@ -13,18 +14,55 @@ pub(crate) fn foreign(path: &Path) -> Error {
 
 /// An [`Error`] that has yet to be given the store's path.
 #[derive(Debug, thiserror::Error)]
-#[error(transparent)]
 pub(crate) enum Fault {
+    #[error(transparent)]
     Named(#[from] Error),
+    #[error(transparent)]
     Io(#[from] io::Error),
+    #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
     Migration(#[from] rusqlite_migration::Error),
+    /// A server has refused something, with this SQLSTATE and this message.
+    #[error("{1}")]
+    Refused(String, String),
+    /// The connection to a server has broken, or cannot be made. A new one may succeed.
+    #[error("{0}")]
+    Unreachable(String),
+}
+
+impl From<tokio_postgres::Error> for Fault {
+    fn from(error: tokio_postgres::Error) -> Self {
+        // The details of a server's error may quote a row, so only its message is kept.
+        if let Some(refusal) = error.as_db_error() {
+            let (code, why) = (refusal.code().code(), refusal.message().into());
+            // The classes 28 and 3D are a wrong login and a missing database.
+            let has_ended = refusal.parsed_severity() != Some(Severity::Error);
+            return match has_ended && !code.starts_with("28") && !code.starts_with("3D") {
+                true => Self::Unreachable(why),
+                false => Self::Refused(code.into(), why),
+            };
+        }
+        let cause = std::error::Error::source(&error);
+        let why = cause.map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"));
+        match error.is_closed() || cause.is_some_and(|cause| cause.is::<io::Error>()) {
+            true => Self::Unreachable(why),
+            false => Self::Refused(String::new(), why),
+        }
+    }
 }
 
 impl Fault {
+    /// The fault of a value that is not what its column should hold.
+    pub(crate) fn damaged(why: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        io::Error::new(io::ErrorKind::InvalidData, why).into()
+    }
+
     /// Whether a full disk or a quota may be the cause.
     pub(crate) fn lacks_room(&self) -> bool {
-        let Self::Sqlite(error) = self else { return false };
+        let Self::Sqlite(error) = self else {
+            return matches!(self, Self::Refused(code, _) if code == "53100");
+        };
         matches!(error.sqlite_error_code(), Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure))
     }
 
@@ -54,11 +92,31 @@ impl Fault {
         }
     }
 
+    fn advice_on_server(&self) -> &'static str {
+        let code = match self {
+            Self::Refused(code, _) => code.as_str(),
+            Self::Unreachable(why) if why.contains("certificate") => {
+                return "; check the URL's host, sslmode and sslrootcert";
+            }
+            Self::Unreachable(_) => return "; check that the server is running and can be reached",
+            _ => return "",
+        };
+        match code {
+            "28000" | "28P01" => "; check the URL's user, password and sslmode",
+            "3D000" => "; create the database first",
+            "3F000" => "; create the schema that the URL's options name",
+            "42501" => "; the user must own the database, or a schema in it named sandcell",
+            "42P07" | "42723" => "; choose a database or a schema that holds nothing else",
+            "55P03" => "; end the other process's transaction, and try again",
+            _ => "",
+        }
+    }
+
     pub(crate) fn at(self, path: &Path) -> Error {
         let code = match self {
             Self::Named(error) => return error,
             Self::Sqlite(ref error) => error.sqlite_error_code(),
-            Self::Io(_) | Self::Migration(_) => None,
+            _ => None,
         };
         let advice = match code {
             Some(ErrorCode::NotADatabase) => return foreign(path),
@@ -67,7 +125,7 @@ impl Fault {
             Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => {
                 "; check that you can write to the file and its folder"
             }
-            _ => "",
+            _ => self.advice_on_server(),
         };
         Error::Store(format!("cannot use the store {}: {self}{advice}", path.display()))
     }

@@ -5,14 +5,15 @@
 //! stores to be idle and closes their files, and each side reopens them when it needs to.
 //!
 //! A child also closes its copies of the files whose locks show that the parent is alive. Otherwise
-//! it would go on holding the conversations and runs of a parent that had died.
+//! it would go on holding the conversations and runs of a parent that had died. For the same
+//! reason it closes its copies of the connections to a server.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::sync::{RwLock, RwLockReadGuard};
 
 use rusqlite::Connection;
 
-use crate::locks::Held;
+use crate::file_locks::Held;
 
 pub(crate) type Slot = Mutex<Option<Connection>>;
 
@@ -45,6 +46,37 @@ pub(crate) fn register_locks(held: &Arc<Held>) {
     add(&LOCKS, held);
 }
 
+/// Has every child of a fork close a socket, for as long as this exists.
+pub(crate) struct Private(#[cfg(unix)] std::os::fd::RawFd);
+
+#[cfg(unix)]
+static SOCKETS: Mutex<Vec<std::os::fd::RawFd>> = Mutex::new(Vec::new());
+
+#[cfg(unix)]
+impl Private {
+    /// The socket must outlive this, on a thread that never forks.
+    pub(crate) fn new(socket: &impl std::os::fd::AsRawFd) -> Self {
+        let _postponed = postpone();
+        lock(&SOCKETS).push(socket.as_raw_fd());
+        Self(socket.as_raw_fd())
+    }
+}
+
+#[cfg(not(unix))]
+impl Private {
+    pub(crate) fn new<T>(_: &T) -> Self {
+        Self()
+    }
+}
+
+#[cfg(unix)]
+impl Drop for Private {
+    fn drop(&mut self) {
+        let _postponed = postpone();
+        lock(&SOCKETS).retain(|socket| *socket != self.0);
+    }
+}
+
 fn add<T>(list: &Mutex<Vec<Weak<T>>>, item: &Arc<T>) {
     let mut list = lock(list);
     list.retain(|it| it.strong_count() > 0);
@@ -60,7 +92,7 @@ mod handlers {
     use std::cell::RefCell;
     use std::sync::{Once, PoisonError, RwLockWriteGuard, Weak};
 
-    use super::{GATE, LOCKS, SLOTS, lock};
+    use super::{GATE, LOCKS, SLOTS, SOCKETS, lock};
 
     thread_local! {
         static FORKING: RefCell<Option<RwLockWriteGuard<'static, ()>>> = const { RefCell::new(None) };
@@ -86,6 +118,13 @@ mod handlers {
 
     extern "C" fn in_child() {
         lock(&LOCKS).iter().filter_map(Weak::upgrade).for_each(|held| lock(&held).clear());
+        for socket in lock(&SOCKETS).drain(..) {
+            #[expect(unsafe_code, reason = "the socket's owner is out of reach")]
+            // SAFETY: the descriptor is open, and the only thread that uses it is not in the child.
+            unsafe {
+                libc::close(socket)
+            };
+        }
         after();
     }
 

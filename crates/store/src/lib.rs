@@ -1,7 +1,7 @@
-//! Internal to sandcell: runs, tasks, proposals and the audit log, in SQLite.
+//! Internal to sandcell: runs, tasks, proposals and the audit log, in SQLite or PostgreSQL.
 //!
 //! Several processes may share a store. Whatever is `running` names a lock that its process holds,
-//! and the kernel drops that lock at death, so a reader can tell that the outcome is `unknown`.
+//! and that lock goes at its death, so a reader can tell that the outcome is `unknown`.
 
 mod abridge;
 mod approved;
@@ -9,15 +9,18 @@ mod audit;
 mod browse;
 mod budgets;
 mod conversations;
+mod copy;
 mod database;
 mod documents;
 mod error;
+mod file_locks;
 mod fork;
 mod locks;
 mod pauses;
 mod payload;
 #[cfg(target_os = "linux")]
 mod pin;
+mod postgres;
 mod progress;
 mod proposals;
 mod record;
@@ -28,6 +31,8 @@ mod saves;
 mod schema;
 mod shapes;
 mod sources;
+mod sql;
+mod sqlite;
 mod system;
 mod tally;
 mod tasks;
@@ -41,6 +46,8 @@ use std::time::{Duration, SystemTime};
 use ring::rand::{SecureRandom, SystemRandom};
 use sandcell_backend::Error;
 
+use crate::database::Database;
+
 pub use approved::ApprovalQueue;
 pub use audit::AuditEntry;
 pub use browse::{Field, Record, Search};
@@ -50,6 +57,7 @@ pub use documents::{Claimed, Content, NewStep, Step, document_in};
 pub use fork::watch_forks;
 pub use pauses::{EXPIRED, NewPause, QUESTION, StoredPause};
 pub use payload::Payload;
+pub use postgres::is_url;
 pub use progress::Progress;
 pub use proposals::{Claim, Ending, ProposalRecord};
 pub use record::{CallRecord, FileRecord, RunEnd, RunStart, Staged};
@@ -68,7 +76,7 @@ pub const MAX_PAYLOAD: usize = 64 << 10;
 /// A handle on a store. Its clones share one connection.
 #[derive(Debug, Clone)]
 pub struct Store {
-    database: Arc<database::Database>,
+    database: Arc<Database>,
     locks: Arc<locks::Locks>,
     payloads: bool,
     max_file_size: u64,
@@ -77,14 +85,14 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens the file, creating or migrating it if need be. Without `payloads`, what runs read,
-    /// print and return is left out.
+    /// Opens the file or the `postgresql://` URL, creating or migrating the store if need be. Without
+    /// `payloads`, what runs read, print and return is left out.
     pub fn open(path: &Path, payloads: bool) -> Result<Self, Error> {
         if path == Path::new(":memory:") {
             let fix = "name a file, or leave store= out to record nothing";
             return Err(Error::Usage(format!("a store cannot be ':memory:'; {fix}")));
         }
-        let (database, locks) = database::Database::open(path)?;
+        let (database, locks) = Database::open(path)?;
         Ok(Self {
             database: Arc::new(database),
             locks: Arc::new(locks),
@@ -106,17 +114,32 @@ impl Store {
         Ok(Self { max_file_size, ..self })
     }
 
-    /// The path by which every process knows the file.
+    /// The path by which every process knows the file, or the URL without its password.
     pub fn path(&self) -> &Path {
         self.database.path()
     }
 
+    /// Whether it is in a server, and so has no file.
+    pub fn is_remote(&self) -> bool {
+        matches!(*self.database, Database::Postgres(_))
+    }
+
+    /// Whether both are handles on one store.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.database.is_same(&other.database)
+    }
+
+    /// The time by the store's clock when this machine's says `time`.
+    fn timestamp(&self, time: SystemTime) -> i64 {
+        timestamp(time).saturating_add(self.database.skew())
+    }
+
     /// A store that only this process can see, for the proposals of a session that has no other.
     pub fn in_memory() -> Result<Self, Error> {
-        let database = Arc::new(database::Database::in_memory()?);
+        let database = Arc::new(Database::Sqlite(sqlite::Database::in_memory()?));
         Ok(Self {
             database,
-            locks: Arc::default(),
+            locks: Arc::new(locks::Locks::Files(file_locks::FileLocks::default())),
             payloads: false,
             max_file_size: 0,
             rejected: Arc::default(),

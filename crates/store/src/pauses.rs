@@ -3,15 +3,14 @@
 //! A question is a proposal whose fingerprint is [`QUESTION`], so it is listed, decided and audited
 //! as any other. But approving it runs nothing: it stays `approved` until its run is resumed.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use rusqlite::{Connection, OptionalExtension, params};
-
-use crate::database::{Survives, rows};
+use crate::database::Survives;
 use crate::error::{Error, Fault};
 use crate::payload::Allowance;
+use crate::sql::{Transaction, params};
 use crate::{CallRecord, HeldConversation, ProposalRecord, Staged, Store};
-use crate::{audit, proposals, recording, timestamp};
+use crate::{audit, micros, proposals, recording};
 
 /// Stands in the place of a tool's fingerprint in a proposal that is a paused run's question.
 pub const QUESTION: &str = "question";
@@ -50,10 +49,10 @@ impl HeldConversation {
         self.store.mark_abandoned()?;
         self.store.database.read(|db| {
             let sql = "SELECT run, summary, head FROM pauses WHERE conversation = ?";
-            let found = db.prepare_cached(sql)?.query_row([&self.id], |row| row.try_into());
-            let Some((run, summary, head)) = found.optional()? else { return Ok(None) };
+            let found = db.first(sql, [&self.id], |row| row.try_into());
+            let Some((run, summary, head)) = found? else { return Ok(None) };
             let sql = "SELECT events FROM journals WHERE run = ? ORDER BY seq";
-            let journal = rows(db, sql, [&run], |row| row.get::<_, Vec<u8>>(0))?.concat();
+            let journal = db.rows(sql, [&run], |row| row.get::<Vec<u8>>(0))?.concat();
             let replay = Option::map(head, |head| (head, journal));
             Ok(Some(StoredPause { run, summary, replay }))
         })
@@ -69,6 +68,7 @@ impl HeldConversation {
         let survives =
             if answers.is_empty() { Survives::ProcessDeath } else { Survives::PowerLoss };
         self.store.database.write(survives, |db| {
+            self.check(db)?;
             let asked = questions(db, &self.id)?;
             for (id, approved) in answers {
                 if !asked.iter().any(|question| question.id == *id) {
@@ -89,10 +89,10 @@ impl HeldConversation {
             self.check(db)?;
             let sql = "UPDATE runs SET verdict = 'running', owner = id, position = ?, error = NULL
                        WHERE id = ? AND id IN (SELECT run FROM pauses WHERE head IS NOT NULL)";
-            if db.prepare_cached(sql)?.execute(params![position, run])? != 1 {
+            if db.count_changes(sql, params![position, run])? != 1 {
                 return Err(Error::Usage(format!("the run cannot be resumed: {EXPIRED}")).into());
             }
-            Ok(self.store.locks.hold(run)?)
+            Ok(self.store.locks.hold(db, run)?)
         })
     }
 
@@ -101,6 +101,12 @@ impl HeldConversation {
         // Even a call that is simply allowed must not run again after a loss of power.
         self.store.database.write(Survives::PowerLoss, |db| {
             self.check(db)?;
+            // A resume that has lost its lock is shown as paused again, and a person may since have
+            // taken back the approval that it is about to act on.
+            if !db.exists("SELECT 1 FROM runs WHERE id = ? AND verdict = 'running'", [run])? {
+                let why = "the resumed run lost its lock on the store, and was taken for ended";
+                return Err(Error::Store(why.into()).into());
+            }
             extend_journal(db, run, events)
         })
     }
@@ -115,7 +121,7 @@ impl HeldConversation {
         self.store.database.write(Survives::PowerLoss, |db| {
             self.check(db)?;
             let sql = "SELECT seq FROM runs WHERE id = ?";
-            let seq = db.prepare_cached(sql)?.query_row([run], |row| row.get(0))?;
+            let seq = db.one(sql, [run], |row| row.get(0))?;
             for call in calls {
                 self.store.put_call(db, seq, call, &mut Allowance::new(false))?;
             }
@@ -147,9 +153,8 @@ impl Store {
     pub(crate) fn expire_pauses(&self) -> Result<(), Error> {
         const SQL: &str = "SELECT run FROM pauses JOIN runs ON runs.id = run
                            WHERE expires < ? AND head IS NOT NULL AND verdict = 'paused'";
-        let now = timestamp(SystemTime::now());
-        let expired = |db: &Connection| match crate::schema::is_current(db)? {
-            true => Ok(rows(db, SQL, [now], |row| row.get::<_, String>(0))?),
+        let expired = |db: &Transaction| match crate::schema::is_current(db)? {
+            true => Ok(db.rows(SQL, [db.now()], |row| row.get::<String>(0))?),
             false => Ok(Vec::new()),
         };
         if !self.database.read(expired)?.is_empty() {
@@ -160,8 +165,8 @@ impl Store {
                         run,
                         ("cancelled", None, &format!("The run ended because {EXPIRED}.")),
                     )?;
-                    db.execute("UPDATE pauses SET head = NULL WHERE run = ?", [run])?;
-                    Ok(db.execute("DELETE FROM journals WHERE run = ?", [run]).map(drop)?)
+                    db.run("UPDATE pauses SET head = NULL WHERE run = ?", [run])?;
+                    db.run("DELETE FROM journals WHERE run = ?", [run])
                 })
             })?;
         }
@@ -170,13 +175,12 @@ impl Store {
 }
 
 /// The questions of a conversation's paused run, or `None` if it has no such run.
-pub(crate) fn waiting(db: &Connection, id: &str) -> Result<Option<Vec<ProposalRecord>>, Fault> {
-    let is_paused =
-        db.prepare_cached("SELECT 1 FROM pauses WHERE conversation = ?")?.exists([id])?;
+pub(crate) fn waiting(db: &Transaction, id: &str) -> Result<Option<Vec<ProposalRecord>>, Fault> {
+    let is_paused = db.exists("SELECT 1 FROM pauses WHERE conversation = ?", [id])?;
     is_paused.then(|| questions(db, id)).transpose()
 }
 
-fn questions(db: &Connection, conversation: &str) -> Result<Vec<ProposalRecord>, Fault> {
+fn questions(db: &Transaction, conversation: &str) -> Result<Vec<ProposalRecord>, Fault> {
     let which =
         "id IN (SELECT proposal FROM questions JOIN pauses USING (run) WHERE conversation = ?)";
     proposals::matching(db, which, conversation)
@@ -184,7 +188,7 @@ fn questions(db: &Connection, conversation: &str) -> Result<Vec<ProposalRecord>,
 
 /// Returns whether the answer changed anything.
 fn answer(
-    db: &Connection,
+    db: &Transaction,
     id: &str,
     approved: bool,
     by: &str,
@@ -198,7 +202,7 @@ fn answer(
                    SELECT 1 FROM questions JOIN runs ON runs.id = questions.run
                    JOIN calls ON calls.run = runs.seq AND calls.position = questions.position
                    WHERE proposal = ?2 AND outcome = 'waiting'))";
-    let has_changed = db.prepare_cached(sql)?.execute([status, id, QUESTION])? == 1;
+    let has_changed = db.count_changes(sql, [status, id, QUESTION])? == 1;
     if has_changed {
         audit::proposal(db, id, by, status, note)?;
     }
@@ -207,7 +211,7 @@ fn answer(
 
 /// Brings the pause of a run that has just been recorded up to date: there is a new one, or none.
 pub(crate) fn record(
-    db: &Connection,
+    db: &Transaction,
     (run, conversation): (&str, &str),
     pause: Option<&NewPause>,
 ) -> Result<(), Fault> {
@@ -215,62 +219,61 @@ pub(crate) fn record(
     let Some(NewPause { head, journal, summary, questions }) = pause else {
         return remove(db, run);
     };
-    let now = SystemTime::now();
-    db.prepare_cached(
+    let now = db.now();
+    db.run(
         "INSERT INTO pauses (run, conversation, expires, summary, head) VALUES (?, ?, ?, ?, ?)
          ON CONFLICT (run) DO UPDATE
          SET expires = excluded.expires, summary = excluded.summary, head = excluded.head",
-    )?
-    .execute(params![run, conversation, timestamp(now + LONGEST_PAUSE), summary, head])?;
+        params![run, conversation, now + micros(LONGEST_PAUSE), summary, head],
+    )?;
     for (index, question) in questions {
-        recording::put_proposal(db, run, question, timestamp(now))?;
-        db.prepare_cached("INSERT INTO questions (proposal, run, position) VALUES (?, ?, ?)")?
-            .execute(params![question.id, run, *index as i64])?;
+        recording::put_proposal(db, run, question, now)?;
+        db.run(
+            "INSERT INTO questions (proposal, run, position) VALUES (?, ?, ?)",
+            params![question.id, run, *index as i64],
+        )?;
     }
     extend_journal(db, run, journal)
 }
 
 /// Cancels the paused run of a conversation that is being forgotten.
-pub(crate) fn cancel(db: &Connection, conversation: &str) -> Result<(), Fault> {
+pub(crate) fn cancel(db: &Transaction, conversation: &str) -> Result<(), Fault> {
     let sql = "SELECT run FROM pauses WHERE conversation = ?";
-    rows(db, sql, [conversation], |row| row.get::<_, String>(0))?.iter().try_for_each(|run| {
+    db.rows(sql, [conversation], |row| row.get::<String>(0))?.iter().try_for_each(|run| {
         end_run(db, run, ("cancelled", None, "Its conversation was forgotten."))?;
         remove(db, run)
     })
 }
 
-fn extend_journal(db: &Connection, run: &str, events: &[u8]) -> Result<(), Fault> {
+fn extend_journal(db: &Transaction, run: &str, events: &[u8]) -> Result<(), Fault> {
     let sql = "INSERT INTO journals (run, events) VALUES (?, ?)";
-    Ok(db.prepare_cached(sql)?.execute(params![run, events]).map(drop)?)
+    Ok(db.run(sql, params![run, events])?)
 }
 
-fn remove(db: &Connection, run: &str) -> Result<(), Fault> {
-    Ok(db.prepare_cached("DELETE FROM pauses WHERE run = ?")?.execute([run]).map(drop)?)
+fn remove(db: &Transaction, run: &str) -> Result<(), Fault> {
+    Ok(db.run("DELETE FROM pauses WHERE run = ?", [run])?)
 }
 
 /// Gives a run that is paused its verdict, the class of its error and the error.
-fn end_run(db: &Connection, run: &str, ending: (&str, Option<&str>, &str)) -> Result<(), Fault> {
+fn end_run(db: &Transaction, run: &str, ending: (&str, Option<&str>, &str)) -> Result<(), Fault> {
     let (verdict, class, error) = ending;
-    db.prepare_cached(
-        "UPDATE runs SET verdict = ?, error_class = ?, error = ?, owner = NULL, duration = ? - started
-         WHERE id = ? AND verdict IN ('paused', 'running')",
-    )?
-    .execute(params![verdict, class, error, timestamp(SystemTime::now()), run])?;
-    db.prepare_cached(
+    db.run("UPDATE runs SET verdict = ?, error_class = ?, error = ?, owner = NULL, duration = ? - started
+         WHERE id = ? AND verdict IN ('paused', 'running')", params![verdict, class, error, db.now(), run])?;
+    db.run(
         "UPDATE calls SET outcome = 'skipped'
          WHERE outcome = 'waiting' AND run = (SELECT seq FROM runs WHERE id = ?)",
-    )?
-    .execute([run])?;
+        [run],
+    )?;
     settle_questions(db, run)
 }
 
 /// Gives each of a run's open questions the status that says what became of its call.
-fn settle_questions(db: &Connection, run: &str) -> Result<(), Fault> {
+fn settle_questions(db: &Transaction, run: &str) -> Result<(), Fault> {
     let sql = "SELECT proposal, outcome, calls.error FROM questions
                JOIN proposals ON proposals.id = proposal JOIN runs ON runs.id = questions.run
                JOIN calls ON calls.run = runs.seq AND calls.position = questions.position
                WHERE questions.run = ? AND status IN ('pending', 'approved')";
-    let open: Vec<(String, String, Option<String>)> = rows(db, sql, [run], |row| row.try_into())?;
+    let open: Vec<(String, String, Option<String>)> = db.rows(sql, [run], |row| row.try_into())?;
     for (id, outcome, error) in &open {
         let (status, why) = match (outcome.as_str(), error.as_deref()) {
             ("ok", _) => ("applied", None),
@@ -280,9 +283,11 @@ fn settle_questions(db: &Connection, run: &str) -> Result<(), Fault> {
             }
             (_, error) => ("stale", error.or(Some("its run ended without making the call"))),
         };
-        db.prepare_cached("UPDATE proposals SET status = ?, error = ? WHERE id = ?")?
-            .execute(params![status, why, id])?;
+        db.run(
+            "UPDATE proposals SET status = ?, error = ? WHERE id = ?",
+            params![status, why, id],
+        )?;
         audit::proposal(db, id, "sandcell", status, why)?;
     }
-    Ok(db.prepare_cached("DELETE FROM questions WHERE run = ?")?.execute([run]).map(drop)?)
+    Ok(db.run("DELETE FROM questions WHERE run = ?", [run])?)
 }

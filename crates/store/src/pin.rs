@@ -14,8 +14,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use crate::file_locks::sibling;
 use crate::fork::{Slot, lock};
-use crate::locks::sibling;
 
 /// The suffix, offset and length of the bytes that SQLite read-locks for as long as it is connected.
 const IN_USE: [(&str, libc::off_t, libc::off_t); 2] = [("", 0x4000_0002, 510), ("-shm", 128, 1)];

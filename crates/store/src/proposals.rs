@@ -6,13 +6,12 @@
 //!          └─▶ rejected | stale
 //! ```
 
-use rusqlite::{Connection, params};
 use serde::Deserialize;
 
-use crate::database::{Survives, rows};
+use crate::database::Survives;
 use crate::error::{Error, Fault};
 use crate::runs::resolve;
-use crate::schema::from_row;
+use crate::sql::{Transaction, UNSET, from_row, params};
 use crate::{ID_LENGTH, Staged, Store, audit, check_choice, new_id};
 
 const STATUSES: [&str; 8] =
@@ -106,14 +105,14 @@ impl Store {
         check_choice("status", status, &STATUSES)?;
         self.mark_abandoned()?;
         let by_status = match (status, run.or(task)) {
-            (None, _) => "? IS NULL",
+            (None, _) => UNSET,
             (_, None) => "status = ?",
             // A run has far fewer proposals than a status may have, so its index is the better.
             _ => "+status = ?",
         };
-        let by_run = if run.is_some() { "run = ?" } else { "? IS NULL" };
+        let by_run = if run.is_some() { "run = ?" } else { UNSET };
         let of_task = "run IN (SELECT id FROM runs WHERE task = ?)";
-        let by_task = if task.is_some() { of_task } else { "? IS NULL" };
+        let by_task = if task.is_some() { of_task } else { UNSET };
         let sql = format!("{SELECT} WHERE {by_status} AND {by_run} AND {by_task} ORDER BY seq");
         self.database.read(|db| {
             let run = run.map(|id| resolve(db, "run", id, self.path())).transpose()?;
@@ -122,7 +121,7 @@ impl Store {
                 ID_LENGTH => Ok(id.to_owned()),
                 _ => resolve(db, "task", id, self.path()),
             };
-            Ok(rows(db, &sql, (status, run, task.map(whole).transpose()?), from_row)?)
+            Ok(db.rows(&sql, params![status, run, task.map(whole).transpose()?], from_row)?)
         })
     }
 
@@ -138,9 +137,9 @@ impl Store {
         self.database.read(|db| prefixes.iter().map(|prefix| self.named(db, prefix)).collect())
     }
 
-    fn named(&self, db: &Connection, prefix: &str) -> Result<ProposalRecord, Fault> {
+    fn named(&self, db: &Transaction, prefix: &str) -> Result<ProposalRecord, Fault> {
         let id = resolve(db, "proposal", prefix, self.database.path())?;
-        Ok(db.prepare_cached(&format!("{SELECT} WHERE id = ?"))?.query_row([id], from_row)?)
+        Ok(db.one(&format!("{SELECT} WHERE id = ?"), [id], from_row)?)
     }
 
     /// Gives the right to apply a proposal that is pending and that `by` approves, or with no `by`
@@ -153,8 +152,8 @@ impl Store {
     pub(crate) fn claim_if(
         &self,
         (id, by, reason): (&str, Option<&str>, Option<&str>),
-        is_allowed: impl FnOnce(&Connection) -> Result<bool, Fault>,
-        more: impl FnOnce(&Connection) -> Result<(), Fault>,
+        mut is_allowed: impl FnMut(&Transaction) -> Result<bool, Fault>,
+        more: impl Fn(&Transaction) -> Result<(), Fault>,
     ) -> Result<Option<Claim>, Error> {
         let (owner, process) = (new_id(), std::process::id());
         let claim = Claim { store: self.clone(), id: id.into(), owner, process };
@@ -162,12 +161,11 @@ impl Store {
             let from = if by.is_some() { "pending" } else { "approved" };
             let sql = "UPDATE proposals SET status = 'running', owner = ?
                        WHERE id = ? AND status = ?";
-            let won =
-                is_allowed(db)? && db.prepare_cached(sql)?.execute([&claim.owner, id, from])? == 1;
+            let won = is_allowed(db)? && db.count_changes(sql, [&claim.owner, id, from])? == 1;
             if won {
                 by.map(|by| audit::proposal(db, id, by, "approved", reason)).transpose()?;
                 more(db)?;
-                self.locks.hold(&claim.owner)?;
+                self.locks.hold(db, &claim.owner)?;
             }
             Ok(won)
         })?;
@@ -195,7 +193,7 @@ impl Store {
         self.database.write(Survives::PowerLoss, |db| {
             let sql = "UPDATE proposals SET status = ?, error = ?
                        WHERE id = ? AND status = 'unknown'";
-            let was_unknown = db.prepare_cached(sql)?.execute(params![status, error, id])? == 1;
+            let was_unknown = db.count_changes(sql, params![status, error, id])? == 1;
             if was_unknown {
                 audit::proposal(db, id, by, status, note.or(error))?;
             }
@@ -224,7 +222,7 @@ impl Store {
                            WHERE verdict = 'paused' AND outcome = 'waiting'))";
             let mut dismissed = Vec::new();
             for &id in ids {
-                if db.prepare_cached(sql)?.execute(params![status, why, id])? == 1 {
+                if db.count_changes(sql, params![status, why, id])? == 1 {
                     audit::proposal(db, id, by, status, why)?;
                     dismissed.push(id.to_owned());
                 }
@@ -258,22 +256,25 @@ impl Drop for Claim {
 
 /// The proposals that meet a condition with one parameter, oldest first.
 pub(crate) fn matching(
-    db: &Connection,
+    db: &Transaction,
     which: &str,
     value: &str,
 ) -> Result<Vec<ProposalRecord>, Fault> {
-    Ok(rows(db, &format!("{SELECT} WHERE {which} ORDER BY seq"), [value], from_row)?)
+    Ok(db.rows(&format!("{SELECT} WHERE {which} ORDER BY seq"), [value], from_row)?)
 }
 
-pub(crate) fn end(db: &Connection, id: &str, owner: &str, how: Ending<'_>) -> Result<(), Fault> {
+/// Ends a proposal that `owner` has claimed. An `unknown` one keeps its owner, which may only have
+/// lost its connection for a while, and can then still say how the tool ended.
+pub(crate) fn end(db: &Transaction, id: &str, owner: &str, how: Ending<'_>) -> Result<(), Fault> {
     let (status, value, error) = match how {
         Ending::Applied(value) => ("applied", value, None),
         Ending::Failed(error) => ("failed", None, Some(error)),
         Ending::Unknown(error) => ("unknown", None, Some(error)),
     };
-    let sql = "UPDATE proposals SET status = ?, value = ?, error = ?, owner = NULL
-               WHERE id = ? AND owner = ?";
-    if db.prepare_cached(sql)?.execute(params![status, value, error, id, owner])? == 1 {
+    let sql = "UPDATE proposals SET status = ?1, value = ?, error = ?,
+                   owner = CASE WHEN ?1 = 'unknown' THEN owner END
+               WHERE id = ? AND owner = ? AND status IN ('running', 'unknown') AND status != ?1";
+    if db.count_changes(sql, params![status, value, error, id, owner])? == 1 {
         audit::proposal(db, id, "sandcell", status, error)?;
     }
     Ok(())

@@ -13,6 +13,8 @@ pub struct RunStart {
     pub session: String,
     /// Its place in its conversation, if it is in one.
     pub position: Option<i64>,
+    /// The [`owner`](crate::HeldConversation::owner) under which its session holds that conversation.
+    pub holder: Option<String>,
     /// The id of the agent's task that it belongs to.
     pub task: Option<String>,
     /// When it started.

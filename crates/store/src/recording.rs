@@ -1,14 +1,11 @@
 //! Writing runs.
 
-use std::time::SystemTime;
-
-use rusqlite::{Connection, OptionalExtension, params};
-
 use crate::database::Survives;
 use crate::error::{Error, Fault};
 use crate::payload::{Allowance, MAX_CODE, clip, label, sha256};
+use crate::sql::{Transaction, params};
 use crate::{CallRecord, MAX_PAYLOAD, RunEnd, RunStart, Store, audit, micros, tasks, timestamp};
-use crate::{Staged, pauses};
+use crate::{Staged, pauses, saves};
 
 impl Store {
     /// Puts a call on the disk before it runs. `approved` is an approver's answer, if one was asked.
@@ -25,7 +22,7 @@ impl Store {
                 audit::answer(db, &run.id, call, approved)?;
             }
             if is_new {
-                self.locks.hold(&run.id)?;
+                self.locks.hold(db, &run.id)?;
             }
             Ok(())
         })
@@ -57,52 +54,51 @@ impl Store {
             Survives::PowerLoss
         };
         self.database.write(survives, |db| {
-            let (seq, _) = self.begin(db, run, || inputs_hash)?;
-            db.prepare_cached(
+            let (seq, _) = self.begin(db, run, || inputs_hash.clone())?;
+            db.run(
                 "UPDATE runs SET owner = NULL, duration = ?, verdict = ?, error_class = ?,
                      state = ?, error = ?, traceback = ?, stdout = ?, stderr = ?, reply = ?,
                      value_size = ?, value_sha256 = ?, value = ?,
                      check_duration = ?, verification_start = ?, verification_duration = ?
                  WHERE seq = ?",
-            )?
-            .execute(params![
-                micros(end.duration),
-                end.verdict,
-                end.error_class.map(label),
-                end.state,
-                end.error.and_then(text),
-                text(end.traceback),
-                text(end.stdout),
-                text(end.stderr),
-                end.reply.and_then(text),
-                end.value.len() as i64,
-                value_hash,
-                Allowance::new(self.payloads).value(end.value),
-                end.check.map(micros),
-                end.verification.map(|(start, _)| micros(start)),
-                end.verification.map(|(_, duration)| micros(duration)),
-                seq,
-            ])?;
+                params![
+                    micros(end.duration),
+                    end.verdict,
+                    end.error_class.map(label),
+                    end.state,
+                    end.error.and_then(text),
+                    text(end.traceback),
+                    text(end.stdout),
+                    text(end.stderr),
+                    end.reply.and_then(text),
+                    end.value.len() as i64,
+                    value_hash,
+                    Allowance::new(self.payloads).value(end.value),
+                    end.check.map(micros),
+                    end.verification.map(|(start, _)| micros(start)),
+                    end.verification.map(|(_, duration)| micros(duration)),
+                    seq,
+                ],
+            )?;
             let mut room = Allowance::new(self.payloads);
             for call in &end.calls {
                 self.put_call(db, seq, call, &mut room)?;
             }
-            for (path, size, (hash, content)) in files {
+            for (path, size, (hash, content)) in &files {
                 let path = path.as_os_str().as_encoded_bytes();
-                db.prepare_cached("INSERT INTO files VALUES (?, ?, ?, ?, ?)")?.execute(params![
-                    seq,
-                    path,
-                    size as i64,
-                    hash,
-                    content
-                ])?;
+                db.run(
+                    "INSERT INTO files VALUES (?, ?, ?, ?, ?)",
+                    params![seq, path, *size as i64, hash, content],
+                )?;
             }
-            for (position, (size, (hash, content))) in (0_i64..).zip(images) {
-                db.prepare_cached("INSERT INTO images VALUES (?, ?, ?, ?, ?)")?
-                    .execute(params![seq, position, size as i64, hash, content])?;
+            for (position, (size, (hash, content))) in (0_i64..).zip(&images) {
+                db.run(
+                    "INSERT INTO images VALUES (?, ?, ?, ?, ?)",
+                    params![seq, position, *size as i64, hash, content],
+                )?;
             }
             end.provenance.iter().try_for_each(|it| crate::sources::record(db, seq, it))?;
-            let now = timestamp(SystemTime::now());
+            let now = db.now();
             let reached =
                 [("staged", !end.proposals.is_empty()), ("answered", end.reply.is_some())];
             for (name, _) in reached.into_iter().filter(|(_, reached)| *reached) {
@@ -124,97 +120,103 @@ impl Store {
     /// The run's row, and whether it had to be added.
     pub(crate) fn begin(
         &self,
-        db: &Connection,
+        db: &Transaction,
         run: &RunStart,
         inputs_hash: impl FnOnce() -> Option<String>,
     ) -> Result<(i64, bool), Fault> {
-        let mut find = db.prepare_cached("SELECT seq FROM runs WHERE id = ?")?;
-        if let Some(seq) = find.query_row([&run.id], |row| row.get(0)).optional()? {
+        // A session that has lost its conversation must add nothing to it, nor make any more calls.
+        run.holder.iter().try_for_each(|owner| saves::check_holder(db, &run.session, owner))?;
+        if let Some(seq) =
+            db.first("SELECT seq FROM runs WHERE id = ?", [&run.id], |it| it.get(0))?
+        {
             return Ok((seq, false));
         }
-        db.prepare_cached(
+        let seq = db.insert(
             "INSERT INTO runs (id, owner, session, started, verdict, payloads, code, policy,
                  inputs_size, inputs_sha256, inputs, task, position)
              VALUES (?1, ?1, ?, ?, 'running', ?, ?, ?, ?, ?, ?, ?, ?)",
-        )?
-        .execute(params![
-            run.id,
-            run.session,
-            timestamp(run.started),
-            self.payloads,
-            clip(&run.code, MAX_CODE),
-            run.policy,
-            run.inputs.len() as i64,
-            inputs_hash(),
-            Allowance::new(self.payloads).value(&run.inputs),
-            run.task,
-            run.position,
-        ])?;
-        Ok((db.last_insert_rowid(), true))
+            params![
+                run.id,
+                run.session,
+                timestamp(run.started) + db.skew(),
+                self.payloads,
+                clip(&run.code, MAX_CODE),
+                run.policy,
+                run.inputs.len() as i64,
+                inputs_hash(),
+                Allowance::new(self.payloads).value(&run.inputs),
+                run.task,
+                run.position,
+            ],
+        )?;
+        Ok((seq, true))
     }
 
     pub(crate) fn put_call(
         &self,
-        db: &Connection,
+        db: &Transaction,
         run: i64,
         call: &CallRecord<'_>,
         room: &mut Allowance,
     ) -> Result<(), Fault> {
         let arguments = call.arguments.unwrap_or_default();
-        db.prepare_cached(
+        db.run(
             "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-             ON CONFLICT DO UPDATE SET start = excluded.start, duration = excluded.duration,
+             ON CONFLICT (run, position) DO UPDATE
+             SET start = excluded.start, duration = excluded.duration,
                  outcome = excluded.outcome, error = excluded.error,
-                 result_size = max(result_size, excluded.result_size),
-                 result = coalesce(excluded.result, result),
+                 result_size = CASE WHEN calls.result_size > excluded.result_size
+                     THEN calls.result_size ELSE excluded.result_size END,
+                 result = coalesce(excluded.result, calls.result),
                  approval_start = excluded.approval_start,
                  approval_duration = excluded.approval_duration,
                  queue_duration = excluded.queue_duration,
-                 arguments_size = max(arguments_size, excluded.arguments_size),
-                 arguments = coalesce(arguments, excluded.arguments)",
-        )?
-        .execute(params![
-            run,
-            call.index as i64,
-            call.tool,
-            micros(call.start),
-            micros(call.duration),
-            call.outcome,
-            call.error.map(|error| self.exception(error)),
-            arguments.len() as i64,
-            call.result_size as i64,
-            room.value(arguments),
-            room.value(call.result.unwrap_or_default()),
-            call.is_request,
-            call.approval.map(|(start, _)| micros(start)),
-            call.approval.map(|(_, duration)| micros(duration)),
-            call.queue_duration.map(micros),
-        ])?;
+                 arguments_size = CASE WHEN calls.arguments_size > excluded.arguments_size
+                     THEN calls.arguments_size ELSE excluded.arguments_size END,
+                 arguments = coalesce(calls.arguments, excluded.arguments)",
+            params![
+                run,
+                call.index as i64,
+                call.tool,
+                micros(call.start),
+                micros(call.duration),
+                call.outcome,
+                call.error.map(|error| self.exception(error)),
+                arguments.len() as i64,
+                call.result_size as i64,
+                room.value(arguments),
+                room.value(call.result.unwrap_or_default()),
+                call.is_request,
+                call.approval.map(|(start, _)| micros(start)),
+                call.approval.map(|(_, duration)| micros(duration)),
+                call.queue_duration.map(micros),
+            ],
+        )?;
         Ok(())
     }
 }
 
 pub(crate) fn put_proposal(
-    db: &Connection,
+    db: &Transaction,
     run: &str,
     staged: &Staged,
     now: i64,
 ) -> Result<(), Fault> {
-    db.prepare_cached(
+    db.run(
         "INSERT INTO proposals (id, run, tool, staged, status, schema,
                          arguments_sha256, arguments, sent, rule)
                      VALUES (?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?)",
-    )?
-    .execute(params![
-        staged.id,
-        run,
-        staged.tool,
-        now,
-        staged.schema,
-        sha256(&staged.arguments).unwrap_or_default(),
-        staged.arguments,
-        staged.sent,
-        staged.rule,
-    ])?;
+        params![
+            staged.id,
+            run,
+            staged.tool,
+            now,
+            staged.schema,
+            sha256(&staged.arguments).unwrap_or_default(),
+            staged.arguments,
+            staged.sent,
+            staged.rule,
+        ],
+    )?;
     audit::proposal(db, &staged.id, "script", "staged", None)
 }

@@ -21,7 +21,7 @@ pub struct Rejections {
 impl Store {
     /// Its rejections, those yet to come included.
     pub fn rejections(&self) -> Rejections {
-        let shared = self.database.has_file().then(|| self.clone());
+        let shared = self.database.is_shared().then(|| self.clone());
         Rejections { own: self.rejected.clone(), shared }
     }
 
@@ -43,10 +43,7 @@ impl Rejections {
         let sql = "SELECT 1 FROM proposals WHERE id = ? AND status IN ('rejected', 'stale')";
         let look_up = |store: &Store| {
             !store.database.is_busy()
-                && store
-                    .database
-                    .read(|db| Ok(db.prepare_cached(sql)?.exists([id])?))
-                    .unwrap_or(false)
+                && store.database.read(|db| Ok(db.exists(sql, [id])?)).unwrap_or(false)
         };
         let own = lock(&self.own).contains(id);
         own || self.shared.as_ref().is_some_and(look_up)

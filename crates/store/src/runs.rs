@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rusqlite::{Connection, Params, ToSql, params};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::database::rows;
 use crate::error::{Error, Fault};
 use crate::payload::label;
-use crate::schema::from_row;
 use crate::sources::{self, Source, Verifier};
-use crate::{ID_LENGTH, Milestone, Payload, Store, check_choice, tasks, timestamp};
+use crate::sql::{ToSql, Transaction, from_row, params};
+use crate::{ID_LENGTH, Milestone, Payload, Store, check_choice, tasks};
 
 /// The verdicts that a run can have.
 pub const VERDICTS: [&str; 7] =
@@ -151,8 +149,9 @@ impl Store {
             _ => self.database.read(|db| resolve(db, "task", id, self.path())),
         };
         let task = filter.task.map(whole).transpose()?;
-        let (since, before) = (filter.since.map(timestamp), filter.before.map(timestamp));
-        let limit = filter.limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1);
+        let [since, before] =
+            [filter.since, filter.before].map(|it| it.map(|it| self.timestamp(it)));
+        let limit = filter.limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(i64::MAX);
         let has_tool = "EXISTS (SELECT 1 FROM calls WHERE run = runs.seq AND tool = ?)";
         let (mut sql, mut values) = (format!("SELECT {SUMMARY} FROM runs WHERE true"), Vec::new());
         for (test, value) in [
@@ -171,7 +170,7 @@ impl Store {
         }
         sql += " ORDER BY started DESC, seq DESC LIMIT ?";
         values.push(&limit);
-        self.database.read(|db| Ok(rows(db, &sql, &*values, from_row)?))
+        self.database.read(|db| Ok(db.rows(&sql, &*values, from_row)?))
     }
 
     /// The one run whose id starts with `prefix`.
@@ -180,15 +179,14 @@ impl Store {
         self.mark_abandoned()?;
         self.database.read(|db| {
             let id = resolve(db, "run", prefix, self.database.path())?;
-            let mut query = db.prepare_cached(&format!(
+            let sql = format!(
                 "SELECT {SUMMARY}, seq, payloads, policy, state, traceback, stdout, stderr, reply,
                      inputs, inputs_size, inputs_sha256, value, value_size, value_sha256,
                      check_duration, verification_start, verification_duration
                  FROM runs WHERE id = ?"
-            ))?;
-            let version = crate::schema::version(db, self.path())?;
-            Ok(query.query_row([&id], |row| {
-                let (list, environment, verifier) = sources::read(db, row.get("seq")?, version)?;
+            );
+            db.one(&sql, [&id], |row| {
+                let (list, environment, verifier) = sources::read(db, row.get("seq")?)?;
                 let (python, packages) = environment.map(|it| (it.python, it.packages)).unzip();
                 Ok(RunRecord {
                     summary: from_row(row)?,
@@ -218,7 +216,7 @@ impl Store {
                         row.get("verification_duration")?,
                     ),
                 })
-            })?)
+            })
         })
     }
 
@@ -236,20 +234,21 @@ impl Store {
         self.content(sql, params![run, index])
     }
 
-    fn content(&self, sql: &str, values: impl Params) -> Result<Option<Vec<u8>>, Error> {
-        self.database.read(|db| Ok(rows(db, sql, values, |row| row.get(0))?.pop().flatten()))
+    fn content(&self, sql: &str, values: &[&dyn ToSql]) -> Result<Option<Vec<u8>>, Error> {
+        self.database.read(|db| Ok(db.rows(sql, values, |row| row.get(0))?.pop().flatten()))
     }
 }
 
 /// The whole id of the one run, task or proposal whose id starts with `prefix`.
 pub(crate) fn resolve(
-    db: &Connection,
+    db: &Transaction,
     noun: &str,
     prefix: &str,
     path: &Path,
 ) -> Result<String, Fault> {
-    let sql = format!("SELECT id FROM {noun}s WHERE id >= ?1 AND id < ?1 || char(1114111) LIMIT 2");
-    let found: Vec<String> = rows(db, &sql, [prefix], |row| row.get(0))?;
+    let sql = format!("SELECT id FROM {noun}s WHERE id >= ?1 AND id < ?2 LIMIT 2");
+    let found: Vec<String> =
+        db.rows(&sql, [prefix, &format!("{prefix}{}", char::MAX)], |row| row.get(0))?;
     let problem = match &found[..] {
         _ if prefix.len() < MIN_PREFIX => {
             format!("give at least {MIN_PREFIX} characters of the {noun}'s id, not {prefix:?}")
@@ -270,12 +269,12 @@ fn path_as_bytes<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
     to.serialize_bytes(path.as_os_str().as_encoded_bytes())
 }
 
-fn calls(db: &Connection, run: i64) -> rusqlite::Result<Vec<Call>> {
+fn calls(db: &Transaction, run: i64) -> Result<Vec<Call>, Fault> {
     let sql = "SELECT position, tool, start, duration, outcome, error,
                    arguments, arguments_size, result, result_size, approval_start,
                    approval_duration
                FROM calls WHERE run = ? ORDER BY position";
-    rows(db, sql, [run], |row| {
+    db.rows(sql, [run], |row| {
         let (index, tool, start, duration, outcome, error) = row.try_into()?;
         let arguments = Payload { bytes: row.get(6)?, size: row.get(7)? };
         let result = Payload { bytes: row.get(8)?, size: row.get(9)? };
@@ -284,17 +283,17 @@ fn calls(db: &Connection, run: i64) -> rusqlite::Result<Vec<Call>> {
     })
 }
 
-fn files(db: &Connection, run: i64) -> rusqlite::Result<Vec<File>> {
+fn files(db: &Transaction, run: i64) -> Result<Vec<File>, Fault> {
     let sql =
         "SELECT path, size, sha256, content IS NOT NULL FROM files WHERE run = ? ORDER BY path";
-    rows(db, sql, [run], |row| {
+    db.rows(sql, [run], |row| {
         let (path, size, sha256, kept) = row.try_into()?;
         Ok(File { path: crate::system::path_of(path), size, sha256, kept })
     })
 }
 
-fn images(db: &Connection, run: i64) -> rusqlite::Result<Vec<Image>> {
-    let sql = "SELECT position AS 'index', size, sha256, content IS NOT NULL AS kept
+fn images(db: &Transaction, run: i64) -> Result<Vec<Image>, Fault> {
+    let sql = "SELECT position AS \"index\", size, sha256, content IS NOT NULL AS kept
                FROM images WHERE run = ? ORDER BY position";
-    rows(db, sql, [run], from_row)
+    db.rows(sql, [run], from_row)
 }

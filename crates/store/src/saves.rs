@@ -3,13 +3,10 @@
 //! The store reads neither. A save's chunks are written first, in as many transactions as that
 //! takes, and its row last, so a reader finds a whole save or none.
 
-use std::time::SystemTime;
-
-use rusqlite::{Connection, OptionalExtension, Row, params};
-
 use crate::database::Survives;
 use crate::error::{Error, Fault};
-use crate::{HeldConversation, Store, timestamp};
+use crate::sql::{Row, Transaction, params};
+use crate::{HeldConversation, Store};
 
 /// How many of a conversation's saves are kept. Each new one deletes the oldest.
 const SAVES_KEPT: i64 = 50;
@@ -44,7 +41,7 @@ impl HeldConversation {
         read: impl Fn(&Hash) -> Result<Vec<u8>, Error>,
     ) -> Result<(), Error> {
         let database = &self.store.database;
-        let claim = |db: &Connection| {
+        let claim = |db: &Transaction| {
             self.check(db)?;
             let mut missing = Vec::new();
             for hash in chunks {
@@ -72,7 +69,7 @@ impl HeldConversation {
                     let sql = "INSERT INTO chunks (hash, content) VALUES (?, ?)
                                ON CONFLICT (hash) DO UPDATE SET content = excluded.content
                                WHERE chunks.content != excluded.content";
-                    db.prepare_cached(sql)?.execute(params![hash, content])?;
+                    db.run(sql, params![hash, content])?;
                     add_use(db, &self.id, save.number, hash)?;
                 }
                 if is_last { add_and_prune(db, &self.id, save) } else { Ok(()) }
@@ -83,16 +80,23 @@ impl HeldConversation {
         }
     }
 
-    /// Fails if another session has taken the conversation, as one can if its lock's file is deleted.
-    pub(crate) fn check(&self, db: &Connection) -> Result<(), Fault> {
-        let sql = "SELECT 1 FROM conversations WHERE id = ? AND owner = ?";
-        if db.prepare_cached(sql)?.exists([&self.id, &self.owner])? {
-            return Ok(());
-        }
-        let why = "another session has taken the conversation over, because the locks beside the \
-                   store were deleted; open it again";
-        Err(Error::Store(why.into()).into())
+    pub(crate) fn check(&self, db: &Transaction) -> Result<(), Fault> {
+        check_holder(db, &self.id, &self.owner)
     }
+}
+
+/// Fails if another session has taken the conversation from `owner`, as one can if that loses its lock.
+pub(crate) fn check_holder(db: &Transaction, conversation: &str, owner: &str) -> Result<(), Fault> {
+    if db.exists("SELECT 1 FROM conversations WHERE id = ? AND owner = ?", [conversation, owner])? {
+        return Ok(());
+    }
+    let cause = db.dialect(
+        "the locks beside the store were deleted",
+        "this one had lost its connection to the store",
+    );
+    let why =
+        format!("another session has taken the conversation over, because {cause}; open it again");
+    Err(Error::Store(why).into())
 }
 
 impl Store {
@@ -100,32 +104,34 @@ impl Store {
     pub fn last_save(&self, conversation: &str) -> Result<Option<i64>, Error> {
         let sql = "SELECT coalesce((SELECT max(number) FROM saves WHERE conversation = id), 0)
                    FROM conversations WHERE id = ?";
-        self.database.read(|db| {
-            Ok(db.prepare_cached(sql)?.query_row([conversation], |row| row.get(0)).optional()?)
-        })
+        self.database.read(|db| Ok(db.first(sql, [conversation], |row| row.get(0))?))
     }
 
     /// The bytes that are stored under a hash, which the caller must check.
     pub fn chunk(&self, hash: &Hash) -> Result<Option<Vec<u8>>, Error> {
         self.database.read(|db| {
-            let mut query = db.prepare_cached("SELECT content FROM chunks WHERE hash = ?")?;
-            Ok(query.query_row([hash], |row| row.get(0)).optional()?)
+            db.first("SELECT content FROM chunks WHERE hash = ?", [hash], |row| row.get(0))
         })
     }
 }
 
-pub(crate) fn last(db: &Connection, conversation: &str) -> Result<Option<Save>, Fault> {
+pub(crate) fn last(db: &Transaction, conversation: &str) -> Result<Option<Save>, Fault> {
     let sql =
         format!("SELECT {COLUMNS} FROM saves WHERE conversation = ? ORDER BY number DESC LIMIT 1");
-    Ok(db.prepare_cached(&sql)?.query_row([conversation], save_in).optional()?)
+    Ok(db.first(&sql, [conversation], save_in)?)
 }
 
 /// The first save that holds the run at `position`. `name` is the conversation's.
-pub(crate) fn holding(db: &Connection, id: &str, position: i64, name: &str) -> Result<Save, Fault> {
+pub(crate) fn holding(
+    db: &Transaction,
+    id: &str,
+    position: i64,
+    name: &str,
+) -> Result<Save, Fault> {
     let sql = format!(
         "SELECT {COLUMNS} FROM saves WHERE conversation = ? AND ? BETWEEN first_run AND last_run"
     );
-    let save = db.prepare_cached(&sql)?.query_row(params![id, position], save_in).optional()?;
+    let save = db.first(&sql, params![id, position], save_in)?;
     let why = || {
         format!(
             "the conversation {name:?} has no save that holds that run: only its last {SAVES_KEPT} \
@@ -137,7 +143,7 @@ pub(crate) fn holding(db: &Connection, id: &str, position: i64, name: &str) -> R
 
 /// Makes another conversation's save the first of this one, sharing its chunks.
 pub(crate) fn begin_branch(
-    db: &Connection,
+    db: &Transaction,
     id: &str,
     save: &Save,
     chunks: &[Hash],
@@ -148,48 +154,40 @@ pub(crate) fn begin_branch(
 }
 
 /// Notes that a save has a chunk, if the conversation already uses that. Returns whether it does.
-fn renew_use(db: &Connection, conversation: &str, save: i64, hash: &Hash) -> Result<bool, Fault> {
-    let mut update = db.prepare_cached(
-        "UPDATE chunk_uses SET save = ?
-         WHERE conversation = ? AND chunk = (SELECT seq FROM chunks WHERE hash = ?)",
-    )?;
-    Ok(update.execute(params![save, conversation, hash])? == 1)
+fn renew_use(db: &Transaction, conversation: &str, save: i64, hash: &Hash) -> Result<bool, Fault> {
+    let sql = "UPDATE chunk_uses SET save = ?
+         WHERE conversation = ? AND chunk = (SELECT seq FROM chunks WHERE hash = ?)";
+    Ok(db.count_changes(sql, params![save, conversation, hash])? == 1)
 }
 
 /// Notes that a save has a chunk, if the store has that.
-fn add_use(db: &Connection, conversation: &str, save: i64, hash: &Hash) -> Result<(), Fault> {
-    let mut insert = db.prepare_cached(
-        "INSERT INTO chunk_uses (conversation, chunk, save) SELECT ?, seq, ? FROM chunks WHERE hash = ?
-         ON CONFLICT (conversation, chunk) DO UPDATE SET save = excluded.save",
-    )?;
-    insert.execute(params![conversation, save, hash])?;
-    Ok(())
+fn add_use(db: &Transaction, conversation: &str, save: i64, hash: &Hash) -> Result<(), Fault> {
+    let sql = "INSERT INTO chunk_uses (conversation, chunk, save) SELECT ?, seq, ? FROM chunks WHERE hash = ?
+         ON CONFLICT (conversation, chunk) DO UPDATE SET save = excluded.save";
+    db.run(sql, params![conversation, save, hash])
 }
 
-fn add_and_prune(db: &Connection, conversation: &str, save: &Save) -> Result<(), Fault> {
-    let (Save { number, first_run, last_run, size, manifest }, now) = (save, SystemTime::now());
-    db.prepare_cached(&format!(
-        "INSERT INTO saves (conversation, time, {COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
-    ))?
-    .execute(params![
-        conversation,
-        timestamp(now),
-        number,
-        first_run,
-        last_run,
-        size,
-        manifest
-    ])?;
+fn add_and_prune(db: &Transaction, conversation: &str, save: &Save) -> Result<(), Fault> {
+    let Save { number, first_run, last_run, size, manifest } = save;
+    // The holder uses a number again if it never heard that its last save had been committed.
+    db.run(
+        "DELETE FROM saves WHERE conversation = ? AND number = ?",
+        params![conversation, number],
+    )?;
+    db.run(
+        &format!("INSERT INTO saves (conversation, time, {COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"),
+        params![conversation, db.now(), number, first_run, last_run, size, manifest],
+    )?;
     for sql in [
         "DELETE FROM saves WHERE conversation = ? AND number <= ?",
         "DELETE FROM chunk_uses WHERE conversation = ? AND save <= ?",
     ] {
-        db.prepare_cached(sql)?.execute(params![conversation, number - SAVES_KEPT])?;
+        db.run(sql, params![conversation, number - SAVES_KEPT])?;
     }
     Ok(())
 }
 
-fn save_in(row: &Row<'_>) -> rusqlite::Result<Save> {
+fn save_in(row: &Row<'_>) -> Result<Save, Fault> {
     let (number, first_run, last_run, size, manifest) = row.try_into()?;
     Ok(Save { number, first_run, last_run, size, manifest })
 }

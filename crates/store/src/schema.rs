@@ -1,12 +1,12 @@
-//! The file's identity, its version and its migrations.
+//! A SQLite file's identity, its version and its migrations.
 
 use std::path::Path;
 
-use rusqlite::{Connection, Row};
+use rusqlite::Connection;
 use rusqlite_migration::{M, Migrations};
-use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Fault, foreign};
+use crate::sql::{Transaction, params};
 
 /// A released migration is never edited: a change is a new file.
 const MIGRATIONS: [&str; 3] = [
@@ -30,30 +30,26 @@ pub(crate) fn version(connection: &Connection, path: &Path) -> Result<i64, Fault
     match found {
         (0, 0, false) => Ok(0),
         (APPLICATION_ID, version @ 1..=VERSION, _) => Ok(version),
-        (APPLICATION_ID, found, _) if found > VERSION => {
-            let why = format!(
-                "the store {} has schema version {found}, and this sandcell knows only up to \
-                 {VERSION}; upgrade sandcell, or choose another file",
-                path.display()
-            );
-            Err(Error::Store(why).into())
-        }
+        (APPLICATION_ID, found, _) if found > VERSION => Err(too_new(path, found, "file").into()),
         _ => Err(foreign(path).into()),
     }
 }
 
-/// Whether the file has the present schema. One that cannot be written is read as it is.
-pub(crate) fn is_current(connection: &Connection) -> rusqlite::Result<bool> {
-    let mut query = connection.prepare_cached("SELECT user_version FROM pragma_user_version")?;
-    Ok(query.query_row([], |row| row.get::<_, i64>(0))? == VERSION)
+/// The error for a store that a later release has migrated. `noun` is what it is kept in.
+pub(crate) fn too_new(path: &Path, found: i64, noun: &str) -> Error {
+    Error::Store(format!(
+        "the store {} has schema version {found}, and this sandcell knows only up to {VERSION}; \
+         upgrade sandcell, or choose another {noun}",
+        path.display()
+    ))
+}
+
+/// Whether the store has the present schema. A file that cannot be written is read as it is.
+pub(crate) fn is_current(db: &Transaction) -> Result<bool, Fault> {
+    let sql = "SELECT user_version FROM pragma_user_version";
+    Ok(db.dialect(false, true) || db.one(sql, params![], |row| row.get::<i64>(0))? == VERSION)
 }
 
 pub(crate) fn migrate(connection: &mut Connection) -> Result<(), Fault> {
     Ok(Migrations::new(MIGRATIONS.map(M::up).into()).to_latest(connection)?)
-}
-
-/// Reads a row into a struct whose fields have the names of its columns.
-pub(crate) fn from_row<T: DeserializeOwned>(row: &Row<'_>) -> rusqlite::Result<T> {
-    // This is the one error of rusqlite's that shows another's message and adds nothing to it.
-    serde_rusqlite::from_row(row).map_err(|why| rusqlite::Error::ToSqlConversionFailure(why.into()))
 }

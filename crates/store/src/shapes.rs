@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use rusqlite::{OptionalExtension, Row};
-
 use crate::Store;
-use crate::error::Error;
+use crate::error::{Error, Fault};
+use crate::sql::{Row, Transaction};
 
 /// The most shapes that are read at once.
 const MAX_READ: i64 = 2_000;
@@ -24,27 +23,29 @@ impl Store {
     pub fn result_shapes(&self) -> Result<HashMap<String, ResultShape>, Error> {
         let sql = "SELECT signature, shape, tool FROM result_shapes ORDER BY rowid DESC LIMIT ?";
         self.database.read(|db| {
-            let mut query = db.prepare_cached(sql)?;
-            let rows = query.query_map([MAX_READ], |row| Ok((row.get(2)?, shape_in(row)?)))?;
-            Ok(rows.collect::<Result<_, _>>()?)
+            let rows = db.rows(sql, [MAX_READ], |row| Ok((row.get(2)?, shape_in(row)?)))?;
+            Ok(rows.into_iter().collect())
         })
     }
 
     /// The shape of one tool's results, if it has one.
     pub fn result_shape(&self, tool: &str) -> Result<Option<ResultShape>, Error> {
         let sql = "SELECT signature, shape FROM result_shapes WHERE tool = ?";
-        self.database
-            .read(|db| Ok(db.prepare_cached(sql)?.query_row([tool], shape_in).optional()?))
+        self.database.read(|db| Ok(db.first(sql, [tool], shape_in)?))
     }
 
     /// Replaces a tool's shape by the one that the recorded `run` showed, if the disk has room.
     pub fn keep_result_shape(&self, run: &str, tool: &str, it: &ResultShape) -> Result<(), Error> {
-        let sql = "INSERT OR REPLACE INTO result_shapes VALUES (?, ?, ?, ?)";
-        let values = [tool, &it.signature, run, &it.shape];
-        self.database.write_if_room(|db| Ok(db.prepare_cached(sql)?.execute(values)?)).map(drop)
+        let sql = "INSERT INTO result_shapes (tool, signature, run, shape) VALUES (?, ?, ?, ?)";
+        // A new row gets a new `rowid`, by which the latest are found.
+        let replace = |db: &Transaction| {
+            db.run("DELETE FROM result_shapes WHERE tool = ?", [tool])?;
+            db.run(sql, [tool, &it.signature, run, &it.shape])
+        };
+        self.database.write_if_room(replace).map(drop)
     }
 }
 
-fn shape_in(row: &Row<'_>) -> rusqlite::Result<ResultShape> {
+fn shape_in(row: &Row<'_>) -> Result<ResultShape, Fault> {
     Ok(ResultShape { signature: row.get(0)?, shape: row.get(1)? })
 }

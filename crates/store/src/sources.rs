@@ -10,13 +10,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use ring::digest::{Context, SHA256};
-use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::database::{Survives, rows};
+use crate::database::Survives;
 use crate::error::{Error, Fault};
 use crate::payload::{hex, label, sha256};
+use crate::sql::{Row, Transaction, params};
 use crate::{Store, fork};
 
 /// How long a reader waits for this process to finish hashing a run's sources.
@@ -83,10 +83,10 @@ impl Manifest {
         Self(Arc::new((sha256(json.as_bytes()).unwrap_or_default(), json)))
     }
 
-    fn put(&self, db: &Connection) -> rusqlite::Result<&str> {
+    fn put(&self, db: &Transaction) -> Result<&str, Fault> {
         let (hash, json) = &*self.0;
-        if !db.prepare_cached("SELECT 1 FROM manifests WHERE sha256 = ?")?.exists([hash])? {
-            db.prepare_cached("INSERT INTO manifests VALUES (?, ?)")?.execute([hash, json])?;
+        if !db.exists("SELECT 1 FROM manifests WHERE sha256 = ?", [hash])? {
+            db.run("INSERT INTO manifests VALUES (?, ?)", [hash, json])?;
         }
         Ok(hash)
     }
@@ -135,13 +135,15 @@ impl Store {
         version: &str,
         hash: impl FnOnce() -> Option<String>,
     ) -> Option<String> {
-        let version = sha256(version.as_bytes());
+        // Files on two machines may have the same path, inode, size and times.
+        let Some(machine) = self.database.machine() else { return hash() };
+        let version = sha256(format!("{machine}{version}").as_bytes());
         let sql = "SELECT sha256 FROM known_hashes WHERE version = ?";
-        let known = self.database.read(|db| Ok(rows(db, sql, [&version], |row| row.get(0))?.pop()));
+        let known = self.database.read(|db| Ok(db.rows(sql, [&version], |row| row.get(0))?.pop()));
         known.ok().flatten().or_else(|| {
             let hash = hash()?;
             let sql = "INSERT INTO known_hashes VALUES (?, ?) ON CONFLICT DO NOTHING";
-            _ = self.database.write_if_room(|db| Ok(db.execute(sql, params![version, hash])?));
+            _ = self.database.write_if_room(|db| db.run(sql, params![version, hash]));
             Some(hash)
         })
     }
@@ -155,12 +157,12 @@ impl Store {
                        SELECT run, path FROM files WHERE sha256 = ?1 UNION
                        SELECT run, NULL FROM images WHERE sha256 = ?1) AS made ON run = seq
                    WHERE verdict = 'accepted' ORDER BY started DESC, seq DESC, path";
-        let read = |row: &rusqlite::Row<'_>| {
-            let path = row.get::<_, Option<Vec<u8>>>(1)?.map(crate::system::path_of);
+        let read = |row: &Row<'_>| {
+            let path = row.get::<Option<Vec<u8>>>(1)?.map(crate::system::path_of);
             let name = path.map(|path: PathBuf| path.to_string_lossy().into_owned());
             Ok(Origin { run: row.get(0)?, name })
         };
-        self.database.read(|db| Ok(rows(db, sql, [hash], read)?))
+        self.database.read(|db| Ok(db.rows(sql, [&hash], read)?))
     }
 }
 
@@ -171,7 +173,7 @@ impl LateSources {
                    WHERE run = (SELECT seq FROM runs WHERE id = ?)";
         self.store.database.write(Survives::ProcessDeath, |db| {
             let [mounts, own] = lists.each_ref().map(|list| put(db, list));
-            db.prepare_cached(sql)?.execute(params![mounts?, own?, self.run])?;
+            db.run(sql, params![mounts?, own?, self.run])?;
             Ok(())
         })
     }
@@ -208,37 +210,37 @@ pub fn hash_of(mut reader: impl Read) -> io::Result<String> {
     Ok(hex(hash.finish().as_ref()))
 }
 
-fn put<'a>(db: &Connection, manifest: &'a Option<Manifest>) -> rusqlite::Result<Option<&'a str>> {
+fn put<'a>(db: &Transaction, manifest: &'a Option<Manifest>) -> Result<Option<&'a str>, Fault> {
     manifest.as_ref().map(|manifest| manifest.put(db)).transpose()
 }
 
-pub(crate) fn record(db: &Connection, run: i64, it: &Provenance) -> Result<(), Fault> {
+pub(crate) fn record(db: &Transaction, run: i64, it: &Provenance) -> Result<(), Fault> {
     let Provenance { lists: [mounts, own], environment, verifier } = it;
-    db.prepare_cached("INSERT INTO provenance VALUES (?, ?, ?, ?, ?, ?)")?.execute(params![
-        run,
-        put(db, mounts)?,
-        put(db, own)?,
-        put(db, environment)?,
-        verifier.as_ref().map(|it| label(&it.name)),
-        verifier.as_ref().and_then(|it| it.sha256.as_deref()),
-    ])?;
+    db.run(
+        "INSERT INTO provenance VALUES (?, ?, ?, ?, ?, ?)",
+        params![
+            run,
+            put(db, mounts)?,
+            put(db, own)?,
+            put(db, environment)?,
+            verifier.as_ref().map(|it| label(&it.name)),
+            verifier.as_ref().and_then(|it| it.sha256.as_deref()),
+        ],
+    )?;
     Ok(())
 }
 
 /// A run's sources, environment and check. A run that has not ended has none, nor has one that an
 /// earlier release recorded.
 pub(crate) fn read(
-    db: &Connection,
+    db: &Transaction,
     run: i64,
-    version: i64,
-) -> rusqlite::Result<(SourceList, Option<Environment>, Option<Verifier>)> {
+) -> Result<(SourceList, Option<Environment>, Option<Verifier>), Fault> {
     let sql = "SELECT mounts, own, environment, verifier, verifier_sha256
                FROM provenance WHERE run = ?";
-    let found: Option<[Option<String>; 5]> = match version {
-        ..3 => None,
-        _ => (db.prepare_cached(sql)?.query_row([run], |row| <(_, _, _, _, _)>::try_from(row)))
-            .optional()?
-            .map(Into::into),
+    let found: Option<[Option<String>; 5]> = match crate::schema::is_current(db)? {
+        true => db.first(sql, [run], |row| <(_, _, _, _, _)>::try_from(row))?.map(Into::into),
+        false => None,
     };
     let Some([mounts, own, environment, name, sha256]) = found else {
         let notes = vec!["The sources of this run were not recorded.".into()];
@@ -256,21 +258,20 @@ pub(crate) fn read(
 }
 
 fn manifest<T: DeserializeOwned>(
-    db: &Connection,
+    db: &Transaction,
     hash: Option<String>,
-) -> rusqlite::Result<Option<T>> {
+) -> Result<Option<T>, Fault> {
     let sql = "SELECT content FROM manifests WHERE sha256 = ?";
-    let json: Option<String> = rows(db, sql, [hash], |row| row.get(0))?.pop();
+    let json: Option<String> = db.rows(sql, [hash], |row| row.get(0))?.pop();
     let parsed = json.map(|json| serde_json::from_str(&json)).transpose();
-    parsed.map_err(|why| rusqlite::Error::ToSqlConversionFailure(why.into()))
+    parsed.map_err(Fault::damaged)
 }
 
 /// Deletes the manifests that no run names, and forgets the known hashes.
-pub(crate) fn prune(db: &Connection) -> Result<(), Fault> {
-    Ok(db.execute_batch(
-        "DELETE FROM known_hashes;
-         DELETE FROM manifests WHERE sha256 IN (
-             SELECT sha256 FROM manifests EXCEPT SELECT mounts FROM provenance
-             EXCEPT SELECT own FROM provenance EXCEPT SELECT environment FROM provenance)",
-    )?)
+pub(crate) fn prune(db: &Transaction) -> Result<(), Fault> {
+    db.run("DELETE FROM known_hashes", params![])?;
+    let sql = "DELETE FROM manifests WHERE sha256 IN (
+                   SELECT sha256 FROM manifests EXCEPT SELECT mounts FROM provenance
+                   EXCEPT SELECT own FROM provenance EXCEPT SELECT environment FROM provenance)";
+    db.run(sql, params![])
 }

@@ -1,14 +1,13 @@
 //! Agents' tasks. Times are microseconds since 1970, and durations are microseconds.
 
-use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
 use crate::Store;
-use crate::database::{Survives, rows};
-use crate::error::Error;
+use crate::database::Survives;
+use crate::error::{Error, Fault};
 use crate::payload::label;
 use crate::runs::resolve;
-use crate::schema::from_row;
+use crate::sql::{Row, Transaction, from_row, params};
 
 const SELECT: &str = "SELECT id, name, started, duration, status, error_class FROM tasks";
 
@@ -66,42 +65,42 @@ impl Store {
     pub fn record_task(&self, task: &TaskRecord) -> Result<(), Error> {
         let owner = task.duration.is_none().then_some(&task.id);
         let recorded = self.database.write(Survives::ProcessDeath, |db| {
-            db.prepare_cached(
+            db.run(
                 "INSERT INTO tasks (id, name, started, duration, status, owner, error_class)
                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
                  ON CONFLICT (id) DO UPDATE
                      SET duration = ?4, status = ?5, owner = ?6, error_class = ?7
-                     WHERE duration IS NULL",
-            )?
-            .execute(params![
-                task.id,
-                label(&task.name),
-                task.started,
-                task.duration,
-                task.status,
-                owner,
-                task.error_class.as_deref().map(label),
-            ])?;
+                     WHERE tasks.duration IS NULL",
+                params![
+                    task.id,
+                    label(&task.name),
+                    task.started + db.skew(),
+                    task.duration,
+                    task.status,
+                    owner,
+                    task.error_class.as_deref().map(label),
+                ],
+            )?;
             for call in &task.model_calls {
-                db.prepare_cached(
+                db.run(
                     "INSERT INTO model_calls
                          (task, model, started, duration, input_tokens, output_tokens, error)
                      VALUES (?, ?, ?, ?, ?, ?, ?)",
-                )?
-                .execute(params![
-                    task.id,
-                    label(&call.model),
-                    call.started,
-                    call.duration,
-                    call.input_tokens,
-                    call.output_tokens,
-                    call.error.as_deref().map(|error| self.exception(error)),
-                ])?;
+                    params![
+                        task.id,
+                        label(&call.model),
+                        call.started + db.skew(),
+                        call.duration,
+                        call.input_tokens,
+                        call.output_tokens,
+                        call.error.as_deref().map(|error| self.exception(error)),
+                    ],
+                )?;
             }
             for Milestone { name, time, run } in &task.milestones {
-                mark(db, Some(&task.id), run.as_deref(), name, *time)?;
+                mark(db, Some(&task.id), run.as_deref(), name, time + db.skew())?;
             }
-            owner.map(|owner| self.locks.hold(owner)).transpose()?;
+            owner.map(|owner| self.locks.hold(db, owner)).transpose()?;
             Ok(())
         });
         if owner.is_none() {
@@ -113,9 +112,9 @@ impl Store {
     /// The newest tasks, newest first.
     pub fn tasks(&self, limit: Option<u64>) -> Result<Vec<TaskRecord>, Error> {
         self.mark_abandoned()?;
-        let limit = limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1);
+        let limit = limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(i64::MAX);
         let sql = format!("{SELECT} ORDER BY started DESC, seq DESC LIMIT ?");
-        self.database.read(|db| Ok(rows(db, &sql, [limit], |row| task(db, row))?))
+        self.database.read(|db| Ok(db.rows(&sql, [limit], |row| task(db, row))?))
     }
 
     /// The one task whose id starts with `prefix`.
@@ -123,39 +122,38 @@ impl Store {
         self.mark_abandoned()?;
         self.database.read(|db| {
             let id = resolve(db, "task", prefix, self.database.path())?;
-            let mut query = db.prepare_cached(&format!("{SELECT} WHERE id = ?"))?;
-            Ok(query.query_row([id], |row| task(db, row))?)
+            db.one(&format!("{SELECT} WHERE id = ?"), [id], |row| task(db, row))
         })
     }
 }
 
 pub(crate) fn mark(
-    db: &Connection,
+    db: &Transaction,
     task: Option<&str>,
     run: Option<&str>,
     name: &str,
     time: i64,
-) -> rusqlite::Result<()> {
+) -> Result<(), Fault> {
     let sql = "INSERT INTO milestones (task, run, name, time) VALUES (?, ?, ?, ?)";
-    db.prepare_cached(sql)?.execute(params![task, run, label(name), time]).map(drop)
+    db.run(sql, params![task, run, label(name), time])
 }
 
 /// The milestones whose `column`, `task` or `run`, is `id`.
 pub(crate) fn milestones(
-    db: &Connection,
+    db: &Transaction,
     column: &str,
     id: &str,
-) -> rusqlite::Result<Vec<Milestone>> {
+) -> Result<Vec<Milestone>, Fault> {
     let sql =
         format!("SELECT name, time, run FROM milestones WHERE {column} = ? ORDER BY time, seq");
-    rows(db, &sql, [id], from_row)
+    db.rows(&sql, [id], from_row)
 }
 
-fn task(db: &Connection, row: &Row<'_>) -> rusqlite::Result<TaskRecord> {
+fn task(db: &Transaction, row: &Row<'_>) -> Result<TaskRecord, Fault> {
     let (id, name, started, duration, status, error_class): (String, _, _, _, _, _) =
         row.try_into()?;
     let calls = "SELECT * FROM model_calls WHERE task = ? ORDER BY started, seq";
     let (model_calls, milestones) =
-        (rows(db, calls, [&id], from_row)?, milestones(db, "task", &id)?);
+        (db.rows(calls, [&id], from_row)?, milestones(db, "task", &id)?);
     Ok(TaskRecord { id, name, started, duration, status, error_class, model_calls, milestones })
 }

@@ -2,11 +2,10 @@
 
 use std::time::SystemTime;
 
-use rusqlite::{Connection, OptionalExtension};
-
-use crate::error::Error;
+use crate::error::{Error, Fault};
 use crate::proposals::{self, Ending};
-use crate::{Store, audit, timestamp};
+use crate::sql::{Transaction, params};
+use crate::{Store, audit};
 
 const ABANDONED: &str = "the approving process ended, or could not write, before the tool's outcome \
                          was recorded; check whether the tool took effect";
@@ -19,17 +18,17 @@ impl Store {
     /// on a full disk it is left for later.
     pub(crate) fn mark_abandoned(&self) -> Result<(), Error> {
         let abandoned = self.database.read(|db| {
-            let mut query = db.prepare_cached(
-                "SELECT 'run', id, owner FROM runs WHERE verdict = 'running' UNION ALL
+            let sql = "SELECT 'run', id, owner FROM runs WHERE verdict = 'running' UNION ALL
                  SELECT 'task', id, owner FROM tasks WHERE owner IS NOT NULL UNION ALL
-                 SELECT 'proposal', id, owner FROM proposals WHERE status = 'running'",
-            )?;
+                 SELECT 'proposal', id, owner FROM proposals WHERE status = 'running'";
             let mut abandoned = Vec::<(String, String, String)>::new();
-            for row in query.query_map([], |row| row.try_into())? {
-                let row: (_, _, String) = row?;
-                // A lock that cannot be opened, as with no descriptor to spare, proves no death.
-                if self.locks.is_held(&row.2).is_ok_and(|is_held| !is_held) {
-                    abandoned.push(row);
+            for row in db.rows(sql, params![], |row| row.try_into())? {
+                let row: (_, _, String) = row;
+                match self.locks.is_held(db, &row.2) {
+                    Ok(false) => abandoned.push(row),
+                    // A lock that cannot be opened, as with no descriptor to spare, proves no death.
+                    Ok(true) | Err(Fault::Io(_)) => {}
+                    Err(fault) => return Err(fault),
                 }
             }
             Ok(abandoned)
@@ -49,7 +48,7 @@ impl Store {
                         "UPDATE {noun}s SET {column} = 'unknown', owner = NULL
                          WHERE id = ? AND owner = ?"
                     );
-                    db.execute(&sql, [id, owner])?;
+                    db.run(&sql, [id, owner])?;
                 }
             }
             self.locks.sweep();
@@ -66,16 +65,16 @@ impl Store {
             return Err(Error::Usage("say what to prune, with before=, keep= or both".into()));
         }
         self.mark_abandoned()?;
-        let before = before.map_or(i64::MAX, timestamp);
+        let before = before.map_or(i64::MAX, |it| self.timestamp(it));
         let keep = i64::try_from(keep.unwrap_or(0)).unwrap_or(i64::MAX);
         let old = |table: &str| -> Result<Vec<String>, Error> {
             self.database.read(|db| {
-                let mut query = db.prepare(&format!(
+                let sql = format!(
                     "SELECT id FROM (SELECT id, started FROM {table}
-                         ORDER BY started DESC, seq DESC LIMIT -1 OFFSET ?)
+                         ORDER BY started DESC, seq DESC LIMIT ? OFFSET ?) AS older
                      WHERE started < ?"
-                ))?;
-                Ok(query.query_map([keep, before], |row| row.get(0))?.collect::<Result<_, _>>()?)
+                );
+                db.rows(&sql, [i64::MAX, keep, before], |row| row.get(0))
             })
         };
         let (runs, tasks) = (old("runs")?, old("tasks")?);
@@ -90,14 +89,14 @@ impl Store {
     fn delete_all(
         &self,
         mut ids: &[String],
-        delete: impl Fn(&Connection, &str) -> rusqlite::Result<usize>,
+        delete: impl Fn(&Transaction, &str) -> Result<usize, Fault>,
     ) -> Result<usize, Error> {
         let (mut deleted, mut most) = (0, BATCH);
         while !ids.is_empty() {
             let (batch, rest) = ids.split_at(most.clamp(1, ids.len()));
             let count = self.database.write_if_room(|db| {
                 self.locks.sweep();
-                Ok(batch.iter().map(|id| delete(db, id)).sum::<rusqlite::Result<usize>>()?)
+                batch.iter().map(|id| delete(db, id)).sum::<Result<usize, _>>()
             })?;
             match count {
                 Some(count) => (deleted, ids, most) = (deleted + count, rest, most.max(1)),
@@ -117,28 +116,27 @@ impl Store {
 }
 
 /// Deletes a run, unless it is running or has a proposal that awaits a person, and counts it.
-pub(crate) fn delete_run(db: &Connection, id: &str) -> rusqlite::Result<usize> {
-    let mut spent = db.prepare_cached(
+pub(crate) fn delete_run(db: &Transaction, id: &str) -> Result<usize, Fault> {
+    let is_spent =
         "SELECT 1 FROM runs WHERE id = ?1 AND verdict NOT IN ('running', 'paused') AND NOT EXISTS (
              SELECT 1 FROM proposals
-             WHERE run = ?1 AND +status IN ('pending', 'approved', 'running', 'unknown'))",
-    )?;
-    if !spent.exists([id])? {
+             WHERE run = ?1 AND +status IN ('pending', 'approved', 'running', 'unknown'))";
+    if !db.exists(is_spent, [id])? {
         return Ok(0);
     }
     audit::keep_arguments(db, id)?;
-    let mut delete = db.prepare_cached("DELETE FROM runs WHERE id = ? RETURNING task")?;
-    let task = delete.query_row([id], |row| row.get::<_, Option<String>>(0)).optional()?;
+    let delete = "DELETE FROM runs WHERE id = ? RETURNING task";
+    let task = db.first(delete, [id], |row| row.get::<Option<String>>(0))?;
     task.iter().flatten().try_for_each(|task| delete_if_spent(db, task))?;
     Ok(task.iter().count())
 }
 
 /// Deletes a task, unless it is running or has a run.
-fn delete_if_spent(db: &Connection, task: &str) -> rusqlite::Result<()> {
+fn delete_if_spent(db: &Transaction, task: &str) -> Result<(), Fault> {
     let sql = "DELETE FROM tasks WHERE id = ?1 AND owner IS NULL
                AND NOT EXISTS (SELECT 1 FROM runs WHERE task = ?1)";
-    if db.prepare_cached(sql)?.execute([task])? == 1 {
-        db.prepare_cached("DELETE FROM milestones WHERE task = ?")?.execute([task])?;
+    if db.count_changes(sql, [task])? == 1 {
+        db.run("DELETE FROM milestones WHERE task = ?", [task])?;
     }
     Ok(())
 }

@@ -31,7 +31,7 @@ class Pool:
             is this one. A project that is installed as editable is left out.
         isolation: `"namespaces"`, `"landlock"`, or `"auto"` for the strongest mode whose whole
             set-up succeeds.
-        store: A `Store` or its path, in which every run is recorded.
+        store: A `Store`, or its path or URL, in which every run is recorded.
         url: The address of a `sandcell serve` that runs the cells. The default is `SANDCELL_URL`,
             and `""` uses no server whatever the environment says.
         api_key: The key for that server. The default is `SANDCELL_API_KEY`.

@@ -1,4 +1,4 @@
-"""Runs, tasks, proposals and the audit log, in one SQLite file."""
+"""Runs, tasks, proposals and the audit log, in a SQLite file or in PostgreSQL."""
 
 import os
 from collections.abc import Iterable
@@ -25,8 +25,9 @@ MAX_FILE_SIZE = "4MiB"
 
 
 class Store:
-    """A file that several processes may share. Wherever it takes an id, the first four or more
-    characters will do if they name only one thing."""
+    """A SQLite file that several processes may share, or a PostgreSQL database that several
+    machines may. Wherever it takes an id, the first four or more characters will do if they name
+    only one thing."""
 
     def __init__(
         self,
@@ -36,12 +37,29 @@ class Store:
         max_file_size: int | str = MAX_FILE_SIZE,
     ) -> None:
         """Without `payloads`, this handle records sizes and hashes in place of a run's data. It
-        does so in any case for a file or a figure that is larger than `max_file_size`."""
+        does so in any case for a file or a figure that is larger than `max_file_size`.
+
+        `path` may be a URL such as `postgresql://user:password@host/database`, of PostgreSQL 14 or
+        later. Its parameters, and variables such as `PGPASSWORD`, mean what they do to `psql`:
+
+        - `sslmode`, `sslrootcert`, `sslcert`, `sslkey` and `channel_binding` choose the TLS. Only
+          `sslmode=verify-full` proves which server answers. With no file of authorities, it trusts
+          the system's. No list of revoked certificates is read.
+        - `connect_timeout`, 10 seconds by default, is also how long a process that is cut off keeps
+          what it holds, and how long a call waits for a server that is restarting.
+        - The tables are in the schema `sandcell`, unless `options=-csearch_path%3DNAME` names one.
+        - Of several hosts, the first that can write is used. `.pgpass` is not read.
+
+        In a password, write `/` as `%2F`, `?` as `%3F`, `&` as `%26` and `%` as `%25`.
+        """
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-            example = "such as 'runs.db'"
-            raise UsageError(f"a store needs the path of a file, {example}, not {brief(path)}")
+            # Another library's form of a URL may show its password.
+            given = type(path).__name__ if path and ":" in repr(path) else brief(path)
+            raise UsageError(f"a store needs the path of a file, such as 'runs.db', not {given}")
         self._path = os.path.expanduser(path)
         self._native = _native.Store(self._path, bool(payloads), str(max_file_size))
+        # `_path` may have a password in it, so every message uses this.
+        self._shown = self._native.url or self._path
 
     def budget(self, name: str) -> Budget:
         """The budget of this name, which all processes share and which outlasts them. Give it to
@@ -265,7 +283,12 @@ class Store:
         return Proposal(self._native.proposal(_id(id)), gather_tools(tools, "mirror"))
 
     def __repr__(self) -> str:
-        return f"Store({self._path!r})"
+        return f"Store({self._shown!r})"
+
+
+def is_url(location: str) -> bool:
+    """Whether it is meant as a server's address, even a malformed one, so may hold a password."""
+    return _native.Store.is_url(location)
 
 
 def opened(store: Store | str | os.PathLike[str]) -> _native.Store:

@@ -42,8 +42,8 @@ def told(text, title=TITLE):
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    with Pool(url="", store=Store(tmp_path_factory.mktemp("shapes") / "runs.db")) as pool:
+def shared(new_location):
+    with Pool(url="", store=Store(new_location())) as pool:
         yield pool
 
 

@@ -36,10 +36,10 @@ def refund(order: str, cents: int, note: str = ""):
 """
 
 
-@pytest.fixture(scope="package")
-def shop(tmp_path_factory, any_pool):
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory, new_location, any_pool):
     folder = tmp_path_factory.mktemp("ui")
-    tools, path, ledger = folder / "tools.py", folder / "runs.db", folder / "ledger.txt"
+    tools, path, ledger = folder / "tools.py", new_location(), folder / "ledger.txt"
     tools.write_text(TOOLS)
     ledger.touch()
     refund, store = runpy.run_path(tools)["refund"], sandcell.Store(path)

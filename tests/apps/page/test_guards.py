@@ -8,6 +8,8 @@ import pytest
 
 from .served import COMMAND, Served
 
+pytestmark = pytest.mark.sqlite
+
 SVG = b'<svg xmlns="http://www.w3.org/2000/svg"/>'
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import sandcell
 from tests.support import ROOT
+from tests.support.stores import query
 
 from .served import Served
 
@@ -20,8 +21,8 @@ def rare():
 
 
 @pytest.fixture(scope="module")
-def recorded(tmp_path_factory, any_pool):
-    path, ids = tmp_path_factory.mktemp("history") / "runs.db", {}
+def recorded(new_location, any_pool):
+    path, ids = new_location(), {}
     with (
         sandcell.Pool(isolation=any_pool.isolation, store=path) as pool,
         pool.session(tools=[ping, rare]) as session,
@@ -92,6 +93,7 @@ def test_the_tools_on_offer_are_those_that_were_called(recorded):
     assert recorded[0].get("tools") == {"tools": [{"name": "ping"}, {"name": "rare"}]}
 
 
+@pytest.mark.sqlite
 def test_a_long_search_comes_in_parts_and_equal_times_lose_nothing(recorded, tmp_path):
     _, ids, path = recorded
     with closing(sqlite3.connect(path)) as db:
@@ -120,7 +122,7 @@ def test_the_runs_of_a_version_1_store_are_found_and_shown(tmp_path):
         assert (shown["code"], shown["rule"]) == (code, None) and shown["arguments"]
 
 
-def test_search_reads_every_error_and_no_inside_of_an_id(any_pool, tmp_path):
+def test_search_reads_every_error_and_no_inside_of_an_id(any_pool, location):
     def ask_bank():
         raise OSError("Gate" + "way said " + str(500 + 3))
 
@@ -130,15 +132,14 @@ def test_search_reads_every_error_and_no_inside_of_an_id(any_pool, tmp_path):
         "caught": "try: ask_bank()\nexcept OSError: pass",
         "slow": "while True: pass",
     }
-    with sandcell.Pool(isolation=any_pool.isolation, store=tmp_path / "runs.db") as pool:
+    with sandcell.Pool(isolation=any_pool.isolation, store=location) as pool:
         ids = {}
         for name, code in scripts.items():
             limits = sandcell.Limits(seconds=0.2 if name == "slow" else 60)
             with pool.session(tools=[ask_bank], policy=sandcell.Policy(limits=limits)) as session:
                 ids[name] = session.run(code, raise_on_error=False).id
-    with closing(sqlite3.connect(tmp_path / "runs.db")) as db, db:
-        db.execute("UPDATE runs SET session = '503a503bcdef0000'")
-    with Served(tmp_path / "runs.db") as ui:
+    query(location, "UPDATE runs SET session = '503a503bcdef0000'")
+    with Served(location) as ui:
         words = {"deprecated": "stderr", "'first'": "chained", "gateway": "caught", "503": "caught"}
         for word, name in (words | {"timeout": "slow"}).items():
             assert found(ui, q=word) == [ids[name]]

@@ -17,9 +17,9 @@ THREE_DAYS = 3 * 24 * 3600 * 10**6
 
 
 @pytest.fixture(scope="module")
-def desk(tmp_path_factory, any_pool):
+def desk(new_location, any_pool):
     """Its page has no tools."""
-    path, paid = tmp_path_factory.mktemp("questions") / "runs.db", []
+    path, paid = new_location(), []
     store = sandcell.Store(path)
 
     def pay(cents: int):
@@ -88,6 +88,7 @@ def test_a_paused_run_is_found_by_its_verdict_and_shows_the_call_that_waits(desk
     expect(page.locator(".inspector .badge.wait")).to_have_text("waiting")
 
 
+@pytest.mark.sqlite
 def test_the_days_that_a_resumed_run_waited_are_left_out_of_its_axis(desk, page):
     name, result = aside(desk.pause, "await pay(await price())\nawait price()")
     desk.store.approve(result.questions[0].id, by="finance")

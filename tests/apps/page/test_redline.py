@@ -10,6 +10,8 @@ from tests.records.documents.reading import marked, texts
 
 from .browsing import aside, button
 
+pytestmark = pytest.mark.sqlite
+
 LONG = "The Supplier shall keep proper records of all that it does. " * 6
 DRAFT = b.docx(
     b.item(f"{LONG}Pay in ten days. {LONG}"),

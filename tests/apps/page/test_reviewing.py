@@ -16,6 +16,8 @@ from sandcell.documents import Document
 from .browsing import aside, button, watched_page
 from .served import Served
 
+pytestmark = pytest.mark.sqlite
+
 
 def open_proposal(shop, page, id):
     page.goto(f"{shop.ui.address}#/review/{id}")
@@ -217,13 +219,13 @@ def test_sums_are_exact(shop, page):
 
 
 @pytest.fixture
-def own(any_pool, tmp_path):
+def own(any_pool, location):
     """A store of its own, with two transfers."""
 
     def transfer(memo: str, to: str, cents: int):
         raise OSError("=the line is down")
 
-    store, policy = sandcell.Store(tmp_path / "runs.db"), sandcell.Policy(rules={"*": "stage"})
+    store, policy = sandcell.Store(location), sandcell.Policy(rules={"*": "stage"})
 
     def stage():
         with (

@@ -85,8 +85,8 @@ def test_a_table_learns_that_a_tool_has_begun_and_who_approved_it(shop):
     ]
 
 
-def test_a_prune_spares_a_waiting_approval_and_the_library_can_apply_it(any_pool, tmp_path):
-    paid, store = [], sandcell.Store(tmp_path / "runs.db")
+def test_a_prune_spares_a_waiting_approval_and_the_library_can_apply_it(any_pool, location):
+    paid, store = [], sandcell.Store(location)
 
     def pay(cents: int):
         paid.append(cents)

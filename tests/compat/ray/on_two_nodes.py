@@ -152,12 +152,11 @@ def test_a_conversation_outlasts_its_node_and_its_server(cluster, worker, lost, 
             assert later.value == (42, "uploaded", "written"), later.text
 
 
-def test_a_script_that_crashes_its_own_cell_is_not_run_again(cluster, tmp_path):
-    store = sandcell.Store(tmp_path / "runs.db")
-    with RayPool(store=store) as pool:
+def test_a_script_that_crashes_its_own_cell_is_not_run_again(cluster):
+    with RayPool(store=os.environ["TEST_STORE_URL"]) as pool:
         (result,) = pool.map("import os; os._exit(1)", [{}])
     assert isinstance(result.error, sandcell.CellLost)
-    assert len(store.runs()) == 1
+    assert len(pool.store.runs()) == 1
 
 
 async def test_an_idle_nodes_server_stops_and_comes_back(cluster, monkeypatch):

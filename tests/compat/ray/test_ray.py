@@ -15,13 +15,15 @@ ISOLATED = [*UNSHARE, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_a_cluster_of_two_nodes(tmp_path):
+def test_a_cluster_of_two_nodes(tmp_path, cluster):
     if subprocess.run([*ISOLATED, "true"]).returncode:
         unavailable("needs a network namespace of its own, and the ip command")
     # Without this file, Ray asks the clouds' metadata services where it is running.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     settings = {
         "HOME": str(tmp_path),
+        # A socket in a folder can be reached from another network namespace.
+        "TEST_STORE_URL": f"{cluster.new_schema()}&host={cluster.folder}",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }

@@ -8,8 +8,8 @@ from tests.conftest import start_pool
 
 
 @pytest.fixture
-def store(tmp_path):
-    return sandcell.Store(tmp_path / "runs.db")
+def store(location):
+    return sandcell.Store(location)
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
-import sqlite3
-from contextlib import closing
+from tests.support import stores
 
 # A variable that no save can hold, so a script that finds it is in the cell that made it.
 MARK_CELL = "mark = (it for it in ())"
@@ -11,9 +10,8 @@ def turn(pool, code, name="chat", **options):
         return session.run(code, raise_on_error=False)
 
 
-def query(store, sql, *values):
-    with closing(sqlite3.connect(store._path)) as db, db:
-        return db.execute(sql, values).fetchall()
+def query(store, sql):
+    return stores.query(store._path, sql)
 
 
 def stored_bytes(store):

@@ -5,7 +5,7 @@ import pytest
 import sandcell
 from sandcell import Limits, Policy
 
-pytestmark = pytest.mark.one_isolation
+pytestmark = [pytest.mark.one_isolation, pytest.mark.sqlite]
 
 TAKE_OVER = """
 import os, struct, sys

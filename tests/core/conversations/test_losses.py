@@ -100,7 +100,7 @@ def test_closing_during_a_script_keeps_the_work_of_those_before_it(worker):
 def test_damage_does_not_spread_to_a_conversation_with_the_same_data(worker, store):
     pool = worker()
     for name in ("first", "second"):
-        query(store, "UPDATE chunks SET content = x'00' WHERE length(content) = 500")
+        query(store, "UPDATE chunks SET content = hash WHERE length(content) = 500")
         with pool.session(conversation=name) as session:
             session.add_file("a", b"a" * 500)
     assert turn(worker(), "len(open('uploads/a').read())", "second").value == 500

@@ -8,6 +8,8 @@ import pytest
 import sandcell
 from sandcell import Limits, Policy, Rule
 
+pytestmark = pytest.mark.sqlite
+
 SAMPLE = Path(__file__).parent / "data" / "snapshot-1.bin"
 # An object that does `action` as it is saved, or as it is loaded.
 WHILE_SAVED = (

@@ -93,6 +93,7 @@ globals().update({f'slow{n}': Slow() for n in range(500)})
 
 @pytest.mark.one_mode
 @pytest.mark.slow
+@pytest.mark.sqlite
 def test_a_second_opener_waits_and_is_then_told_who_has_it(worker):
     first, second = worker(), worker()
     with first.session(conversation="chat") as session:
@@ -173,6 +174,7 @@ def test_a_branch_goes_its_own_way_from_any_turn(worker, store):
 
 
 @pytest.mark.local
+@pytest.mark.sqlite
 def test_forgetting_leaves_none_of_the_data(worker, store):
     pool, (name, give_name) = worker(), naming()
     turn(pool, "kept = 'another conversation'", name="other")
@@ -266,7 +268,7 @@ def test_a_save_that_cannot_be_restored_is_left_as_it_is(worker, store):
         pool.session(conversation="chat", policy=small)
     assert turn(pool, "len(data) >> 20").value == 70
 
-    query(store, "UPDATE chunks SET content = zeroblob(5) WHERE length(content) = 256 * 1024")
+    query(store, "UPDATE chunks SET content = hash WHERE length(content) = 256 * 1024")
     saves = query(store, "SELECT * FROM saves")
     with pytest.raises(sandcell.StoreError, match=r'"chat" cannot be restored: .* damaged'):
         worker().session(conversation="chat")

@@ -66,8 +66,8 @@ def switch(tmp_path):
 
 
 @pytest.fixture
-def shop(isolation, tmp_path):
-    path = tmp_path / "runs.db"
+def shop(isolation, location):
+    path = location
     with contextlib.ExitStack() as stack:
         pools = [stack.enter_context(start_pool(isolation, store=path)) for _ in range(2)]
         yield Shop(pools, sandcell.Store(path))

@@ -62,6 +62,7 @@ for call, n in [(look, 1), (refund, 1), (look, 2), (look, 3), (refund, 2), (look
 
 
 @pytest.mark.slow
+@pytest.mark.sqlite
 def test_a_host_killed_at_every_write_repeats_no_call_and_loses_no_answer(
     isolation, shop, tmp_path
 ):

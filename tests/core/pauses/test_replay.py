@@ -13,7 +13,7 @@ import sandcell
 from sandcell import LATER, Rule
 from tests.support.loopback import Handler, serving
 
-pytestmark = pytest.mark.one_mode
+pytestmark = [pytest.mark.one_mode, pytest.mark.sqlite]
 
 # No tape has this.
 UNREPEATABLE = "open('/dev/urandom', 'rb').read(8).hex()"

@@ -11,6 +11,8 @@ import socket
 import sandcell
 from tests.agents.adapters.provider import provider
 from tests.backends.remote.conftest import make_certificates
+from tests.support import postgres
+from tests.support.machine import unavailable
 from tests.tools.openapi.conftest import serving
 
 from .pages import ROOT
@@ -116,8 +118,21 @@ def deploy(reader):
         "0.0.0.0:8700": f"127.0.0.1:{port}",
         "cells.example.com:8700": f"localhost:{port}",
     }
-    reader.environment["SSL_CERT_FILE"] = str(make_certificates(reader.folder).authority)
-    yield
+    certificates = make_certificates(reader.folder)
+    reader.environment["SSL_CERT_FILE"] = str(certificates.authority)
+    if not postgres.programs():
+        unavailable("postgresql is not installed")
+    with postgres.running() as cluster:
+        cluster.put("server.crt", certificates.chain.read_text())
+        cluster.put("server.key", certificates.key.read_text())
+        cluster.administer("ALTER SYSTEM SET ssl = on")
+        cluster.stop()
+        cluster.start()
+        cluster.administer("CREATE ROLE app LOGIN PASSWORD 'your-password'")
+        cluster.administer("CREATE DATABASE agents OWNER app")
+        reader.own["db.example.com"] = f"localhost:{cluster.port}"
+        yield
+        assert cluster.administer("SELECT count(*) > 1 FROM sandcell.runs", "agents") == [("t",)]
     assert '"app"' in (reader.folder / "server.log").read_text()
 
 

@@ -1,17 +1,16 @@
 """Documents that are given as bytes, and have no path."""
 
 import hashlib
-import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import sandcell
 from sandcell.documents import Document
+from tests.support.stores import query
 
 from . import building as b
 from .building import docx
@@ -26,8 +25,8 @@ def given(content=TERMS):
 
 
 @pytest.fixture
-def store(tmp_path):
-    return sandcell.Store(tmp_path / "runs.db")
+def store(location):
+    return sandcell.Store(location)
 
 
 @pytest.fixture
@@ -37,14 +36,18 @@ def recorded(any_pool, store):
 
 
 @pytest.fixture(params=["with a store", "without one"])
-def either(request, any_pool):
+def either(request, any_pool, database):
     return request.getfixturevalue("recorded") if request.param == "with a store" else any_pool
+
+
+@pytest.fixture(autouse=True)
+def in_its_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def command(store, *words):
     line = [sys.executable, "-m", "sandcell", "review", *words, "--store", store._path]
-    folder = Path(store._path).parent
-    return subprocess.run(line, cwd=folder, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(line, capture_output=True, text=True, check=True).stdout
 
 
 def test_the_value_has_the_new_bytes_and_edits_add_up(either, tmp_path, monkeypatch):
@@ -88,7 +91,7 @@ def test_any_process_approves_from_the_store_and_any_other_reads_the_result(reco
     result = store.proposals()[1].value["doc"]
     assert texts(result) == ["Pay in six days", "Notice is due", "Fin"]
     assert command(store, "preview", second) == f"msa-{second[:8]}.docx\n"
-    assert Path(store._path).with_name(f"msa-{second[:8]}.docx").read_bytes() == result
+    assert Path(f"msa-{second[:8]}.docx").read_bytes() == result
 
 
 def test_files_and_bytes_are_one_proposal(any_pool, saved):
@@ -115,8 +118,7 @@ def test_a_conversation_goes_on_from_its_approvals_until_it_is_forgotten(recorde
     assert turn("doc.text", docx("Their next draft"))[1].value == "Their next draft"
 
     store.forget("chat")
-    with closing(sqlite3.connect(store._path)) as database:
-        assert database.execute("SELECT count(*) FROM document_contents").fetchone() == (0,)
+    assert query(store._path, "SELECT count(*) FROM document_contents") == [(0,)]
     assert turn("doc.paragraphs[0].text")[1].value == "Pay in ten days"
 
 
@@ -161,8 +163,8 @@ def test_a_pruned_approval_is_never_dropped_in_silence(recorded, store):
     )
 
 
-def test_a_store_without_payloads_refuses_bytes_by_name(any_pool, tmp_path):
-    store = sandcell.Store(tmp_path / "runs.db", payloads=False)
+def test_a_store_without_payloads_refuses_bytes_by_name(any_pool, location):
+    store = sandcell.Store(location, payloads=False)
     with sandcell.Pool(isolation=any_pool.isolation, store=store) as pool:
         for opening in (pool.session, lambda **options: sandcell.CodeTool(pool, **options)):
             with pytest.raises(sandcell.UsageError, match=r"document doc is given as bytes.*payl"):

@@ -3,18 +3,17 @@
 import itertools
 import json
 import random
-import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import datetime, timedelta
 
 import pytest
 
 import sandcell
 from sandcell.documents import Document
+from tests.support.stores import query
 
 from . import building as b
 from .building import docx
@@ -32,8 +31,8 @@ THEIRS = docx(
 
 
 @pytest.fixture
-def store(tmp_path):
-    return sandcell.Store(tmp_path / "runs.db")
+def store(location):
+    return sandcell.Store(location)
 
 
 @pytest.fixture
@@ -218,9 +217,9 @@ def test_only_the_approved_edits_of_an_earlier_proposal_count(stage, saved):
 
 @pytest.mark.parametrize(("payloads", "waiting", "kept"), [(1, 1, 2), (1, 0, 0), (0, 1, 0)])
 def test_a_files_old_version_is_stored_only_for_a_proposal_that_waits(
-    any_pool, saved, tmp_path, payloads, waiting, kept
+    any_pool, saved, location, payloads, waiting, kept
 ):
-    store = sandcell.Store(tmp_path / "runs.db", payloads=payloads)
+    store = sandcell.Store(location, payloads=payloads)
     with (
         sandcell.Pool(isolation=any_pool.isolation, store=store) as pool,
         pool.session(documents={"doc": Document(saved(TERMS))}) as session,
@@ -228,8 +227,7 @@ def test_a_files_old_version_is_stored_only_for_a_proposal_that_waits(
         ids = [session.run(it).proposals[0].id for it in SCRIPTS[: 1 + waiting]]
         # The handle that approves may have payloads, though the runs were recorded without.
         assert {sandcell.Store(store._path).approve(it, by="a").status for it in ids} == {"applied"}
-    with closing(sqlite3.connect(store._path)) as database:
-        assert database.execute("SELECT count(*) FROM document_contents").fetchone() == (kept,)
+    assert query(location, "SELECT count(*) FROM document_contents") == [(kept,)]
 
 
 @pytest.mark.parametrize("seed", range(4))

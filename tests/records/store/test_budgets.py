@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import random
 import signal
-import sqlite3
 import subprocess
 import sys
 from collections import Counter
@@ -16,6 +15,7 @@ import pytest
 
 import sandcell
 from sandcell import Budget, CodeTool, Policy, PolicyError, Pool, Rule, Store, UsageError
+from tests.support.stores import locked, query
 
 from . import budget_host
 from .budget_host import TOTAL
@@ -31,8 +31,8 @@ said
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "runs.db"
+def path(location):
+    return location
 
 
 @pytest.fixture
@@ -143,11 +143,13 @@ def test_a_call_that_waits_counts_for_others_until_it_is_refused(any_pool, store
 
 @pytest.mark.parametrize("ending", ["rejected", "stale"])
 @pytest.mark.parametrize("where", ["memory", "the same store", "another store"])
-def test_a_proposal_that_never_runs_gives_its_share_back(recording, path, where, ending):
+def test_a_proposal_that_never_runs_gives_its_share_back(
+    recording, path, new_location, where, ending
+):
     budget = {
         "memory": Budget,
         "the same store": lambda: Store(path).budget("pay"),
-        "another store": lambda: Store(path.with_name("totals.db")).budget("pay"),
+        "another store": lambda: Store(new_location()).budget("pay"),
     }[where]()
     with paying(recording, budget, "stage", max_total={"cents": 9}, unique=["invoice"]) as session:
         (proposal,) = session.run("pay('A', 7)").proposals
@@ -266,16 +268,14 @@ def test_what_is_spent_covers_the_present_period(any_pool, store, path):
     rule = {"max_calls": 1, "per": "month", "zone": "Asia/Tokyo", "unique": ["invoice"]}
     with paying(any_pool, budget, **rule) as session:
         session.run("pay('A', 1)")
-        with contextlib.closing(sqlite3.connect(path)) as db, db:
-            db.execute("UPDATE budget_totals SET slot = slot - 32 * 96 WHERE slot > 0")
+        query(path, "UPDATE budget_totals SET slot = slot - 32 * 96 WHERE slot > 0")
         assert budget.spent("pay") == 0
         assert "same invoice" in attempt(session, "'A', 1") and attempt(session, "'B', 1") == "ok"
 
 
 def test_a_store_that_cannot_count_stops_only_calls_with_totals(any_pool, store, path):
     budget = store.budget("pay")
-    with contextlib.closing(sqlite3.connect(path)) as db:
-        db.execute("DROP TABLE budget_shares")
+    query(path, "ALTER TABLE budget_shares RENAME TO gone")
     with paying(any_pool, budget, max_calls=5) as session:
         result = session.run(TRY.format("'A', 1"))
         assert result.value == "The call did not run, because its budget could not count it."
@@ -285,9 +285,7 @@ def test_a_store_that_cannot_count_stops_only_calls_with_totals(any_pool, store,
 
 
 async def test_the_loop_goes_on_while_another_process_holds_the_store(store, path):
-    bound, lock = asyncio.Event(), "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); "
-    lock += "db.execute('BEGIN IMMEDIATE'); print(flush=True); input()"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    bound = asyncio.Event()
 
     async def pay(cents: int):
         return "paid"
@@ -301,12 +299,10 @@ async def test_the_loop_goes_on_while_another_process_holds_the_store(store, pat
         sandcell.AsyncPool() as pool,
         sandcell.AsyncCodeTool(pool, budget=store.budget("pay"), **options) as tool,
     ):
-        with subprocess.Popen([sys.executable, "-c", lock, path], **pipes) as holder:
-            holder.stdout.readline()
+        with locked(path):
             call = asyncio.ensure_future(tool.call(code))
             await bound.wait()
             assert "Ceilings" in tool.context and not call.done()
-            holder.communicate(b"\n")
         assert (await call).value == ["paid", "paid"]
         assert "Left of the totals: pay (3 calls)." in tool.context
 

@@ -20,6 +20,7 @@ import sandcell
 from sandcell import Policy, Pool, Store, UsageError
 from sandcell.documents import Document
 from tests.support.servers import serving
+from tests.support.stores import query
 
 pytestmark = pytest.mark.one_mode
 
@@ -31,8 +32,8 @@ def sha256(content):
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "runs.db"
+def path(location):
+    return location
 
 
 @pytest.fixture
@@ -168,13 +169,13 @@ def test_a_store_inside_a_mount_is_no_source(recording, store, data, tmp_path):
         assert sources(store, session.run("1")) == [entry("all/data/a.csv", b"1,2")]
 
 
-def test_large_files_are_hashed_once_and_within_the_bound(isolation, path, data):
+def test_large_files_are_hashed_once_and_within_the_bound(isolation, path, new_location, data):
     sparse(data / "huge.bin", 1 << 30)
     sparse(data / "large.bin", 32 << 20)
     policy, read = Policy(mounts={"data": data}), []
     # A file that is only just written may change again unseen, so its hash is not kept.
-    for name in ("other.db", path.name, path.name):
-        store, before = Store(path.with_name(name)), bytes_read()
+    for location in (new_location(), path, path):
+        store, before = Store(location), bytes_read()
         with Pool(isolation=isolation, store=store) as pool, pool.session(policy=policy) as session:
             results = [session.run("1") for _ in range(3)]
         read.append((bytes_read() - before) // (32 << 20))
@@ -200,8 +201,7 @@ def test_a_list_that_is_cut_says_so_and_is_stored_once(recording, store, path, d
     assert note.startswith("The list stops at 10,000") and "data/logs/" in note
 
     def manifests():
-        with contextlib.closing(sqlite3.connect(path)) as db:
-            return db.execute("SELECT count(*) FROM manifests").fetchone()[0]
+        return query(path, "SELECT count(*) FROM manifests")[0][0]
 
     store.prune(keep=1)
     assert manifests() == 3 and store.run(runs[-1].id) == runs[-1]
@@ -281,6 +281,7 @@ def test_a_bad_size_is_refused(path, most):
         Store(path, max_file_size=most)
 
 
+@pytest.mark.sqlite
 def test_uploads_are_sources_until_their_conversation_is_forgotten(recording, store, path):
     with recording.session(conversation="chat") as session:
         session.add_file("salaries.csv", b"7")
@@ -291,8 +292,8 @@ def test_uploads_are_sources_until_their_conversation_is_forgotten(recording, st
         assert "salaries" not in "".join(db.iterdump())
 
 
-def command(folder, *words):
-    words = [sys.executable, "-m", "sandcell", *words, "--store", "runs.db"]
+def command(folder, *words, store="runs.db"):
+    words = [sys.executable, "-m", "sandcell", *words, "--store", store]
     return subprocess.run(words, cwd=folder, capture_output=True, text=True)
 
 
@@ -309,7 +310,10 @@ def test_trace_goes_from_a_files_bytes_to_all_that_made_it(recording, store, dat
     made.proposals[0].approve(by="Finance team")
     made.files["r.csv"].save(tmp_path / "renamed.csv")
 
-    text = command(tmp_path, "runs", "trace", "renamed.csv").stdout
+    def trace(*words):
+        return command(tmp_path, "runs", "trace", *words, store=store._path)
+
+    text = trace("renamed.csv").stdout
     for fact in (
         *("out/r.csv", made.id, "test_sources.py:balanced", platform.python_version()),
         *(first.id, "rows = open(", sha256(b"1,2"), sha256(b"3,4"), "Finance team", "applied"),
@@ -317,7 +321,7 @@ def test_trace_goes_from_a_files_bytes_to_all_that_made_it(recording, store, dat
         assert fact in text
     assert "later script" not in text and "\x1b" not in text
 
-    found = json.loads(command(tmp_path, "runs", "trace", "renamed.csv", "--json").stdout)
+    found = json.loads(trace("renamed.csv", "--json").stdout)
     assert (found["run"]["id"], [it["id"] for it in found["earlier"]]) == (made.id, [first.id])
     source = {"name": "data/a.csv", "size": 3, "sha256": sha256(b"1,2")}
     assert found["earlier"][0]["sources"] == [source]
@@ -325,7 +329,7 @@ def test_trace_goes_from_a_files_bytes_to_all_that_made_it(recording, store, dat
 
     (tmp_path / "renamed.csv").write_text("1,2 ")
     for name, words in (("renamed.csv", "has been changed"), ("gone.csv", "cannot read gone.csv")):
-        failed = command(tmp_path, "runs", "trace", name)
+        failed = trace(name)
         assert failed.returncode == 2 and words in failed.stderr
 
 

@@ -14,6 +14,7 @@ import pytest
 
 import sandcell
 from sandcell import Policy, Store, StoreError, UsageError
+from tests.support.stores import from_a_later_release, is_file, query
 
 POLICY = Policy(rules={"pay": "stage", "send": "ask"})
 
@@ -31,8 +32,8 @@ def send(to): ...
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "runs.db"
+def path(location):
+    return location
 
 
 def record(store, *codes, **options):
@@ -149,6 +150,7 @@ echo(big)
 
 
 @pytest.mark.parametrize("payloads", [True, False])
+@pytest.mark.sqlite
 def test_without_payloads_no_data_reaches_the_disk(path, payloads):
     codes = [
         "print(x); open('out/f', 'w').write(x); pay('finance'); echo(x)",
@@ -185,11 +187,11 @@ def test_the_audit_log_says_who_decided_and_cannot_be_changed(path):
     for statement in (
         "DELETE FROM audit",
         "UPDATE audit SET actor = 'eve'",
-        "INSERT OR REPLACE INTO audit SELECT * FROM audit",
-        "UPDATE proposals SET arguments = x'00'",
+        "INSERT OR REPLACE INTO audit SELECT * FROM audit" if is_file(path) else "TRUNCATE audit",
+        "UPDATE proposals SET arguments = sent",
     ):
-        with pytest.raises(sqlite3.IntegrityError, match=r"append-only|frozen"):
-            sql(path, statement)
+        with pytest.raises((sqlite3.IntegrityError, RuntimeError), match=r"append-only|frozen"):
+            query(path, statement)
 
 
 def test_pruning_spares_the_audit_log_and_what_awaits_a_person(path):
@@ -239,6 +241,7 @@ def newer_with_a_log(path):
         (lambda path: path.write_text("x"), "is not a sandcell store"),
     ],
 )
+@pytest.mark.sqlite
 def test_a_newer_or_foreign_file_is_refused_and_untouched(path, make, message):
     def snapshot():
         # The index of the log is scratch memory, which every reader rebuilds.
@@ -253,12 +256,12 @@ def test_a_newer_or_foreign_file_is_refused_and_untouched(path, make, message):
     assert snapshot() == before
 
 
-def test_a_file_that_is_upgraded_while_open_is_refused_from_then_on(path):
+def test_a_store_that_is_upgraded_while_open_is_refused_from_then_on(path):
     store = Store(path)
-    code = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute('PRAGMA user_version = 99')"
-    subprocess.run([sys.executable, "-c", code, path], check=True)
-    with pytest.raises(StoreError, match="has schema version 99"):
-        store.prune(keep=0)
+    with from_a_later_release(path):
+        for use in (lambda: store.prune(keep=0), lambda: Store(path)):
+            with pytest.raises(StoreError, match="has schema version 99"):
+                use()
 
 
 def test_a_folder_is_not_a_store(tmp_path):

@@ -1,31 +1,21 @@
 """Runs whose recording is disturbed."""
 
-import contextlib
-import sqlite3
 import threading
 
 import pytest
 
 import sandcell
+from tests.support.stores import from_a_later_release
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "runs.db"
-
-
-@contextlib.contextmanager
-def unusable(path):
-    with contextlib.closing(sqlite3.connect(path)) as other:
-        (version,) = other.execute("PRAGMA user_version").fetchone()
-        other.execute("PRAGMA user_version = 99")
-        yield
-        other.execute(f"PRAGMA user_version = {version}")
+def path(location):
+    return location
 
 
 def test_a_loss_is_told_by_the_first_result_that_is_read(path):
     with sandcell.Pool(store=path) as pool, pool.session() as session:
-        with unusable(path):
+        with from_a_later_release(path):
             for code in ("import os; os._exit(1)", "1"):
                 with pytest.raises(sandcell.StoreError, match="could not be recorded"):
                     session.run(code)

@@ -12,14 +12,16 @@ from collections import Counter
 import pytest
 
 from sandcell import Pool, Store
+from tests.support.hosts import eventually
+from tests.support.stores import is_file
 
 from . import store_host
 from .store_host import pay
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "runs.db"
+def path(location):
+    return location
 
 
 @pytest.fixture
@@ -78,7 +80,7 @@ def test_death_during_the_tool_leaves_it_unknown_for_good(host, path):
     assert store.approve(id, by="legal", tools=[]).status == "running"
     assert store.prune(keep=0) == 0
     child.kill()
-    child.wait()
+    assert eventually(lambda: store.proposals(status="unknown"))
     assert store.approve(id, by="legal", tools=[]).status == "unknown"
     assert [entry.action for entry in store.audit()] == ["staged", "approved", "unknown"]
     assert store.prune(keep=0) == 0
@@ -91,11 +93,12 @@ def test_a_call_is_on_the_disk_before_it_runs_and_a_dead_hosts_run_is_unknown(ho
     (run,) = store.runs(verdict="running")
     assert store.prune(keep=0) == 0
     child.kill()
-    child.wait()
+    assert eventually(lambda: store.runs(verdict="unknown"))
     run = store.run(run.id)
     assert run.verdict == "unknown"
     assert [(it.tool, it.args, it.outcome) for it in run.calls] == [("send", (-1,), "unknown")]
-    assert [it.name for it in path.with_name("runs.db-locks").iterdir()] == ["set-up"]
+    if is_file(path):
+        assert [it.name for it in path.with_name("runs.db-locks").iterdir()] == ["set-up"]
 
 
 def test_nothing_acknowledged_is_lost_to_a_kill(host, path):
@@ -125,9 +128,11 @@ def test_nothing_acknowledged_is_lost_to_a_kill(host, path):
     assert "running" not in {*status.values(), *(run.verdict for run in runs.values())}
     check = "import sqlite3, sys; "
     check += "print(*sqlite3.connect(sys.argv[1]).execute('PRAGMA integrity_check').fetchone())"
-    assert subprocess.check_output([sys.executable, "-c", check, path]) == b"ok\n"
+    if is_file(path):
+        assert subprocess.check_output([sys.executable, "-c", check, path]) == b"ok\n"
 
 
+@pytest.mark.sqlite
 def test_a_full_disk_stops_the_call_and_the_approval(host, path):
     said = output(host("starve"))
     (proposal,) = Store(path).proposals()
@@ -148,6 +153,7 @@ def runs_seen_elsewhere(path):
 
 
 @pytest.mark.parametrize("before", ["nothing", "another handle closes", "a fork"])
+@pytest.mark.sqlite
 def test_a_host_that_reads_its_store_with_sqlite3_loses_no_later_run(path, before):
     with Pool(store=path) as pool, pool.session() as session:
         if before == "another handle closes":
@@ -163,6 +169,7 @@ def test_a_host_that_reads_its_store_with_sqlite3_loses_no_later_run(path, befor
         assert runs_seen_elsewhere(path) == 2
 
 
+@pytest.mark.sqlite
 def test_the_last_handle_folds_the_log_into_the_file(path):
     first, second = Store(path), Store(path)
     del first

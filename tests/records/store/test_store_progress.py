@@ -21,8 +21,8 @@ def seen(store, is_ready):
 
 
 @pytest.mark.parametrize("payloads", [True, False])
-def test_a_long_run_is_recorded_as_it_goes(any_pool, tmp_path, payloads):
-    store, found = sandcell.Store(tmp_path / "runs.db", payloads=payloads), []
+def test_a_long_run_is_recorded_as_it_goes(any_pool, location, payloads):
+    store, found = sandcell.Store(location, payloads=payloads), []
     tools = {
         "look_up": lambda n: 1 // n,
         "hold": lambda: found.append(seen(store, lambda run: len(run.calls) == 3)),
@@ -49,8 +49,8 @@ except Exception: hold()"""
         assert [it.outcome for it in ended.calls] == ["ok", "error", "ok"]
 
 
-def test_a_call_that_waits_for_a_person_is_not_recorded_as_having_run(any_pool, tmp_path):
-    store, outcomes = sandcell.Store(tmp_path / "runs.db"), []
+def test_a_call_that_waits_for_a_person_is_not_recorded_as_having_run(any_pool, location):
+    store, outcomes = sandcell.Store(location), []
 
     def look(_=None):
         outcomes.append(seen(store, lambda run: run.calls).calls[0].outcome)
@@ -65,7 +65,7 @@ def test_a_call_that_waits_for_a_person_is_not_recorded_as_having_run(any_pool, 
     assert outcomes == ["skipped", "unknown"]
 
 
-def test_the_calls_that_had_ended_read_so_after_their_host_dies(any_pool, tmp_path):
+def test_the_calls_that_had_ended_read_so_after_their_host_dies(any_pool, location):
     program = """
 import os, sys, sandcell
 def pay(n: int):
@@ -74,9 +74,9 @@ policy = sandcell.Policy(rules={"pay": sandcell.Rule("allow", max_calls=9)})
 pool = sandcell.Pool(isolation=sys.argv[2], store=sys.argv[1])
 pool.session(tools=[pay], policy=policy).run("pay(1)\\ntry: pay(2)\\nexcept Exception: pay(3)")
 """
-    command = [sys.executable, "-c", program, tmp_path / "runs.db", any_pool.isolation]
+    command = [sys.executable, "-c", program, location, any_pool.isolation]
     subprocess.run(command, check=True, timeout=120)
-    store = sandcell.Store(tmp_path / "runs.db")
+    store = sandcell.Store(location)
     run = store.run(store.runs()[0].id)
     assert run.verdict == "unknown"
     assert [it.outcome for it in run.calls] == ["ok", "error", "unknown"]

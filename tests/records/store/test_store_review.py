@@ -17,8 +17,8 @@ def pay(cents: int, memo: object = None):
 
 
 @pytest.fixture
-def store(tmp_path):
-    return sandcell.Store(tmp_path / "runs.db")
+def store(location):
+    return sandcell.Store(location)
 
 
 @pytest.fixture

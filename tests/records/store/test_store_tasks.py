@@ -4,12 +4,11 @@ import asyncio
 import contextvars
 import os
 import signal
-import sqlite3
 import subprocess
 import sys
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import numpy as np
@@ -17,6 +16,8 @@ import pytest
 
 import sandcell
 from sandcell import Policy, Store, Task, UsageError
+from tests.support.hosts import eventually
+from tests.support.stores import from_a_later_release, is_file, locked, query
 
 POLICY = Policy(rules={"refund": "stage"})
 
@@ -26,8 +27,8 @@ def refund(cents: int):
 
 
 @pytest.fixture
-def store(tmp_path):
-    return Store(tmp_path / "runs.db")
+def store(location):
+    return Store(location)
 
 
 @pytest.fixture
@@ -38,19 +39,6 @@ def recording(store):
 
 def python(code, *arguments):
     return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
-
-
-@contextmanager
-def locked(store):
-    """Another process holds the store's write lock."""
-    code = (
-        "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('BEGIN IMMEDIATE');"
-        "print(flush=True); sys.stdin.read()"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", code, store._path], **pipes) as holder:
-        holder.stdout.readline()
-        yield
 
 
 def test_a_task_holds_its_runs_model_calls_and_milestones(store, recording):
@@ -91,9 +79,9 @@ def test_the_innermost_task_has_the_run(store, recording):
     assert [run.task for run in store.runs()] == [outer.id, inner.id]
 
 
-def test_a_task_is_recorded_once_in_each_store(store, recording, tmp_path):
+def test_a_task_is_recorded_once_in_each_store(store, recording, location, tmp_path):
     other = Store(tmp_path / "other.db")
-    with Task("t", store=tmp_path / "runs.db") as task, sandcell.Pool(store=other) as pool:
+    with Task("t", store=location) as task, sandcell.Pool(store=other) as pool:
         with task.model_call("m"):
             recording.run("1")
         with pool.session() as session:
@@ -102,8 +90,8 @@ def test_a_task_is_recorded_once_in_each_store(store, recording, tmp_path):
 
 
 @pytest.mark.parametrize(("payloads", "error"), [(True, "KeyError: 'Ada'"), (False, "KeyError")])
-def test_a_failure_is_recorded_and_raised(tmp_path, payloads, error):
-    store = Store(tmp_path / "runs.db", payloads=payloads)
+def test_a_failure_is_recorded_and_raised(location, payloads, error):
+    store = Store(location, payloads=payloads)
     with pytest.raises(KeyError), Task("t", store=store) as task, task.model_call("m"):
         raise KeyError("Ada")
     record = store.task(task.id)
@@ -162,7 +150,7 @@ async def test_concurrent_tasks_keep_their_runs_apart(store):
 
 async def test_a_locked_store_does_not_hold_up_the_event_loop(store):
     # A write that waited on the loop would give up before the lock was released.
-    with locked(store), Task("t", store=store) as task, task.model_call("m"):
+    with locked(store._path), Task("t", store=store) as task, task.model_call("m"):
         task.milestone("m")
     async with Task("later", store=store):
         pass
@@ -170,23 +158,14 @@ async def test_a_locked_store_does_not_hold_up_the_event_loop(store):
     assert (record.status, len(record.model_calls), len(record.milestones)) == ("finished", 1, 1)
 
 
-def test_a_store_that_cannot_be_written_does_not_fail_the_agent(store, caplog):
-    def set_version(version):
-        code = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute(sys.argv[2])"
-        assert python(code, store._path, f"PRAGMA user_version = {version}").returncode == 0
-
-    with closing(sqlite3.connect(store._path)) as connection:
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-    store = Store(store._path)
-    set_version(99)
-    with Task("t", store=store) as task:
-        with task.model_call("m"):
-            pass
-        deadline = time.monotonic() + 30
-        while "was not recorded" not in caplog.text:
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
-        set_version(version)
+def test_a_store_that_cannot_be_written_does_not_fail_the_agent(store, location, caplog):
+    with ExitStack() as unwritable:
+        unwritable.enter_context(from_a_later_release(location))
+        with Task("t", store=store) as task:
+            with task.model_call("m"):
+                pass
+            assert eventually(lambda: "was not recorded" in caplog.text)
+            unwritable.close()
     assert len(store.task(task.id).model_calls) == 1
 
 
@@ -255,9 +234,6 @@ def test_a_task_is_pruned_with_its_last_run(store, recording):
         recording.run("4")
         assert store.prune(before=datetime.now(UTC)) == 3
     assert [it.id for it in store.tasks()] == [task.id]
-    count = (
-        "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute("
-        "'SELECT 1 FROM model_calls UNION ALL SELECT 1 FROM milestones'))"
-    )
-    assert python(count, store._path).stdout == "\n"
-    assert os.listdir(f"{store._path}-locks") == ["set-up"]
+    assert query(store._path, "SELECT 1 FROM model_calls UNION ALL SELECT 1 FROM milestones") == []
+    if is_file(store._path):
+        assert os.listdir(f"{store._path}-locks") == ["set-up"]

@@ -21,8 +21,8 @@ def slowly_agree(_):
 
 
 @pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    return Store(tmp_path_factory.mktemp("timeline") / "runs.db")
+def store(new_location):
+    return Store(new_location())
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +59,8 @@ def test_a_proposal_keeps_the_rule_that_staged_it(store, recording):
 
 
 @pytest.mark.parametrize("payloads", [True, False])
-def test_figures_are_kept_as_payloads(tmp_path, payloads):
-    store = Store(tmp_path / "runs.db", payloads=payloads)
+def test_figures_are_kept_as_payloads(location, payloads):
+    store = Store(location, payloads=payloads)
     with sandcell.Pool(store=store) as pool, pool.session() as session:
         result = session.run(PLOT)
     (image,), png = store.run(result.id).images, result.images[0].data

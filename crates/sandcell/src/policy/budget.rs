@@ -118,7 +118,8 @@ impl Budget {
         self.reclaim_rejected();
         let account = self.account(tool)?;
         let calendar: Option<Calendar> = account.period.as_deref().map(str::parse).transpose()?;
-        let mut tally = account.since(calendar.map(|it| it.first_slot(SystemTime::now())));
+        let mut tally =
+            account.since(calendar.map(|it| it.first_slot(self.shared_time(SystemTime::now()))));
         let sum = |argument| Amount(tally.amounts.remove(argument).unwrap_or_default()).to_string();
         Ok(argument.map(sum).unwrap_or_else(|| tally.calls.to_string()))
     }
@@ -154,7 +155,7 @@ impl Budget {
         now: SystemTime,
     ) -> Result<Result<Charge, String>> {
         let refusal = |why| format!("The policy refused this call to {tool}: {why}.");
-        let demand = match Demand::new(tool, rule, arguments, now) {
+        let demand = match Demand::new(tool, rule, arguments, self.shared_time(now)) {
             Ok(demand) => demand,
             Err(why) => return Ok(Err(refusal(why))),
         };
@@ -182,6 +183,11 @@ impl Budget {
         };
         let also = other.charge(tool, rule, arguments, now)?.inspect_err(|_| own.clone().refund());
         Ok(also.map(|also| Charge { also: Some(also.into()), ..own.clone() }))
+    }
+
+    /// The time by which periods go, when this machine's clock says `now`.
+    fn shared_time(&self, now: SystemTime) -> SystemTime {
+        self.0.stored.as_ref().map_or(now, |stored| stored.shared_time(now))
     }
 
     /// Writes the refunds of stored shares, which are made where no disk may be waited for. With

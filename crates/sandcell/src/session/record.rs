@@ -30,9 +30,10 @@ impl Engine {
             _ => "",
         };
         let (id, code, inputs) = (new_id(), code.into(), inputs.into());
-        let position = self.0.spec.conversation.as_ref();
-        let position = position.map(|_| self.0.state.lock().saved.last_run + 1);
-        Arc::new(RunStart { id, session, position, task, started, code, policy, inputs })
+        let state = self.0.spec.conversation.as_ref().map(|_| self.0.state.lock());
+        let position = state.as_ref().map(|state| state.saved.last_run + 1);
+        let holder = state.and_then(|state| Some(state.held.as_ref()?.owner.clone()));
+        Arc::new(RunStart { id, session, position, holder, task, started, code, policy, inputs })
     }
 
     /// Begins to list what a run can read, if the session has a store. It never waits.

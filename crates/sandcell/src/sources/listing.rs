@@ -59,9 +59,7 @@ impl Roots {
 
     /// Whether one listing is sure to serve both.
     pub(super) fn is_same(&self, other: &Self) -> bool {
-        !self.mounts.is_empty()
-            && self.mounts == other.mounts
-            && self.store.path() == other.store.path()
+        !self.mounts.is_empty() && self.mounts == other.mounts && self.store.is_same(&other.store)
     }
 
     /// The store's own files are passed over. Closing one would drop this process's locks on it.

@@ -63,7 +63,7 @@ impl Task {
     /// Records it in `store` too, with all that has happened so far. It does not block.
     pub fn record_in(&self, store: &Store) {
         let mut state = self.state();
-        if state.logs.iter().all(|log| log.path() != store.0.path()) {
+        if state.logs.iter().all(|log| !log.is_in(&store.0)) {
             let log = Log::new(store.0.clone(), self.on_store_error);
             if state.timer.started.is_some() {
                 log.append(state.record.clone());

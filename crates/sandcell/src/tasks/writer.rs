@@ -1,6 +1,5 @@
 //! Writes tasks to their stores, in order, on one background thread.
 
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
@@ -28,8 +27,8 @@ impl Log {
         Arc::new(Self { store, owner: Owner::current(), warn, unwritten, is_queued })
     }
 
-    pub(super) fn path(&self) -> &Path {
-        self.store.path()
+    pub(super) fn is_in(&self, store: &Store) -> bool {
+        self.store.is_same(store)
     }
 
     /// Queues the task's present state, whose lists hold only entries that this log has not had.

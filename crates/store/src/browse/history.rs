@@ -4,13 +4,13 @@
 //! page that has read its share ends early, and says where the next one starts.
 
 use std::collections::BTreeSet;
-
-use rusqlite::{Connection, Row, named_params};
+use std::ops::ControlFlow;
 
 use super::search::{Words, other_names};
 use super::{Field, Record, all, nested, one};
 use crate::Store;
-use crate::error::Error;
+use crate::error::{Error, Fault};
+use crate::sql::{Row, Transaction, params};
 
 const PAGE: usize = 60;
 /// The most bytes of text that one page searches. Even a short row counts for a minimum.
@@ -31,9 +31,9 @@ pub(super) const TASK: &str = "
     FROM tasks, (
         SELECT count(*) AS model_calls, count(input_tokens) AS with_input_tokens,
             count(output_tokens) AS with_output_tokens,
-            CASE WHEN count(input_tokens) > 0 THEN total(input_tokens) END AS input_tokens,
-            CASE WHEN count(output_tokens) > 0 THEN total(output_tokens) END AS output_tokens
-        FROM model_calls WHERE task = ?1)
+            sum(CAST(input_tokens AS DOUBLE PRECISION)) AS input_tokens,
+            sum(CAST(output_tokens AS DOUBLE PRECISION)) AS output_tokens
+        FROM model_calls WHERE task = ?1) AS sums
     WHERE id = ?1";
 
 /// Which tasks and runs to list. Each field that is set must match.
@@ -79,86 +79,97 @@ impl Store {
         let sql = "WITH RECURSIVE tools (name) AS (
                        SELECT min(tool) FROM calls UNION ALL
                        SELECT (SELECT min(tool) FROM calls WHERE tool > name)
-                       FROM tools WHERE name IS NOT NULL LIMIT 5000)
-                   SELECT name FROM tools WHERE name IS NOT NULL";
-        self.database.read(|db| Ok(vec![nested("tools", all(db, sql, [])?)]))
+                       FROM tools WHERE name IS NOT NULL)
+                   SELECT name FROM tools WHERE name IS NOT NULL LIMIT 5000";
+        self.database.read(|db| Ok(vec![nested("tools", all(db, sql, params![])?)]))
     }
 }
 
-fn find(db: &Connection, search: &Search<'_>) -> rusqlite::Result<Page> {
+fn find(db: &Transaction, search: &Search<'_>) -> Result<Page, Fault> {
     let words = Words::new(search.words);
-    let mut query = db.prepare_cached(&candidates(db, search, !words.is_empty())?)?;
-    let mut rows = query.query(named_params! {
-        ":before": search.before.unwrap_or(i64::MAX),
-        ":outcome": search.outcome,
-        ":tool": search.tool,
-    })?;
+    let sql = candidates(db, search, !words.is_empty())?;
+    let values = params![search.before.unwrap_or(i64::MAX), search.outcome, search.tool];
     let (mut page, mut found, mut read, mut last) = (Page::default(), 0, 0, None);
-    while let Some(row) = rows.next()? {
+    db.scan(&sql, values, |row| {
         let started = Some(row.get(0)?);
         // The key is the time alone, so a page cannot end between two rows that share one.
         if (found >= PAGE || read >= SHARE) && started != last {
             page.next = last;
-            break;
+            return Ok(ControlFlow::Break(()));
         }
         last = started;
         let (ids, text) = searchable(row)?;
         read += ROW_COST + text.len() * (1 + words.len() / 8);
         if words.are_in(&text, &ids) {
             found += 1;
-            page.runs.extend(row.get::<_, Option<String>>(1)?);
-            page.tasks.extend(row.get::<_, Option<String>>(2)?);
+            page.runs.extend(row.get::<Option<String>>(1)?);
+            page.tasks.extend(row.get::<Option<String>>(2)?);
         }
-    }
+        Ok(ControlFlow::Continue(()))
+    })?;
     Ok(page)
 }
 
 /// A query for the time, the run's id and the task's id. To search, the session's id, the class of
-/// the error and other texts follow.
-fn candidates(db: &Connection, search: &Search<'_>, with_text: bool) -> rusqlite::Result<String> {
+/// the error and other texts follow. Its parameters are the time before, the outcome and the tool.
+fn candidates(db: &Transaction, search: &Search<'_>, with_text: bool) -> Result<String, Fault> {
+    let joined = |text| match db {
+        Transaction::Sqlite(_) => format!("group_concat(DISTINCT {text})"),
+        Transaction::Postgres(_) => format!("string_agg(DISTINCT {text}, ',')"),
+    };
     let (of_run, of_task) = if with_text {
-        let run = ", session, error_class, code, stdout, stderr, error, traceback, reply,
+        let run = format!(
+            ", session, error_class, code, stdout, stderr, error, traceback, reply,
             (SELECT name FROM tasks WHERE id = runs.task),
-            (SELECT group_concat(DISTINCT tool || ' ' || error) FROM calls
-             WHERE run = runs.seq AND error IS NOT NULL)";
-        let task = ", NULL, error_class, name, NULL, NULL, NULL, NULL, NULL, NULL,
-            (SELECT group_concat(DISTINCT error) FROM model_calls WHERE task = tasks.id)";
+            (SELECT {} FROM calls WHERE run = runs.seq AND error IS NOT NULL)",
+            joined("tool || ' ' || error")
+        );
+        let task = format!(
+            ", NULL, error_class, name, NULL, NULL, NULL, NULL, NULL, NULL,
+            (SELECT {} FROM model_calls WHERE task = tasks.id)",
+            joined("error")
+        );
         (run, task)
     } else {
-        ("", "")
+        Default::default()
     };
     let (verdict, status) = match search.outcome {
-        Some(_) => ("verdict = :outcome", "status = :outcome"),
-        None => (":outcome IS NULL", "true"),
+        Some(_) => ("verdict = ?2", "status = ?2"),
+        None => ("CAST(?2 AS TEXT) IS NULL", "true"),
     };
     let runs = format!("SELECT started, id, task {of_run} FROM runs");
+    // PostgreSQL merges the halves, in place of sorting all rows, only if each is told to be in order.
+    let (open, close) = db.dialect(("", ""), ("(", "ORDER BY 1 DESC)"));
     Ok(match search.tool {
         None => format!(
-            "{runs} WHERE started < :before AND {verdict} AND :tool IS NULL UNION ALL
-             SELECT started, NULL, id {of_task} FROM tasks WHERE started < :before AND {status}
-             ORDER BY 1 DESC"
+            "{open}{runs} WHERE started < ?1 AND {verdict} AND CAST(?3 AS TEXT) IS NULL {close}
+             UNION ALL {open}SELECT started, NULL, id {of_task} FROM tasks
+             WHERE started < ?1 AND {status} {close} ORDER BY 1 DESC"
         ),
         Some(tool) if is_rare(db, tool)? => format!(
-            "{runs} NOT INDEXED WHERE seq IN (SELECT run FROM calls WHERE tool = :tool)
-             AND started < :before AND {verdict} ORDER BY 1 DESC"
+            "{runs} NOT INDEXED WHERE seq IN (SELECT run FROM calls WHERE tool = ?3)
+             AND started < ?1 AND {verdict} ORDER BY 1 DESC"
         ),
         Some(_) => format!(
-            "{runs} WHERE EXISTS (SELECT 1 FROM calls WHERE run = runs.seq AND tool = :tool LIMIT 1)
-             AND started < :before AND {verdict} ORDER BY 1 DESC"
+            "{runs} WHERE EXISTS (SELECT 1 FROM calls WHERE run = runs.seq AND tool = ?3 LIMIT 1)
+             AND started < ?1 AND {verdict} ORDER BY 1 DESC"
         ),
     })
 }
 
-fn is_rare(db: &Connection, tool: &str) -> rusqlite::Result<bool> {
-    db.prepare_cached("SELECT count(*) < ?2 FROM (SELECT 1 FROM calls WHERE tool = ?1 LIMIT ?2)")?
-        .query_row((tool, RARE), |row| row.get(0))
+fn is_rare(db: &Transaction, tool: &str) -> Result<bool, Fault> {
+    db.one(
+        "SELECT count(*) < ?2 FROM (SELECT 1 FROM calls WHERE tool = ?1 LIMIT ?2) AS few",
+        params![tool, RARE],
+        |row| row.get(0),
+    )
 }
 
 /// The ids and the text in a row of [`candidates`].
-fn searchable<'a>(row: &'a Row<'_>) -> rusqlite::Result<(Vec<&'a str>, String)> {
+fn searchable<'a>(row: &'a Row<'_>) -> Result<(Vec<&'a str>, String), Fault> {
     let (mut ids, mut text) = (Vec::new(), String::with_capacity(2 << 10));
-    for column in 1..row.as_ref().column_count() {
-        match (column, row.get_ref(column)?.as_str().unwrap_or_default()) {
+    for column in 1..row.width() {
+        match (column, row.value(column)?.as_str().unwrap_or_default()) {
             (1..=3, id) => ids.push(id),
             (4, class) => text.extend([class, "\n", other_names(class), "\n"]),
             (_, part) => text.extend([part, "\n"]),
@@ -167,7 +178,7 @@ fn searchable<'a>(row: &'a Row<'_>) -> rusqlite::Result<(Vec<&'a str>, String)> 
     Ok((ids, text))
 }
 
-fn listed(db: &Connection, id: &str) -> rusqlite::Result<Record> {
+fn listed(db: &Transaction, id: &str) -> Result<Record, Fault> {
     let run = "SELECT id, task, started, duration, verdict, error_class,
                    substr(error, 1, 200) AS error, substr(code, 1, 1000) AS code,
                    (SELECT count(*) FROM files WHERE run = runs.seq)
@@ -175,7 +186,7 @@ fn listed(db: &Connection, id: &str) -> rusqlite::Result<Record> {
                    (SELECT count(*) FROM proposals WHERE run = ?1 AND +status = 'pending') AS pending
                FROM runs WHERE id = ?1";
     let tools = "SELECT tool, count(*) AS count FROM calls
-                 WHERE run = (SELECT seq FROM runs WHERE id = ?) GROUP BY tool ORDER BY 2 DESC";
+                 WHERE run = (SELECT seq FROM runs WHERE id = ?) GROUP BY tool ORDER BY 2 DESC, 1";
     let mut record = one(db, run, [id])?;
     record.push(nested("tools", all(db, tools, [id])?));
     Ok(record)

@@ -9,10 +9,10 @@ mod trail;
 use std::sync::Arc;
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Params, Row};
 
 use crate::abridge::abridged;
-use crate::error::Error;
+use crate::error::{Error, Fault};
+use crate::sql::{Params, Row, Transaction};
 use crate::{QUESTION, Store};
 
 pub use history::Search;
@@ -36,24 +36,34 @@ impl Store {
     /// `approved` and have no outcome yet. A question is not among those, since it waits for its run.
     pub fn pulse(&self) -> Result<Record, Error> {
         self.mark_abandoned()?;
-        let sql = "SELECT data_version || '.' || total_changes() AS change,
-                       (SELECT count(*) FROM proposals WHERE status = 'pending') AS pending,
-                       (SELECT count(*) FROM proposals
-                        WHERE status IN ('approved', 'running') AND schema != ?) AS approved
-                   FROM pragma_data_version";
-        self.database.read(|db| Ok(one(db, sql, [QUESTION])?))
+        self.database.read(|db| {
+            let change = db.dialect(
+                "data_version || '.' || total_changes() FROM pragma_data_version",
+                "CAST(change AS TEXT) FROM sandcell_store",
+            );
+            let sql = format!(
+                "SELECT (SELECT {change}) AS change,
+                     (SELECT count(*) FROM proposals WHERE status = 'pending') AS pending,
+                     (SELECT count(*) FROM proposals
+                      WHERE status IN ('approved', 'running') AND schema != ?) AS approved"
+            );
+            one(db, &sql, [QUESTION])
+        })
     }
 }
 
-fn all(db: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<Vec<Record>> {
-    let mut query = db.prepare_cached(sql)?;
-    let names: Vec<Arc<str>> = query.column_names().map(Arc::from).collect();
-    query.query_map(values, |row| record_of(&names, row))?.collect()
+fn all(db: &Transaction, sql: &str, values: impl Params) -> Result<Vec<Record>, Fault> {
+    let mut names = Vec::new();
+    db.rows(sql, values, |row| record_of(&mut names, row))
 }
 
-fn record_of(names: &[Arc<str>], row: &Row<'_>) -> rusqlite::Result<Record> {
+/// The records of one query share their `names`, which the first fills in.
+fn record_of(names: &mut Vec<Arc<str>>, row: &Row<'_>) -> Result<Record, Fault> {
+    if names.is_empty() {
+        names.extend(row.names().map(Arc::from));
+    }
     let named = names.iter().enumerate();
-    named.map(|(at, name)| Ok((Arc::clone(name), field(row.get_ref(at)?)))).collect()
+    named.map(|(at, name)| Ok((Arc::clone(name), field(row.value(at)?)))).collect()
 }
 
 /// Shortens a record's `arguments` if they are long, and adds whether they `are_whole`.
@@ -69,17 +79,17 @@ fn abridge_arguments(record: &mut Record) {
     record.push(("are_whole".into(), Field::Integer(are_whole.into())));
 }
 
-fn one(db: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<Record> {
-    all(db, sql, values)?.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)
+fn one(db: &Transaction, sql: &str, values: impl Params) -> Result<Record, Fault> {
+    db.one(sql, values, |row| record_of(&mut Vec::new(), row))
 }
 
 /// The first `most` rows, and whether there are more.
 fn capped(
-    db: &Connection,
+    db: &Transaction,
     sql: &str,
     values: impl Params,
     most: usize,
-) -> rusqlite::Result<(Vec<Record>, bool)> {
+) -> Result<(Vec<Record>, bool), Fault> {
     let mut records = all(db, &format!("{sql} LIMIT {}", most + 1), values)?;
     let more = records.len() > most;
     records.truncate(most);

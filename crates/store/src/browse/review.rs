@@ -4,6 +4,7 @@ use super::{Field, Record, abridge_arguments, all, capped, nested, one};
 use crate::Store;
 use crate::error::Error;
 use crate::runs::resolve;
+use crate::sql::params;
 
 pub(super) const ROWS: usize = 100;
 
@@ -98,7 +99,7 @@ impl Store {
                          AND NOT (actor = 'sandcell' AND action IN ('applied', 'failed', 'unknown')))
                  ORDER BY it.seq"
             );
-            let (mut record, mut rows) = (one(db, &about, [&id])?, all(db, &sql, (&id, after))?);
+            let (mut record, mut rows) = (one(db, &about, [&id])?, all(db, &sql, params![id, after])?);
             rows.iter_mut().for_each(abridge_arguments);
             record.push(nested("rows", rows));
             Ok(record)

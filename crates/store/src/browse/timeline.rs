@@ -1,12 +1,11 @@
 //! A timeline, and what selecting one of its bars shows. Files and figures go by their place in
 //! their run, since a name need not be text.
 
-use rusqlite::Connection;
-
 use super::history::TASK;
 use super::{Field, Record, all, capped, nested, one};
 use crate::error::{Error, Fault};
 use crate::runs::resolve;
+use crate::sql::{Transaction, params};
 use crate::{QUESTION, Store, schema};
 
 /// The most items of each kind in a timeline. If there are more, it keeps the earliest and is
@@ -16,8 +15,18 @@ const MAX_BARS: usize = 20_000;
 const MAX_LATE_FAILURES: usize = 2_000;
 
 const FILES: &str = "path FROM files WHERE run = (SELECT seq FROM runs WHERE id = ?) ORDER BY path";
-const FIGURES: &str = "CAST('figure-' || (position + 1) || '.png' AS BLOB) AS path
-    FROM images WHERE run = (SELECT seq FROM runs WHERE id = ?) ORDER BY position";
+const FIGURES: &str =
+    "FROM images WHERE run = (SELECT seq FROM runs WHERE id = ?) ORDER BY position";
+
+/// The end of a query for a run's files or figures, from the column of their paths on.
+fn files(db: &Transaction, are_figures: bool) -> String {
+    let name = "'figure-' || (position + 1) || '.png'";
+    match (are_figures, db) {
+        (false, _) => FILES.into(),
+        (true, Transaction::Sqlite(_)) => format!("CAST({name} AS BLOB) AS path {FIGURES}"),
+        (true, Transaction::Postgres(_)) => format!("CAST({name} AS BYTEA) AS path {FIGURES}"),
+    }
+}
 
 impl Store {
     /// The bars of the task, or else the run, whose id starts with `prefix`. No payload is read.
@@ -28,7 +37,7 @@ impl Store {
             let id = resolve(db, noun, prefix, self.database.path())?;
             let task: Option<String> = match is_task {
                 true => Some(id.clone()),
-                false => db.query_row("SELECT task FROM runs WHERE id = ?", [&id], |r| r.get(0))?,
+                false => db.one("SELECT task FROM runs WHERE id = ?", [&id], |r| r.get(0))?,
             };
             let mut record = bars(db, is_task, &id)?;
             record.push(nested("tasks", all(db, TASK, [task])?));
@@ -45,8 +54,10 @@ impl Store {
                            inputs_size, value, value_size, check_duration, verification_duration
                        FROM runs WHERE id = ?";
             let mut record = one(db, run, [&id])?;
-            for (name, rows) in [("files", FILES), ("figures", FIGURES)] {
-                let sql = format!("SELECT size, typeof(content) != 'null' AS kept, {rows}");
+            // SQLite reads a blob's type without reading the blob.
+            let kept = db.dialect("typeof(content) != 'null'", "content IS NOT NULL");
+            for name in ["files", "figures"] {
+                let sql = format!("SELECT size, {kept} AS kept, {}", files(db, name == "figures"));
                 record.push(nested(name, all(db, &sql, [&id])?));
             }
             Ok(record)
@@ -58,26 +69,33 @@ impl Store {
         let sql = "SELECT tool, calls.error, arguments, arguments_size, result, result_size, code,
                        is_request
                    FROM runs JOIN calls ON run = seq WHERE id = ? AND calls.position = ?";
-        self.part("call", sql, run, position)
+        self.part("call", |_| sql.into(), run, position)
     }
 
     /// One file or figure, with its content if that was kept.
     pub fn file_at(&self, is_figure: bool, run: &str, position: i64) -> Result<Record, Error> {
-        let (noun, rows) = if is_figure { ("figure", FIGURES) } else { ("file", FILES) };
-        let sql = format!("SELECT size, sha256, content, {rows} LIMIT 1 OFFSET ?");
-        self.part(noun, &sql, run, position)
+        let sql = |db: &Transaction| {
+            format!("SELECT size, sha256, content, {} LIMIT 1 OFFSET ?", files(db, is_figure))
+        };
+        self.part(if is_figure { "figure" } else { "file" }, sql, run, position)
     }
 
-    fn part(&self, noun: &str, sql: &str, run: &str, position: i64) -> Result<Record, Error> {
+    fn part(
+        &self,
+        noun: &str,
+        sql: impl Fn(&Transaction) -> String,
+        run: &str,
+        position: i64,
+    ) -> Result<Record, Error> {
         let found = self.database.read(|db| {
             let id = resolve(db, "run", run, self.database.path())?;
-            Ok(all(db, sql, (id, position))?.pop())
+            Ok(all(db, &sql(db), params![id, position])?.pop())
         })?;
         found.ok_or_else(|| Error::Usage(format!("the run {run:?} has no {noun} {position}")))
     }
 }
 
-fn bars(db: &Connection, is_task: bool, id: &str) -> Result<Record, Fault> {
+fn bars(db: &Transaction, is_task: bool, id: &str) -> Result<Record, Fault> {
     let (ours, owner) = if is_task { ("runs.task = ?1", "task") } else { ("runs.id = ?1", "run") };
     let queue_duration = if schema::is_current(db)? { "queue_duration" } else { "NULL" };
     let queries = [

@@ -1,5 +1,7 @@
 //! The audit trail, newest first. A page that has searched its share ends early.
 
+use std::ops::ControlFlow;
+
 use super::review::ROWS;
 use super::search::Words;
 use super::{Field, Record, abridge_arguments, nested, record_of};
@@ -16,22 +18,21 @@ impl Store {
         let words = Words::new(words);
         self.database.read(|db| {
             let sql = format!("{} WHERE audit.seq < ? ORDER BY audit.seq DESC", audit::select(db)?);
-            let mut query = db.prepare_cached(&sql)?;
-            let names: Vec<_> = query.column_names().map(Into::into).collect();
-            let mut entries = query.query([key.unwrap_or(i64::MAX)])?;
             let (mut rows, mut read, mut last, mut next) = (Vec::new(), 0, 0, Field::Null);
-            while let Some(entry) = entries.next()? {
+            let mut names = Vec::new();
+            db.scan(&sql, [key.unwrap_or(i64::MAX)], |entry| {
                 if rows.len() >= ROWS || read >= SHARE {
                     next = Field::Integer(last);
-                    break;
+                    return Ok(ControlFlow::Break(()));
                 }
                 (read, last) = (read + 1, entry.get(0)?);
-                let mut record = record_of(&names, entry)?;
+                let mut record = record_of(&mut names, entry)?;
                 abridge_arguments(&mut record);
                 if words.is_empty() || matches(&record, &words) {
                     rows.push(record);
                 }
-            }
+                Ok(ControlFlow::Continue(()))
+            })?;
             Ok(vec![nested("rows", rows), ("next".into(), next)])
         })
     }

@@ -3,6 +3,8 @@
 import argparse
 import contextlib
 import importlib
+import os
+import re
 from typing import NoReturn
 
 from sandcell._apps.cli import json_output
@@ -16,6 +18,7 @@ _COMMANDS = {
     "runs": "list, show, export and prune recorded runs",
     "conversations": "list and forget saved conversations",
     "review": "read, approve and reject proposals",
+    "store": "copy a store into PostgreSQL",
     "mcp": "serve the code tool to MCP clients",
     "ui": "look at runs and review proposals in a browser",
     "serve": "run cells for clients on other machines",
@@ -45,7 +48,7 @@ def dispatch(arguments: list[str], console: Console) -> int:
         _report(KeyboardInterrupt("interrupted"), console, as_json)
         return _INTERRUPTED
     except (Error, OSError) as error:
-        _report(error, console, as_json)
+        _report(_without_passwords(error, arguments), console, as_json)
         return _WRONG_USE
 
 
@@ -77,6 +80,17 @@ def _parser(chosen: str | None) -> _Parser:
             inner.formatter_class = argparse.RawDescriptionHelpFormatter
             inner.set_defaults(main=module.main)
     return parser
+
+
+def _without_passwords(error: Exception, arguments: list[str]) -> Exception:
+    """A message about a misplaced argument quotes it, and that may be a store's URL."""
+    message = str(error)
+    for argument in arguments:
+        url = re.search(r"(postgres[\w+]*:/|password=).*", argument, re.I | re.S)
+        if url and not re.fullmatch(r"\w+://(\w+@)?[\w.-]+(:\d+)?/\w*", url[0]):
+            for form in (url[0], repr(url[0])[1:-1], os.path.normpath(url[0])):
+                message = message.replace(form, "postgresql://...")
+    return error if message == str(error) else UsageError(message)
 
 
 def _report(error: BaseException, console: Console, as_json: bool) -> None:

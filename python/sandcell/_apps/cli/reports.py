@@ -9,6 +9,7 @@ from sandcell._apps.console import Console
 from sandcell._apps.display import proposed
 from sandcell._base.text import inert, quantity
 from sandcell._core.result import Result
+from sandcell._records.store import is_url
 
 
 def list_consequences(result: Result, console: Console) -> None:
@@ -32,7 +33,8 @@ def list_proposals(result: Result, options: argparse.Namespace, console: Console
     if options.no_store:
         console.note("nothing was kept to approve; run it again without --no-store")
     else:
-        store = ["--store", options.store] if hasattr(options, "store") else []
+        given = getattr(options, "store", None)
+        store = [] if given is None else ["--store", "URL" if is_url(given) else given]
         command = shlex.join(
             ["sandcell", "review", "approve", "ID", *tool_flags.given(options), *store]
         )

@@ -4,7 +4,7 @@ import argparse
 import os
 
 from sandcell._base.errors import UsageError
-from sandcell._records.store import Store
+from sandcell._records.store import Store, is_url
 
 
 def add_argument(parser: argparse._ActionsContainer) -> None:
@@ -13,7 +13,8 @@ def add_argument(parser: argparse._ActionsContainer) -> None:
         metavar="FILE",
         # With a default, a subcommand would overwrite a value that was given before its name.
         default=argparse.SUPPRESS,
-        help="the store (default: $SANDCELL_STORE, or runs.db in ~/.local/share/sandcell)",
+        help="the store, or a postgresql:// URL (default: $SANDCELL_STORE, or "
+        "runs.db in ~/.local/share/sandcell)",
     )
 
 
@@ -34,6 +35,6 @@ def default() -> str:
 def existing(options: argparse.Namespace) -> Store:
     """Open the store, but do not create a named one: a typo would look like an empty store."""
     path = chosen(options)
-    if path is not None and not os.path.exists(os.path.expanduser(path)):
+    if path is not None and not is_url(path) and not os.path.exists(os.path.expanduser(path)):
         raise UsageError(f"there is no store at {path}; `sandcell run --store FILE` makes one")
     return Store(path or default())

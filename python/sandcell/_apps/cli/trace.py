@@ -32,8 +32,8 @@ def show(store: Store, path: str, as_json: bool, console: Console) -> None:
     origins = store._native.trace(os.path.expanduser(path))
     if not origins:
         raise UsageError(
-            f"no run in {store._path} made the bytes of {path}; it has been changed or saved again "
-            "since, or its run has been pruned or is in another store"
+            f"no run in {store._shown} made the bytes of {path}; it has been changed or saved "
+            "again since, or its run has been pruned or is in another store"
         )
     trace = _follow(store, origins)
     console.stdout.line(_as_json(trace) if as_json else "\n\n".join(_sections(trace)))

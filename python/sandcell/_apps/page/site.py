@@ -12,7 +12,7 @@ from sandcell._records.store import Store
 
 class Site:
     def __init__(self, store: Store, approvals: Approvals) -> None:
-        self.path, self.approvals = os.path.abspath(store._path), approvals
+        self.path, self.approvals = store._native.url or os.path.abspath(store._path), approvals
         self._lock = threading.Lock()
         self._show(store)
 
@@ -23,6 +23,8 @@ class Site:
 
     def _identities(self) -> tuple[int | None, int | None]:
         """Those of the file and of its log's index. No new file takes either while it is open."""
+        if self.store._native.url:
+            return None, None
         path = os.path.realpath(self.path)
         return _identity(path), _identity(f"{path}-shm")
 

@@ -49,7 +49,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
         )
         console.stdout.line(table(["NAME", "UPDATED", "RUNS", "BYTES", "OPEN"], rows))
     else:
-        console.note(f"no conversations in {store._path}")
+        console.note(f"no conversations in {store._shown}")
     return 0
 
 

@@ -200,7 +200,7 @@ def _list(store: Store, run: str | None, console: Console, as_json: bool) -> Non
     if as_json:
         console.stdout.line(export.dumps([export.of_proposal(it) for it in waiting]))
     elif not waiting:
-        console.note(f"nothing to review in {store._path if run is None else 'that run'}")
+        console.note(f"nothing to review in {store._shown if run is None else 'that run'}")
     else:
         console.stdout.line(_tables(waiting) if run else "\n\n".join(map(_describe, waiting)))
 

@@ -75,7 +75,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
             as_json,
             store.tasks(limit=limit),
             task_listing.listing,
-            f"tasks in {store._path}",
+            f"tasks in {store._shown}",
         )
     elif options.action == "prune":
         count = _prune(store, options.days, options.keep)
@@ -87,7 +87,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
         _report(console, as_json, "exported", count, f" to {options.export}")
     else:
         runs = store.runs(verdict=options.verdict, limit=limit)
-        what = f"{options.verdict or 'recorded'} runs in {store._path}"
+        what = f"{options.verdict or 'recorded'} runs in {store._shown}"
         _list(console, as_json, runs, _listing, what)
     return 0
 

@@ -23,14 +23,16 @@ function choices(select, any, names, chosen) {
 }
 
 function nothingYet(store) {
+  // A URL is shown without its password and its choice of TLS, so it will not do in a command.
+  const given = store.startsWith("postgresql://") ? "URL" : store;
   return empty(
     "No runs yet",
     h("p", "Runs appear here as they are recorded in ", h("code", store), ". Try one:"),
-    plain(`sandcell run -c '6 * 7' --store '${store.replaceAll("'", "'\\''")}'`),
+    plain(`sandcell run -c '6 * 7' --store '${given.replaceAll("'", "'\\''")}'`),
     h("p", "Or record your agent's, and group them in a task to see its model calls too:"),
     literal(
       `import sandcell\n\n` +
-        `with sandcell.Pool(store=${JSON.stringify(store)}) as pool:\n` +
+        `with sandcell.Pool(store=${JSON.stringify(given)}) as pool:\n` +
         `    with sandcell.Task("My first task"), pool.session() as session:\n` +
         `        session.run("6 * 7")`,
     ),
