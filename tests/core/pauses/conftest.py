@@ -67,7 +67,6 @@ def switch(tmp_path):
 
 @pytest.fixture
 def shop(isolation, location):
-    path = location
     with contextlib.ExitStack() as stack:
-        pools = [stack.enter_context(start_pool(isolation, store=path)) for _ in range(2)]
-        yield Shop(pools, sandcell.Store(path))
+        pools = [stack.enter_context(start_pool(isolation, store=location)) for _ in range(2)]
+        yield Shop(pools, sandcell.Store(location))

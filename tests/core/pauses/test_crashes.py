@@ -114,6 +114,7 @@ def test_a_host_killed_at_every_write_repeats_no_call_and_loses_no_answer(
 
 
 @pytest.mark.slow
+@pytest.mark.sqlite
 def test_a_host_killed_at_every_write_of_the_first_pause_leaves_all_of_it_or_none(
     isolation, shop, tmp_path
 ):

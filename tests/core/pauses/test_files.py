@@ -11,7 +11,7 @@ import sandcell
 from sandcell.documents import Document
 from tests.records.documents.building import docx, item
 
-pytestmark = pytest.mark.one_mode
+pytestmark = [pytest.mark.one_mode, pytest.mark.sqlite]
 
 SQLITE = """
 import os, sqlite3
