@@ -68,11 +68,10 @@ fn edit(snapshot: &Snapshot, pick: &mut impl FnMut(usize) -> usize) -> Option<Ed
     let (mut start, mut pieces) = (None, vec![("text".to_owned(), "new\nwords ".to_owned())]);
     let (paragraph, expected) = match action {
         InsertRow | DeleteRow => {
-            let table = pick(snapshot.tables.len());
-            let row = pick(snapshot.tables.get(table)?.len());
-            pieces.extend(
-                (1..snapshot.tables[table][row].len()).map(|_| ("cell".into(), String::new())),
-            );
+            let table = pick(snapshot.all_tables().count());
+            let rows = snapshot.all_tables().nth(table)?;
+            let row = pick(rows.len());
+            pieces.extend((1..rows[row].len()).map(|_| ("cell".into(), String::new())));
             (format!("t{}.r{}", table + 1, row + 1), snapshot.row_text(table, row))
         }
         Accept | Reject => {
@@ -82,6 +81,13 @@ fn edit(snapshot: &Snapshot, pick: &mut impl FnMut(usize) -> usize) -> Option<Ed
         Reply | Resolve => {
             let at = pick(snapshot.comments.len());
             (format!("c{}", at + 1), snapshot.comments.get(at)?.text.clone())
+        }
+        Replace if !snapshot.details.forms.is_empty() && pick(2) == 0 => {
+            let form = &snapshot.details.forms[pick(snapshot.details.forms.len())];
+            let paragraph = &snapshot.paragraphs[form.paragraph];
+            form.choices.last().inspect(|it| pieces[0].1.clone_from(it));
+            start = Some(paragraph.text[..form.range.start].chars().count());
+            (paragraph.id.clone(), paragraph.text[form.range.clone()].to_owned())
         }
         _ => {
             let paragraph = snapshot.paragraphs.get(pick(snapshot.paragraphs.len()))?;

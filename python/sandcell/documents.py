@@ -14,10 +14,12 @@ sees the file as it is when the script first touches it. The script's own edits 
 - `.paragraphs` gives those of the body and its tables, each with `.id`, `.text`, `.style`,
   `.number`, `.clause`.
 - `.headers`, `.footers`, `.footnotes`, `.endnotes` and `.text_boxes` give their paragraphs.
-- `.tables` gives the tables, each with `.rows` of cells, which have `.text` and `.paragraphs`. A
-  row has a cell for each column, so empty ones follow a cell that spans several.
-- `.comments` gives the first of each thread, with `.author`, `.date`, `.text`, `.quote`,
-  `.paragraph`, `.replies`, `.resolved`.
+- `.tables` gives the body's tables, each with `.rows` of cells, which have `.text` and
+  `.paragraphs`. Each cell is at the index of its column, so where a row passes over a column, an
+  empty cell with no paragraphs stands in. A paragraph's `.row` is the row that it is in, in a
+  header, a note or a text box too.
+- `.comments` gives every comment, with `.author`, `.date`, `.text`, `.quote`, `.paragraph`,
+  `.replies`, `.resolved`, `.is_reply`.
 - `.revisions` gives the tracked changes that are there already.
 - `.fields` gives a template's text fields, lists and check boxes, as matches with `.name` and
   `.choices`.
@@ -93,7 +95,11 @@ A target is a match, a paragraph, a section, or text that stands for `find_one(t
 A rename skips fields, which Word fills in, and whatever else cannot be edited. It gives way to the
 script's other edits of the same words, earlier or later. If text that the script adds or restores
 has the old term, the model and the reviewer are warned. Where it gave way to an edit that the
-reviewer then leaves out, the old term stays.
+reviewer then leaves out, the term is renamed after all.
+
+Fields that are bound to one value, such as the title, are filled in together. They lose their link
+to the document's properties or data, from which Word would overwrite the tracked change, and the
+reviewer is told so.
 
 New text, except a comment's, may be a list of text and pieces:
 `["See ", contract.bold("clause "), contract.ref(section)]`. There is `italic` too.
@@ -107,8 +113,8 @@ An edit that cannot be made safely raises `ValueError` at its line, with the rea
 
 - a change to part of a field that Word fills in (a whole one can be replaced), or in a field that
   spans paragraphs, such as a table of contents;
-- a change in an equation, in the hidden part of a merged cell, in a content control that is locked
-  or bound to data, or to only a part of a placeholder or a choice;
+- a change in an equation, in the hidden part of a merged cell, in a content control that is locked,
+  or to only a part of a placeholder or a choice;
 - deleting a paragraph or a row that holds an equation or a text box;
 - an edit to text that the script also rejects, or a new paragraph beside a split that it rejects;
 - a comment in a header, a footer or a text box, and control characters in new text;
@@ -122,11 +128,13 @@ was showing or that a box was ticked, so rejecting such an edit restores only th
 
 `ref(section)` is a field that shows the section's number, or its heading if it has none. When a
 script adds, deletes or restores clauses, or accepts such a change, each field that shows a changed
-number follows as a tracked change, and stays a field. The model and the reviewer are warned of a
-field whose clause goes, and of a typed reference such as "clause 7.2" that has become wrong. Typed
-ones are recognised only in English, and are taken to count the clauses as they were before the
-tracked changes, unless the number is itself tracked. A field in restored text is checked as a typed
-one is. A table of contents is left for Word to update.
+number follows as a tracked change, and stays a field. So does one in restored text, and one that
+shows a heading which is reworded. A table of contents is left for Word to update.
+
+The model and the reviewer are warned of a field whose clause goes, of one whose heading a rename
+changes, and of a typed reference such as "clause 7.2" that has become wrong. Typed ones are
+recognised only in English, and not if they name a law or another document. They are taken to count
+the clauses as they were before the tracked changes, unless the number is itself tracked.
 
 ## Approving
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::read::Numbering;
-use crate::{Snapshot, Story};
+use crate::{Snapshot, Story, Table};
 
 /// The part of a snapshot that is encoded after the rest, where a cell of an older release ignores it.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -14,7 +14,9 @@ pub struct Details {
     pub revisions: Vec<Revision>,
     /// One for each of the snapshot's comments.
     pub threads: Vec<Thread>,
-    /// The rows of each of the snapshot's tables.
+    /// The tables outside the body, whose indexes go on from those of the snapshot's.
+    pub other_tables: Vec<Table>,
+    /// The rows of each table, in the body or not.
     pub rows: Vec<Vec<Row>>,
     /// The blanks and choices of a template, in order.
     pub forms: Vec<Form>,
@@ -113,13 +115,16 @@ pub struct Thread {
 pub struct Row {
     /// The columns in which its cells begin.
     pub(crate) columns: Vec<usize>,
-    /// The columns in which its cell is merged into the one above.
+    /// The same places, counted in Word's grid.
+    pub(crate) starts: Vec<usize>,
+    /// Those of `starts` at which its cell is merged into the one above.
     pub(crate) merged: Vec<usize>,
+    pub(crate) part: usize,
     pub(crate) paragraphs: Range<usize>,
 }
 
 /// A content control or a form field that a person could fill in.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Form {
     /// The index of its paragraph.
     pub paragraph: usize,
@@ -131,6 +136,10 @@ pub struct Form {
     pub choices: Vec<String>,
     /// Whether it holds an answer already, which can be edited as any text can.
     pub(crate) is_filled: bool,
+    /// Whether it only repeats another that is bound to the same value.
+    pub is_locked: bool,
+    /// Names the value in the document's properties or data that it is bound to.
+    pub(crate) binding: Option<String>,
 }
 
 /// A paragraph as the file has it, which is less than a snapshot's if its mark is deleted.
@@ -170,18 +179,39 @@ pub(crate) struct Span {
     /// Where it is in the paragraph's text. This is empty for removed text.
     pub range: Range<usize>,
     pub removed: String,
-    /// Whether the removed text was itself a tracked insertion.
-    pub was_inserted: bool,
+    /// The revision that had inserted the removed text.
+    pub inserted: Option<usize>,
+}
+
+impl Span {
+    /// Whether it is removed text that comes back with these rejections.
+    pub(crate) fn returns(&self, is_rejected: &dyn Fn(usize) -> bool) -> bool {
+        !self.removed.is_empty()
+            && is_rejected(self.revision)
+            && !self.inserted.is_some_and(is_rejected)
+    }
 }
 
 /// A field that shows something of a bookmarked paragraph.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Reference {
     pub paragraph: usize,
+    /// This is empty if it is struck.
     pub range: Range<usize>,
+    /// The spans that begin in it.
+    pub spans: Range<usize>,
     /// The slot in which the bookmark starts.
     pub target: usize,
+    pub quote: Option<Quote>,
     pub shows: Shows,
+}
+
+/// The bookmarked words that a field repeats.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Quote {
+    pub paragraph: usize,
+    pub range: Range<usize>,
+    pub spans: Range<usize>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -191,6 +221,8 @@ pub(crate) enum Shows {
     RelativeNumber,
     Label,
     Text,
+    /// Only `above` or `below`.
+    Direction,
 }
 
 impl Details {
@@ -276,11 +308,23 @@ impl Snapshot {
         let whole = self.paragraphs.get(*paragraph).map_or("", |it| &it.text);
         let (mut text, mut at) = (String::new(), range.start);
         let spans = self.details.spans_of(slot..slot + 1).iter();
-        for span in spans.filter(|it| is_rejected(it.revision) && !it.was_inserted) {
+        for span in
+            spans.filter(|it| is_rejected(it.revision) && !it.inserted.is_some_and(is_rejected))
+        {
             text.extend([whole.get(at..span.range.start).unwrap_or_default(), &span.removed]);
             at = at.max(span.range.end);
         }
         text + whole.get(at..range.end).unwrap_or_default()
+    }
+
+    /// The tables of the body, and then those of the other stories.
+    pub fn all_tables(&self) -> impl Iterator<Item = &Table> {
+        self.tables.iter().chain(&self.details.other_tables)
+    }
+
+    /// A row's cells, or none if there is no such row.
+    pub(crate) fn cells(&self, table: usize, row: usize) -> &[Range<usize>] {
+        self.all_tables().nth(table).and_then(|rows| rows.get(row)).map_or(&[], |it| it)
     }
 
     /// A row's text, with tabs between its cells.
@@ -288,7 +332,6 @@ impl Snapshot {
         let cell = |cell: &Range<usize>| {
             self.paragraphs[cell.clone()].iter().map(|it| &*it.text).collect::<Vec<_>>().join("\n")
         };
-        let cells = self.tables.get(table).and_then(|rows| rows.get(row));
-        cells.into_iter().flatten().map(cell).collect::<Vec<_>>().join("\t")
+        self.cells(table, row).iter().map(cell).collect::<Vec<_>>().join("\t")
     }
 }

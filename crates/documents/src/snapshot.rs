@@ -29,8 +29,8 @@ pub struct Snapshot {
     pub(crate) corpus: OnceBox<Corpus>,
 }
 
-/// Rows of cells, each of which is a range of paragraphs. A row has a cell for each column, so
-/// empty ones follow a cell that spans several.
+/// Rows of cells, each of which is a range of paragraphs. Each cell is at the index of its column,
+/// so an empty one stands for a column that a row passes over.
 pub type Table = Vec<Vec<Range<usize>>>;
 
 /// A flow of text.

@@ -16,6 +16,8 @@ type Passage = (usize, usize, usize);
 type Paragraph<'a> = (&'a str, &'a str, &'a str, &'a str, &'a str);
 /// The first paragraph, the one past the last, the depth, and whether it starts with a heading.
 type Section = (usize, usize, usize, bool);
+/// Rows of cells, each with its first paragraph and the one past its last.
+type Table = Vec<Vec<(usize, usize)>>;
 type Comment<'a> = (&'a str, &'a str, &'a str, &'a str, Option<usize>);
 /// The author, date, kind, text, detail, clause and paragraph.
 type Revision<'a> = (&'a str, &'a str, &'a str, &'a str, &'a str, &'a str, Option<usize>);
@@ -59,9 +61,13 @@ impl Snapshot {
         self.0.paragraphs.iter().enumerate().filter_map(section).collect()
     }
 
-    fn tables(&self) -> Vec<Vec<Vec<(usize, usize)>>> {
-        let cells = |row: &Vec<Range<usize>>| row.iter().map(|it| (it.start, it.end)).collect();
-        self.0.tables.iter().map(|table| table.iter().map(cells).collect()).collect()
+    fn tables(&self) -> Vec<Table> {
+        self.0.tables.iter().map(table).collect()
+    }
+
+    /// Those of the body, and then those of the other stories.
+    fn all_tables(&self) -> Vec<Table> {
+        self.0.all_tables().map(table).collect()
     }
 
     fn comments(&self) -> Vec<Comment<'_>> {
@@ -100,6 +106,7 @@ impl Snapshot {
             .details
             .forms
             .iter()
+            .filter(|it| !it.is_locked)
             .filter_map(|it| Some((passage(it)?, &*it.name, &*it.choices)))
             .collect()
     }
@@ -136,6 +143,11 @@ impl Snapshot {
     fn nearest(&self, text: &str, start: usize, end: usize, most: usize) -> Vec<Passage> {
         passages(self.0.nearest(text, start..end, most))
     }
+}
+
+fn table(rows: &core::Table) -> Table {
+    let cells = |row: &Vec<Range<usize>>| row.iter().map(|it| (it.start, it.end)).collect();
+    rows.iter().map(cells).collect()
 }
 
 fn passages(found: Vec<Found>) -> Vec<Passage> {
@@ -180,7 +192,7 @@ impl Plan {
         self.0.add(&converted(edits)?).map_err(value_error)
     }
 
-    fn trial(&mut self, edits: Vec<Edit>) -> PyResult<Vec<Option<String>>> {
+    fn trial(&mut self, edits: Vec<Edit>) -> PyResult<Vec<(bool, Option<String>)>> {
         self.0.trial(&converted(edits)?).map_err(value_error)
     }
 }

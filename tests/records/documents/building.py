@@ -113,12 +113,48 @@ def control(*parts, properties=""):
     return f"<w:sdt><w:sdtPr>{properties}</w:sdtPr>{content}</w:sdt>"
 
 
+def form_field(settings, *result):
+    """A check box or a list of an older template."""
+    data = f'<w:ffData><w:name w:val="Old"/><w:enabled/>{settings}</w:ffData>'
+    code = run(" FORMCHECKBOX " if "checkBox" in settings else " FORMDROPDOWN ", tag="instrText")
+    result = field_mark("separate") + runs(*result) if result else ""
+    begin = f'<w:r><w:fldChar w:fldCharType="begin">{data}</w:fldChar></w:r>'
+    return begin + code + result + field_mark("end")
+
+
+def check_box(default=0):
+    return form_field(f'<w:checkBox><w:sizeAuto/><w:default w:val="{default}"/></w:checkBox>')
+
+
+def drop_down(*entries):
+    listed = "".join(f'<w:listEntry w:val="{it}"/>' for it in entries)
+    return form_field(f"<w:ddList>{listed}</w:ddList>")
+
+
+def bound(content, name="title", properties=""):
+    """A content control that shows one of the document's core properties."""
+    binding = (
+        "<w:dataBinding w:prefixMappings=\"xmlns:ns0='http://purl.org/dc/elements/1.1/' "
+        f"xmlns:ns1='{PACKAGE}/metadata/core-properties'\" "
+        f'w:xpath="/ns1:coreProperties[1]/ns0:{name}[1]" '
+        'w:storeItemID="{6C3C8BC8-F283-45AE-878A-BAB7291924A1}"/>'
+    )
+    return control(content, properties=f'<w:alias w:val="{name}"/>{properties}{binding}<w:text/>')
+
+
+def struck(*parts, by="Counsel"):
+    """Any runs, such as those of a field, as a tracked deletion."""
+    content = re.sub(r"w:t\b", "w:delText", runs(*parts)).replace("instrText", "delInstrText")
+    return f"<w:del {signed(by)}>{content}</w:del>"
+
+
 def note(number):
     return f'<w:r><w:footnoteReference w:id="{number}"/></w:r>'
 
 
 def text_box(text):
-    box = f"<w:pict><w:txbxContent>{paragraph(text)}</w:txbxContent></w:pict>"
+    content = text if text.startswith(("<w:p>", "<w:tbl>")) else paragraph(text)
+    box = f"<w:pict><w:txbxContent>{content}</w:txbxContent></w:pict>"
     forms = f'<mc:Choice Requires="w">{box}</mc:Choice><mc:Fallback>{box}</mc:Fallback>'
     return f"<w:r><mc:AlternateContent>{forms}</mc:AlternateContent></w:r>"
 

@@ -6,7 +6,14 @@ import sys
 from pathlib import Path
 
 from . import building as b
-from . import generating, test_cross_references, test_forms, test_rows, test_their_changes
+from . import (
+    generating,
+    test_cross_references,
+    test_forms,
+    test_rows,
+    test_templates,
+    test_their_changes,
+)
 from .reading import unpack
 from .test_random_negotiation import document
 
@@ -21,7 +28,7 @@ def as_input(content):
 
 def main(folder):
     rng = random.Random(0)
-    modules = [test_cross_references, test_forms, test_rows, test_their_changes]
+    modules = [test_cross_references, test_forms, test_rows, test_templates, test_their_changes]
     files = [it for module in modules for it in vars(module).values() if isinstance(it, bytes)]
     files += [document(rng, most=2) for _ in range(20)]
     files += [generating.document(rng, revised=True, most=2) for _ in range(20)]

@@ -40,6 +40,11 @@ def test_the_description_has_the_cores_text_unchanged(tool):
     assert "    id: str; text: str; style: str; number: str; clause: str\n" in text
 
 
+def test_the_description_is_at_most_half_longer_than_that_of_the_first_release():
+    text = (ROOT / "crates/sandcell/src/documents/description.txt").read_text().rstrip()
+    assert len(text) <= 1.5 * 2421
+
+
 def test_the_description_names_all_that_the_sdk_has(tool):
     code = """
 part = contract.find_one("Due")
@@ -98,12 +103,12 @@ def test_a_sound_negotiation_passes_the_check(any_pool, saved):
     code = """
 doc.reject([it for it in doc.revisions if it.author == "Counsel" and "Pay" in it.paragraph.text])
 for it in doc.comments:
-    doc.reply(it, f"{len(it.replies)} {it.resolved}")
+    doc.reply(it, f"{len(it.replies)} {it.resolved} {it.is_reply}")
     doc.resolve(it)
 rows = doc.tables[0].rows
 doc.insert_row(rows[-1], ["Total", doc.bold("11")])
 doc.insert_row(after=rows[0], cells=[["See ", doc.ref(doc.section("1"))], ""])
-doc.delete(rows[1])
+doc.delete(rows[1][0].paragraphs[0].row)
 doc.replace(rows[0], ["Setup", "20"])
 doc.replace(rows[2][1], "2")
 doc.insert_after("Fees", " " + doc.italic(doc.bold("due")) + ".")

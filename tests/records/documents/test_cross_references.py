@@ -157,3 +157,19 @@ def test_a_rename_sits_with_other_edits_in_either_order(edit, order):
 
 def test_a_rename_past_the_limit_is_refused_and_not_cut_short(failure):
     assert "at most 10000 edits" in failure(docx(*["a " * 101] * 100), "doc.replace_all('a', 'b')")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    "other", ["doc.delete(doc.paragraphs[2])", "doc.replace('The Supplier pays', 'We pay')"]
+)
+def test_a_rename_is_made_where_the_edit_that_it_gave_way_to_is_left_out(
+    opened, saved, order, other
+):
+    lines = [other, "doc.replace_all('Supplier', 'Vendor')"]
+    (proposal,) = opened(doc=saved(PARTIES)).run("\n".join(lines[::order])).proposals
+    place, line, *_ = proposal.edits[1].diff.splitlines()
+    assert "only if the other edit of these words is left out" in place
+    assert "The [-Supplier-]{+Vendor+} pays" in line
+    assert "Vendor pays" not in "".join(texts(proposal.preview()["doc"]))
+    assert texts(proposal.preview(only=[1])["doc"])[2] == "The Vendor pays in ten days."

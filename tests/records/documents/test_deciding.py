@@ -137,3 +137,35 @@ def test_a_rejected_split_says_what_joins_and_takes_no_paragraph_between(failure
 def test_a_rename_to_a_piece_names_its_new_term(redline):
     diff = redline(docx("The Supplier"), "doc.replace_all('Supplier', doc.bold('Vendor'))")
     assert 'Rename "Supplier" to "Vendor"' in diff
+
+
+def test_new_text_does_not_take_formatting_that_is_rejected(edit):
+    def changed(name, new, old=""):
+        return f"{new}<w:{name}Change {b.signed()}><w:{name}>{old}</w:{name}></w:{name}Change>"
+
+    words = b.run("Pay in ten days", changed("rPr", b.BOLD, b.ITALIC))
+    shaded = "<w:tcPr>" + changed("tcPr", '<w:shd w:val="clear"/>') + "</w:tcPr>"
+    content = b.docx(
+        b.paragraph(words, properties=changed("pPr", b.numbered(), "<w:keepNext/>")),
+        b.table(b.row([shaded + b.paragraph("Fee")], changed("trPr", "<w:cantSplit/>"))),
+        b.paragraph(
+            b.run("End", b.ITALIC),
+            b.inserted(b.run(" of all that we agree", b.BOLD)),
+            properties=changed("pPr", '<w:jc w:val="center"/>'),
+        ),
+    )
+    edits = """
+doc.replace('ten', 'six')
+doc.insert_after(doc.paragraphs[0], 'More')
+doc.insert_row(doc.tables[0].rows[0], ['Tax'])
+doc.insert_after(doc.paragraphs[-1], 'Last')
+"""
+    reject = "doc.reject(doc.revisions)"
+    together, in_turn = edit(content, reject + edits), edit(edit(content, reject), edits)
+
+    def shape(content):
+        root = reading.tree(content)
+        rows = [it.tag for each in root.iter("tr") for it in each.iterfind(".//*[@val]")]
+        return list(reading.paragraphs(root, True)), rows, root.find(".//cantSplit")
+
+    assert shape(together) == shape(in_turn)

@@ -37,6 +37,7 @@ class Drafter:
                 b.link(b.inserted(b.run(text), by=by)),
                 b.inserted(b.field("PAGE", "7"), by=by),
                 b.control(b.run(text), b.deleted("old", by)),
+                b.bound(b.run(text) + b.inserted("new", by=by), f"value{rng.random()}"),
             ]
         roll = rng.random()
         if roll < 0.08:
@@ -231,6 +232,65 @@ len(doc.revisions) + len(doc.comments)
         result, count = play(original, DECIDE + code, accepted=[one], rejected=[other])
         assert texts(result, False) == texts(original, {other})
         assert len(reading.tree(result).findall(".//commentReference")) == count
+
+
+ROWS = """
+import random
+rng, wanted = random.Random(seed), []
+for paragraph in doc.headers + doc.text_boxes:
+    row = paragraph.row
+    if row and paragraph is row[0].paragraphs[0]:
+        goes = rng.random() < 0.4
+        if goes:
+            doc.delete(row)
+    wanted += [] if row and goes else [paragraph.text]
+    if row and paragraph is row[-1].paragraphs[-1] and rng.random() < 0.5:
+        doc.insert_row(row, ["New", doc.bold("row")])
+        wanted += ["New", "row"]
+wanted
+"""
+
+
+def test_rows_in_headers_and_text_boxes_can_be_accepted_and_rejected(play):
+    rng, lines = random.Random(0), "[it.text for it in doc.headers + doc.text_boxes]"
+
+    def table():
+        rows = [["w " + line(rng), "w"] for _ in range(rng.randint(1, 4))]
+        return b.table(*rows) + b.paragraph("End")
+
+    for _ in range(10):
+        original = b.docx(b.table(["Body"]), b.paragraph(b.text_box(table())), header=table())
+        result, wanted = play(original, ROWS, seed=rng.random())
+        reading.check_structure(result, "word/header.xml")
+        assert texts(result, False, "word/header.xml") == texts(original, True, "word/header.xml")
+        accepted, _ = play(result, DECIDE, accepted=[US], rejected=[])
+        rejected, _ = play(result, DECIDE, accepted=[], rejected=[US])
+        assert play(accepted, lines)[1] == wanted
+        assert play(rejected, lines)[1] == play(original, lines)[1]
+
+
+CHOSEN = """
+for index, method, text in edits:
+    getattr(doc, method)(doc.paragraphs[index], *text)
+doc.replace_all("Text", "Words")
+None
+"""
+
+
+def test_leaving_out_an_edit_beside_a_rename_gives_what_a_script_without_it_does(opened, saved):
+    rng = random.Random(0)
+    kinds = [("delete", []), ("replace", ["Other"]), ("insert_after", ["New"]), ("comment", ["?"])]
+    for _ in range(10):
+        drafter = Drafter(rng, simple=True)
+        session = opened(doc=saved(b.docx(*(drafter.paragraph() for _ in range(5)), "End")))
+        edits = [(index, *rng.choice(kinds)) for index in range(5)]
+        kept = sorted(rng.sample(range(5), rng.randrange(5)))
+        (whole,) = session.run(CHOSEN, inputs={"edits": edits}).proposals
+        (fewer,) = session.run(CHOSEN, inputs={"edits": [edits[it] for it in kept]}).proposals
+        chosen = whole.preview(only=[*kept, 5])["doc"]
+        assert formatted(chosen, []) == formatted(fewer.preview()["doc"], [])
+        assert not any("Text" in it for it in texts(chosen))
+        session.close()
 
 
 def test_results_are_valid_by_the_schemas(play, saved):

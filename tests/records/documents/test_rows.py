@@ -32,8 +32,64 @@ MERGED = docx(
 )
 
 
-def test_a_row_has_a_cell_for_each_column(read):
+def test_each_cell_is_at_the_index_of_its_column(read):
     assert read(FEES, CELLS)[2:] == [["Total", "", "100"], ["", "net", "90"]]
+
+
+def spanning(text, columns):
+    return cell(text, f'<w:gridSpan w:val="{columns}"/>')
+
+
+def test_lines_of_the_grid_that_nobody_sees_add_no_cells(read, edit):
+    grid = "".join(f'<w:gridCol w:w="{it}"/>' for it in (2000, 1980, 20, 2000))
+    rows = [
+        ["Item", spanning("Unit", 2), "Fee"],
+        ["Setup", "once", spanning("100", 2)],
+        [spanning("Total", 2), spanning("100", 2)],
+        [spanning("Before tax", 4)],
+    ]
+    content = docx(
+        f"<w:tbl><w:tblPr/><w:tblGrid>{grid}</w:tblGrid>{''.join(map(b.row, rows))}</w:tbl>", "End"
+    )
+    assert read(content, CELLS) == [
+        ["Item", "Unit", "Fee"],
+        ["Setup", "once", "100"],
+        ["Total", "", "100"],
+        ["Before tax"],
+    ]
+    code = "doc.replace(rows[3], ['Net', '', '']); doc.insert_row(rows[3], ['Tax', '', '19'])"
+    assert read(edit(content, ROWS + code), CELLS)[3:] == [["Net"], ["Tax", "", "19"]]
+
+
+VERSIONS = b.table(["Version", "Date"], ["First", "May"]) + paragraph()
+
+
+@pytest.mark.parametrize(
+    ("parts", "name", "place"),
+    [
+        ({"header": VERSIONS}, "header", "the header"),
+        ({"footer": VERSIONS}, "footer", "the footer"),
+        ({"footnotes": f'<w:footnote w:id="1">{VERSIONS}</w:footnote>'}, "footnotes", "footnote 1"),
+        ({}, "document", "the text box"),
+    ],
+)
+def test_rows_outside_the_body_are_edited_too(opened, saved, parts, name, place):
+    holder = paragraph("Terms", b.note(1), *([] if parts else [b.text_box(VERSIONS)]))
+    path = saved(docx(b.table(["Body"]), holder, **parts))
+    code = "row = doc.find_one('First').paragraph.row\ndoc.insert_row(row, ['Second', 'June'])\n"
+    result = opened(doc=path).run(code + "doc.delete(row)\nlen(doc.tables), doc.paragraphs[1].row")
+    assert result.value == (1, [])
+    assert f"Delete row 2 of the table in {place}." in result.proposals[0].diff
+    result.proposals[0].approve(by="reviewer")
+
+    check_structure(path.read_bytes(), f"word/{name}.xml")
+    tables = tree(path.read_bytes(), f"word/{name}.xml").findall(".//tbl")[0 if parts else 1 :]
+    rows = [
+        [([it.tag for it in row.iterfind("trPr/*")], "".join(row.itertext())) for row in rows]
+        for rows in (table.findall("tr") for table in tables)
+    ]
+    edited = [([], "VersionDate"), (["del"], "FirstMay"), (["ins"], "SecondJune")]
+    assert rows == [edited] * (1 if parts else 2)
 
 
 def test_a_deleted_row_is_tracked_with_its_text_and_its_marks(edit, read):

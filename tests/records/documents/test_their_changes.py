@@ -39,7 +39,8 @@ THREAD = docx(
     comments=b.comment(900_001, "We need time.") + b.comment(900_002, "Typo?"),
 )
 THREADS = (
-    "[(it.text, it.resolved, [(r.author, r.text) for r in it.replies]) for it in doc.comments]"
+    "[(it.text, it.resolved, [(r.author, r.text) for r in it.replies]) "
+    "for it in doc.comments if not it.is_reply]"
 )
 
 
@@ -204,6 +205,16 @@ def test_replies_and_resolutions_are_written_as_word_writes_them(edit, read, sav
     assert read(second, "[it.quote for it in doc.comments[0].replies]") == ["ninety"] * 2
     assert b"commentsExtended+xml" in unpack(second)["[Content_Types].xml"]
     assert reading.schema_errors(saved(second)) == []
+
+
+def test_replies_are_among_the_comments_too(edit, read):
+    result = edit(THREAD, "doc.reply(it := doc.comments[0], 'Sixty.'); doc.resolve(it)")
+    assert read(result, "[(it.text, it.is_reply, it.resolved) for it in doc.comments]") == [
+        ("We need time.", False, True),
+        ("Typo?", False, False),
+        ("Sixty.", True, True),
+    ]
+    assert read(result, "len(set(doc.comments))") == 3
 
 
 def test_a_thread_outlasts_the_rejection_of_what_it_is_about(edit, read):

@@ -2,13 +2,16 @@
 
 mod claims;
 mod diff;
+mod linked;
 mod partial;
+mod quotes;
 mod redline;
 mod references;
 mod renames;
 mod review;
 mod rich;
 mod structure;
+mod typed;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -44,8 +47,8 @@ pub enum Action {
     InsertAfter,
     /// Attaches the text as a comment.
     Comment,
-    /// Replaces a passage as part of a rename throughout. It leaves fields alone, and may lie in
-    /// another edit's target, where that changes other words.
+    /// Replaces a passage as part of a rename throughout. It leaves fields alone, and gives way
+    /// where an earlier edit changes the same words, unless a reviewer leaves that edit out.
     Rename,
     /// Adds a row after a row.
     InsertRow,
@@ -125,6 +128,8 @@ struct Step {
     paragraph: usize,
     claims: Vec<Claim>,
     change: Change,
+    /// If it is a rename that has given way: why it does nothing, and what it would do otherwise.
+    yields: Option<(String, Change)>,
 }
 
 #[derive(Debug)]
@@ -206,7 +211,7 @@ pub(crate) struct NewRow {
 impl NewRow {
     /// For each cell, the paragraph whose formatting its text takes.
     pub(crate) fn models(&self, snapshot: &Snapshot) -> impl Iterator<Item = Option<usize>> {
-        let cells = &snapshot.tables[self.table][self.model];
+        let cells = snapshot.cells(self.table, self.model);
         snapshot.details.rows[self.table][self.model]
             .columns
             .iter()
@@ -249,14 +254,19 @@ impl Plan {
         edits.iter().try_for_each(|edit| self.add_one(edit)).inspect_err(|_| self.undo(before))
     }
 
-    /// Tries each of `edits` after those before it, and adds none. It gives the reason for each
-    /// that cannot be made, and refuses only for a reason that concerns them all.
-    pub fn trial(&mut self, edits: &[Edit]) -> Result<Vec<Option<String>>, Refusal> {
+    /// Tries each of `edits` after those before it, and adds none. For each it says whether it can
+    /// be added, and why it would do nothing. It refuses only for a reason that concerns them all.
+    pub fn trial(&mut self, edits: &[Edit]) -> Result<Vec<(bool, Option<String>)>, Refusal> {
         let before = (self.steps.len(), self.used, self.effort);
         let reason = |edit: &Edit| {
             let used = self.used;
             self.admit(edit)?;
-            Ok(self.push(edit).err().inspect(|_| self.used = used))
+            Ok(match self.push(edit).inspect_err(|_| self.used = used) {
+                Ok(()) => {
+                    (true, self.steps.last().and_then(|it| Some(it.yields.as_ref()?.0.clone())))
+                }
+                Err(why) => (false, Some(why)),
+            })
         };
         let reasons = edits.iter().map(reason).collect();
         self.undo(before);
@@ -318,7 +328,7 @@ impl Plan {
         let mut texts = new_texts(edit, &self.snapshot)?;
         let mut text = || texts.pop().unwrap_or_default();
         let mut paragraph = 0;
-        let (change, mut claims) = match edit.action {
+        let (mut change, mut claims) = match edit.action {
             Action::InsertRow | Action::DeleteRow => self.row_change(edit, texts)?,
             Action::Accept | Action::Reject => self.decision(edit)?,
             Action::Reply | Action::Resolve => self.answer(edit, text())?,
@@ -331,9 +341,20 @@ impl Plan {
         claims.extend(change.hunks().iter().map(|it| part(Use::Changed, paragraph, &it.old)));
         let cited = change.texts().into_iter().flat_map(Rich::references);
         claims.extend(cited.map(|it| whole(Use::Cited, it)));
+        let mut yields = None;
+        if edit.action == Action::Rename {
+            // Another edit may have changed a word of the term that the rename would keep.
+            let term = target(edit, &self.snapshot.paragraphs[paragraph])?;
+            let changed = claims.iter().copied().filter(|it| it.0 == Use::Changed);
+            let wanted: Vec<_> = changed.chain([part(Use::Changed, paragraph, &term)]).collect();
+            if let Err(why) = self.claims.check(&wanted) {
+                yields = Some((why, std::mem::replace(&mut change, Change::Text(Vec::new()))));
+                claims.clear();
+            }
+        }
         self.claims.check(&claims)?;
         self.claims.add(&claims, self.steps.len());
-        self.steps.push(Step { paragraph, claims, change });
+        self.steps.push(Step { paragraph, claims, change, yields });
         self.edits.push(edit.clone());
         Ok(())
     }
@@ -404,11 +425,7 @@ impl Plan {
                 let hunk = Hunk { old: at..at, new: text, leads: !after, inside: None };
                 (Change::Text(vec![hunk]), vec![part(Use::Target, index, &(at..at))])
             }
-            (Action::Rename, _) => {
-                // Another edit may have changed a word of the term that the rename would keep.
-                self.claims.check(&[part(Use::Changed, index, &target)])?;
-                (Change::Text(self.hunks(paragraph, target, &text)), Vec::new())
-            }
+            (Action::Rename, _) => (Change::Text(self.hunks(paragraph, target, &text)), Vec::new()),
             _ => (Change::Text(self.hunks(paragraph, target, &text)), vec![taken]),
         };
         change.hunks().iter().try_for_each(|hunk| check_guards(paragraph, &hunk.old))?;
@@ -426,7 +443,7 @@ impl Plan {
         let at = forms.partition_point(|it| (it.paragraph, it.range.start) < (index, target.start));
         let form = forms.get(at).filter(|it| it.paragraph == index && it.range == *target);
         let forms_only = self.snapshot.details.forms_only;
-        let form = form.filter(|it| forms_only || !it.is_filled);
+        let form = form.filter(|it| !it.is_locked && (forms_only || !it.is_filled));
         let mut obstacles =
             guards_in(paragraph, target).map(|it| it.1).chain([paragraph.no_edits]).flatten();
         let Some(form) = form.filter(|_| obstacles.all(|it| it == Obstacle::Form)) else {
@@ -500,6 +517,7 @@ impl Plan {
         for step in steps {
             let at = step.paragraph;
             match &step.change {
+                _ if step.yields.is_some() => {}
                 Change::Text(hunks) => all.entry(at).or_default().hunks.extend(hunks),
                 Change::Removal => all.entry(at).or_default().removed = true,
                 Change::Paragraphs { after: true, added } => {

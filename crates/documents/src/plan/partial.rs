@@ -11,8 +11,9 @@ use crate::{Refusal, Revision, RevisionKind, Snapshot, Story};
 
 impl Plan {
     /// The indexes of the edits, in groups that only make sense together: those of one call in a
-    /// script, a rename throughout, the ends of a move, and the two halves of a replacement that
-    /// are both accepted or both rejected. Each edit is in one group, and all are in order.
+    /// script, a rename throughout, fields bound to one value, the ends of a move, and the two
+    /// halves of a replacement that are both accepted or both rejected. Each edit is in one group,
+    /// and all are in order.
     pub fn groups(&self) -> Vec<Vec<usize>> {
         let details = &self.snapshot.details;
         let mut leaders: Vec<_> = (0..self.steps.len()).collect();
@@ -20,11 +21,15 @@ impl Plan {
             let (one, other) = (leader(&mut leaders, one), leader(&mut leaders, other));
             leaders[one.max(other)] = one.min(other);
         };
-        let (mut renames, mut decided) = (HashMap::new(), HashMap::new());
+        let (mut renames, mut decided, mut bound) =
+            (HashMap::new(), HashMap::new(), HashMap::new());
         for (index, (edit, step)) in self.edits.iter().zip(&self.steps).enumerate() {
             join(index, index.saturating_sub(edit.with_previous.into()));
             if edit.action == Action::Rename {
                 join(index, *renames.entry(searched_text(&edit.expected)).or_insert(index));
+            }
+            for (binding, ..) in self.bound_forms(index) {
+                join(index, *bound.entry(binding).or_insert(index));
             }
             if let Change::Decision { revision, accepts } = step.change {
                 join(
@@ -91,7 +96,8 @@ impl Plan {
                 ))
             })
         };
-        let edits: Vec<_> = self.edits.iter().enumerate().map(carry).collect::<Result<_, _>>()?;
+        let made = self.edits.iter().enumerate().filter(|it| self.steps[it.0].yields.is_none());
+        let edits: Vec<_> = made.map(carry).collect::<Result<_, _>>()?;
         let mut plan = Self::new(result.clone());
         plan.add(&edits)?;
         Ok(plan)

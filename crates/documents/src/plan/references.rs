@@ -4,37 +4,30 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use super::claims::{Use, part};
+use super::quotes::Rewording;
 use super::rich::{Citation, Rich};
+use super::typed::{OwnNames, Typed, is_part, part_named};
 use super::{Change, Hunk, Inside, Plan, Step, guards_in};
 use crate::details::{Reference, Shows};
 use crate::read::{Placed, Reshaping};
 use crate::snapshot::clip;
 
-/// The words after which a number is taken for a reference, in the singular or the plural.
-const CITING: [&str; 16] = [
-    "clause",
-    "subclause",
-    "section",
-    "subsection",
-    "article",
-    "paragraph",
-    "subparagraph",
-    "para",
-    "schedule",
-    "annex",
-    "appendix",
-    "exhibit",
-    "item",
-    "cl",
-    "art",
-    "§",
-];
+/// A field in restored text, and what it should show.
+#[derive(Debug)]
+pub(crate) struct Restatement {
+    pub(super) step: usize,
+    /// The spans that hold its text.
+    pub spans: Vec<usize>,
+    pub(super) old: String,
+    pub new: String,
+}
 
 /// Each consequence comes with the index of the step that it is put down to.
 #[derive(Debug, Default)]
 pub(crate) struct Consequences {
     /// The fields that follow, each with its paragraph.
     pub(super) updates: Vec<(usize, usize, Hunk)>,
+    pub(crate) restatements: Vec<Restatement>,
     /// The paragraph and the start of each field that an edit has itself set to the right number.
     pub(super) corrected: HashSet<(usize, usize)>,
     pub(super) warnings: Vec<(usize, String)>,
@@ -59,6 +52,20 @@ fn number(placed: &Option<Placed>) -> Option<&String> {
 }
 
 impl Numbers {
+    /// What a field that shows a number should show.
+    fn restated(&self, Reference { target, shows, .. }: &Reference, shown: &str) -> Option<String> {
+        let new = self.new.get(*target)?.as_ref().filter(|it| !it.number.is_empty())?;
+        let number = [" above", " below"].iter().find_map(|it| shown.strip_suffix(it));
+        let (number, direction) = shown.split_at(number.unwrap_or(shown).len());
+        // Whoever tracked a change may not have updated the fields since.
+        let (old, original) = (self.old[*target].as_ref(), self.original[*target].as_ref());
+        let is_shown =
+            |it: &&Placed| [&*it.number, &it.label].contains(&number.trim_end_matches('.'));
+        let former = old.filter(is_shown).or(original.filter(is_shown)).or(old);
+        let is_number = !matches!(shows, Shows::Text | Shows::Direction);
+        is_number.then(|| restated(number, *shows, former, new) + direction)
+    }
+
     /// The step that gives a slot another number, or that makes such a change final.
     fn cause(&self, slot: usize) -> Option<usize> {
         if number(&self.old[slot]) != number(&self.new[slot]) {
@@ -74,8 +81,10 @@ impl Plan {
     pub(crate) fn consequences(&self) -> Consequences {
         let mut found = Consequences::default();
         let (reshaping, [causes, acceptances]) = self.reshaping();
-        let restored = self.restored_references();
-        let renumbers = !(causes.is_empty() && acceptances.is_empty() && restored.is_empty());
+        self.follow_bindings(&mut found);
+        let rejects =
+            self.all_changes().any(|it| matches!(it, Change::Decision { accepts: false, .. }));
+        let renumbers = rejects || !(causes.is_empty() && acceptances.is_empty());
         let cited: Vec<_> =
             self.steps.iter().flat_map(|it| it.change.texts()).flat_map(Rich::references).collect();
         let is_unaffected =
@@ -96,6 +105,7 @@ impl Plan {
             false => old.clone(),
         };
         let numbers = Numbers { original, old, new, causes, acceptances };
+        let rewording = Rewording::new(self);
         let typed: HashMap<_, _> = (self.steps.iter())
             .flat_map(|step| {
                 step.change.hunks().iter().map(|it| ((step.paragraph, it.old.clone()), &it.new))
@@ -120,44 +130,111 @@ impl Plan {
                 );
             }
             let typed = typed.get(&(reference.paragraph, reference.range.clone())).copied();
-            self.follow(reference, typed, &numbers, &mut found);
+            self.follow(reference, typed, &rewording, &numbers, &mut found);
         }
+        self.follow_restored(&rewording, &numbers, &mut found);
         if renumbers {
-            self.check_typed(&numbers, &restored, &mut found.warnings);
+            self.check_typed(&numbers, &rewording, &mut found.warnings);
         }
         for target in cited {
-            found.citations.entry(target).or_insert_with(|| self.citation(target, &numbers));
+            found
+                .citations
+                .entry(target)
+                .or_insert_with(|| self.citation(target, &rewording, &numbers));
         }
         found
     }
 
-    fn citation(&self, target: usize, numbers: &Numbers) -> Citation {
+    fn citation(&self, target: usize, rewording: &Rewording<'_>, numbers: &Numbers) -> Citation {
         let (paragraph, details) = (&self.snapshot.paragraphs[target], &self.snapshot.details);
         let slot = details.last_slot(target).unwrap_or_default();
         let placed = numbers.new.get(slot).and_then(Option::as_ref);
         if let Some(Placed { number, .. }) = placed.filter(|it| it.is_automatic) {
             return Citation { text: number.clone(), is_automatic: true };
         }
+        let heading = rewording.paragraph(target);
         let text = match paragraph.number.is_empty() {
-            true => paragraph.text.trim_end(),
+            true => heading.trim_end(),
             false => paragraph.text.split_whitespace().next().unwrap_or("").trim_end_matches('.'),
         };
         Citation { text: text.chars().take(255).collect(), is_automatic: false }
     }
 
-    /// Each struck text that comes back and names a clause, after its step.
-    fn restored_references(&self) -> Vec<(usize, &str)> {
-        let (all, mut seen) = (&self.snapshot.details.revisions, HashSet::new());
-        let mut found = Vec::new();
-        for (index, step) in self.steps.iter().enumerate() {
-            if let Change::Decision { revision, accepts: false } = step.change
-                && seen.insert(all[revision].group)
+    /// Each field whose text comes back, with the step that restores it and the spans of that text.
+    fn restored_fields<'a>(
+        &'a self,
+        rewording: &'a Rewording<'_>,
+    ) -> impl Iterator<Item = (&'a Reference, usize, Vec<usize>)> {
+        let details = &self.snapshot.details;
+        details.references.iter().filter_map(|it| {
+            let restorer = |span: &usize| rewording.restorer(&details.spans[*span]);
+            let spans: Vec<_> = it.spans.clone().filter(|it| restorer(it).is_some()).collect();
+            let is_alone = it.range.is_empty()
+                || self.claims.overlaps(part(Use::Rejected, it.paragraph, &it.range));
+            Some((it, restorer(spans.first().filter(|_| is_alone)?)?, spans))
+        })
+    }
+
+    fn follow_restored(
+        &self,
+        rewording: &Rewording<'_>,
+        numbers: &Numbers,
+        found: &mut Consequences,
+    ) {
+        for (reference, step, spans) in self.restored_fields(rewording) {
+            let old: String =
+                spans.iter().map(|it| &*self.snapshot.details.spans[*it].removed).collect();
+            let quoted = reference.quote.as_ref().and_then(|it| rewording.restated(it, &old));
+            if numbers.new.get(reference.target).is_some_and(Option::is_none) {
+                let shown = clip(&old, 60);
+                let text = format!(
+                    "The cross-reference {shown:?} in restored text names a clause that goes."
+                );
+                found.warnings.push((step, text));
+            } else if let Some(new) =
+                numbers.restated(reference, &old).or(quoted).filter(|it| *it != old)
             {
-                let struck = self.members(all[revision].group).filter(|it| all[*it].kind.removes());
-                found.extend(struck.map(|it| (index, &*all[it].text)));
+                found.restatements.push(Restatement { step, spans, old, new });
             }
         }
-        found.retain(|it| !typed_references(it.1).is_empty());
+    }
+
+    /// The typed references whose number comes back, each after its step and with that number.
+    fn restored_references(
+        &self,
+        rewording: &Rewording<'_>,
+        names: &OwnNames,
+    ) -> Vec<(usize, Typed, String)> {
+        let details = &self.snapshot.details;
+        let in_fields: HashSet<_> = self.restored_fields(rewording).flat_map(|it| it.2).collect();
+        let spans: Vec<_> = details.spans.iter().enumerate().collect();
+        let mut found = Vec::new();
+        for own in spans.chunk_by(|a, b| a.1.slot == b.1.slot) {
+            let Some(slot) = details.slots.get(own[0].1.slot) else { continue };
+            let whole = self.snapshot.paragraphs.get(slot.paragraph).map_or("", |it| &it.text);
+            let (mut text, mut at, mut restored) = (String::new(), slot.range.start, Vec::new());
+            for (index, span) in own.iter().filter(|it| rewording.is_rejected(it.1.revision)) {
+                text += whole.get(at..span.range.start).unwrap_or_default();
+                at = at.max(span.range.end);
+                if let Some(step) = rewording.restorer(span) {
+                    let range = text.len()..text.len() + span.removed.len();
+                    restored.extend((!in_fields.contains(index)).then_some((range, step)));
+                    text += &span.removed;
+                }
+            }
+            if restored.is_empty() {
+                continue;
+            }
+            text += whole.get(at..slot.range.end).unwrap_or_default();
+            for typed in names.references(&text) {
+                let next =
+                    restored.get(restored.partition_point(|it| it.0.end <= typed.range.start));
+                if let Some((_, step)) = next.filter(|it| it.0.start < typed.range.end) {
+                    let number = text[typed.range.clone()].to_owned();
+                    found.push((*step, typed, number));
+                }
+            }
+        }
         found
     }
 
@@ -166,8 +243,14 @@ impl Plan {
         let (details, decisions) = (&self.snapshot.details, self.decisions());
         let (mut reshaping, mut causes) =
             (Reshaping::default(), [BTreeMap::new(), BTreeMap::new()]);
-        let rank =
-            |like| details.last_slot(like).map(|it| details.slots[it].rank).unwrap_or_default();
+        let is_rejected = |it: usize| decisions.get(&details.revisions[it].group) == Some(&false);
+        let rank = |like| {
+            let slot = details.last_slot(like).map(|it| &details.slots[it]);
+            slot.map(|slot| {
+                slot.earlier.filter(|it| is_rejected(it.0)).map_or(slot.rank, |it| it.1)
+            })
+            .unwrap_or_default()
+        };
         for (index, step) in self.steps.iter().enumerate() {
             let mut remove = |paragraphs: Range<usize>| {
                 let slots = details.slots_of(paragraphs);
@@ -220,22 +303,45 @@ impl Plan {
     }
 
     /// Whether the plan leaves this text as it is.
-    fn leaves(&self, paragraph: usize, range: &Range<usize>) -> bool {
+    pub(super) fn leaves(&self, paragraph: usize, range: &Range<usize>) -> bool {
         ![Use::Changed, Use::Rejected]
             .iter()
             .any(|it| self.claims.overlaps(part(*it, paragraph, range)))
     }
 
+    /// What a field shows, unless it is struck or the plan changes it.
+    pub(super) fn shown(&self, Reference { paragraph, range, .. }: &Reference) -> Option<&str> {
+        let text = self.snapshot.paragraphs.get(*paragraph)?.text.get(range.clone())?;
+        (!text.is_empty() && self.leaves(*paragraph, range)).then_some(text)
+    }
+
     /// A warning about a field, unless the plan changes that too.
-    fn about(
+    pub(super) fn about(&self, reference: &Reference, fate: &str) -> Option<String> {
+        let shown = clip(self.shown(reference)?, 60);
+        let place = self.snapshot.paragraphs[reference.paragraph].whereabouts();
+        Some(format!("The cross-reference {shown:?} in {place} {fate}."))
+    }
+
+    /// Has a field show `right`, or warns that it cannot.
+    pub(super) fn update(
         &self,
-        Reference { paragraph: index, range, .. }: &Reference,
-        fate: &str,
-    ) -> Option<String> {
-        let paragraph =
-            self.snapshot.paragraphs.get(*index).filter(|_| self.leaves(*index, range))?;
-        let shown = clip(paragraph.text.get(range.clone())?, 60);
-        Some(format!("The cross-reference {shown:?} in {} {fate}.", paragraph.whereabouts()))
+        reference: &Reference,
+        right: String,
+        cause: usize,
+        found: &mut Consequences,
+    ) {
+        if self.shown(reference).is_none_or(|it| it == right) {
+            return;
+        }
+        let (paragraph, old) =
+            (&self.snapshot.paragraphs[reference.paragraph], reference.range.clone());
+        if paragraph.no_edits.is_some() || guards_in(paragraph, &old).any(|it| it.1.is_some()) {
+            let fate = format!("cannot be edited, and should be {}", clip(&right, 60));
+            found.warnings.extend(self.about(reference, &fate).map(|it| (cause, it)));
+        } else {
+            let hunk = Hunk { old, new: right.into(), leads: false, inside: Some(Inside::Field) };
+            found.updates.push((cause, reference.paragraph, hunk));
+        }
     }
 
     /// `typed` is what an edit puts in the field's place, if one does.
@@ -243,79 +349,72 @@ impl Plan {
         &self,
         reference: &Reference,
         typed: Option<&Rich>,
+        rewording: &Rewording<'_>,
         numbers: &Numbers,
         found: &mut Consequences,
     ) {
-        let Reference { paragraph: index, range, target, shows } = reference;
-        let (Some(paragraph), Some(old)) =
-            (self.snapshot.paragraphs.get(*index), numbers.old.get(*target))
-        else {
+        let Reference { paragraph: index, range, target, quote, .. } = reference;
+        let shown = self.snapshot.paragraphs.get(*index).and_then(|it| it.text.get(range.clone()));
+        let Some(shown) = shown.filter(|it| !it.is_empty()) else { return };
+        let right = numbers.restated(reference, shown);
+        if let Some(typed) = typed.filter(|it| it.is_plain()) {
+            let right = right.clone().or_else(|| rewording.restated(quote.as_ref()?, shown));
+            found
+                .corrected
+                .extend(right.filter(|it| *it == typed.text).map(|_| (*index, range.start)));
+        }
+        rewording.follow(reference, found);
+        let (Some(old), Some(new)) = (numbers.old.get(*target), numbers.new.get(*target)) else {
             return;
         };
-        let Some(shown) = paragraph.text.get(range.clone()) else { return };
-        let new = numbers.new[*target].as_ref();
-        let right = new.filter(|it| *shows != Shows::Text && !it.number.is_empty());
-        // Whoever tracked a change may not have updated the fields since.
-        let original = numbers.original[*target].as_ref();
-        let is_shown = |it: &&Placed| {
-            [&it.number, &it.label].contains(&&shown.trim_end_matches('.').to_owned())
-        };
-        let former = old.as_ref().filter(is_shown).or(original.filter(is_shown)).or(old.as_ref());
-        let right = right.map(|new| restated(shown, *shows, former, new));
-        if typed.is_some_and(|it| it.is_plain() && Some(&it.text) == right.as_ref()) {
-            found.corrected.insert((*index, range.start));
-        }
-        let has_target = old.is_some() || new.is_some();
-        let Some(cause) =
-            numbers.cause(*target).filter(|_| has_target && self.leaves(*index, range))
-        else {
+        let Some(cause) = numbers.cause(*target).filter(|_| old.is_some() || new.is_some()) else {
             return;
         };
-        let mut warn =
-            |fate: &str| found.warnings.extend(self.about(reference, fate).map(|it| (cause, it)));
-        let is_locked =
-            paragraph.no_edits.is_some() || guards_in(paragraph, range).any(|it| it.1.is_some());
-        match right {
-            None if new.is_none() => warn("names a clause that goes"),
-            Some(right) if right != shown && is_locked => {
-                warn(&format!("cannot be edited, and should be {right}"));
-            }
-            Some(right) if right != shown => {
-                let hunk = Hunk {
-                    old: range.clone(),
-                    new: right.into(),
-                    leads: false,
-                    inside: Some(Inside::Field),
-                };
-                found.updates.push((cause, *index, hunk));
-            }
-            _ => {}
+        if let Some(right) = right {
+            self.update(reference, right, cause, found);
+        } else if new.is_none() {
+            let warning = self.about(reference, "names a clause that goes");
+            found.warnings.extend(warning.map(|it| (cause, it)));
         }
+    }
+
+    /// The first slot of each schedule or the like, by a name such as `schedule 2`.
+    fn parts(&self) -> HashMap<String, usize> {
+        let mut parts = HashMap::new();
+        for (index, paragraph) in self.snapshot.paragraphs.iter().enumerate() {
+            let name = part_named(&paragraph.number).or_else(|| part_named(&paragraph.text));
+            let slot =
+                self.snapshot.details.last_slot(index).filter(|_| paragraph.section.is_some());
+            name.zip(slot).map(|(name, slot)| parts.entry(name).or_insert(slot));
+        }
+        parts
     }
 
     fn check_typed(
         &self,
         numbers: &Numbers,
-        restored: &[(usize, &str)],
+        rewording: &Rewording<'_>,
         warnings: &mut Vec<(usize, String)>,
     ) {
+        let (names, parts) = (OwnNames::of(&self.snapshot), self.parts());
         let [original, old] = [&numbers.original, &numbers.old].map(|all| {
-            // Schedules often count from 1 again, and a bare number then means the main text's.
-            let mut slots = HashMap::new();
+            let mut slots = HashMap::<_, Vec<_>>::new();
             for (slot, placed) in all.iter().enumerate() {
                 let number = number(placed).filter(|it| !it.is_empty());
-                number.map(|number| slots.entry(number.to_lowercase()).or_insert(slot));
+                number.inspect(|number| slots.entry(number.to_lowercase()).or_default().push(slot));
             }
             (all, slots)
         });
         // The slot that a reference names, and what becomes of that, unless it keeps its number.
-        let fate = |word: &str, typed: &str, is_new: bool| {
+        let fate = |Typed { word, part, .. }: &Typed, typed: &str, is_new: bool| {
             let typed = typed.to_lowercase();
-            let is_part = ["schedule", "annex", "appendix", "exhibit"].contains(&word);
+            // Schedules often count from 1 again, and a bare number then means the main text's.
+            let first = part.as_ref().map_or(Some(&0), |it| parts.get(it))?;
             let counts = [&original, &old];
             let (all, slot) = counts[usize::from(is_new)..].iter().find_map(|(all, slots)| {
-                let slot = slots.get(&format!("{word} {typed}"));
-                Some((all, *slot.or(slots.get(&typed).filter(|_| !is_part))?))
+                let named = slots.get(&format!("{word} {typed}"));
+                let slots = named.or(slots.get(&typed).filter(|_| !is_part(word)))?;
+                Some((all, *slots.get(slots.partition_point(|it| it < first))?))
             })?;
             match number(&numbers.new[slot]) {
                 new if new == number(&all[slot]) => None,
@@ -332,27 +431,26 @@ impl Plan {
         };
         let details = &self.snapshot.details;
         for (index, paragraph) in self.snapshot.paragraphs.iter().enumerate() {
-            for (word, range) in typed_references(&paragraph.text) {
+            for reference in names.references(&paragraph.text) {
+                let Typed { word, range, .. } = &reference;
                 // A number that was itself written as a tracked change counts the clauses as they are.
                 let spans = details.spans_of(details.slots_of(index..index + 1));
                 let next = spans.partition_point(|it| it.range.end <= range.start);
                 let is_new = spans.get(next).is_some_and(|it| it.range.start < range.end);
-                let is_field = guards_in(paragraph, &range).any(|it| it.1.is_none());
+                let is_field = guards_in(paragraph, range).any(|it| it.1.is_none());
                 let typed = &paragraph.text[range.clone()];
                 if !is_field
-                    && self.leaves(index, &range)
-                    && let Some((slot, fate)) = fate(word, typed, is_new)
+                    && self.leaves(index, range)
+                    && let Some((slot, fate)) = fate(&reference, typed, is_new)
                     && let Some(cause) = numbers.cause(slot)
                 {
                     warn(cause, word, typed, &paragraph.whereabouts(), &fate);
                 }
             }
         }
-        for (step, text) in restored {
-            for (word, range) in typed_references(text) {
-                if let Some((_, fate)) = fate(word, &text[range.clone()], false) {
-                    warn(*step, word, &text[range], "restored text", &fate);
-                }
+        for (step, reference, typed) in self.restored_references(rewording, &names) {
+            if let Some((_, fate)) = fate(&reference, &typed, false) {
+                warn(step, reference.word, &typed, "restored text", &fate);
             }
         }
     }
@@ -371,38 +469,4 @@ fn restated(shown: &str, shows: Shows, old: Option<&Placed>, new: &Placed) -> St
     let has_words = bare.contains(' ') || old.is_some_and(|it| !it.number.contains(' '));
     let number = if has_words { number } else { number.rsplit(' ').next().unwrap_or(number) };
     [number, &shown[bare.len()..]].concat()
-}
-
-/// Each number that follows a word such as `clause`, alone or in a list, with that word.
-fn typed_references(text: &str) -> Vec<(&'static str, Range<usize>)> {
-    let (mut found, mut citing, mut is_due, mut end) = (Vec::new(), None, false, 0);
-    for token in
-        text.split_inclusive(|it: char| it.is_whitespace() || matches!(it, '§' | '-' | '–'))
-    {
-        let start = end;
-        end += token.len();
-        let mut word =
-            token.trim_end_matches(|it: char| !it.is_alphanumeric() && !")§".contains(it));
-        while word.ends_with(')')
-            && word.matches(')').count() > word.matches('(').count()
-            && word.len() < 40
-        {
-            word = word[..word.len() - 1].trim_end_matches('.');
-        }
-        let name = word.trim_start_matches(['(', '[']);
-        let is_roman = !word.is_empty() && word.bytes().all(|it| b"IVXL".contains(&it));
-        let is_number = word.starts_with(|it: char| it.is_ascii_digit()) || is_roman;
-        let singular = name.strip_suffix(['s', 'S']).unwrap_or(name);
-        if let Some(kind) = CITING.iter().find(|it| it.eq_ignore_ascii_case(singular)) {
-            (citing, is_due) = (Some(*kind), true);
-        } else if let Some(kind) = citing.filter(|_| is_number && is_due) {
-            found.push((kind, start..start + word.len()));
-            is_due = token[word.len()..].contains([',', '-', '–']);
-        } else if ["and", "or", "to", "through", "and/or"].contains(&word) {
-            is_due = true;
-        } else if !word.is_empty() {
-            citing = None;
-        }
-    }
-    found
 }

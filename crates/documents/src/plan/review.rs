@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::references::Consequences;
 use super::rich::Rich;
-use super::{Action, Change, Edit, Hunk, Marking, Plan, Redline};
+use super::{Action, Change, Edit, Hunk, Inside, Marking, Plan, Redline};
 use crate::details::Span;
 use crate::snapshot::clip;
 use crate::{Paragraph, RevisionKind, Story};
@@ -14,6 +14,8 @@ use crate::{Paragraph, RevisionKind, Story};
 /// either side of a change. Any ordinary clause is thus whole.
 const CONTEXT: usize = 4 << 20;
 const CONTEXT_BOUNDS: (usize, usize) = (200, 4_000);
+
+const FOLLOWS: &str = ", a cross-reference that follows";
 
 /// What one edit would do.
 #[derive(Debug)]
@@ -44,8 +46,18 @@ impl Plan {
         for (step, paragraph, hunk) in &consequences.updates {
             let mut line =
                 reviewer.line(*paragraph, std::slice::from_ref(hunk), hunk.old.clone(), None);
-            line.place += ", a cross-reference that follows";
+            line.place += match hunk.inside {
+                Some(Inside::Form(_)) => ", a repeated field that follows",
+                _ => FOLLOWS,
+            };
             all[*step].lines.push(line);
+        }
+        for it in &consequences.restatements {
+            let revision = self.snapshot.details.spans[it.spans[0]].revision;
+            let mut line =
+                only(reviewer.place_of(revision) + FOLLOWS, Marking::Deleted, it.old.clone());
+            line.spans.push((Marking::Inserted, it.new.clone()));
+            all[it.step].lines.push(line);
         }
         for (step, warning) in consequences.warnings.iter().cloned().chain(self.unrenamed()) {
             all[step].warnings.push(warning);
@@ -56,7 +68,7 @@ impl Plan {
     /// The table, row and column of each paragraph that has them. Inner tables come later, and win.
     fn cells(&self) -> HashMap<usize, [usize; 3]> {
         let mut cells = HashMap::new();
-        for (rows, table) in self.snapshot.tables.iter().zip(1..) {
+        for (rows, table) in self.snapshot.all_tables().zip(0..) {
             for (own, row) in rows.iter().zip(1..) {
                 for (cell, column) in own.iter().zip(1..) {
                     cells.extend(cell.clone().map(|paragraph| (paragraph, [table, row, column])));
@@ -105,13 +117,15 @@ impl Reviewer<'_> {
         let (snapshot, step, edit) =
             (&self.plan.snapshot, &self.plan.steps[index], &self.plan.edits[index]);
         let at = step.paragraph;
-        let (mut summary, lines): (String, _) = match &step.change {
+        // A rename that has given way may yet be made, so the reviewer must see it too.
+        let change = step.yields.as_ref().map_or(&step.change, |it| &it.1);
+        let (mut summary, lines): (String, _) = match change {
             Change::Text(hunks) => {
                 let summary = match edit.action {
                     Action::Rename => format!(
                         "Rename {:?} to {:?}.",
                         clip(&edit.expected, 60),
-                        clip(&new_term(edit), 60)
+                        clip(&new_term(edit), 60),
                     ),
                     Action::Replace if hunks.iter().any(|it| it.inside.is_some()) => {
                         "Fill in a field.".into()
@@ -122,7 +136,13 @@ impl Reviewer<'_> {
                 };
                 let around = hunks.first().map_or(0, |it| it.old.start)
                     ..hunks.last().map_or(0, |it| it.old.end);
-                (summary, vec![self.line(at, hunks, around, None)])
+                let mut line = self.line(at, hunks, around, None);
+                line.place.extend(
+                    step.yields
+                        .is_some()
+                        .then_some(", only if the other edit of these words is left out"),
+                );
+                (summary, vec![line])
             }
             Change::Removal => ("Delete a paragraph.".into(), vec![self.removed(at)]),
             Change::Paragraphs { after, added } => {
@@ -154,16 +174,16 @@ impl Reviewer<'_> {
                 ("Add a comment.".into(), vec![line])
             }
             Change::Row(new) => {
-                let (table, row) = (new.table + 1, new.after + 1);
+                let (table, row) = (self.table(new.table), new.after + 1);
                 let columns = snapshot.details.rows[new.table][new.model].columns.iter();
                 let cell = |(column, text): (&usize, _)| {
                     self.added(
-                        format!("table {table}, new row after row {row}, column {}", column + 1),
+                        format!("{table}, new row after row {row}, column {}", column + 1),
                         text,
                     )
                 };
                 (
-                    format!("Insert a row in table {table}, after row {row}."),
+                    format!("Insert a row in {table}, after row {row}."),
                     columns.zip(&new.cells).map(cell).collect(),
                 )
             }
@@ -172,7 +192,7 @@ impl Reviewer<'_> {
                     .paragraphs
                     .clone()
                     .map(|it| self.removed(it));
-                (format!("Delete row {} of table {}.", row + 1, table + 1), lines.collect())
+                (format!("Delete row {} of {}.", row + 1, self.table(*table)), lines.collect())
             }
             Change::Decision { revision, accepts } => self.decision((*revision, *accepts)),
             Change::Reply(thread, _) | Change::Resolution(thread) => {
@@ -190,7 +210,7 @@ impl Reviewer<'_> {
                 }
             }
         };
-        for (text, style) in step.change.texts().into_iter().flat_map(Rich::stretches) {
+        for (text, style) in change.texts().into_iter().flat_map(Rich::stretches) {
             let looks: Vec<_> = [(style.bold, "bold"), (style.italic, "italic")]
                 .iter()
                 .filter(|it| it.0)
@@ -302,11 +322,24 @@ impl Reviewer<'_> {
         let Some([table, row, column]) = self.cells.get(&index) else {
             return paragraph.whereabouts();
         };
-        let cell = format!("table {table}, row {row}, column {column}");
-        if paragraph.clause.is_empty() {
+        let cell = format!("{}, row {row}, column {column}", self.table(*table));
+        if paragraph.clause.is_empty() || paragraph.story != Story::Body {
             cell
         } else {
             format!("{}, {cell}", paragraph.whereabouts())
+        }
+    }
+
+    /// Such as `table 2`, or `the table in the header`.
+    fn table(&self, index: usize) -> String {
+        let snapshot = &self.plan.snapshot;
+        let first = snapshot.details.rows[index].first().map(|it| it.paragraphs.start);
+        match first.and_then(|it| snapshot.paragraphs.get(it)) {
+            Some(it) if index >= snapshot.tables.len() => {
+                let is_note = matches!(it.story, Story::Footnote | Story::Endnote);
+                format!("the table in {}{}", if is_note { "" } else { "the " }, it.clause)
+            }
+            _ => format!("table {}", index + 1),
         }
     }
 

@@ -69,6 +69,11 @@ impl Rich {
         self.text.is_empty()
     }
 
+    /// About as many bytes as it takes to write. Each styled stretch becomes a run or a field.
+    pub(super) fn weight(&self) -> usize {
+        self.text.len() + 64 * self.marks.len()
+    }
+
     pub(super) fn is_plain(&self) -> bool {
         self.marks.is_empty()
     }

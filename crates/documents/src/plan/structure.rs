@@ -43,10 +43,10 @@ impl Plan {
             let claims = own.paragraphs.clone().flat_map(|it| uses.map(|usage| whole(usage, it)));
             return Ok((Change::RowRemoval { table, row }, claims.collect()));
         }
-        let (model, cells) = fitted(rows, row, self.snapshot.tables[table][row].len(), cells)?;
+        let (model, cells) = fitted(rows, row, cells)?;
         // A new row in the midst of a vertical merge must continue it.
         let below = rows.get(row + 1).map_or(&[][..], |it| &it.merged);
-        let merged: Vec<_> = rows[model].columns.iter().map(|it| below.contains(it)).collect();
+        let merged: Vec<_> = rows[model].starts.iter().map(|it| below.contains(it)).collect();
         if let Some(at) = (0..cells.len()).find(|it| merged[*it] && !cells[*it].is_empty()) {
             let column = rows[model].columns[at] + 1;
             return Err(format!(
@@ -149,23 +149,19 @@ impl Plan {
 
 /// The nearest row whose cells can take these texts, and the text for each of its cells. They may
 /// be given for each column, or for each cell of the row `after`.
-fn fitted(
-    rows: &[Row],
-    after: usize,
-    width: usize,
-    cells: Vec<Rich>,
-) -> Result<(usize, Vec<Rich>), String> {
+fn fitted(rows: &[Row], after: usize, cells: Vec<Rich>) -> Result<(usize, Vec<Rich>), String> {
     let own = rows[after].columns.len();
     if cells.len() == own {
         // The first row is often a header, whose looks a new row should not take.
         let is_header = after == 0 && rows.get(1).is_some_and(|it| it.columns == rows[0].columns);
         return Ok((after + usize::from(is_header), cells));
     }
+    let width = rows.iter().map(|it| it.columns.len()).max();
     let filled: Vec<_> = (0..cells.len()).filter(|it| !cells[*it].is_empty()).collect();
     let fits = |at: &usize| {
         let columns = &rows[*at].columns;
         let is_wide =
-            cells.len() == width && !columns.is_empty() && columns.iter().all(|it| *it < width);
+            columns.last().is_some_and(|last| [width, Some(last + 1)].contains(&Some(cells.len())));
         columns.len() == cells.len() || is_wide && filled.iter().all(|it| columns.contains(it))
     };
     let model = (0..rows.len()).filter(fits).min_by_key(|it| it.abs_diff(after));

@@ -1,5 +1,7 @@
 //! Reads a paragraph's runs, and whatever wraps them: revisions, links, fields and controls.
 
+use super::forms::{binding, choice};
+use super::references::Mark;
 use super::story::Reader;
 use super::styles::hides;
 use super::{Enclosing, Enclosure, Layout, Piece};
@@ -8,7 +10,7 @@ use crate::xml::{Id, Node};
 use crate::{Paragraph, Story};
 
 /// The most bytes kept of a field's instruction, and characters of an equation.
-const LONGEST_CODE: usize = 300;
+pub(super) const LONGEST_CODE: usize = 300;
 
 /// The paragraph that is being read.
 #[derive(Default)]
@@ -28,26 +30,10 @@ pub(super) struct Draft<'a> {
 /// A field that has begun and not ended.
 pub(super) struct Field<'a> {
     begin: Node<'a>,
-    /// The paragraph's index, and the offset in it.
-    start: (usize, usize),
+    start: Mark,
     instruction: String,
     /// Whether text here is part of an instruction, this field's or an outer one's.
     hidden: bool,
-}
-
-/// Why the text of a content control cannot be edited, if it cannot.
-pub(super) fn obstacle(control: Node<'_>) -> Option<Obstacle> {
-    let properties = control.properties("sdtPr")?;
-    let has = |names: &[&str]| properties.children().any(|it| names.contains(&it.local_name()));
-    if matches!(properties.value("lock").as_deref(), Some("contentLocked" | "sdtContentLocked")) {
-        Some(Obstacle::Locked)
-    } else if has(&["dataBinding"]) && !has(&["repeatingSection"]) {
-        Some(Obstacle::Bound)
-    } else if properties.is_on("showingPlcHdr") || has(&["dropDownList", "checkbox"]) {
-        Some(Obstacle::Form)
-    } else {
-        None
-    }
 }
 
 impl<'a> Reader<'a> {
@@ -59,7 +45,7 @@ impl<'a> Reader<'a> {
                 "ins" | "moveTo" => self.insertion(node, inserted),
                 "del" | "moveFrom" => {
                     self.flow.draft.has_original |= !inserted;
-                    self.struck(node, None, inserted);
+                    self.struck(node, None);
                 }
                 "smartTag" | "customXml" | "dir" | "bdo" => self.inline(node, inserted),
                 "commentRangeStart" | "commentRangeEnd" => self.anchor(node),
@@ -68,9 +54,10 @@ impl<'a> Reader<'a> {
                     self.flow.draft.enclose(Enclosing::Link, start, node.id, node.id);
                 }
                 "fldSimple" => {
+                    let mark = self.mark();
                     self.inline(node, inserted);
                     let instruction = node.attribute("instr").unwrap_or_default();
-                    self.note_reference(&instruction, start);
+                    self.note_reference(&instruction, mark);
                     self.flow.draft.field(&instruction, start, node.id, node.id);
                 }
                 "sdt" => self.control(node, inserted),
@@ -89,7 +76,7 @@ impl<'a> Reader<'a> {
 
     /// An equation reads as a mark with its symbols, which loses fractions, powers and the like.
     fn equation(&mut self, equation: Node<'a>) {
-        self.struck(equation, None, false);
+        self.struck(equation, None);
         let is_kept = |it: &Node<'_>| it.local_name() == "t" && it.parent().name() != "del";
         let symbols: String = equation.descendants().filter(is_kept).map(Node::text).collect();
         let mark = format!("[equation: {}]", clip(&symbols, LONGEST_CODE));
@@ -121,9 +108,12 @@ impl<'a> Reader<'a> {
         let start = self.flow.draft.paragraph.text.len();
         control.child("sdtContent").inspect(|content| self.inline(*content, inserted));
         self.note_control(control, self.layouts.len(), start..self.offset());
-        let draft = &mut self.flow.draft;
-        match obstacle(control) {
+        let (obstacle, draft) = (self.obstacle(control), &mut self.flow.draft);
+        match obstacle {
             Some(obstacle) => draft.close(obstacle, start, control),
+            None if control.properties("sdtPr").and_then(binding).is_some() => {
+                draft.enclose(Enclosing::Bound, start, control.id, control.id)
+            }
             None => draft.enclose(Enclosing::Control, start, control.id, control.id),
         }
         let lock = control.properties("sdtPr").and_then(|it| it.value("lock"));
@@ -216,8 +206,7 @@ impl<'a> Reader<'a> {
 
     fn field_character(&mut self, node: Node<'a>) {
         self.link_field(node);
-        let (fields, draft) = (&mut self.flow.fields, &mut self.flow.draft);
-        let start = (self.layouts.len(), draft.paragraph.text.len());
+        let (start, fields) = (self.mark(), &mut self.flow.fields);
         match node.raw_attribute("fldCharType") {
             Some("begin") => {
                 fields.push(Field { begin: node, start, instruction: String::new(), hidden: true });
@@ -227,15 +216,32 @@ impl<'a> Reader<'a> {
                 fields.last_mut().into_iter().for_each(|field| field.hidden = hidden);
             }
             Some("end") => {
-                if let Some(field) = fields.pop().filter(|field| field.start.0 == start.0) {
-                    draft.field(&field.instruction, field.start.1, field.begin.id, node.id);
-                    self.note_reference(&field.instruction, field.start.1);
-                    if field.instruction.trim().eq_ignore_ascii_case("FORMTEXT") {
-                        self.note_text_field(field.begin, field.start.1);
-                    }
+                if let Some(field) = fields.pop().filter(|field| field.start.0.0 == start.0.0) {
+                    self.end_field(&field, node);
                 }
             }
             _ => {}
+        }
+    }
+
+    fn end_field(&mut self, Field { begin, start, instruction, .. }: &Field<'a>, end: Node<'a>) {
+        let (offset, format) = (start.0.1, end.parent().properties("rPr"));
+        let is_seen = !(self.as_released
+            || self.is_hidden(format)
+            || self.flow.fields.last().is_some_and(|outer| outer.hidden));
+        let choice = choice(*begin).filter(|_| is_seen);
+        // Word writes no text for an older check box or list, and draws it from its settings.
+        if let Some((shown, _)) = choice.as_ref().filter(|_| self.offset() == offset) {
+            self.flow.draft.push(
+                shown,
+                end,
+                (end.parent().parent().id, format.map_or("", Node::markup)),
+            );
+        }
+        self.flow.draft.field(instruction, offset, begin.id, end.id);
+        self.note_reference(instruction, *start);
+        if choice.is_some() || instruction.trim().eq_ignore_ascii_case("FORMTEXT") {
+            self.note_form_field(*begin, offset, choice.map(|it| it.1).unwrap_or_default());
         }
     }
 }

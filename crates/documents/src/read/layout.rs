@@ -40,6 +40,8 @@ pub(crate) enum Enclosing {
     Control,
     /// Text may be changed in it.
     Link,
+    /// A control that is bound to data. Text may be changed in it.
+    Bound,
     /// No text may be put in it.
     Closed,
 }

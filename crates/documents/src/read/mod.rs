@@ -1,13 +1,15 @@
 //! Opens a file, and reads each of its stories into one snapshot.
 
 pub(crate) mod blocks;
-mod fields;
+mod columns;
+pub(crate) mod forms;
 mod inline;
 mod layout;
 mod notes;
 mod numbering;
 mod numerals;
 mod outline;
+mod references;
 mod renumber;
 mod revisions;
 mod story;
@@ -53,6 +55,7 @@ pub struct WordFile {
 #[derive(Debug)]
 pub(crate) struct Elements {
     pub revisions: Vec<Vec<Element>>,
+    pub spans: Vec<Element>,
     pub rows: Vec<Vec<Id>>,
     pub forms: Vec<Id>,
     /// Each comment, with the start of its range and its reference.

@@ -66,8 +66,12 @@ impl<'a> Reader<'a> {
     ) -> Result<(Snapshot, Vec<Layout>, Elements), Unreadable> {
         // Reading the comments' own text must add nothing to these.
         let mut details = std::mem::take(&mut self.snapshot.details);
+        let mut tables = std::mem::take(&mut self.snapshot.tables);
+        details.other_tables = tables.split_off(self.body_tables);
+        let tracking = std::mem::take(&mut self.tracking);
         let mut elements = Elements {
-            revisions: std::mem::take(&mut self.tracking).elements,
+            revisions: tracking.elements,
+            spans: tracking.span_elements,
             rows: std::mem::take(&mut self.row_elements),
             forms: std::mem::take(&mut self.form_controls),
             comments: Vec::new(),
@@ -93,7 +97,7 @@ impl<'a> Reader<'a> {
             });
         }
         details.threads = threads(comments, extended);
-        self.snapshot.details = details;
+        (self.snapshot.details, self.snapshot.tables) = (details, tables);
         Ok((self.snapshot, self.layouts, elements))
     }
 }

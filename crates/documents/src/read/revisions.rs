@@ -25,6 +25,10 @@ pub(crate) type Element = (usize, Id);
 pub(super) struct Tracking<'a> {
     /// The elements of each revision.
     pub elements: Vec<Vec<Element>>,
+    /// The element of each span.
+    pub span_elements: Vec<Element>,
+    /// The insertion around the text that is being read.
+    inserting: Option<usize>,
     /// The latest revision of text and of formatting, each with the slot and offset of its end.
     latest: [Option<(usize, usize, usize)>; 2],
     /// The revisions of the rows and cells around the text that is being read.
@@ -154,10 +158,12 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn push_span(&mut self, revision: usize, removed: String, was_inserted: bool) -> usize {
+    fn push_span(&mut self, node: Node<'a>, revision: usize, removed: String) -> usize {
         let (slot, at) = (self.slot(), self.offset());
+        let inserted = self.tracking.inserting.filter(|_| !removed.is_empty());
+        self.tracking.span_elements.push((self.flow.part, node.id));
         let spans = &mut self.snapshot.details.spans;
-        spans.push(Span { slot, revision, range: at..at, removed, was_inserted });
+        spans.push(Span { slot, revision, range: at..at, removed, inserted });
         spans.len() - 1
     }
 
@@ -165,7 +171,8 @@ impl<'a> Reader<'a> {
     pub(super) fn insertion(&mut self, node: Node<'a>, is_nested: bool) {
         let start = self.offset();
         let index = self.revision_of(node, kind_of(node.name()), start);
-        let span = self.push_span(index, String::new(), false);
+        let span = self.push_span(node, index, String::new());
+        let inserting = self.tracking.inserting.replace(index);
         let outer = self.tracking.current.replace(index);
         let objects = self.flow.draft.paragraph.objects.len();
         let hidden = &self.snapshot.details.hidden;
@@ -178,7 +185,7 @@ impl<'a> Reader<'a> {
         let objects = self.flow.draft.paragraph.objects.iter().skip(objects).take(8);
         let objects: Vec<_> = objects.filter(|it| *it != "hidden text").cloned().collect();
         objects.iter().chain(&unseen).for_each(|it| self.mention(Some(index), it));
-        self.tracking.current = outer;
+        (self.tracking.current, self.tracking.inserting) = (outer, inserting);
         self.snapshot.details.spans[span].range.end = self.offset();
         let text = &self.flow.draft.paragraph.text[start..];
         let text = if is_nested { self.tracking.repeat(text) } else { text.into() };
@@ -196,9 +203,8 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads content that is gone once `revision` is accepted, or that holds such content.
-    pub(super) fn struck(&mut self, node: Node<'a>, revision: Option<usize>, inserted: bool) {
-        let (mut revision, mut inserted) = (revision, inserted);
-        let mut own = None;
+    pub(super) fn struck(&mut self, node: Node<'a>, mut revision: Option<usize>) {
+        let (mut own, inserting) = (None, self.tracking.inserting);
         match node.name() {
             "pPr" | "sdtPr" | "rt" => return,
             "drawing" | "pict" | "object" => return self.mention(revision, "picture"),
@@ -208,7 +214,13 @@ impl<'a> Reader<'a> {
             "footnoteReference" => return self.mention(revision, "footnote"),
             "endnoteReference" => return self.mention(revision, "endnote"),
             "rPr" => return self.run_format(node, self.offset()),
-            "fldChar" => return self.link_field(node),
+            "fldChar" => {
+                if let Some((index, choice)) = revision.zip(self.struck_field(node)) {
+                    self.strike(node, index, choice);
+                }
+                return self.link_field(node);
+            }
+            "instrText" | "delInstrText" => return self.struck_instruction(node),
             "commentRangeStart" | "commentRangeEnd" | "commentReference" => {
                 return self.anchor(node);
             }
@@ -216,7 +228,7 @@ impl<'a> Reader<'a> {
                 let index = self.revision_of(node, kind_of(name), self.offset());
                 own = Some(index);
                 if kind_of(name).adds() {
-                    inserted = true;
+                    self.tracking.inserting = own;
                 } else {
                     revision = own;
                 }
@@ -230,27 +242,28 @@ impl<'a> Reader<'a> {
                     _ => "".into(),
                 };
                 if let Some(index) = revision.filter(|_| !text.is_empty()) {
-                    self.revisions()[index].text += &text;
-                    self.push_span(index, text.into(), inserted);
-                    return;
+                    return self.strike(node, index, text.into());
                 }
                 self.range_mark(node);
             }
         }
         let outer = self.tracking.current;
         self.tracking.current = own.or(outer);
-        node.children().for_each(|child| self.struck(child, revision, inserted));
-        self.tracking.current = outer;
+        node.children().for_each(|child| self.struck(child, revision));
+        (self.tracking.current, self.tracking.inserting) = (outer, inserting);
         own.inspect(|index| self.end_here(*index));
+    }
+
+    fn strike(&mut self, node: Node<'a>, revision: usize, text: String) {
+        self.revisions()[revision].text += &text;
+        self.push_span(node, revision, text);
     }
 
     /// Notes an element that marks a place: a bookmark, or an end of a move or of a tracked control.
     pub(super) fn range_mark(&mut self, node: Node<'a>) {
         let name = node.name();
-        if name == "bookmarkStart" {
-            let slot = self.slot();
-            let name = node.raw_attribute("name").unwrap_or_default();
-            self.bookmarks.entry(name.to_ascii_lowercase()).or_insert(slot);
+        if matches!(name, "bookmarkStart" | "bookmarkEnd") {
+            self.note_bookmark(node);
         }
         if !(name.ends_with("RangeStart") || name.ends_with("RangeEnd")) {
             return;
@@ -381,7 +394,7 @@ impl<'a> Reader<'a> {
             match node.name() {
                 "p" => {
                     let row = self.row_revision(Kind::removes);
-                    node.children().for_each(|child| self.struck(child, row, false));
+                    node.children().for_each(|child| self.struck(child, row));
                     self.end_slot(node, 0);
                 }
                 "tr" | "tc" => {

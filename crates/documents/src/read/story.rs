@@ -3,20 +3,21 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::inline::{Draft, Field, obstacle};
+use super::columns::arranged;
+use super::forms::StruckField;
+use super::inline::{Draft, Field};
 use super::numbering::{Counting, Numbering};
 use super::outline::Outline;
+use super::references::References;
 use super::revisions::{Element, Tracking};
 use super::styles::{Settings, Styles, implied};
 use super::{Layout, Part};
-use crate::details::{Rank, Reference, Row};
+use crate::details::{Rank, Row};
 use crate::snapshot::{Obstacle, clip};
 use crate::xml::{Id, Node};
 use crate::{Snapshot, Story, Unreadable};
 
 const MAX_PARAGRAPHS: usize = 500_000;
-/// The most columns that Word gives a table.
-const MAX_COLUMNS: usize = 63;
 
 type Done = Result<(), Unreadable>;
 
@@ -28,10 +29,9 @@ pub(super) struct Reader<'a> {
     /// Whether to read as [`WordFile::open_as_released`](crate::WordFile::open_as_released) does.
     pub as_released: bool,
     pub tracking: Tracking<'a>,
-    /// The slot in which each bookmark starts, by its name in lower case.
-    pub bookmarks: HashMap<String, usize>,
-    /// Each with the name of its bookmark, which may come later.
-    pub references: Vec<(String, Reference)>,
+    pub references: References<'a>,
+    /// How many of the tables are in the body, which is read first.
+    pub body_tables: usize,
     pub form_controls: Vec<Id>,
     pub row_elements: Vec<Vec<Id>>,
     /// The start of each comment's range and its reference, by its id.
@@ -60,6 +60,7 @@ pub(super) struct Flow<'a> {
     ids: Ids,
     pub draft: Draft<'a>,
     pub fields: Vec<Field<'a>>,
+    pub struck_fields: Vec<StruckField<'a>>,
     /// What the content controls around the next paragraph forbid.
     no_edits: Option<Obstacle>,
     no_neighbours: Option<Obstacle>,
@@ -96,8 +97,8 @@ impl<'a> Reader<'a> {
             styles,
             as_released,
             tracking: Tracking::default(),
-            bookmarks: HashMap::new(),
-            references: Vec::new(),
+            references: References::default(),
+            body_tables: 0,
             form_controls: Vec::new(),
             row_elements: Vec::new(),
             comment_marks: HashMap::new(),
@@ -123,6 +124,7 @@ impl<'a> Reader<'a> {
                     let body = tree.root().child("body").unwrap_or(tree.root());
                     self.story(body, Story::Body, index, 0, None)?;
                     self.outline.finish(&mut self.snapshot.paragraphs);
+                    self.body_tables = self.snapshot.tables.len();
                 }
                 Story::Footnote | Story::Endnote => {
                     self.referred_notes(tree.root(), *story, index, &mut ordinal)?;
@@ -190,7 +192,7 @@ impl<'a> Reader<'a> {
         read: &mut dyn FnMut(&mut Self, Node<'a>) -> Done,
     ) -> Done {
         let (content, no_edits) = match (node.name(), node.local_name()) {
-            ("sdt", _) => (node.child("sdtContent"), obstacle(node)),
+            ("sdt", _) => (node.child("sdtContent"), self.obstacle(node)),
             ("customXml" | "ins" | "moveTo", _) => (Some(node), None),
             (_, "AlternateContent") => (node.children().next(), Some(Obstacle::Untrackable)),
             _ => (None, None),
@@ -244,12 +246,12 @@ impl<'a> Reader<'a> {
             })
         })?;
         self.tracking.table_format = outer;
-        if rows.is_empty() || self.flow.story != Story::Body {
+        if rows.is_empty() {
             self.snapshot.tables.truncate(index);
             self.snapshot.details.rows.truncate(index);
             self.row_elements.truncate(index);
         } else {
-            self.snapshot.tables[index] = rows;
+            self.snapshot.tables[index] = arranged(table, rows, &mut shapes);
             self.snapshot.details.rows[index] = shapes;
             self.row_elements[index] = elements;
         }
@@ -280,31 +282,25 @@ impl<'a> Reader<'a> {
         let count = |properties: Option<Node<'_>>, name| {
             properties.and_then(|it| it.number::<usize>(name)).unwrap_or(0)
         };
-        let pad = |cells: &mut Vec<_>, more: usize, at: usize| {
-            let length = cells.len().saturating_add(more).min(MAX_COLUMNS);
-            cells.resize(length.max(cells.len()), at..at);
-        };
         let (first, mut cells, mut shape) = (self.layouts.len(), Vec::new(), Row::default());
-        pad(&mut cells, count(row.properties("trPr"), "gridBefore"), first);
+        let mut line = count(row.properties("trPr"), "gridBefore");
         self.each(row, "tc", &mut |reader, cell| {
             reader.unless_deleted(cell, &mut |reader| {
                 let properties = cell.properties("tcPr");
                 let merge = properties.and_then(|it| it.child("vMerge"));
                 let is_covered = merge.is_some_and(|it| it.raw_attribute("val") != Some("restart"));
-                shape.columns.push(cells.len());
-                shape.merged.extend(is_covered.then_some(cells.len()));
+                shape.starts.push(line);
+                shape.merged.extend(is_covered.then_some(line));
+                line = line.saturating_add(count(properties, "gridSpan").max(1));
                 let (first, outer) = (reader.layouts.len(), reader.flow.no_edits);
                 reader.flow.no_edits = outer.or(is_covered.then_some(Obstacle::Merged));
                 reader.blocks(cell)?;
                 reader.flow.no_edits = outer;
-                let end = reader.layouts.len();
-                cells.push(first..end);
-                pad(&mut cells, count(properties, "gridSpan").saturating_sub(1), end);
+                cells.push(first..reader.layouts.len());
                 Ok(())
             })
         })?;
-        shape.paragraphs = first..self.layouts.len();
-        pad(&mut cells, count(row.properties("trPr"), "gridAfter"), shape.paragraphs.end);
+        (shape.part, shape.paragraphs) = (self.flow.part, first..self.layouts.len());
         Ok((cells, shape))
     }
 

@@ -104,7 +104,7 @@ pub(super) fn field_character(kind: &str, properties: &str) -> String {
 }
 
 /// An `rPr` as `properties` is, and bold or italic if the style says so.
-fn styled(properties: Option<Node<'_>>, style: Style) -> String {
+pub(super) fn styled(properties: Option<Node<'_>>, style: Style) -> String {
     let mut format = String::new();
     // The schema has these first, and in this order.
     let leading = [

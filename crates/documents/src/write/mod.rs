@@ -3,11 +3,13 @@
 mod boxes;
 mod comments;
 mod decisions;
+mod forms;
 mod labels;
 mod markup;
 mod notes;
 mod paragraphs;
 mod parts;
+mod rejected;
 mod rows;
 mod runs;
 mod splice;
@@ -16,13 +18,14 @@ mod text;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use crate::plan::{Change, Changes, Citation, Inside};
+use crate::plan::{Change, Changes, Citation, Consequences, Inside, NewRow};
 use crate::xml::{Id, Node, STRICT, TRANSITIONAL, Tree};
 use crate::{Plan, Refusal, Unreadable, WordFile};
 use comments::Comments;
 use labels::{Label, Labels};
 use markup::Pen;
 use paragraphs::Paragraphs;
+use rejected::Rejected;
 use runs::{END, Point, Runs};
 use text::Text;
 
@@ -41,11 +44,14 @@ pub struct Signature<'a> {
 #[derive(Default)]
 struct Work<'a> {
     paragraphs: BTreeMap<usize, Changes<'a>>,
-    rows: Vec<&'a Change>,
+    /// Each after the row that it removes or follows.
+    rows: Vec<(Id, &'a Change)>,
     /// Markup that goes after an element.
     anchors: Vec<(Id, String)>,
     /// The first and the last element that a comment on struck text is about, and its two ends.
     remarks: Vec<([Id; 2], (String, String))>,
+    /// The struck text of a field that comes back, and what is to replace it.
+    restatements: Vec<(Vec<Id>, &'a str)>,
     labels: BTreeMap<Id, Label>,
 }
 
@@ -75,7 +81,7 @@ impl WordFile {
             Refusal(format!("the document cannot be packed again: {why}"))
         };
         let mut written = BTreeMap::new();
-        for (part, work) in writer.divide(plan, plan.changes(&consequences)) {
+        for (part, work) in writer.divide(plan, &consequences) {
             let part = &self.parts[part];
             written.insert(
                 part.name.clone(),
@@ -108,8 +114,9 @@ impl Writer<'_> {
     fn divide<'a>(
         &mut self,
         plan: &'a Plan,
-        mut changes: BTreeMap<usize, Changes<'a>>,
+        consequences: &'a Consequences,
     ) -> BTreeMap<usize, Work<'a>> {
+        let mut changes = plan.changes(consequences);
         let (mut all, file) = (BTreeMap::<_, Work<'_>>::new(), self.file);
         for cited in self.pen.citations.keys() {
             changes.entry(*cited).or_default();
@@ -122,8 +129,13 @@ impl Writer<'_> {
         }
         for change in plan.all_changes() {
             match change {
-                Change::Row(_) | Change::RowRemoval { .. } => {
-                    all.entry(0).or_default().rows.push(change)
+                Change::Row(NewRow { table, after: row, .. })
+                | Change::RowRemoval { table, row } => {
+                    let part = file.snapshot().details.rows[*table][*row].part;
+                    all.entry(part)
+                        .or_default()
+                        .rows
+                        .push((file.elements.rows[*table][*row], change))
                 }
                 Change::Remark(revision, text) => {
                     if let Some((part, around)) = file.extent(*revision) {
@@ -148,6 +160,14 @@ impl Writer<'_> {
                 _ => {}
             }
         }
+        for it in &consequences.restatements {
+            let elements = it.spans.iter().map(|it| file.elements.spans[*it]);
+            let part = file.elements.spans[it.spans[0]].0;
+            all.entry(part)
+                .or_default()
+                .restatements
+                .push((elements.map(|it| it.1).collect(), &it.new));
+        }
         for (group, accepts) in plan.decisions() {
             for (part, id) in plan.members(group).flat_map(|it| &file.elements.revisions[it]) {
                 all.entry(*part)
@@ -169,14 +189,15 @@ impl Writer<'_> {
             .paragraphs
             .keys()
             .map(|it| self.file.layouts[*it].last)
+            .chain(work.rows.iter().map(|it| it.0))
             .chain(work.labels.keys().copied());
         let boxes: Vec<_> = touched.filter_map(|id| boxes::box_around(tree.node(id))).collect();
         work.labels.extend(boxes.iter().map(|it| (it.id, Label::Mirror)));
         if work.labels.is_empty() {
-            return Ok(self.edited(tree, &work));
+            return forms::detached(tree, self.edited(tree, &work));
         }
         let labels = Labels::new(tree);
-        let labelled = labels.attach(tree, &Vec::from_iter(std::mem::take(&mut work.labels)))?;
+        let labelled = labels.attach(tree, &Vec::from_iter(work.labels.clone()))?;
         let mut text = self.edited(&labelled, &work);
         let parse = |text: String| Tree::parse("a part", text.into_bytes());
         if decides {
@@ -185,13 +206,15 @@ impl Writer<'_> {
         if !boxes.is_empty() {
             text = boxes::mirrored(&parse(text)?, &labels, &mut self.pen);
         }
-        Ok(text)
+        forms::detached(tree, text)
     }
 
     fn edited(&mut self, tree: &Tree, work: &Work<'_>) -> String {
         let (file, snapshot) = (self.file, self.file.snapshot());
+        let rejected = Rejected(&work.labels);
         let text = |index: usize| Text {
             tree,
+            rejected,
             layout: &file.layouts[index],
             text: &snapshot.paragraphs[index].text,
         };
@@ -203,29 +226,31 @@ impl Writer<'_> {
             let content = self.paragraph(*index, text(*index), changes, &mut runs);
             paragraphs.change(*index, changes, content);
         }
+        // These changes lie inside the rejected deletion, whose own tags are removed afterwards.
+        for (old, new) in &work.restatements {
+            let is_text = |it: &Node<'_>| it.parent().name() == "r" && it.name() != "fldChar";
+            let old: Vec<_> = old.iter().map(|it| tree.node(*it)).filter(is_text).collect();
+            old.iter().for_each(|it| runs.delete(it.id, 0..END));
+            if let Some(last) = old.last() {
+                let format = rejected.format(last.parent().properties("rPr"));
+                let markup = self.pen.insertion(&String::from(*new).into(), format);
+                runs.add(Point { node: last.id, offset: END }, markup);
+            }
+        }
         let mut splices = runs.finish(&mut self.pen);
         for ([first, last], (start, end)) in &work.remarks {
             splices.insert(tree.node(*first).range().start, start.clone());
             splices.insert(tree.node(*last).range().end, end.clone());
         }
-        let element = |table: usize, row: usize| tree.node(file.elements.rows[table][row]);
         let mut deleted = HashSet::new();
-        for change in &work.rows {
-            match change {
-                Change::Row(new) => {
-                    let row = rows::added(
-                        new,
-                        element(new.table, new.model),
-                        snapshot,
-                        &mut paragraphs,
-                        &mut self.pen,
-                    );
-                    splices.insert(element(new.table, new.after).range().end, row);
-                }
-                Change::RowRemoval { table, row } => {
-                    rows::delete(element(*table, *row), &mut deleted, &mut splices, &mut self.pen)
-                }
-                _ => {}
+        for (row, change) in &work.rows {
+            if let Change::Row(new) = change {
+                let model = tree.node(file.elements.rows[new.table][new.model]);
+                let markup =
+                    rows::added(new, model, snapshot, rejected, &mut paragraphs, &mut self.pen);
+                splices.insert(tree.node(*row).range().end, markup);
+            } else {
+                rows::delete(tree.node(*row), &mut deleted, &mut splices, &mut self.pen);
             }
         }
         paragraphs.finish(&mut splices, &mut self.pen);

@@ -75,9 +75,7 @@ impl<'a> Paragraphs<'a> {
             Survivor::Old(like) | Survivor::New(&Added { like, .. }) => like,
             Survivor::None { .. } => return,
         };
-        let own = self.properties(index);
-        let is_revised = own.is_some_and(|it| it.child("pPrChange").is_some());
-        if is_revised && paragraph_format(own) != paragraph_format(self.properties(like)) {
+        if self.is_revised(index) && self.format(index) != self.format(like) {
             return;
         }
         match survivor {
@@ -115,6 +113,27 @@ impl<'a> Paragraphs<'a> {
 
     fn properties(&self, index: usize) -> Option<Node<'a>> {
         self.node(index).properties("pPr")
+    }
+
+    /// Whether a paragraph has a change of formatting that is not rejected.
+    fn is_revised(&self, index: usize) -> bool {
+        let change = self.properties(index).and_then(|it| it.child("pPrChange"));
+        change.is_some_and(|it| !(self.text)(index).rejected.has(it))
+    }
+
+    /// A paragraph's formatting as the plan leaves it, with no revision in it.
+    fn format(&self, index: usize) -> String {
+        let rejected = (self.text)(index).rejected;
+        let all = rejected.format(self.properties(index)).into_iter().flat_map(Node::children);
+        let copy = |node: Node<'_>| match node.name() {
+            "numPr" if node.child("ins").is_some_and(|it| rejected.has(it)) => String::new(),
+            "numPr" => {
+                let content = children(Some(node), |name| matches!(name, "ilvl" | "numId"));
+                [node.start_tag(), &content, node.end_tag()].concat()
+            }
+            _ => node.markup().into(),
+        };
+        all.filter(|it| is_format(it.name())).map(copy).collect()
     }
 
     pub(super) fn finish(mut self, splices: &mut Splices, pen: &mut Pen) {
@@ -169,13 +188,13 @@ impl<'a> Paragraphs<'a> {
     }
 
     fn inserted_mark(&self, like: usize, deleted: bool, pen: &mut Pen) -> String {
-        let model = self.properties(like);
+        let model = self.properties(like).and_then(|it| it.child("rPr"));
         let mut mark = pen.revision("ins", "");
         if deleted {
             mark += &pen.revision("del", "");
         }
-        mark += &character_format(model.and_then(|it| it.child("rPr")));
-        element("pPr", &(paragraph_format(model) + &element("rPr", &mark)))
+        mark += &character_format((self.text)(like).rejected.format(model));
+        element("pPr", &(self.format(like) + &element("rPr", &mark)))
     }
 
     /// The mark of paragraph `index` with all its history, formatted as paragraph `like` is.
@@ -189,9 +208,9 @@ impl<'a> Paragraphs<'a> {
         }
         mark += &children(old_mark, |name| name != "ins");
 
-        let (old, new) = (paragraph_format(own), paragraph_format(self.properties(like)));
+        let (old, new) = (self.format(index), self.format(like));
         let mut change = children(own, |name| name == "pPrChange");
-        if old != new && change.is_empty() {
+        if old != new && !self.is_revised(index) {
             change = pen.revision("pPrChange", &format!("<w:pPr>{old}</w:pPr>"));
         }
         let section = children(own, |name| name == "sectPr");
@@ -210,17 +229,4 @@ enum Survivor<'a> {
 
 fn is_format(name: &str) -> bool {
     !matches!(name, "rPr" | "sectPr" | "pPrChange")
-}
-
-/// A paragraph's formatting, with no revision in it.
-fn paragraph_format(properties: Option<Node<'_>>) -> String {
-    let all = properties.into_iter().flat_map(Node::children).filter(|it| is_format(it.name()));
-    let copy = |node: Node<'_>| match node.name() {
-        "numPr" => {
-            let content = children(Some(node), |name| matches!(name, "ilvl" | "numId"));
-            [node.start_tag(), &content, node.end_tag()].concat()
-        }
-        _ => node.markup().into(),
-    };
-    all.map(copy).collect()
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::markup::{Pen, children, element};
 use super::paragraphs::Paragraphs;
+use super::rejected::Rejected;
 use super::splice::Splices;
 use crate::Snapshot;
 use crate::plan::{Added, NewRow, Rich};
@@ -36,12 +37,15 @@ pub(super) fn added(
     new: &NewRow,
     model: Node<'_>,
     snapshot: &Snapshot,
+    rejected: Rejected<'_>,
     paragraphs: &mut Paragraphs<'_>,
     pen: &mut Pen,
 ) -> String {
-    let exceptions = children(model.properties("tblPrEx"), |name| name != "tblPrExChange");
+    let exceptions =
+        children(rejected.format(model.properties("tblPrEx")), |name| name != "tblPrExChange");
     let left = ["ins", "del", "trPrChange", "tblHeader", "hidden"];
-    let properties = children(model.properties("trPr"), |name| !left.contains(&name));
+    let properties =
+        children(rejected.format(model.properties("trPr")), |name| !left.contains(&name));
     let mut row = element("tblPrEx", &exceptions)
         + &element("trPr", &(properties + &pen.revision("ins", "")));
     let contents = new.models(snapshot).zip(&new.cells).zip(&new.merged);
@@ -49,7 +53,7 @@ pub(super) fn added(
         // The schema has `vMerge` after these, and before all others.
         let leading = ["cnfStyle", "tcW", "gridSpan", "hMerge"];
         let left = ["vMerge", "cellIns", "cellDel", "cellMerge", "tcPrChange"];
-        let own = cell.properties("tcPr");
+        let own = rejected.format(cell.properties("tcPr"));
         let mut properties = children(own, |name| leading.contains(&name));
         properties.extend(is_merged.then_some("<w:vMerge/>"));
         properties += &children(own, |name| !leading.contains(&name) && !left.contains(&name));

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::markup::Pen;
+use super::forms;
+use super::markup::{Pen, styled};
+use super::rejected::Rejected;
 use super::runs::{END, Point, Runs};
-use crate::plan::Hunk;
+use crate::plan::{Hunk, Style};
 use crate::read::{Enclosing, Enclosure, Layout, Piece};
 use crate::xml::{Node, Tree};
 
@@ -13,6 +15,7 @@ use crate::xml::{Node, Tree};
 #[derive(Clone, Copy)]
 pub(super) struct Text<'a> {
     pub tree: &'a Tree,
+    pub rejected: Rejected<'a>,
     pub layout: &'a Layout,
     pub text: &'a str,
 }
@@ -36,8 +39,20 @@ impl<'a> Text<'a> {
         pen: &mut Pen,
     ) {
         let pieces = self.layout.pieces_in(&hunk.old);
-        pieces.iter().for_each(|piece| runs.delete(piece.node, 0..END));
         let mut format = self.format(&pieces[0]);
+        let is_choice = |it: &Node<'_>| it.child("checkBox").or(it.child("ddList")).is_some();
+        if let Some(data) = form.and_then(|it| it.child("ffData")).filter(is_choice)
+            && let Some(field) =
+                self.layout.around(&pieces[0]).find(|it| *it.nodes.start() == data.parent().id)
+        {
+            runs.delete_all(field.nodes.clone(), pen);
+            let new = forms::chosen(data, &hunk.new.text, &styled(format, Style::default()));
+            return runs.add(after(field), pen.revision("ins", &new));
+        }
+        // Half of an inner field, or an equation, cannot be tracked as deleted.
+        let nodes = pieces.iter().map(|piece| self.tree.node(piece.node));
+        let texts = nodes.filter(|it| it.parent().name() == "r" && it.name() != "fldChar");
+        texts.for_each(|it| runs.delete(it.id, 0..END));
         let properties = form.and_then(|it| it.properties("sdtPr"));
         for setting in properties.into_iter().flat_map(Node::children) {
             match setting.local_name() {
@@ -107,7 +122,11 @@ impl<'a> Text<'a> {
             .find(|it| it.kind != Enclosing::Control && edge(it) == offset);
         let point = left.map_or(at(piece, offset), if hunk.leads { before } else { after });
         let is_link = self.layout.around(piece).any(|it| it.kind == Enclosing::Link);
-        let format = left.filter(|_| is_link).map_or(self.format(piece), |it| self.format_by(it));
+        let format = match left.filter(|_| is_link) {
+            Some(link) => self.format_by(link),
+            None if self.is_rejected(piece) => self.usual_format(),
+            None => self.format(piece),
+        };
 
         // A note's reference belongs to the sentence that it follows.
         let ends_sentence = !hunk.leads && self.text[..offset].ends_with(['.', ',', ';', ':']);
@@ -136,7 +155,11 @@ impl<'a> Text<'a> {
     }
 
     fn format(self, piece: &Piece) -> Option<Node<'a>> {
-        self.tree.node(piece.node).parent().properties("rPr")
+        self.rejected.format(self.tree.node(piece.node).parent().properties("rPr"))
+    }
+
+    fn is_rejected(self, piece: &Piece) -> bool {
+        self.rejected.removes(self.tree.node(piece.node))
     }
 
     /// The formatting of the plain text on either side.
@@ -149,11 +172,15 @@ impl<'a> Text<'a> {
     /// The formatting of most of the paragraph's plain text, or of its mark if it has none.
     pub(super) fn usual_format(self) -> Option<Node<'a>> {
         let mut shares = BTreeMap::new();
-        for piece in self.layout.pieces.iter().filter(|piece| self.is_free(piece)) {
+        for piece in
+            self.layout.pieces.iter().filter(|it| self.is_free(it) && !self.is_rejected(it))
+        {
             let format = self.format(piece);
             shares.entry(format.map(Node::markup)).or_insert((0, format)).0 += piece.range.len();
         }
-        let mark = || self.tree.node(self.layout.last).properties("pPr")?.child("rPr");
+        let mark = || {
+            self.rejected.format(self.tree.node(self.layout.last).properties("pPr")?.child("rPr"))
+        };
         shares.into_values().max_by_key(|share| share.0).map_or_else(mark, |share| share.1)
     }
 }

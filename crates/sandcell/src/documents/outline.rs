@@ -161,7 +161,7 @@ fn contents(snapshot: &Snapshot) -> String {
         (count(Story::Body), "paragraph"),
         (snapshot.tables.len(), "table"),
         (snapshot.comments.len(), "comment"),
-        (snapshot.details.forms.len(), "template field"),
+        (snapshot.details.forms.iter().filter(|it| !it.is_locked).count(), "template field"),
     ];
     let counts = counts.into_iter().filter(|it| it.0 > 0).map(|(count, noun)| counted(count, noun));
     let others = [Story::Header, Story::Footer, Story::Footnote, Story::Endnote].into_iter();

@@ -65,7 +65,7 @@ impl Piece {
         };
         let is_ours = |it: &Change| {
             it.spans.iter().all(|span| matches!(&*span.0, "same" | "deleted" | "inserted"))
-                && !it.place.contains("cross-reference")
+                && !it.place.ends_with(" that follows")
         };
         self.warnings.is_empty()
             && self.changes.iter().all(is_ours)

@@ -57,8 +57,8 @@ class Document(Part):
     def _planned_edits(self) -> dict[str, object] | None:
         if self._renames:
             renames, self._renames = self._renames, []
-            reasons = zip(renames, self._trial(renames), strict=True)
-            self._add([it for it, reason in reasons if reason is None], together=False)
+            trials = zip(renames, self._trial(renames), strict=True)
+            self._add([it for it, (fits, _) in trials if fits], together=False)
         if not self._edits:
             return None
         return {"name": self._name, "sha256": self._view().sha256, "edits": self._edits}
@@ -108,23 +108,17 @@ class Document(Part):
 
     @property
     def tables(self) -> list[Table]:
+        """Those of the body. A paragraph's `row` leads to the others."""
         view = self._view()
-
-        def cells(table: int, row: int, spans: list[tuple[int, int]]) -> Row:
-            return [
-                Cell(view.paragraphs(range(*it)))._at(view, range(at, at + 1))._in_row(table, row)
-                for at, it in enumerate(spans)
-            ]
-
         return [
-            Table([cells(table, *row) for row in enumerate(rows)])
+            Table([view.row(table, row) for row in range(len(rows))])
             for table, rows in enumerate(view.snapshot.tables())
         ]
 
     @property
     def comments(self) -> list[Comment]:
-        """The first of each thread."""
-        return self._view().threads()
+        """Every comment, replies included."""
+        return self._view().comments()
 
     @property
     def revisions(self) -> list[Revision]:
@@ -161,6 +155,9 @@ class Document(Part):
             return self._add(edits.filling(target, self._text(text)))
         if row := self._row(target):
             texts = self._cells(text)
+            # A text may be given for each column, though the last cell spans several.
+            while len(texts) > len(row) and pieces.plain(texts[-1]) == "":
+                texts.pop()
             cells = row if len(row) == len(texts) else [it for it in row if it.paragraphs]
             if len(cells) != len(texts):
                 raise ValueError(f"that row has {len(row)} cells, not {len(texts)}")
@@ -178,11 +175,13 @@ class Document(Part):
         text, found = self._text(new), self.find(old)
         found = [it for it in found if not whole_word or _is_whole_word(it)]
         planned = [(it, edit) for it in found for edit in edits.replacing(it, text, "rename")]
-        reasons = self._trial(self._renames + [edit for _, edit in planned])[len(self._renames) :]
+        trials = self._trial(self._renames + [edit for _, edit in planned])[len(self._renames) :]
         result = Renaming([], [])
-        for (match, edit), reason in zip(planned, reasons, strict=True):
-            if reason is None:
+        for (match, edit), (fits, reason) in zip(planned, trials, strict=True):
+            # One that gives way is kept too, in case a reviewer leaves the other edit out.
+            if fits:
                 self._renames.append(edit)
+            if reason is None:
                 result.changed.append(match)
             else:
                 result.skipped.append(Skipped(match, reason))
@@ -304,7 +303,7 @@ class Document(Part):
             return []
         self._check(target[0])
         table, row = target[0]._row
-        columns = range(self._view().widths[table][row])
+        columns = range(len(self._view().tables[table][row]))
         if [(it._row, it._range.start) for it in target] != [((table, row), it) for it in columns]:
             raise ValueError("those cells are not a whole row; edit each of them")
         return target
@@ -313,7 +312,7 @@ class Document(Part):
         if isinstance(target, str):
             return [self.find_one(target)]
         if not isinstance(target, Match | Paragraph | Section):
-            advice = "; edit each of its items" if isinstance(target, list) else ""
+            advice = "; edit each of its items" if isinstance(target, list) and target else ""
             kind = type(target).__name__
             raise TypeError(f"a target is a match, a paragraph or a section, not {kind}{advice}")
         self._check(target.paragraph if isinstance(target, Match) else target)
@@ -344,7 +343,7 @@ class Document(Part):
             for start, end in row
         )
 
-    def _trial(self, planned: list[Edit]) -> list[str | None]:
+    def _trial(self, planned: list[Edit]) -> list[tuple[bool, str | None]]:
         assert self._plan is not None
         return self._plan.trial(planned)
 

@@ -21,6 +21,8 @@ class _Source(Protocol):
 
     def paragraphs(self, indexes: range) -> list[Paragraph]: ...
 
+    def row_around(self, paragraph: int) -> list[Cell]: ...
+
     def find(self, pattern: object, regex: bool, within: range) -> list[Match]: ...
 
     def find_one(self, pattern: str | re.Pattern[str], regex: bool, within: range) -> Match: ...
@@ -77,6 +79,11 @@ class Paragraph(ParagraphRange):
     def hidden_text(self) -> str:
         """What it holds that Word does not show."""
         return self._view.hidden.get(self._range.start, "")
+
+    @property
+    def row(self) -> list[Cell]:
+        """The cells of the table's row that it is in, or none."""
+        return self._view.row_around(self._range.start)
 
     def __str__(self) -> str:
         typed = self.text.lstrip().partition(" ")[0].partition("\t")[0].rstrip(".")
@@ -166,7 +173,7 @@ class Section(ParagraphRange):
 
 @dataclass(frozen=True, repr=False)
 class Cell(Placed):
-    """Its range is of columns. A column that a merged cell covers has one with no paragraphs."""
+    """Its range is of columns. A column that its row passes over has one with no paragraphs."""
 
     paragraphs: list[Paragraph]
     _row = (0, 0)
@@ -201,7 +208,17 @@ class Comment(Placed):
     """The text that it is about."""
     paragraph: Paragraph | None = field(repr=False)
     resolved: bool
-    replies: list[Comment]
+    replies: list[Comment] = field(compare=False)
+    _is_reply = False
+
+    def _as_reply(self) -> Self:
+        vars(self)["_is_reply"] = True
+        return self
+
+    @property
+    def is_reply(self) -> bool:
+        """Whether it is among another comment's replies."""
+        return self._is_reply
 
 
 @dataclass(frozen=True, eq=False, repr=False)

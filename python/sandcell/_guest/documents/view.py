@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from .. import _native
-from .parts import Comment, Match, Paragraph, Revision, Section, brief
+from .parts import Cell, Comment, Match, Paragraph, Revision, Section, brief
 
 _MOST_LISTED = 30
 _NEAREST = 3
@@ -48,9 +48,29 @@ class View:
         return {start for start, _, _, is_heading in self.snapshot.sections() if is_heading}
 
     @cached_property
-    def widths(self) -> list[list[int]]:
-        """The number of columns in each row of each table."""
-        return [list(map(len, rows)) for rows in self.snapshot.tables()]
+    def tables(self) -> list[list[list[tuple[int, int]]]]:
+        """The range of paragraphs in each cell, for the tables of every story."""
+        return self.snapshot.all_tables()
+
+    def row(self, table: int, row: int) -> list[Cell]:
+        return [
+            Cell(self.paragraphs(range(*it)))._at(self, range(at, at + 1))._in_row(table, row)
+            for at, it in enumerate(self.tables[table][row])
+        ]
+
+    def row_around(self, paragraph: int) -> list[Cell]:
+        return self.row(*self._rows[paragraph]) if paragraph in self._rows else []
+
+    @cached_property
+    def _rows(self) -> dict[int, tuple[int, int]]:
+        """The table and the row of each paragraph in one. An inner table comes later, and wins."""
+        return {
+            paragraph: (table, row)
+            for table, rows in enumerate(self.tables)
+            for row, cells in enumerate(rows)
+            for cell in cells
+            for paragraph in range(*cell)
+        }
 
     @cached_property
     def hidden(self) -> dict[int, str]:
@@ -63,18 +83,17 @@ class View:
             for index, it in enumerate(self.snapshot.revisions())
         ]
 
-    def threads(self) -> list[Comment]:
-        """The comments that begin a thread, each with its replies."""
-        found = self.snapshot.comments()
+    def comments(self) -> list[Comment]:
+        found, comments = self.snapshot.comments(), list[Comment]()
         threads = self.snapshot.threads() or [(None, False)] * len(found)
-        comments = [
-            Comment(*it[:4], self._paragraph_at(it[4]), resolved, [])._at(self, range(at, at + 1))
-            for at, (it, (_, resolved)) in enumerate(zip(found, threads, strict=True))
-        ]
-        firsts: list[Comment] = []
+        for at, (it, (parent, _)) in enumerate(zip(found, threads, strict=True)):
+            _, resolved = threads[at if parent is None else parent]
+            comment = Comment(*it[:4], self._paragraph_at(it[4]), resolved, [])
+            comments.append(comment._at(self, range(at, at + 1)))
         for comment, (parent, _) in zip(comments, threads, strict=True):
-            (firsts if parent is None else comments[parent].replies).append(comment)
-        return firsts
+            if parent is not None:
+                comments[parent].replies.append(comment._as_reply())
+        return comments
 
     def _paragraph_at(self, index: int | None) -> Paragraph | None:
         return None if index is None else self.paragraph(index)
