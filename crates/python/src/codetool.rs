@@ -174,6 +174,6 @@ impl Catalogue {
         documents: &DocumentSet,
         previews: Option<&str>,
     ) -> String {
-        py.detach(|| self.0.context_with(&policy.0, has_approver, &documents.0, previews))
+        py.detach(|| self.0.context(&policy.0, has_approver, &documents.0, previews))
     }
 }

@@ -150,7 +150,7 @@ impl ApprovalQueue {
         note: Option<&str>,
         only: Option<Vec<usize>>,
     ) -> PyResult<Added> {
-        detached(py, || self.0.add_edits(&ids, by, note, only.as_deref()))
+        detached(py, || self.0.add(&ids, by, note, only.as_deref()))
             .map(|it| (it.approved, it.refused))
     }
 

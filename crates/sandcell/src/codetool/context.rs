@@ -24,20 +24,10 @@ const MODES: [(Mode, &str); 3] = [
 ];
 
 impl Catalogue {
-    /// The code tool's context without previews. It ends with any `documents`, and reads the
-    /// mounted folders.
+    /// The code tool's context, which ends with the text of its [`previews`](super::previews) and
+    /// any `documents`. With `None`, it has nothing of what a file holds, not even a document's
+    /// headings. It reads the mounted folders.
     pub fn context(
-        &self,
-        policy: &Policy,
-        has_approver: bool,
-        documents: &crate::DocumentSet,
-    ) -> String {
-        self.context_with(policy, has_approver, documents, Some(""))
-    }
-
-    /// The context with the text of its [`previews`](super::previews). With `None`, it has nothing
-    /// of what a file holds, not even a document's headings.
-    pub fn context_with(
         &self,
         policy: &Policy,
         has_approver: bool,

@@ -186,7 +186,7 @@ impl CodeTool {
         let (engine, has_previews) = (&self.session.engine, self.options.previews);
         let parts = [
             self.skills.context(self.options.max_chars),
-            self.catalogue.context_with(policy, approver.is_some(), documents, previews.as_deref()),
+            self.catalogue.context(policy, approver.is_some(), documents, previews.as_deref()),
             conversation_context(&self.pool, policy, engine, has_previews, Some(&mut || true)).text,
             self.catalogue
                 .totals_left(policy, self.session.engine.budget(), true)

@@ -36,12 +36,8 @@ impl Queue {
     }
 
     /// Records that `by` approved these proposals. If an id names none, nothing is recorded.
-    pub fn add(&self, ids: &[String], by: &str, note: Option<&str>) -> Result<Added> {
-        self.add_edits(ids, by, note, None)
-    }
-
-    /// Like [`add`](Self::add), but `only` may name some of the edits of a single proposal.
-    pub fn add_edits(
+    /// `only` may name some of the edits of a single proposal.
+    pub fn add(
         &self,
         ids: &[String],
         by: &str,

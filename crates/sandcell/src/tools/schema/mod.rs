@@ -61,7 +61,7 @@ pub(super) fn visit(schema: &mut Value, change: &mut impl FnMut(&mut Map<String,
 
 /// Removes a converted schema's descriptions and titles, and sorts its lists of required keys and
 /// of choices. Two schemas that differ only in their wording or order then compare equal.
-pub fn drop_words(schema: &mut Value) {
+pub(super) fn drop_words(schema: &mut Value) {
     visit(schema, &mut |keywords| {
         keywords.retain(|key, _| key != "description" && key != "title");
         for key in ["required", "enum"] {
