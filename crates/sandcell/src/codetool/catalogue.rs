@@ -157,10 +157,7 @@ impl Catalogue {
 
     fn list_by_group(&mut self) -> Result<String> {
         let (search, describe) = (self.search_helper(), self.describe_helper());
-        let mut sizes = BTreeMap::new();
-        for group in groups::of(self.tools.iter().map(|(_, tool)| tool)) {
-            *sizes.entry(group).or_insert(0) += 1;
-        }
+        let sizes = groups::sizes(self.tools.iter().map(|(_, tool)| tool));
         let instructions = format!(
             "There are {} functions, too many to list. Find those you need with `{}`, and print \
              `{}` of them before you call them. Do not guess names or arguments.\n\nGroups: {}.",

@@ -24,6 +24,17 @@ pub(super) fn of<'a>(tools: impl Iterator<Item = &'a ToolSpec> + Clone) -> Vec<S
     tools.map(group).collect()
 }
 
+/// How many of the tools each group has.
+pub(super) fn sizes<'a>(
+    tools: impl Iterator<Item = &'a ToolSpec> + Clone,
+) -> BTreeMap<String, usize> {
+    let mut sizes = BTreeMap::new();
+    for group in of(tools) {
+        *sizes.entry(group).or_insert(0) += 1;
+    }
+    sizes
+}
+
 /// The largest groups that fit, in the order of their names, each with its size.
 pub(super) fn tally(sizes: BTreeMap<String, usize>) -> String {
     let mut largest: Vec<_> = sizes.iter().collect();

@@ -3,8 +3,6 @@
 //! It opens with three helpers, through which a script reads whatever has been left out. Each part
 //! after them shrinks to fit. Lengths are in bytes, which no client's count of characters exceeds.
 
-use std::collections::BTreeMap;
-
 use super::catalogue::{code_block, stubs};
 use super::{Catalogue, Skills, groups};
 use crate::quoting::visible;
@@ -171,10 +169,7 @@ impl Catalogue {
 
     /// The groups if there are several, and otherwise the first names.
     fn groups_within(&self, room: usize) -> String {
-        let mut sizes = BTreeMap::new();
-        for group in groups::of(self.tools.iter().map(|(_, tool)| tool)) {
-            *sizes.entry(group).or_insert(0) += 1;
-        }
+        let sizes = groups::sizes(self.tools.iter().map(|(_, tool)| tool));
         let (count, names) = (thousands(self.tools.len()), self.aliases().collect::<Vec<_>>());
         let text = match sizes.len() {
             1 => format!("There are {count} functions: {}.", names.join(", ")),

@@ -9,6 +9,7 @@ use url::Url;
 
 use super::{FetchError, Request};
 use crate::policy::is_reserved_header;
+use crate::quoting::start_of;
 
 const MOST_HEADERS: usize = 100;
 const MOST_HEAD_BYTES: usize = 60_000;
@@ -145,8 +146,6 @@ fn header_map(headers: Vec<(String, String)>) -> Result<HeaderMap, FetchError> {
 }
 
 fn brief(text: &str) -> String {
-    match text.char_indices().nth(200) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.to_owned(),
-    }
+    let start = start_of(text, 200);
+    if start == text { text.to_owned() } else { format!("{start}...") }
 }

@@ -5,6 +5,10 @@ use serde_json::Value;
 use super::schema::big_integer_digits;
 use crate::quoting::is_printable;
 
+/// The classes of arrays and tables that cross between a host and a cell.
+pub(crate) const BULK_TYPES: [&str; 5] =
+    ["pandas.DataFrame", "pandas.Series", "polars.DataFrame", "polars.Series", "numpy.ndarray"];
+
 /// Whether `\w` matches the character in Python's regular expressions.
 pub(crate) fn is_word(c: char) -> bool {
     c == '_' || c.is_numeric() || (c.is_alphabetic() && unicode_ident::is_xid_start(c))

@@ -6,6 +6,7 @@ use std::hash::BuildHasher;
 use sandcell_protocol::{Kind, Reader, Token};
 
 use super::shape::{Dict, Field, MAX_DEPTH, MAX_KEYS, NONE, Shape};
+use crate::tools::python::BULK_TYPES;
 
 /// How many of one tool's results in a run are looked at.
 const MAX_RESULTS: usize = 20;
@@ -20,8 +21,6 @@ const MAX_PLACES: usize = 12;
 /// A longer key is data.
 const MAX_KEY_BYTES: usize = 64;
 const HASHED_BYTES: usize = 4_096;
-const TABLES: [&str; 5] =
-    ["numpy.ndarray", "pandas.DataFrame", "pandas.Series", "polars.DataFrame", "polars.Series"];
 
 /// What one tool returned in one run. Its keys may still be data, so it never leaves the engine.
 #[derive(Debug, Default)]
@@ -78,7 +77,7 @@ impl Sample {
             Token::Tagged(Kind::Array | Kind::Series | Kind::Frame) => {
                 // The payload is a tuple that begins with the name of the class.
                 let (payload, class) = (reader.take().ok()?, short_text(reader.take().ok()?));
-                let class = TABLES.into_iter().find(|it| Some(*it) == class.as_deref());
+                let class = BULK_TYPES.into_iter().find(|it| Some(*it) == class.as_deref());
                 shape.types.insert(class.unwrap_or(name).into());
                 self.skip(reader, payload.children().saturating_sub(1))
             }

@@ -22,7 +22,7 @@ pub use source::{Node, Source, big_integer, big_integer_digits};
 use super::python;
 
 /// How every `$ref` in a converted schema starts.
-const REF_PREFIX: &str = "#/$defs/";
+pub(super) const REF_PREFIX: &str = "#/$defs/";
 
 /// The keywords that hold one schema. The first four may be `false` instead.
 const HOLD_ONE: [&str; 11] = [

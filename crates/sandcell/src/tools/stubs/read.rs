@@ -10,7 +10,8 @@ use super::graph::{
 use super::{notes, quote};
 use crate::tools::ToolSpec;
 use crate::tools::names::{aliases, unused_name};
-use crate::tools::schema::list;
+use crate::tools::python::BULK_TYPES;
+use crate::tools::schema::{REF_PREFIX, list};
 
 const MAX_NODES: usize = 300;
 const MAX_STEPS: usize = 20_000;
@@ -22,8 +23,6 @@ const MAX_WORD_BYTES: usize = 200;
 const MAX_NAME_BYTES: usize = 40;
 const PYTHON_TYPES: [&str; 7] =
     ["datetime", "date", "time", "timedelta", "Decimal", "UUID", "bytes"];
-const BULK_TYPES: [&str; 5] =
-    ["pandas.DataFrame", "pandas.Series", "polars.DataFrame", "polars.Series", "numpy.ndarray"];
 
 pub(super) fn add_function(graph: &mut Graph, alias: &str, tool: &ToolSpec, contract: &Value) {
     let reader = Reader {
@@ -130,7 +129,7 @@ impl<'a> Reader<'a> {
     }
 
     fn target(&self, schema: &'a Value) -> Option<(&'a str, &'a Value)> {
-        let name = schema["$ref"].as_str()?.strip_prefix("#/$defs/")?;
+        let name = schema["$ref"].as_str()?.strip_prefix(REF_PREFIX)?;
         Some((name, self.definitions.get(name)?))
     }
 
