@@ -114,9 +114,7 @@ impl FromStr for Limit {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let unknown =
-            || Error::Policy(spelling::unknown("limit", name, &Self::ALL.map(Self::name)));
-        Self::ALL.into_iter().find(|limit| limit.name() == name).ok_or_else(unknown)
+        spelling::choose("limit", name, &Self::ALL, Self::name)
     }
 }
 

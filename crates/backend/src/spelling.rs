@@ -1,5 +1,19 @@
 //! Suggests the word that someone meant when they misspelled one.
 
+use crate::{Error, Result};
+
+/// The one of `all` that has the name `word`. The error is a mistake in a policy.
+pub fn choose<T: Copy>(
+    kind: &str,
+    word: &str,
+    all: &[T],
+    name: fn(T) -> &'static str,
+) -> Result<T> {
+    let names = || all.iter().copied().map(name).collect::<Vec<_>>();
+    let found = all.iter().copied().find(|it| name(*it) == word);
+    found.ok_or_else(|| Error::Policy(unknown(kind, word, &names())))
+}
+
 /// The error for a `word` that is not among `known`, with the nearest spelling if one is near.
 pub fn unknown(kind: &str, word: &str, known: &[&str]) -> String {
     format!("unknown {kind} {word:?}; {}", suggest(word, known))

@@ -15,10 +15,7 @@ impl Rule {
             self.max().map(|(name, most)| format!("{name} at most {most} a call")).collect();
         for part in self.parts() {
             let per = part.per_period();
-            let span = if per.is_empty() { " in all" } else { &per };
-            words.extend(
-                part.max_total().map(|(name, most)| format!("{name} at most {most}{span}")),
-            );
+            words.extend(part.total_words());
             words.extend(part.max_calls.map(|most| format!("at most {most} calls{per}")));
         }
         if self.signed && self.bounded_arguments().next().is_some() {

@@ -36,9 +36,7 @@ impl FromStr for Period {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let known = Self::ALL.map(Self::name);
-        let unknown = || Error::Policy(spelling::unknown("period", name, &known));
-        Self::ALL.into_iter().find(|period| period.name() == name).ok_or_else(unknown)
+        spelling::choose("period", name, &Self::ALL, Self::name)
     }
 }
 

@@ -61,8 +61,7 @@ impl fmt::Display for Rule {
         words.extend(self.max().map(|(name, max)| format!("{name} at most {max} per call")));
         for part in self.parts() {
             let per = part.per_period();
-            let span = if per.is_empty() { " in all" } else { &per };
-            words.extend(part.max_total().map(|(name, max)| format!("{name} at most {max}{span}")));
+            words.extend(part.total_words());
             words.extend(part.max_calls().map(|calls| format!("calls at most {calls}{per}")));
         }
         words.extend(self.is_signed().then(|| "negative amounts count by their size".into()));

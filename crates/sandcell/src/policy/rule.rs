@@ -39,8 +39,7 @@ impl FromStr for Mode {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let unknown = || Error::Policy(spelling::unknown("mode", name, &Self::ALL.map(Self::name)));
-        Self::ALL.into_iter().find(|mode| mode.name() == name).ok_or_else(unknown)
+        spelling::choose("mode", name, &Self::ALL, Self::name)
     }
 }
 
@@ -194,6 +193,12 @@ impl Rule {
     pub(super) fn per_period(&self) -> String {
         let words = |it: &Calendar| format!(" per {} ({})", it.period.name(), it.zone());
         self.calendar.as_ref().map(words).unwrap_or_default()
+    }
+
+    /// The words for each of its own `max_total`s, such as `amount at most 100 in all`.
+    pub(super) fn total_words(&self) -> impl Iterator<Item = String> {
+        let span = if self.calendar.is_some() { self.per_period() } else { " in all".into() };
+        self.max_total().map(move |(name, most)| format!("{name} at most {most}{span}"))
     }
 
     /// The words for what a ceiling on this argument bounds.
