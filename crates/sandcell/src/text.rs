@@ -3,15 +3,16 @@
 mod printed_images;
 mod terminal;
 mod traceback;
+mod values;
 
 use std::collections::BTreeMap;
 
 pub(crate) use sandcell_backend::clip;
 use sandcell_backend::show_size;
-use sandcell_protocol::image_format;
 
+pub(crate) use self::values::{big_int, repr};
 use crate::documents::Account;
-use crate::{Call, CallOutcome, FailureKind, Outcome, State, Value};
+use crate::{Call, CallOutcome, FailureKind, Outcome, State};
 
 pub(crate) const DEFAULT_MAX_CHARS: usize = 8_000;
 const VALUE: &str = "Value:\n";
@@ -158,56 +159,12 @@ pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
-/// A value much as Python would show it.
-pub(crate) fn repr(value: &Value) -> String {
-    let list = |items: &[Value]| items.iter().map(repr).collect::<Vec<_>>().join(", ");
-    match value {
-        Value::None => "None".into(),
-        Value::Bool(flag) => if *flag { "True" } else { "False" }.into(),
-        Value::Int(number) => number.to_string(),
-        // The conversion takes quadratic time, so Python too refuses it for very long numbers.
-        Value::BigInt(bytes) if bytes.len() <= 2048 => big_int(bytes),
-        Value::Float(number) => format!("{number:?}"),
-        Value::Str(text) => format!("{text:?}"),
-        Value::Bytes(bytes) => match image_format(bytes) {
-            // They mean nothing as text, and the model gets the image itself.
-            Some(format) => format!("<{format} image, {}>", show_size(bytes.len() as u64)),
-            None => format!("b\"{}\"", bytes.escape_ascii()),
-        },
-        Value::List(items) => format!("[{}]", list(items)),
-        Value::Tuple(items) => {
-            format!("({}{})", list(items), if items.len() == 1 { "," } else { "" })
-        }
-        Value::Set(items) | Value::FrozenSet(items) if items.is_empty() => "set()".into(),
-        Value::Set(items) | Value::FrozenSet(items) => format!("{{{}}}", list(items)),
-        Value::Dict(entries) => {
-            let entry = |(key, value): &(Value, Value)| format!("{}: {}", repr(key), repr(value));
-            format!("{{{}}}", entries.iter().map(entry).collect::<Vec<_>>().join(", "))
-        }
-        Value::Tagged(crate::Kind::Array | crate::Kind::Series | crate::Kind::Frame, _) => {
-            "<an array or a table; print it to see it>".into()
-        }
-        Value::Tagged(kind, payload) => format!("{}({})", kind.name(), repr(payload)),
-        _ => "<a very large value>".into(),
-    }
-}
-
-pub(crate) fn big_int(bytes: &[u8]) -> String {
-    bigdecimal::num_bigint::BigInt::from_signed_bytes_le(bytes).to_string()
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
-
-    #[test]
-    fn an_images_bytes_are_not_spelled_out() {
-        let parts = [&b"\x89PNG\r\n\x1a\n...."[..], b"BMW\n"].map(|it| Value::Bytes(it.into()));
-        assert_eq!(repr(&Value::List(parts.into())), r#"[<PNG image, 12 B>, b"BMW\n"]"#);
-    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
