@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use pyo3::prelude::*;
 use sandcell::{ToolStyle, codetool};
 
+use crate::documents::DocumentSet;
 use crate::engine::Engine;
 use crate::error::{detached, interruptibly};
 use crate::policy::Policy;
 use crate::pool::Pool;
-use crate::proposals::DocumentSet;
 use crate::schema::Json;
 use crate::skills::Skills;
 use crate::tools::{Spec, specs};

@@ -5,27 +5,21 @@ use std::time::Duration;
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use sandcell::engine::{
-    self, Answer, CallStep, Job, Polled, RunId, Setup, Step, ToolCall, Verdict, Verification,
-};
-use sandcell::{Error, Mode, SessionSpec, Stream};
-use sandcell_protocol::Raised;
+use sandcell::engine::{self, Job, Polled, RunId, Setup, Step, Verdict, Verification};
+use sandcell::{Error, SessionSpec, Stream};
 
-use crate::codec::{self, Failure};
-use crate::error::{detached, interruptibly, raise};
+use crate::call::Call;
+use crate::codec;
+use crate::documents::DocumentSet;
+use crate::error::{detached, detached_if_large, interruptibly, raise};
 use crate::outcome::{File, Outcome, Question, question};
 use crate::policy::{Budget, Policy};
 use crate::pool::Pool;
-use crate::proposals::DocumentSet;
-use crate::skills::ResultShapes;
+use crate::shapes::ResultShapes;
 use crate::snapshot::Snapshot;
 use crate::store::Store;
 use crate::tasks::Task;
-use crate::timeline::TimedCall;
 use crate::tools::{Spec, specs};
-
-/// An exception whose `args` weigh more crosses with its message alone.
-const MAX_EXCEPTION_ARGS: u64 = 64 << 10;
 
 #[pyclass(frozen)]
 pub(crate) struct Engine(pub(crate) engine::Engine);
@@ -201,10 +195,7 @@ impl Engine {
 
 impl Engine {
     fn convert<'py>(&self, py: Python<'py>, step: Step) -> PyResult<Bound<'py, PyAny>> {
-        let call = |mode: Option<Mode>, call| {
-            let (must_bind, needs_yes) = (mode.is_some(), mode == Some(Mode::Ask));
-            Call { engine: self.0.clone(), must_bind, needs_yes, call }.into_bound_py_any(py)
-        };
+        let call = |mode, call| Call::new(self.0.clone(), mode, call).into_bound_py_any(py);
         match step {
             Step::Output(Stream::Stdout, text) => ("stdout", text).into_bound_py_any(py),
             Step::Output(Stream::Stderr, text) => ("stderr", text).into_bound_py_any(py),
@@ -235,106 +226,5 @@ impl Drop for Engine {
         if !(self.0.must_save() && thread.spawn(move || engine.close()).is_ok()) {
             self.0.close();
         }
-    }
-}
-
-/// Does `work` on `size` bytes. Taking the GIL back can take milliseconds, so short work keeps it.
-fn detached_if_large<T: Send>(py: Python<'_>, size: usize, work: impl FnOnce() -> T + Send) -> T {
-    if size < 1 << 20 { work() } else { py.detach(work) }
-}
-
-/// A tool call, with a method for each answer.
-#[pyclass(frozen)]
-pub(crate) struct Call {
-    engine: engine::Engine,
-    #[pyo3(get)]
-    must_bind: bool,
-    needs_yes: bool,
-    call: ToolCall,
-}
-
-#[pymethods]
-impl Call {
-    #[getter]
-    fn id(&self) -> u64 {
-        self.call.id.0
-    }
-
-    #[getter]
-    fn tool(&self) -> usize {
-        self.call.tool
-    }
-
-    fn is_quick_to_decode(&self) -> bool {
-        codec::is_quick_to_decode(&self.call.arguments)
-    }
-
-    fn arguments<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        codec::decode(py, &self.call.arguments)
-    }
-
-    /// Whether its tool is invoked only once a person has approved.
-    fn needs_yes(&self) -> bool {
-        self.needs_yes
-    }
-
-    fn unique(&self) -> Vec<String> {
-        self.engine.unique_arguments(self.call.id)
-    }
-
-    fn approved_instead_of(&self, arguments: &Bound<'_, PyAny>) -> PyResult<Option<Vec<u8>>> {
-        let encode = || codec::encode(arguments, self.engine.value_limit());
-        Ok(self.engine.approved_instead_of(self.call.id, encode)?)
-    }
-
-    fn bound(&self, arguments: &Bound<'_, PyAny>, fingerprint: String) -> PyResult<bool> {
-        let py = arguments.py();
-        let arguments = codec::encode(arguments, self.engine.value_limit())?;
-        let (size, answer) = (arguments.len(), Answer::Bound { arguments, fingerprint });
-        Ok(detached_if_large(py, size, || self.engine.answer(self.call.id, answer)))
-    }
-
-    fn next_step(&self, py: Python<'_>) -> Option<&'static str> {
-        py.detach(|| self.engine.next_for(self.call.id)).map(|step| match step {
-            CallStep::Ask(_) => "ask",
-            CallStep::Invoke => "invoke",
-        })
-    }
-
-    /// `None` puts the call off.
-    fn decided(&self, approved: Option<bool>) {
-        self.answer(approved.map_or(Answer::Later, Answer::Decided));
-    }
-
-    fn returned(&self, value: &Bound<'_, PyAny>) -> PyResult<()> {
-        self.answer(Answer::Returned(match codec::encode(value, self.engine.value_limit()) {
-            Ok(encoded) => Ok(encoded),
-            Err(Failure::Limit(error)) => Err(error),
-            Err(Failure::Python(error)) => return Err(error),
-        }));
-        Ok(())
-    }
-
-    fn raised(&self, name: String, base: String, message: String, arguments: &Bound<'_, PyAny>) {
-        let arguments = codec::encode(arguments, MAX_EXCEPTION_ARGS).unwrap_or_default();
-        self.answer(Answer::Raised(Raised { name, base, message }, arguments));
-    }
-
-    fn refused(&self, name: &str, message: String) {
-        self.answer(Answer::refusal(name, message));
-    }
-
-    fn cancelled(&self) {
-        self.answer(Answer::Cancelled);
-    }
-
-    fn record(&self) -> Option<TimedCall> {
-        self.engine.closed_call(self.call.id).map(|(began, call)| TimedCall::new(began, &call))
-    }
-}
-
-impl Call {
-    fn answer(&self, answer: Answer) {
-        self.engine.answer(self.call.id, answer);
     }
 }

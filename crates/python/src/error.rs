@@ -56,6 +56,15 @@ pub(crate) fn detached<T: Send>(
     py.detach(work).map_err(raise)
 }
 
+/// Does `work` on `size` bytes. Taking the GIL back can take milliseconds, so short work keeps it.
+pub(crate) fn detached_if_large<T: Send>(
+    py: Python<'_>,
+    size: usize,
+    work: impl FnOnce() -> T + Send,
+) -> T {
+    if size < 1 << 20 { work() } else { py.detach(work) }
+}
+
 /// Waits without the GIL, but lets Python's signal handlers run, so that Ctrl-C ends the wait.
 pub(crate) fn interruptibly<T: Send>(
     py: Python<'_>,

@@ -2,8 +2,10 @@
 //! They convert, release the GIL and call the other crates. `_native.pyi` has their types.
 
 mod browse;
+mod call;
 mod codec;
 mod codetool;
+mod documents;
 mod engine;
 mod error;
 mod outcome;
@@ -13,6 +15,7 @@ mod proposals;
 mod schema;
 #[cfg(all(feature = "local", target_os = "linux"))]
 mod server;
+mod shapes;
 mod skills;
 mod snapshot;
 mod store;
@@ -32,18 +35,21 @@ mod _native {
     #[pymodule_export]
     use crate::{
         browse::Views,
+        call::Call,
         codec::{TooLarge, check_value, is_quick_to_encode},
         codetool::{
             Catalogue, clean_code, clean_reply, code_tool_schema, conversation_context,
             installed_packages, previews,
         },
-        engine::{Call, Engine},
+        documents::{Document, DocumentSet},
+        engine::Engine,
         outcome::{File, Outcome},
         policy::{Budget, Policy, Rule},
         pool::{Pool, check_image_name, container_engine},
-        proposals::{ApprovalQueue, Claim, Document, DocumentSet, Proposal},
+        proposals::{ApprovalQueue, Claim, Proposal},
         schema::{Definitions, SchemaParameters, follow_pointer},
-        skills::{ResultShapes, Skills},
+        shapes::ResultShapes,
+        skills::Skills,
         snapshot::Snapshot,
         store::Store,
         tables::{decode_text, read_csv},

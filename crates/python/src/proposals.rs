@@ -1,12 +1,9 @@
-//! Proposals, and the documents that they edit.
+//! Proposals, and the steps of approving one.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ffi::OsStr;
-use std::path::PathBuf;
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 use sandcell::proposals::{Action, Binder, Ending, ProposalRecord, Source};
 use serde_json::json;
 
@@ -223,53 +220,5 @@ impl PendingSave {
         let save = self.0.lock().take();
         let paths = py.detach(|| save.map(|it| it.save()).transpose())?.unwrap_or_default();
         codec::decode(py, &paths.encode(u64::MAX).map_err(codec::Failure::Limit)?)
-    }
-}
-
-#[pyclass(frozen)]
-pub(crate) struct Document(sandcell::Document);
-
-#[pymethods]
-impl Document {
-    #[new]
-    fn new(py: Python<'_>, path: PathBuf, save_as: PathBuf, author: &str) -> PyResult<Self> {
-        detached(py, || sandcell::Document::open(path)?.save_as(save_as)?.author(author)).map(Self)
-    }
-
-    #[staticmethod]
-    fn from_bytes(py: Python<'_>, content: &[u8], name: &str, author: &str) -> PyResult<Self> {
-        detached(py, || sandcell::Document::from_bytes(content, name)?.author(author)).map(Self)
-    }
-
-    fn is_bytes(&self) -> bool {
-        self.0.is_bytes()
-    }
-
-    fn paths(&self) -> (&OsStr, &OsStr) {
-        (self.0.path().as_os_str(), self.0.destination().as_os_str())
-    }
-}
-
-#[pyclass(frozen)]
-pub(crate) struct DocumentSet(pub sandcell::DocumentSet);
-
-#[pymethods]
-impl DocumentSet {
-    #[classattr]
-    const FINGERPRINT: &str = sandcell::DocumentSet::FINGERPRINT;
-
-    #[classattr]
-    const TOOLS: [(&str, &[&str]); 2] = sandcell::DocumentSet::TOOLS;
-
-    #[new]
-    fn new(documents: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let documents: BTreeMap<String, Py<Document>> = documents.extract()?;
-        let documents = documents.into_iter().map(|(name, it)| (name, it.get().0.clone()));
-        sandcell::DocumentSet::new(documents.collect()).map(Self).map_err(raise)
-    }
-
-    fn attached(&self, store: Option<&Store>, conversation: Option<&str>) -> PyResult<Self> {
-        let store = store.map(Store::public);
-        self.0.clone().attached(store.as_ref(), conversation).map(Self).map_err(raise)
     }
 }
