@@ -17,8 +17,10 @@ mod base {
 }
 
 pub(crate) fn import_classes(py: Python<'_>) {
+    py.get_type::<ConversationBusy>();
     py.get_type::<IsolationError>();
     py.get_type::<PolicyError>();
+    py.get_type::<PoolFull>();
     py.get_type::<ServerError>();
     py.get_type::<StoreError>();
     py.get_type::<TemplateError>();
