@@ -122,6 +122,7 @@ _Verification: TypeAlias = Literal["never", "always", "if_releasing"]
 _Schema: TypeAlias = dict[str, Any]
 
 CODE_TOOL_NAME: str
+ENDS_SCRIPT: str
 
 def follow_pointer(root: object, fragment: str) -> object: ...
 def code_tool_schema(replies: bool) -> _Schema: ...

@@ -65,6 +65,8 @@ mod _native {
     #[pymodule_export]
     const CODE_TOOL_NAME: &str = sandcell::codetool::NAME;
     #[pymodule_export]
+    const ENDS_SCRIPT: &str = sandcell_protocol::Signature::ENDS_SCRIPT;
+    #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     /// Fills what would otherwise be filled on first use, under a lock that a fork could inherit.

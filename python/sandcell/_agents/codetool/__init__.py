@@ -242,7 +242,7 @@ def _final_tool(function: Callable[..., object]) -> Tool:
         answer = function(*args, **kwargs)
         return storable(answer) if isinstance(answer, str) else show(answer)
 
-    final.__doc__ = f"{given.parameters.doc} It ends the script.".lstrip()
+    final.__doc__ = f"{given.parameters.doc} {_native.ENDS_SCRIPT}".lstrip()
     return Tool(given.name, final, "blocking", "own")
 
 
