@@ -10,6 +10,8 @@ use crate::{Bounds, Count, Result, Spelling, Table, kinds, stacks};
 
 /// Python's `csv` module has the same limit.
 pub(crate) const LONGEST_CELL: usize = 128 << 10;
+pub(crate) const CELL_TOO_LONG: &str =
+    "a cell is longer than 128 KiB, so a quote may not be closed";
 /// However wide a table is, this many of its first rows are looked at, and of its last, which are
 /// enough for a footer.
 const FIRST_ROWS: usize = 10;
@@ -78,10 +80,7 @@ pub(crate) fn tables(text: &str, scale: Option<f64>, bounds: &Bounds) -> Result<
 /// others are only counted.
 fn grid(text: &str, dialect: Dialect, mut index: u64, bounds: &Bounds) -> Result<Grid> {
     let row = |record: &ByteRecord, index, passed| {
-        let cell = |bytes| {
-            let text = dialect.text(bytes);
-            Cell { readings: kinds::readings(&text), text }
-        };
+        let cell = |bytes| dialect.cell(bytes);
         let cells = record.iter().take(bounds.columns.max(16_384)).map(cell).collect();
         Row { index, passed, cells }
     };
@@ -93,7 +92,7 @@ fn grid(text: &str, dialect: Dialect, mut index: u64, bounds: &Bounds) -> Result
     while reader.read_byte_record(&mut record)? {
         if record.as_slice().len() > LONGEST_CELL && record.iter().any(|it| it.len() > LONGEST_CELL)
         {
-            return Err("a cell is longer than 128 KiB, so a quote may not be closed".into());
+            return Err(CELL_TOO_LONG.into());
         }
         let here = index + empty_lines_at(text.as_bytes(), start);
         (index, start) = (here + 1, reader.position().byte() as usize);
@@ -137,7 +136,7 @@ fn name_the_row_names(rows: &mut [Row]) -> bool {
         && body.iter().all(is_named)
         && body.iter().any(|row| row.end() == width);
     if has_names {
-        header.cells.insert(0, Cell { text: String::new(), readings: kinds::MISSING });
+        header.cells.insert(0, Cell::EMPTY);
     }
     has_names
 }

@@ -6,6 +6,7 @@ use csv::{ByteRecord, ReaderBuilder, StringRecord};
 use csv_nose::{Quote, Sniffer};
 
 use crate::kinds;
+use crate::layout::Cell;
 
 /// The library also tries spaces, slashes and more, which split a single column of names or dates.
 pub(crate) const SEPARATORS: &[u8] = b",;\t|^~";
@@ -69,15 +70,17 @@ impl Dialect {
             .from_reader(text.as_bytes())
     }
 
-    /// The text of a cell that its reader gave.
-    pub(crate) fn text(self, cell: &[u8]) -> String {
+    /// The cell for some bytes that its reader gave.
+    pub(crate) fn cell(self, cell: &[u8]) -> Cell {
         let text = String::from_utf8_lossy(cell);
         let text = if self.is_spaced { text.trim_start_matches(' ') } else { &text };
         let unmasked = |c: char| {
             let at = u32::from(c).checked_sub(FIRST_STAND_IN);
             at.and_then(|at| ESCAPED.chars().nth(at as usize)).unwrap_or(c)
         };
-        if self.has_escapes { text.chars().map(unmasked).collect() } else { text.to_owned() }
+        let text =
+            if self.has_escapes { text.chars().map(unmasked).collect() } else { text.to_owned() };
+        Cell { readings: kinds::readings(&text), text }
     }
 
     /// How many quotes stand within a cell, and how often the number of cells in a row changes.

@@ -43,6 +43,8 @@ pub(crate) struct Row {
 }
 
 impl Cell {
+    pub(crate) const EMPTY: Self = Self { text: String::new(), readings: MISSING };
+
     pub(crate) fn is_filled(&self) -> bool {
         self.readings != MISSING || !self.text.trim().is_empty()
     }

@@ -3,7 +3,9 @@
 use csv::ByteRecord;
 use serde::Serialize;
 
-use crate::delimited::{LONGEST_CELL, declared_separator, empty_lines_at, split_comments};
+use crate::delimited::{
+    CELL_TOO_LONG, LONGEST_CELL, declared_separator, empty_lines_at, split_comments,
+};
 use crate::dialect::Dialect;
 use crate::layout::{self, Cell, Row};
 use crate::{Bounds, Count, Result, kinds, text};
@@ -57,8 +59,7 @@ impl<'a> Corner<'a> {
         self.sheet.column_count = self.sheet.column_count.max(column + 1);
         let is_shown = |row: &&mut Row| row.index == index && column < self.bounds.columns;
         if let Some(Row { cells, .. }) = self.rows.last_mut().filter(is_shown) {
-            let gap = Cell { text: String::new(), readings: kinds::MISSING };
-            cells.resize(cells.len().max(column + 1), gap);
+            cells.resize(cells.len().max(column + 1), Cell::EMPTY);
             cells[column] = cell();
         }
     }
@@ -98,12 +99,9 @@ fn read(text: &str, bounds: &Bounds) -> Result<Sheet> {
         for (column, bytes) in record.iter().enumerate().filter(|it| !it.1.trim_ascii().is_empty())
         {
             if bytes.len() > LONGEST_CELL {
-                return Err("a cell is longer than 128 KiB, so a quote may not be closed".into());
+                return Err(CELL_TOO_LONG.into());
             }
-            corner.put(index, column, || {
-                let text = dialect.text(bytes);
-                Cell { readings: kinds::readings(&text), text }
-            });
+            corner.put(index, column, || dialect.cell(bytes));
         }
         (index, start) = (index + 1, reader.position().byte() as usize);
     }

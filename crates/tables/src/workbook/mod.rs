@@ -66,20 +66,25 @@ fn read_xlsx(zip: &mut ZipArchive<impl Read + Seek>, bounds: &Bounds) -> Result<
     }
 }
 
+/// The sheets that have cells, as far as the bounds allow, and the number of the others that do.
+fn first_worksheets<'a>(sheets: &'a [Sheet], bounds: &Bounds) -> (Vec<&'a Sheet>, usize) {
+    let mut worksheets = sheets.iter().filter(|it| it.typ == SheetType::WorkSheet);
+    (worksheets.by_ref().take(bounds.tables).collect(), worksheets.count())
+}
+
 fn of_sheets(
     sheets: &[Sheet],
     bounds: &Bounds,
     mut read: impl FnMut(&str) -> Result<Vec<Table>>,
 ) -> Result<Preview> {
-    let sheets: Vec<_> = sheets.iter().filter(|it| it.typ == SheetType::WorkSheet).collect();
-    let (sheets, others) = sheets.split_at(sheets.len().min(bounds.tables));
+    let (sheets, more_tables) = first_worksheets(sheets, bounds);
     let mut tables = Vec::new();
     for sheet in sheets {
         let (name, is_hidden) = (bounds.clip(&sheet.name), sheet.visible != SheetVisible::Visible);
         let named = |table| Table { name: Some(name.clone()), is_hidden, ..table };
         tables.extend(read(&sheet.name)?.into_iter().map(named));
     }
-    Ok(Preview { more_tables: others.len(), tables, ..Preview::default() })
+    Ok(Preview { more_tables, tables, ..Preview::default() })
 }
 
 fn xlsx_sheet(
@@ -138,8 +143,7 @@ fn put(rows: &mut Vec<Row>, (row, column): (u32, u32), cell: Cell) {
         rows.push(Row { index: row.into(), passed: 0, cells: Vec::new() });
     }
     if let Some(Row { cells, .. }) = rows.last_mut() {
-        let gap = Cell { text: String::new(), readings: MISSING };
-        cells.resize(cells.len().max(LAST_COLUMN.min(column as usize)), gap);
+        cells.resize(cells.len().max(LAST_COLUMN.min(column as usize)), Cell::EMPTY);
         cells.push(cell);
     }
 }

@@ -5,13 +5,13 @@ use std::io::{Cursor, Read, Seek};
 use std::panic::catch_unwind;
 use std::path::Path;
 
-use calamine::{Data, DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use calamine::{Data, DataRef, Reader, SheetVisible, Xlsx};
 use serde::Serialize;
 use ssfmt::{DateSystem, FormatOptions, NumberFormat};
 use zip::ZipArchive;
 
 use super::abridge::{CUT_MARK, abridge, is_xlsx};
-use super::cell;
+use super::{cell, first_worksheets};
 use crate::kinds::FORMULA;
 use crate::layout::Cell;
 use crate::sheet::Corner;
@@ -65,13 +65,12 @@ fn each(
     bounds: &Bounds,
     mut read: impl FnMut(&str) -> Result<Sheet>,
 ) -> Result<Sheets> {
-    let listed: Vec<_> = listed.iter().filter(|it| it.typ == SheetType::WorkSheet).collect();
+    let (listed, more) = first_worksheets(listed, bounds);
     let named = |it: &&calamine::Sheet| {
         let (name, is_hidden) = (Some(bounds.clip(&it.name)), it.visible != SheetVisible::Visible);
         Ok(Sheet { name, is_hidden, ..read(&it.name)? })
     };
-    let sheets = listed.iter().take(bounds.tables).map(named).collect::<Result<Vec<_>>>()?;
-    Ok(Sheets { more: listed.len() - sheets.len(), sheets })
+    Ok(Sheets { sheets: listed.iter().map(named).collect::<Result<_>>()?, more })
 }
 
 /// Whether the workbook tells whoever opens it to work out its formulas. XlsxWriter does, and
