@@ -17,12 +17,23 @@ pub fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
+/// Gives `madvise`'s advice on each page that holds a part of the block. A refusal is ignored.
+///
+/// # Safety
+///
+/// The block must be allocated. The advice must change no byte, since the first and the last page
+/// may hold other blocks too.
+pub unsafe fn advise_pages(block: *mut u8, size: usize, advice: libc::c_int) {
+    // From the start of its page: a mapping that is advised in part cannot be grown in place.
+    let lead = block.addr() % page_size();
+    // SAFETY: each page of the range holds part of the block, and the advice changes no byte.
+    unsafe { libc::madvise(block.wrapping_sub(lead).cast(), lead + size, advice) };
+}
+
 fn advise(block: *mut u8, size: usize) -> *mut u8 {
     if size >= LARGE && !block.is_null() {
-        // From the start of its page: a mapping that is advised in part cannot be grown in place.
-        let lead = block.addr() % page_size();
-        // SAFETY: the advice changes no byte, and each page of the range holds part of the block.
-        unsafe { libc::madvise(block.wrapping_sub(lead).cast(), lead + size, libc::MADV_HUGEPAGE) };
+        // SAFETY: the block has just been allocated, and this advice changes no byte.
+        unsafe { advise_pages(block, size, libc::MADV_HUGEPAGE) };
     }
     block
 }

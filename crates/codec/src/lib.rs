@@ -14,7 +14,7 @@ mod size;
 use std::sync::OnceLock;
 
 #[cfg(target_os = "linux")]
-pub use allocator::{Allocator, page_size};
+pub use allocator::{Allocator, advise_pages, page_size};
 pub use decode::decode;
 pub use encode::{Displays, encode, encode_last_value};
 use pyo3::exceptions::PyValueError;

@@ -20,11 +20,9 @@ pub(crate) fn bytearray(
     array.resize(size)?;
     let start = array.data();
     if size >= LARGE {
-        let page = sandcell_codec::page_size();
-        let lead = start.align_offset(page);
         for advice in [libc::MADV_HUGEPAGE, libc::MADV_POPULATE_WRITE] {
-            // SAFETY: the range lies within the array, and neither advice changes its contents.
-            unsafe { libc::madvise(start.add(lead).cast(), (size - lead) / page * page, advice) };
+            // SAFETY: the array has `size` bytes, and neither advice changes its contents.
+            unsafe { sandcell_codec::advise_pages(start, size, advice) };
         }
     }
     // A piece that has just been cleared is still in the processor's cache when it is filled.
