@@ -100,11 +100,6 @@ class AsyncSession:
     ) -> Result:
         """As `Session.resume`. If it is cancelled before any new call, the run stays paused."""
         script = Script("", verify=verify, on_output=on_output, raise_on_error=raise_on_error)
-        return await self._resume(script, answers, by)
-
-    async def _resume(
-        self, script: Script, answers: Mapping[str, bool] | None, by: str | None
-    ) -> Result:
         return await self._run(script.resuming(answers, by))
 
     async def _run(self, script: Script) -> Result:

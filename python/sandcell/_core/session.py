@@ -20,7 +20,7 @@ class Session:
     """A series of runs whose variables persist. `Pool.session` makes one."""
 
     def __init__(self, options: Options, launcher: Launcher) -> None:
-        self._options, self._launcher, self._turn = options, launcher, threading.Lock()
+        self._options, self._turn = options, threading.Lock()
         self._engine = options.engine(launcher.start(), launcher.store)
         try:
             self._engine.prepare()
@@ -87,9 +87,6 @@ class Session:
         an answer. The other arguments are those of `run`.
         """
         script = Script("", verify=verify, on_output=on_output, raise_on_error=raise_on_error)
-        return self._resume(script, answers, by)
-
-    def _resume(self, script: Script, answers: Mapping[str, bool] | None, by: str | None) -> Result:
         return self._run(script.resuming(answers, by))
 
     def _run(self, script: Script) -> Result:
