@@ -2,19 +2,18 @@
 
 import asyncio
 import logging
-from concurrent.futures import Future
 
 from sandcell import _native
+from sandcell._agents.codetool.refresh import Refresh
 from sandcell._base.errors import Error
 from sandcell._base.policy import Policy
-from sandcell._base.threads import begin
 from sandcell._core.launcher import Launcher
 
 
 class Previews:
     def __init__(self, launcher: Launcher, policy: Policy, *, is_async: bool) -> None:
         self._launcher, self._policy = launcher, policy
-        self._refresh: Future[object] | None = None
+        self._refresh = Refresh()
         self._is_async = is_async
         self._has_read = False
 
@@ -30,8 +29,8 @@ class Previews:
                 "the event loop. Read it inside `async with AsyncCodeTool(...)`."
             )
         self._has_read = True
-        if not is_current and (self._refresh is None or self._refresh.done()):
-            self._refresh = begin(lambda: self._read(True))
+        if not is_current:
+            self._refresh.start(lambda: self._read(True))
         return text
 
     def _read(self, wait: bool) -> tuple[str, bool]:

@@ -1,16 +1,14 @@
 """What a code tool's context says is left of its totals. The engine words it; this decides who
 waits for a store."""
 
-from concurrent.futures import Future
-
 from sandcell import _native
-from sandcell._base.threads import begin
+from sandcell._agents.codetool.refresh import Refresh
 
 
 class Totals:
     def __init__(self, policy: _native.Policy) -> None:
         self._policy, self._text = policy, ""
-        self._refresh: Future[object] | None = None
+        self._refresh = Refresh()
 
     def text(
         self, catalogue: _native.Catalogue, budget: _native.Budget | None, may_wait: bool
@@ -21,6 +19,6 @@ class Totals:
             return ""
         if (text := catalogue.totals_left(self._policy, budget, may_wait)) is not None:
             self._text = text
-        elif self._refresh is None or self._refresh.done():
-            self._refresh = begin(lambda: self.text(catalogue, budget, True))
+        else:
+            self._refresh.start(lambda: self.text(catalogue, budget, True))
         return self._text
