@@ -44,6 +44,14 @@ def set_method(kind: type, name: str, function: object) -> None:
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
 
 
+def replace_function(owner: Any, name: str, function: Any) -> None:
+    """Put `function` in place of the one that a module or a class has by that name."""
+    if isinstance(owner, ModuleType):
+        # pickle finds a function by these, when it is a worker's job.
+        function.__module__, function.__qualname__ = owner.__name__, name
+    set_method(owner, name, function)
+
+
 def around_import(name: str, wrapper: _Wrapper) -> None:
     """Run the module's own code within `wrapper(module)`."""
     _waiting.setdefault(name, []).append(wrapper)

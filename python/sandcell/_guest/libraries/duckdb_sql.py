@@ -11,7 +11,7 @@ import sys
 from typing import Any
 
 from ..files import paths
-from ..hooks import when_imported
+from ..hooks import replace_function, when_imported
 
 _TEXT = r"'(?:[^']|'')*+'"
 # The first branch passes over what only looks like a file's place, and the last over other texts.
@@ -35,11 +35,7 @@ def install() -> None:
 def _redirect(duckdb: Any) -> None:
     for owner, place in ((duckdb, 0), (duckdb.DuckDBPyConnection, 1)):
         for name in _FUNCTIONS if paths.is_redirecting() else ():
-            function = _following(getattr(owner, name), place)
-            if owner is duckdb:
-                # pickle finds a function by these, when it is a worker's job.
-                function.__module__, function.__qualname__ = "duckdb", name
-            setattr(owner, name, function)
+            replace_function(owner, name, _following(getattr(owner, name), place))
 
 
 def _following(original: Any, place: int) -> Any:

@@ -14,7 +14,7 @@ from typing import Any
 
 from .. import tools
 from ..exceptions import FROM_HOST
-from ..hooks import when_imported
+from ..hooks import replace_function, when_imported
 from ..network import describe_request, own_headers
 
 _Answer = tuple[int, str, str, list[tuple[str, str]], bytes]
@@ -201,10 +201,7 @@ def _download_first(module: Any, names: Iterable[str], keyword: str) -> None:
         return read
 
     for name in names:
-        reader = replacement(getattr(module, name))
-        # pickle finds a function by these, when it is a worker's job.
-        reader.__module__, reader.__qualname__ = module.__name__, name
-        setattr(module, name, reader)
+        replace_function(module, name, replacement(getattr(module, name)))
 
 
 def _download(source: object) -> object:

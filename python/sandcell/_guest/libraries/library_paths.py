@@ -11,7 +11,7 @@ import re
 from typing import Any
 
 from ..files import paths
-from ..hooks import BuiltinWrapper, set_method, when_imported
+from ..hooks import BuiltinWrapper, replace_function, when_imported
 
 # By module and class, a pattern for the names of the functions that take a file, and the place of
 # that argument. A method's first is `self`.
@@ -67,11 +67,7 @@ def _redirect(class_name: str, pattern: str, place: int, module: Any) -> None:
         return
     owner = getattr(module, class_name, object) if class_name else module
     for name in [it for it in vars(owner) if re.fullmatch(pattern, it) and owner is not object]:
-        function = _following(getattr(owner, name), place)
-        if owner is module:
-            # pickle finds a function by these, when it is a worker's job.
-            function.__module__, function.__qualname__ = module.__name__, name
-        set_method(owner, name, function)
+        replace_function(owner, name, _following(getattr(owner, name), place))
 
 
 def _following(original: Any, place: int) -> Any:

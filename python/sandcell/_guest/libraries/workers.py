@@ -11,7 +11,7 @@ import re
 import sys
 from typing import Any
 
-from ..hooks import when_imported
+from ..hooks import replace_function, when_imported
 from . import joblib_workers, managers, serial
 
 _POLARS_JOBS = r"collect(_all)?|_collect_eager|(read|sink|write)_\w+"
@@ -68,11 +68,7 @@ def _refuse_polars_in_forks(polars: Any) -> None:
 
     for owner in (polars, polars.DataFrame, polars.LazyFrame):
         for name in [it for it in vars(owner) if re.fullmatch(_POLARS_JOBS, it)]:
-            function = guarded(getattr(owner, name))
-            if owner is polars:
-                # pickle finds a function by these, when it is a worker's job.
-                function.__module__, function.__qualname__ = "polars", name
-            setattr(owner, name, function)
+            replace_function(owner, name, guarded(getattr(owner, name)))
 
 
 def _fit(pool: Any, serial_pool: type, keyword: str) -> None:
