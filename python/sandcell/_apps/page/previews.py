@@ -1,18 +1,13 @@
 """What the page shows of a file: an image, tables or text. The file is untrusted."""
 
-import re
 from typing import Any
 
-from sandcell import _native
+from sandcell import _native, _values
 from sandcell._apps.page import binary_tables, tables
 
 _MAX_TEXT = 200_000
-_IMAGES = {
-    rb"\x89PNG\r\n\x1a\n": "image/png",
-    rb"\xff\xd8\xff": "image/jpeg",
-    rb"GIF8[79]a": "image/gif",
-    rb"(?s)RIFF....WEBP": "image/webp",
-}
+# The kinds of image that every browser shows.
+_IMAGES = ("png", "jpeg", "gif", "webp")
 _READERS = {
     "csv": tables.of_csv,
     "tsv": tables.of_csv,
@@ -25,7 +20,8 @@ _READERS = {
 def image_type(name: str, content: bytes) -> str | None:
     if _suffix(name) == "svg":
         return "image/svg+xml"
-    return next((type for magic, type in _IMAGES.items() if re.match(magic, content)), None)
+    kind = _values.image_type(content)
+    return f"image/{kind}" if kind in _IMAGES else None
 
 
 def of(name: str, content: bytes | None) -> dict[str, Any]:
