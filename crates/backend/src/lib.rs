@@ -13,6 +13,7 @@ mod clip;
 pub mod descriptors;
 mod error;
 pub mod files;
+mod hex;
 mod limits;
 mod mounts;
 mod owner;
@@ -25,6 +26,7 @@ pub use backend::{
 pub use cell::{Cell, CellChannel, End, Exit, MAX_HEAD, NoCheckpoint, Status, Stream, max_body};
 pub use clip::clip;
 pub use error::{Context, Error, Result};
+pub use hex::hex;
 pub use limits::{Limit, Limits, parse_size, set_limit, show_size};
 pub use mounts::{Mounts, SKILL_PREFIX, TOO_WIDE, each_mount, find_mount};
 pub use owner::Owner;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use ring::rand::{SystemRandom, generate};
 use sandcell::{Error, Limit, Limits, Result};
-use sandcell_backend::Context;
+use sandcell_backend::{Context, hex};
 use sandcell_remote::manifest::Hasher;
 use serde::{Deserialize, Serialize};
 
@@ -80,10 +80,6 @@ impl Key {
 
 pub(crate) fn id_of(secret: &str) -> String {
     hex(&Hasher::of(secret.as_bytes()))
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// 24 random bytes, in hexadecimal.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, Read};
 
 use ring::digest::{Context, SHA256, digest};
+pub(crate) use sandcell_backend::hex;
 use serde::Serialize;
 
 use crate::{FileRecord, MAX_PAYLOAD, Store};
@@ -101,9 +102,4 @@ pub(crate) fn clip(text: &str, most: usize) -> Cow<'_, str> {
 
 pub(crate) fn sha256(bytes: &[u8]) -> Option<String> {
     (!bytes.is_empty()).then(|| hex(digest(&SHA256, bytes).as_ref()))
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
 }

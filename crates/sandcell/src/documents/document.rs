@@ -267,8 +267,7 @@ pub(super) fn key_of(path: &Path) -> String {
 }
 
 pub(super) fn sha256(content: &[u8]) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, content);
-    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    sandcell_backend::hex(ring::digest::digest(&ring::digest::SHA256, content).as_ref())
 }
 
 /// The system's words for an error, without the number and the path that Rust adds.

@@ -29,7 +29,7 @@ pub(super) fn key<'a>(
         parts.push(digest("argument", [name.as_bytes(), value.ok_or(name.as_str())?.as_ref()]));
     }
     let key = digest("call", [tool.as_bytes(), unordered("arguments", parts).as_ref()]);
-    Ok(key.as_ref().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(sandcell_backend::hex(key.as_ref()))
 }
 
 /// A reader at the value under `name`. The session's lock is held, so the other arguments are

@@ -44,7 +44,7 @@ impl ToolSpec {
     pub(crate) fn signature_hash(&self) -> Result<String> {
         let contract = self.contract()?.for_check("", None, false);
         let hash = ring::digest::digest(&ring::digest::SHA256, contract.as_bytes());
-        Ok(hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect())
+        Ok(sandcell_backend::hex(hash.as_ref()))
     }
 }
 
