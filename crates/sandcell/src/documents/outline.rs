@@ -7,7 +7,7 @@ use sandcell_documents::{Details, Paragraph, Snapshot, Story};
 
 use crate::quoting::{json_text, shortened, start_of};
 use crate::tokens;
-use crate::tools::python::{json_string, thousands};
+use crate::tools::python::{counted, json_string, thousands};
 
 /// The lines of outline that a session's documents share, and the fewest that each one gets.
 const LINES: usize = 80;
@@ -59,10 +59,6 @@ fn introduction(name: &str, snapshot: &Snapshot) -> String {
         text += &format!("\n  and changes by {}", counted(authors.len() - AUTHORS, "more author"));
     }
     text
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", thousands(count), if count == 1 { "" } else { "s" })
 }
 
 /// The summary, and the whole text if it fits in the document's share of the tokens. If not, as many

@@ -66,6 +66,11 @@ pub(crate) fn thousands(count: usize) -> String {
     }
 }
 
+/// A count with its noun, such as `1 row` or `1,200 rows`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", thousands(count), if count == 1 { "" } else { "s" })
+}
+
 /// Rust writes `1e-5` where Python writes `1e-05`.
 fn pad_exponent(number: String) -> String {
     match number.split_once('e').map(|(digits, power)| (digits, power.parse::<i32>())) {

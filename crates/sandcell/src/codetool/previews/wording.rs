@@ -7,7 +7,7 @@ use super::files::MountedFile;
 use super::reading::BOUNDS;
 use super::secrets;
 use crate::quoting::{json_text, shortened};
-use crate::tools::python::thousands;
+use crate::tools::python::counted;
 
 const PATH_CHARS: usize = 200;
 const NAME_CHARS: usize = 100;
@@ -55,10 +55,6 @@ fn quote(text: &str, most: usize) -> String {
     json_text(&shortened(text, most))
 }
 
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", thousands(count as usize), if count == 1 { "" } else { "s" })
-}
-
 /// What there is to say of one file.
 pub(super) fn items<'a>(file: &MountedFile, preview: &'a Preview) -> Vec<Item<'a>> {
     let suffix = match (preview.is_misnamed, file.suffix) {
@@ -84,7 +80,7 @@ pub(super) fn items<'a>(file: &MountedFile, preview: &'a Preview) -> Vec<Item<'a
         Item { label: path.clone() + &name.unwrap_or_default(), content: Content::Table(table) }
     };
     let (tables, rest) = preview.tables.split_at(preview.tables.len().min(2 * BOUNDS.tables));
-    let more = preview.more_tables.saturating_add(rest.len()) as u64;
+    let more = preview.more_tables.saturating_add(rest.len());
     let others = [
         preview.text.as_ref().map(|text| {
             match suffix.contains("json") && secrets::is_in_json(&text.start) {
@@ -157,16 +153,18 @@ fn table_words(table: &Table, detail: Detail, twin: Option<&str>) -> String {
     let is_whole =
         table.row_count == Count::Exact(table.rows.len() as u64) && table.rows.len() <= detail.rows;
     let count = match table.row_count {
-        Count::Exact(count) if is_whole && count > 1 => format!("all {}", counted(count, "row")),
-        Count::Exact(count) => counted(count, "row"),
-        Count::About(count) => format!("about {}", counted(rounded(count), "row")),
+        Count::Exact(count) if is_whole && count > 1 => {
+            format!("all {}", counted(count as usize, "row"))
+        }
+        Count::Exact(count) => counted(count as usize, "row"),
+        Count::About(count) => format!("about {}", counted(rounded(count) as usize, "row")),
         Count::Unknown => "rows not counted".into(),
     };
     let about: Vec<_> = [count].into_iter().chain(arguments(table, detail)).collect();
     let mut words = about.join(", ");
 
     let columns = &table.columns[..table.columns.len().min(detail.columns)];
-    let others = table.column_count.saturating_sub(columns.len()) as u64;
+    let others = table.column_count.saturating_sub(columns.len());
     if let Some(twin) = twin {
         words += &format!(", columns as {twin}");
     } else if columns.is_empty() {
