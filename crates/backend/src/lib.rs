@@ -28,6 +28,6 @@ pub use clip::clip;
 pub use error::{Context, Error, Result};
 pub use hex::hex;
 pub use limits::{Limit, Limits, parse_size, set_limit, show_size};
-pub use mounts::{Mounts, SKILL_PREFIX, TOO_WIDE, each_mount, find_mount};
+pub use mounts::{Mounts, SKILL_PREFIX, TOO_WIDE, each_mount, find_mount, place_of_mount};
 pub use owner::Owner;
 pub use poller::Poller;

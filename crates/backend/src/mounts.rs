@@ -12,6 +12,11 @@ pub type Mounts = BTreeMap<String, PathBuf>;
 /// The name of a skill's mount begins with this. A cell finds `skill@NAME` as `skills/NAME`.
 pub const SKILL_PREFIX: &str = "skill@";
 
+/// Where a script finds the mount of this name, from its working folder.
+pub fn place_of_mount(name: &str) -> String {
+    name.replacen(SKILL_PREFIX, "skills/", 1)
+}
+
 /// Why the root folder, or one of `/proc`, cannot be mounted.
 pub const TOO_WIDE: &str = "it would show the host's processes; mount only what the script needs";
 

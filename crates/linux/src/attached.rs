@@ -9,7 +9,7 @@ use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use sandcell_backend::{Context, Result, SKILL_PREFIX};
+use sandcell_backend::{Context, Result, place_of_mount};
 use sandcell_protocol::Isolation;
 
 use crate::factory::Lease;
@@ -34,7 +34,7 @@ impl Attached {
     pub(crate) fn new(lease: &Lease, name: &str, source: &Path) -> Result<Self> {
         let found = source.metadata().context("attach a mount")?;
         let target = lease.mount(name, source)?;
-        lease.supervisor.cell.link(&place_of(name), &target).context("attach a mount")?;
+        lease.supervisor.cell.link(&place_of_mount(name), &target).context("attach a mount")?;
         Ok(Self {
             name: name.to_owned(),
             target,
@@ -113,11 +113,6 @@ impl Attached {
         let mirror =
             self.mirror.get_or_insert_with(|| Mirror::new(cell.mirrors().join(&self.name)));
         mirror.update(source, room)?;
-        if is_new { cell.link(&place_of(&self.name), mirror.place()) } else { Ok(()) }
+        if is_new { cell.link(&place_of_mount(&self.name), mirror.place()) } else { Ok(()) }
     }
-}
-
-/// Where a script finds the mount, from its working folder.
-fn place_of(name: &str) -> String {
-    name.replace(SKILL_PREFIX, "skills/")
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use sandcell_backend::files::{Item, Ledger, UPLOADS, Uploads};
-use sandcell_backend::{Mounts, SKILL_PREFIX, show_size};
+use sandcell_backend::{Mounts, place_of_mount, show_size};
 use sandcell_store::{Source, SourceList, Store, hash_of};
 
 use crate::tools::python::thousands;
@@ -252,8 +252,7 @@ impl Walk {
     /// Goes level by level, so that one large folder does not hide the files above it. Returns the
     /// folder or file at which it had looked at `most` entries, if it came to that.
     fn visit(&mut self, roots: &Roots, most: usize) -> Option<String> {
-        let shown = |name: &String| name.replacen(SKILL_PREFIX, "skills/", 1);
-        let mounts = roots.mounts.iter().map(|(name, path)| (shown(name), path.clone()));
+        let mounts = roots.mounts.iter().map(|(name, path)| (place_of_mount(name), path.clone()));
         let mut queue: VecDeque<_> = (mounts.chain(roots.documents.paths()))
             .map(|(name, path)| Place::root(name, path))
             .collect();
