@@ -250,12 +250,11 @@ impl Supervisor {
     }
 
     pub(crate) fn is_alone(&self) -> bool {
-        let state = self.state.lock();
-        !(state.threaded || state.forked)
+        self.state.lock().is_alone()
     }
 
     fn rest(&self, state: &mut State) {
-        if state.phase == Phase::Stopped || state.threaded || state.forked {
+        if state.phase == Phase::Stopped || !state.is_alone() {
             // Stop it at once, or its threads and processes would go on running between runs.
             self.stop(state);
         } else {

@@ -10,6 +10,11 @@ use sandcell_confine::outside::TaskCount;
 use super::{Phase, State, Supervisor};
 
 impl State {
+    /// Whether the cell surely has one thread, and no other process but its checkpoint.
+    pub(super) fn is_alone(&self) -> bool {
+        !(self.threaded || self.forked)
+    }
+
     /// Notes that `thread` has been allowed to start a process.
     pub(super) fn expect_process(&mut self, thread: u32) {
         (self.forked, self.members, self.clock.process_started) = (true, None, true);

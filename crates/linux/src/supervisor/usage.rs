@@ -177,7 +177,7 @@ impl Supervisor {
             }
             self.drop_checkpoint_for_memory(state);
         }
-        if !(state.threaded || state.forked || state.admission.has_waiting()) {
+        if state.is_alone() && !state.admission.has_waiting() {
             return Ok(None);
         }
         let count = self.admit(state)?;
