@@ -12,6 +12,7 @@ use sandcell_backend::{
 use sandcell_protocol::{self as protocol, Outbox};
 
 use crate::Link;
+use crate::fork_reports::ForkReports;
 use crate::remount::{self, SentMounts};
 use crate::transfer::{self, FileReceiver};
 use crate::wire::{CHUNK, CollectError, FromRelay, Refusal, ToRelay, WINDOW};
@@ -40,11 +41,7 @@ pub(crate) struct RemoteCell {
     version: u32,
     /// Why there is no checkpoint, if the client can tell that by itself.
     no_checkpoint: Option<NoCheckpoint>,
-    /// What the server said of the last checkpoint, and how many such reports are still to come.
-    cannot_fork: bool,
-    fork_reports_due: u32,
-    /// Whether the last run left the cell alone. It is `None` until a run has begun.
-    is_alone: Option<bool>,
+    forks: ForkReports,
     /// What the cell has yet to be sent from earlier runs.
     backlog: Outbox,
     /// How many bytes have been sent that the cell has not read.
@@ -78,9 +75,7 @@ impl RemoteCell {
             gate,
             version,
             no_checkpoint: None,
-            cannot_fork: false,
-            is_alone: None,
-            fork_reports_due: 0,
+            forks: ForkReports::default(),
             backlog: Outbox::default(),
             unread: 0,
             dead: false,
@@ -100,10 +95,7 @@ impl RemoteCell {
         match message {
             FromRelay::Taken(bytes) => self.unread = self.unread.saturating_sub(bytes),
             FromRelay::Died => self.dead = true,
-            FromRelay::Alone if self.is_alone == Some(false) => self.is_alone = Some(true),
-            FromRelay::CannotFork(answer) if self.fork_reports_due > 0 => {
-                (self.cannot_fork, self.fork_reports_due) = (answer, self.fork_reports_due - 1);
-            }
+            other if self.forks.accept(&other) => {}
             other => return Some(other),
         }
         None
@@ -247,7 +239,7 @@ impl RemoteCell {
     fn begin_with(&mut self, message: fn(Duration) -> ToRelay, deadline: Instant) {
         (self.deadline, self.must_end, self.running, self.files) =
             (Some(deadline), None, true, None);
-        if self.is_alone.replace(false).is_none() && !self.is_on_old_server() {
+        if self.forks.begin_run() && !self.is_on_old_server() {
             self.send(&ToRelay::ReportAlone);
         }
         self.send(&message(deadline.saturating_duration_since(Instant::now())));
@@ -426,10 +418,7 @@ impl Cell for RemoteCell {
         let possible = possible && self.backlog.is_empty();
         self.no_checkpoint = (!possible).then_some(NoCheckpoint::UnreadFrames);
         self.send(&ToRelay::Checkpoint { possible });
-        if self.is_alone() && self.fork_reports_due == 0 {
-            self.cannot_fork = false;
-        } else if !self.is_on_old_server() {
-            self.fork_reports_due += 1;
+        if self.forks.order_checkpoint(!self.is_on_old_server()) {
             self.send(&ToRelay::ReportFork);
         }
     }
@@ -443,15 +432,15 @@ impl Cell for RemoteCell {
     }
 
     fn is_alone(&self) -> bool {
-        self.is_alone == Some(true)
+        self.forks.is_alone()
     }
 
     fn cannot_fork(&mut self, mut keep_waiting: Option<CancelCheck<'_>>) -> Option<bool> {
         self.link.set_timeout(FILE_WORK_TIMEOUT);
         // As in `wait`, the number of status messages is capped.
         for _ in 0..WINDOW / CHUNK + 2 {
-            if self.is_dead() || self.fork_reports_due == 0 {
-                return Some(self.cannot_fork && !self.dead);
+            if self.is_dead() || !self.forks.is_answer_due() {
+                return Some(self.forks.cannot_fork() && !self.dead);
             }
             match self.link.receive(keep_waiting.as_mut()?).map(|(it, _)| self.handle_status(it)) {
                 Ok(None) => {}
@@ -468,7 +457,7 @@ impl Cell for RemoteCell {
             NoCheckpoint::Disconnected
         } else if !self.gate {
             NoCheckpoint::NoGate
-        } else if self.cannot_fork {
+        } else if self.forks.cannot_fork() {
             NoCheckpoint::ThreadsOrProcesses
         } else {
             self.no_checkpoint.unwrap_or(NoCheckpoint::Unreported)

@@ -15,6 +15,7 @@ mod cell;
 mod client;
 mod container;
 mod dialer;
+mod fork_reports;
 mod link;
 pub mod manifest;
 mod path;
