@@ -8,7 +8,7 @@ import pytest
 
 import sandcell
 from sandcell import Policy, Rule
-from sandcell._agents.codetool import BaseCodeTool, CodeToolOptions
+from sandcell._agents.codetool.base import BaseCodeTool, CodeToolOptions
 
 from .drivers import AGENTS, EVERY, TOKENS, FastMCP, LangChain, OpenAIAgents, PydanticAI
 from .shop import list_orders, refunding

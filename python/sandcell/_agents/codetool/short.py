@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sandcell._agents.codetool import AsyncCodeTool
+from sandcell._agents.codetool.async_tool import AsyncCodeTool
 from sandcell._base.errors import UsageError
 from sandcell._base.text import storable
 from sandcell._tools.tool import Tool, Tools
