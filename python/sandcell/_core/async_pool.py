@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import Self, Unpack
 
 from sandcell._base.errors import UsageError
+from sandcell._base.paths import StrPath
 from sandcell._base.threads import in_thread
 from sandcell._core.async_session import AsyncSession
 from sandcell._core.batch import Batch
-from sandcell._core.launcher import Isolation, Launcher, StrPath
+from sandcell._core.launcher import Isolation, Launcher
 from sandcell._core.options import Options, SessionOptions, takes_session_options
 from sandcell._core.result import Result
 from sandcell._core.verify import Verify

@@ -9,11 +9,11 @@ from typing import Literal, TypeAlias
 
 from sandcell import _native
 from sandcell._base.errors import UsageError
+from sandcell._base.paths import StrPath
 from sandcell._records.store import Store
 from sandcell._records.traces import open_pools
 
 Isolation: TypeAlias = Literal["auto", "namespaces", "landlock"]
-StrPath: TypeAlias = str | os.PathLike[str]
 
 # The folder of this package, from which a template loads the code that runs in cells.
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))

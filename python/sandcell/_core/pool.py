@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import Self, Unpack
 
 from sandcell._base.forks import after_fork
+from sandcell._base.paths import StrPath
 from sandcell._base.threads import wait_for
 from sandcell._core.batch import Batch
 from sandcell._core.driver import OnOutput
-from sandcell._core.launcher import Isolation, Launcher, StrPath
+from sandcell._core.launcher import Isolation, Launcher
 from sandcell._core.options import Options, SessionOptions, takes_session_options
 from sandcell._core.result import Result
 from sandcell._core.session import Session

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from sandcell import _native
 from sandcell._base.errors import IsolationError
-from sandcell._core.launcher import PACKAGE, StrPath
+from sandcell._base.paths import StrPath
+from sandcell._core.launcher import PACKAGE
 
 
 @dataclass(kw_only=True)

@@ -4,6 +4,7 @@ import argparse
 import os
 
 from sandcell._base.errors import UsageError
+from sandcell._base.paths import data_folder
 from sandcell._records.store import Store, is_url
 
 
@@ -24,12 +25,10 @@ def chosen(options: argparse.Namespace) -> str | None:
 
 
 def default() -> str:
-    folder = os.environ.get("XDG_DATA_HOME", "")
-    if not os.path.isabs(folder):
-        folder = os.path.expanduser("~/.local/share")
+    folder = data_folder()
     if not os.path.isabs(folder):
         raise UsageError("there is no home folder to keep a store in; pass --store FILE")
-    return os.path.join(folder, "sandcell", "runs.db")
+    return os.path.join(folder, "runs.db")
 
 
 def existing(options: argparse.Namespace) -> Store:

@@ -6,16 +6,15 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Self, TypeAlias
+from typing import Self
 
 from sandcell import _native as native
+from sandcell._base.paths import StrPath
 from sandcell._base.policy.checks import as_items, as_path, as_text, as_texts, wrong_type
 from sandcell._base.policy.limits import Limits
 from sandcell._base.policy.rule import Mode, Rule
 from sandcell._base.policy.secret import Secret
 from sandcell._base.policy.value import Value
-
-StrPath: TypeAlias = str | os.PathLike[str]
 
 
 class Policy(Value):

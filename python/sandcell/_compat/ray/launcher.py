@@ -8,8 +8,9 @@ import ray
 
 from sandcell import _native
 from sandcell._base.errors import UsageError
+from sandcell._base.paths import StrPath
 from sandcell._compat.ray.placement import Placement
-from sandcell._core.launcher import Isolation, Launcher, StrPath
+from sandcell._core.launcher import Isolation, Launcher
 from sandcell._records.store import Store
 
 # One event loop on the driver serves all of a batch's calls, so more runs at once gain nothing.

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
+from sandcell._base.paths import StrPath
 from sandcell._compat.ray.launcher import RayLauncher
 from sandcell._core.async_pool import AsyncPool
-from sandcell._core.launcher import Isolation, StrPath
+from sandcell._core.launcher import Isolation
 from sandcell._core.pool import Pool
 from sandcell._records.store import Store
 

@@ -18,6 +18,7 @@ from mcp.client.oauth import (
 )
 
 from sandcell._base.errors import UsageError
+from sandcell._base.paths import data_folder
 from sandcell._tools.mcp import warn
 from sandcell._tools.mcp.settings import OAuth, Settings
 
@@ -32,10 +33,7 @@ class UnreadableLogins(UsageError):
 
 def folder() -> Path:
     """Where the tokens are. The SDK makes it and its one file for the user alone."""
-    data = os.environ.get("XDG_DATA_HOME", "")
-    return Path(data if os.path.isabs(data) else os.path.expanduser("~/.local/share")).joinpath(
-        "sandcell", "logins"
-    )
+    return Path(data_folder(), "logins")
 
 
 def command(server: Settings, scopes: Sequence[str] = ()) -> str:
