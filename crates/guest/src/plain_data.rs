@@ -16,13 +16,13 @@ const UNSHARED_REFERENCES: isize = 2;
 /// Gives the objects in `value` that other variables may hold too, each by a number.
 ///
 /// Gives `None` if the value is not plain data, if it holds an object whose id is in `stored`, or if
-/// it has more than `most` objects and characters.
+/// it has more than `most` objects and characters. With `most`, an integer must fit in 64 bits.
 #[pyfunction]
-#[pyo3(signature = (value, stored, most = usize::MAX))]
+#[pyo3(signature = (value, stored, most = None))]
 pub(crate) fn shared_in_plain_data<'py>(
     value: &Bound<'py, PyAny>,
     stored: &Bound<'py, PyDict>,
-    most: usize,
+    most: Option<usize>,
 ) -> PyResult<Option<Bound<'py, PyDict>>> {
     let (shared, seen) = (PyDict::new(value.py()), PySet::empty(value.py())?);
     let mut walk = Walk { stored, shared, seen, count: 0, room: most };
@@ -36,7 +36,7 @@ struct Walk<'a, 'py> {
     /// The ids of the objects in `shared`.
     seen: Bound<'py, PySet>,
     count: usize,
-    room: usize,
+    room: Option<usize>,
 }
 
 impl<'py> Walk<'_, 'py> {
@@ -45,8 +45,13 @@ impl<'py> Walk<'_, 'py> {
         let is_text =
             thing.is_exact_instance_of::<PyString>() || thing.is_exact_instance_of::<PyBytes>();
         let length = if is_text { thing.len()? } else { 0 };
-        let Some(room) = self.room.checked_sub(1 + length) else { return Ok(false) };
-        self.room = room;
+        if let Some(room) = &mut self.room {
+            let is_long = thing.is_exact_instance_of::<PyInt>() && thing.extract::<i64>().is_err();
+            if is_long || *room <= length {
+                return Ok(false);
+            }
+            *room -= 1 + length;
+        }
         if if is_text { length < LONG_TEXT } else { has_no_identity(thing) } {
             return Ok(true);
         }

@@ -68,6 +68,15 @@ def test_a_variable_too_large_to_carry_costs_no_other(worker, store, large):
 
 
 @pytest.mark.one_mode
+def test_a_short_list_of_huge_integers_costs_no_other_variable(pool):
+    with pool.session(policy=Policy(limits=Limits(memory="100MiB"))) as session:
+        # Its pickle has the number a thousand times.
+        session.run("small = 1; large = [1 << (1 << 20)] * 1000")
+        assert list(session.snapshot().skipped) == ["large"]
+        assert session.run("small, len(large)").value == (1, 1000)
+
+
+@pytest.mark.one_mode
 def test_frames_that_would_not_fit_once_they_share_no_memory_are_left_out(data_pool):
     policy = Policy(limits=Limits(memory="200MiB"))
     with data_pool.session(policy=policy) as session:
