@@ -2,6 +2,8 @@
 
 import pytest
 
+from .support import turn
+
 THREAD = """
 import threading
 stop = threading.Event()
@@ -37,6 +39,14 @@ def test_what_going_back_loses_is_named_once(pool):
         assert failed.state == "rolled_back"
         assert "`stop`" in failed.text and "stop = threading.Event()" in failed.text
         assert session.run("x, open('out/a').read()").text == "Value:\n(1, '1')"
+
+
+@pytest.mark.one_mode
+def test_the_next_turn_does_not_name_it_again(worker):
+    pool = worker()
+    turn(pool, f"x = 1\n{THREAD}", rollback="error")
+    assert "`stop`" in turn(pool, "x = 2; 1 / 0", rollback="error").text
+    assert turn(pool, "x", rollback="error").text == "Value:\n1"
 
 
 @pytest.mark.one_mode

@@ -74,6 +74,20 @@ def test_what_cannot_be_saved_is_named_and_the_model_is_told_once(pool, session)
     assert second.text == "Value:\n1"
 
 
+@pytest.mark.one_mode
+@pytest.mark.parametrize("rollback", [None, "error"])
+def test_the_model_is_still_told_if_the_first_run_is_interrupted(pool, session, rollback):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    session.run("stream = (it for it in ())")
+    with pool.session(restore=session.snapshot(), rollback=rollback) as restored:
+        with pytest.raises(KeyboardInterrupt):
+            restored.run("print(1, flush=True); import time; time.sleep(20)", on_output=interrupt)
+        assert restored.run("1").text.count("`stream`") == 1
+        assert restored.run("1").text == "Value:\n1"
+
+
 @pytest.mark.parametrize("script", [WHILE_SAVED, WHILE_LOADED])
 @pytest.mark.one_isolation
 def test_no_tool_runs_while_variables_are_saved_or_loaded(pool, script):

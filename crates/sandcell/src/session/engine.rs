@@ -410,7 +410,7 @@ impl Engine {
                 Err(_) => break None,
             }
         };
-        self.0.state.lock().outcome_was_not_read(false);
+        self.0.state.lock().outcome_was_not_read(false, Vec::new());
         outcome
     }
 

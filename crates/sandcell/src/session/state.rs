@@ -113,8 +113,9 @@ impl SessionState {
     }
 
     /// Has `outcome` tell of an earlier loss, and of all else that the host has not heard of.
-    pub(super) fn add_news(&mut self, outcome: &mut Outcome) {
-        outcome.notes.append(&mut self.notes);
+    /// Returns the notes that were waiting for it.
+    pub(super) fn add_news(&mut self, outcome: &mut Outcome) -> Vec<String> {
+        outcome.notes.extend_from_slice(&self.notes);
         if self.loss == Loss::Unreported {
             outcome.own_state = Some(std::mem::replace(&mut outcome.state, State::Lost));
             outcome.notes.push(match &self.saved.loss {
@@ -123,10 +124,13 @@ impl SessionState {
             });
         }
         self.loss = if outcome.state == State::Lost { Loss::Reported } else { Loss::None };
+        std::mem::take(&mut self.notes)
     }
 
     /// Notes that nobody will read the last outcome, after which the variables may be `lost`.
-    pub(super) fn outcome_was_not_read(&mut self, lost: bool) {
+    /// The next one tells its `news`.
+    pub(super) fn outcome_was_not_read(&mut self, lost: bool, news: Vec<String>) {
+        self.notes.splice(..0, news);
         if lost || self.loss == Loss::Reported {
             self.loss = Loss::Unreported;
         }

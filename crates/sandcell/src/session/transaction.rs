@@ -270,7 +270,7 @@ impl Engine {
             }
             Some(cell) => self.undo(cell, &mut ledger, began, &mut outcome),
         };
-        self.0.state.lock().add_news(&mut outcome);
+        let news = self.0.state.lock().add_news(&mut outcome);
 
         let recorded = match start.as_deref() {
             Some(start) if stays_paused => {
@@ -304,7 +304,7 @@ impl Engine {
 
         let mut state = self.0.state.lock();
         if host_error.is_some() || outcome.failed_as(&FailureKind::Cancelled) {
-            state.outcome_was_not_read(outcome.state == State::Lost);
+            state.outcome_was_not_read(outcome.state == State::Lost, news);
         }
         if !matches!(state.phase, Phase::Closed) {
             let mut cell = cell.filter(|_| has_cell);
@@ -361,7 +361,9 @@ impl Engine {
         outcome.notes.push(note.into());
         // Nobody reads a cancelled run's outcome, so the next run's will tell.
         if !outcome.failed_as(&FailureKind::Cancelled) {
-            outcome.notes.extend(self.0.state.lock().saved.tell_of_missing(&[]));
+            let saved = &mut self.0.state.lock().saved;
+            outcome.notes.extend(saved.tell_of_missing(&[]));
+            saved.forget_skipped();
         }
     }
 

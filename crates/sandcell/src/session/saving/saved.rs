@@ -95,6 +95,13 @@ impl Saved {
         later > 0 || self.variables.is_none()
     }
 
+    /// Drops the list of what `variables` lacks, so that a later turn does not tell of it again.
+    pub(crate) fn forget_skipped(&mut self) {
+        if let Some(variables) = self.variables.as_mut().filter(|it| !it.skipped.is_empty()) {
+            Arc::make_mut(variables).skipped.clear();
+        }
+    }
+
     /// A note on the variables that a fresh cell lacks, unless the model knows of them all. Those
     /// that were `not_loaded` come on top of those that were not saved.
     pub(crate) fn tell_of_missing(&mut self, not_loaded: &[Skipped]) -> Option<String> {
