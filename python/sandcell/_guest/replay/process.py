@@ -64,7 +64,7 @@ def _write(variables: dict[str, str | None], folder: str, locale: str, depth: in
     with suppress(OSError):
         os.makedirs(folder, exist_ok=True)
         os.chdir(folder)
-    with suppress(_locale.Error):
+    with suppress(_locale.Error):  # type: ignore[attr-defined]
         _locale.setlocale(_locale.LC_ALL, locale)
     sys.setrecursionlimit(depth)
 
