@@ -1,26 +1,21 @@
-//! Lists and hashes files, within bounds. A link is followed only to a place in its own mount.
+//! Lists files with their hashes, within bounds. A link is followed only to a place in its own mount.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::fs::{self, Metadata};
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use parking_lot::Mutex;
 use sandcell_backend::files::{Item, Ledger, UPLOADS, Uploads};
 use sandcell_backend::{Mounts, place_of_mount, show_size};
-use sandcell_store::{Source, SourceList, Store, hash_of};
+use sandcell_store::{Source, SourceList, Store};
 
+use super::hashes::{Content, HashCache, Stamp};
+use crate::DocumentSet;
 use crate::tools::python::thousands;
-use crate::{DocumentSet, File};
 
-/// The cache starts again when it has this many hashes.
-const MAX_CACHED: usize = 100_000;
 /// The most bytes that the hashes of one listing cover.
 const MAX_HASHED: u64 = 1 << 30;
-/// The store remembers the hash of a file this large for other processes.
-const LARGE: u64 = 1 << 20;
 /// The most files that a note names.
 const MAX_NAMED: usize = 5;
 
@@ -87,111 +82,6 @@ impl Effort {
             Self::Full => (10_000, MAX_HASHED),
         }
     }
-}
-
-/// One version of a file of the host's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-struct Stamp {
-    /// Its device and inode, where the system has those.
-    identity: (u64, u64),
-    size: u64,
-    modified: Option<SystemTime>,
-    /// On Unix this is the time of the last change, which no program can set back.
-    changed: Option<SystemTime>,
-}
-
-impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        let modified = metadata.modified().ok();
-        #[cfg(unix)]
-        let (identity, changed) = {
-            use std::os::unix::fs::MetadataExt;
-            let since = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
-            ((metadata.dev(), metadata.ino()), SystemTime::UNIX_EPOCH.checked_add(since))
-        };
-        #[cfg(not(unix))]
-        let (identity, changed) = ((0, 0), modified);
-        Self { identity, size: metadata.len(), modified, changed }
-    }
-
-    /// A file system's clock moves in ticks, of up to two seconds where it keeps no fractions. A
-    /// file that changes twice within one keeps its stamp.
-    fn is_settled(&self, now: SystemTime) -> bool {
-        self.changed.is_some_and(|changed| {
-            let since = changed.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-            let tick = Duration::from_millis(if since.subsec_nanos() == 0 { 2_000 } else { 20 });
-            now.duration_since(changed).is_ok_and(|age| age > tick)
-        })
-    }
-}
-
-/// The hashes of the host's files that a pool has taken.
-#[derive(Debug, Default)]
-pub(super) struct HashCache(Mutex<HashMap<(PathBuf, Stamp), String>>);
-
-#[derive(Debug)]
-enum Content {
-    Host((PathBuf, Stamp)),
-    /// An upload or a file in `out/`, of which the host has a copy that never changes.
-    Kept(File),
-    /// The size and the hash of a document given as bytes.
-    Given(u64, String),
-}
-
-impl Content {
-    fn size(&self) -> u64 {
-        match self {
-            Self::Host((_, stamp)) => stamp.size,
-            Self::Kept(file) => file.size(),
-            Self::Given(size, _) => *size,
-        }
-    }
-
-    fn cached(&self, cache: &HashCache) -> Option<String> {
-        match self {
-            Self::Host(key) => cache.0.lock().get(key).cloned(),
-            Self::Kept(file) => file.sha256().get().cloned(),
-            Self::Given(_, hash) => Some(hash.clone()),
-        }
-    }
-
-    /// `None` if it cannot be read, or is no longer the version that was listed.
-    fn hash(&self, cache: &HashCache, store: &Store) -> Option<String> {
-        let key @ (path, stamp) = match self {
-            Self::Host(key) => key,
-            Self::Given(_, hash) => return Some(hash.clone()),
-            Self::Kept(file) => {
-                let hash = hash_of(file.open()).ok()?;
-                return Some(file.sha256().get_or_init(|| hash).clone());
-            }
-        };
-        let read = || hash_version(path, stamp);
-        if !stamp.is_settled(SystemTime::now()) {
-            return read();
-        }
-        let hash =
-            if stamp.size < LARGE { read() } else { store.known_hash(&format!("{key:?}"), read) }?;
-        let mut hashes = cache.0.lock();
-        if hashes.len() >= MAX_CACHED {
-            hashes.clear();
-        }
-        hashes.insert(key.clone(), hash.clone());
-        Some(hash)
-    }
-}
-
-/// The hash of the file, if it has this stamp both before and after it is read.
-fn hash_version(path: &Path, stamp: &Stamp) -> Option<String> {
-    let mut options = fs::File::options();
-    // It may have been replaced by a link, or by a named pipe that would never open.
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::custom_flags(
-        &mut options,
-        libc::O_NONBLOCK | libc::O_NOFOLLOW,
-    );
-    let file = options.read(true).open(path).ok()?;
-    let is_same = || file.metadata().is_ok_and(|it| Stamp::of(&it) == *stamp);
-    is_same().then(|| hash_of((&file).take(stamp.size)).ok())?.filter(|_| is_same())
 }
 
 /// What was found beneath some roots.

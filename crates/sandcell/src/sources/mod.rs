@@ -5,6 +5,7 @@
 //! the pool's one worker takes over, and adds the list to the record when it is done.
 
 mod environment;
+mod hashes;
 mod listing;
 mod worker;
 
@@ -16,7 +17,8 @@ use sandcell_store::{Manifest, Provenance, SourceList, Store, Verifier};
 
 use crate::{Pool, Result};
 use environment::EnvironmentCache;
-use listing::{Effort, HashCache};
+use hashes::HashCache;
+use listing::Effort;
 pub(crate) use listing::{Listing, Roots};
 use worker::{Job, Worker};
 
