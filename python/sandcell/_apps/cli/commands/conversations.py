@@ -5,11 +5,12 @@
 
 import argparse
 
-from sandcell._apps.cli import export, store_flag
+from sandcell._apps.cli import export, listings, store_flag
 from sandcell._apps.console import Console
 from sandcell._apps.display import table, when
 from sandcell._base.errors import UsageError
 from sandcell._base.text import quantity
+from sandcell._records.entries import ConversationSummary
 from sandcell._records.store import Store
 
 
@@ -19,9 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     forget.add_argument("names", metavar="NAME", nargs="+", help="a conversation's whole name")
     for each in (parser, forget):
         store_flag.add_argument(each)
-        each.add_argument(
-            "--json", action="store_true", default=argparse.SUPPRESS, help="print JSON"
-        )
+        listings.add_json_argument(each)
 
 
 def main(options: argparse.Namespace, console: Console) -> int:
@@ -33,24 +32,17 @@ def main(options: argparse.Namespace, console: Console) -> int:
         else:
             console.note(f"forgot {quantity(count, 'conversation')}")
         return 0
-    found = store.conversations()
-    if as_json:
-        console.stdout.line(export.dumps([export.of_record(it) for it in found]))
-    elif found:
-        rows = (
-            (
-                it.name,
-                it.updated and when(it.updated),
-                str(it.runs),
-                f"{it.size:,}",
-                "yes" * it.is_open,
-            )
-            for it in found
-        )
-        console.stdout.line(table(["NAME", "UPDATED", "RUNS", "BYTES", "OPEN"], rows))
-    else:
-        console.note(f"no conversations in {store._shown}")
+    what = f"conversations in {store._shown}"
+    listings.print_records(console, as_json, store.conversations(), _listing, what)
     return 0
+
+
+def _listing(found: list[ConversationSummary]) -> str:
+    rows = (
+        (it.name, it.updated and when(it.updated), str(it.runs), f"{it.size:,}", "yes" * it.is_open)
+        for it in found
+    )
+    return table(["NAME", "UPDATED", "RUNS", "BYTES", "OPEN"], rows)
 
 
 def _forget(store: Store, names: list[str]) -> int:

@@ -21,7 +21,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sandcell._apps import amounts, display, edits
-from sandcell._apps.cli import approval_prompt, export, store_flag, tool_flags
+from sandcell._apps.cli import approval_prompt, export, listings, store_flag, tool_flags
 from sandcell._apps.console import Console
 from sandcell._base.errors import Error, UsageError
 from sandcell._base.text import inert
@@ -64,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         if each is not approve:
             add("--reason", metavar="TEXT", default=unset, help="why, for the audit log")
         store_flag.add_argument(each)
-        add("--json", action="store_true", default=unset, help="print JSON")
+        listings.add_json_argument(each)
 
 
 def main(options: argparse.Namespace, console: Console) -> int:

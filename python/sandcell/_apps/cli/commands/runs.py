@@ -12,13 +12,12 @@ session or conversation, back to where that was branched or restored from a snap
 
 import argparse
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TypeVar
 
 from sandcell._apps import display
-from sandcell._apps.cli import export, store_flag, task_listing, trace
+from sandcell._apps.cli import export, listings, store_flag, task_listing, trace
 from sandcell._apps.console import Console
 from sandcell._apps.display import block, brief, seconds, table, when, whole
 from sandcell._base.errors import UsageError
@@ -27,7 +26,6 @@ from sandcell._records import entries
 from sandcell._records.proposals import Proposal
 from sandcell._records.store import VERDICTS, Store
 
-_T = TypeVar("_T")
 _LISTED = 20
 
 
@@ -51,9 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for each in (parser, show, origin, tasks, prune):
         store_flag.add_argument(each)
-        each.add_argument(
-            "--json", action="store_true", default=argparse.SUPPRESS, help="print JSON"
-        )
+        listings.add_json_argument(each)
 
 
 def main(options: argparse.Namespace, console: Console) -> int:
@@ -70,7 +66,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
     elif options.action == "tasks" and options.id is not None:
         console.stdout.line(task_listing.show(store, options.id, as_json))
     elif options.action == "tasks":
-        _list(
+        listings.print_records(
             console,
             as_json,
             store.tasks(limit=limit),
@@ -88,19 +84,8 @@ def main(options: argparse.Namespace, console: Console) -> int:
     else:
         runs = store.runs(verdict=options.verdict, limit=limit)
         what = f"{options.verdict or 'recorded'} runs in {store._shown}"
-        _list(console, as_json, runs, _listing, what)
+        listings.print_records(console, as_json, runs, _listing, what)
     return 0
-
-
-def _list(
-    console: Console, as_json: bool, found: list[_T], as_text: Callable[[list[_T]], str], what: str
-) -> None:
-    if as_json:
-        console.stdout.line(export.dumps([export.of_record(it) for it in found]))
-    elif found:
-        console.stdout.line(as_text(found))
-    else:
-        console.note(f"no {what}")
 
 
 def _report(console: Console, as_json: bool, verb: str, count: int, where: str = "") -> None:
