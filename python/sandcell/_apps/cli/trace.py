@@ -1,13 +1,14 @@
 """`sandcell runs trace`: from a file's bytes to the run that made it, and all that led to that."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from sandcell._apps.cli import export
+from sandcell._apps.cli.run_record import check, decisions, labelled, sources
 from sandcell._apps.console import Console
-from sandcell._apps.display import block, proposed, table, when
+from sandcell._apps.display import block, when
 from sandcell._base.errors import UsageError
 from sandcell._base.text import inert, quantity
 from sandcell._records import entries
@@ -83,7 +84,7 @@ def _sections(trace: _Trace) -> Iterator[str]:
         "Python": run.python or "not recorded",
         "Also by": ", ".join(others[:5]) + more,
     }
-    yield "\n".join(f"{name:<9}{inert(fact)}" for name, fact in facts.items() if fact)
+    yield labelled(facts)
     seen = set(run.sources)
     for it in trace.earlier:
         yield f"Earlier script {it.id}  {when(it.started)}  {it.verdict}\n{block(it.code)}"
@@ -100,26 +101,6 @@ def _sections(trace: _Trace) -> Iterator[str]:
         yield f"Packages\n{block(versions)}"
 
 
-def check(run: entries.RunRecord) -> str:
-    """The check that judged the run, or nothing if none did."""
-    if run.verifier is None:
-        return "" if run.verification is None else "its name was not recorded"
-    name, sha256 = run.verifier.name, run.verifier.sha256
-    return f"{name}, in a file with SHA-256 {sha256}" if sha256 else name
-
-
-def decisions(proposals: Sequence[Proposal], audit: Sequence[entries.AuditEntry]) -> Iterator[str]:
-    """Each proposal, and a table of who decided what."""
-    for it in proposals:
-        yield f"Proposal {it.id}  {inert(it.tool)}  {it.status}\n{proposed(it)}"
-    if audit:
-        rows = (
-            (when(it.time), it.by, it.action, it.tool, it.proposal or f"call {it.call}", it.reason)
-            for it in audit
-        )
-        yield table(["WHEN", "BY", "ACTION", "TOOL", "OF", "REASON"], rows)
-
-
 def _inputs(run: entries.RunRecord) -> Iterator[str]:
     """What the run was given besides files."""
     if run.inputs_sha256:
@@ -127,12 +108,3 @@ def _inputs(run: entries.RunRecord) -> Iterator[str]:
     if run.calls:
         tools = ", ".join(dict.fromkeys(it.tool for it in run.calls))
         yield f"{quantity(len(run.calls), 'call')} to {inert(tools)}: `sandcell runs show {run.id}`"
-
-
-def sources(run: entries.RunRecord, but: set[entries.Source] | None = None) -> Iterator[str]:
-    """A table of the files that the run could read, and what that leaves out."""
-    listed = [it for it in run.sources if but is None or it not in but]
-    rows = [(it.name, str(it.size), it.sha256 or "not hashed") for it in listed]
-    lines = [table(["SOURCE", "BYTES", "SHA-256"], rows)] if rows else []
-    if lines := [*lines, *map(inert, run.source_notes)]:
-        yield "\n".join(lines)

@@ -12,18 +12,16 @@ session or conversation, back to where that was branched or restored from a snap
 
 import argparse
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from sandcell._apps import display
-from sandcell._apps.cli import export, listings, store_flag, task_listing, trace
+from sandcell._apps.cli import export, listings, run_record, store_flag, task_listing, trace
 from sandcell._apps.console import Console
-from sandcell._apps.display import block, brief, seconds, table, when, whole
+from sandcell._apps.display import brief, seconds, table, when
 from sandcell._base.errors import UsageError
-from sandcell._base.text import inert, quantity
+from sandcell._base.text import quantity
 from sandcell._records import entries
-from sandcell._records.proposals import Proposal
 from sandcell._records.store import VERDICTS, Store
 
 _LISTED = 20
@@ -60,7 +58,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
     store, as_json = store_flag.existing(options), hasattr(options, "json")
     limit = _LISTED if options.limit is None else options.limit
     if options.action == "show":
-        console.stdout.line(_show(store, options.id, as_json))
+        console.stdout.line(run_record.show(store, options.id, as_json))
     elif options.action == "trace":
         trace.show(store, options.file, as_json, console)
     elif options.action == "tasks" and options.id is not None:
@@ -118,68 +116,3 @@ def _listing(runs: Sequence[entries.RunSummary]) -> str:
         for run in runs
     )
     return table(["ID", "STARTED", "VERDICT", "ERROR", "TIME", "CALLS", "CODE"], rows)
-
-
-def _show(store: Store, id: str, as_json: bool) -> str:
-    run, native = store.run(id), store._native
-    proposals = store.proposals(run=run.id)
-    audit = [entries.audit_entry(it) for it in native.audit(run.id, 0)]
-    if not as_json:
-        return "\n\n".join(_sections(run, proposals, audit))
-    related = {
-        "proposals": [export.of_proposal(it) for it in proposals],
-        "audit": [export.of_record(it) for it in audit],
-    }
-    return export.dumps(export.of_record(run) | related)
-
-
-def _sections(
-    run: entries.RunRecord, proposals: Sequence[Proposal], audit: Sequence[entries.AuditEntry]
-) -> Iterator[str]:
-    facts = {
-        "Run": run.id,
-        "Session": run.session,
-        "Task": run.task or "",
-        "Started": when(run.started),
-        "Time": seconds(run.duration),
-        "Verdict": run.verdict + (f" ({run.error_class})" if run.error_class else ""),
-        "Check": trace.check(run),
-        "Tools": _tool_style(run),
-        "Payloads": "" if run.payloads else "not recorded",
-    }
-    yield "\n".join(f"{name:<9}{inert(fact)}" for name, fact in facts.items() if fact)
-    texts = {
-        "Code": run.code,
-        "Inputs": whole(run.inputs) if run.inputs else None,
-        "Stdout": run.stdout,
-        "Stderr": run.stderr,
-        "Error": run.traceback or run.error,
-        "Value": None if run.value is None else whole(run.value),
-        "Reply": run.reply,
-    }
-    yield from (f"{title}\n{block(text)}" for title, text in texts.items() if text)
-    if run.calls:
-        yield table(["CALL", "OUTCOME", "TIME", "RESULT"], map(_call, run.calls))
-    if run.files:
-        yield table(
-            ["FILE", "BYTES", "SHA-256"], ((f.name, str(f.size), f.sha256) for f in run.files)
-        )
-    yield from trace.sources(run)
-    yield from trace.decisions(proposals, audit)
-    yield f"Policy\n{block(run.policy)}"
-
-
-def _tool_style(run: entries.RunRecord) -> str:
-    """A script fails under another style than its own, so say how to run it again."""
-    style = display.tool_style(run.policy)
-    return f"{style}; to run it again, pass --tool-style {style}" if style else ""
-
-
-def _call(call: entries.CallRecord) -> tuple[str, ...]:
-    if isinstance(call.kwargs, dict):
-        given = [*map(whole, call.args), *(f"{k}={whole(v)}" for k, v in call.kwargs.items())]
-    else:
-        given = [repr(call.kwargs)]
-    result = call.error or (whole(call.result) if call.outcome == "ok" else "")
-    text = f"{call.tool}({', '.join(given)})"
-    return brief(text, 56), call.outcome, seconds(call.duration), brief(result, 48)
