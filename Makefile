@@ -86,10 +86,8 @@ test: build
 .PHONY: test-container
 test-container: export TEST_IN_CONTAINER ?= tests/core tests/tools tests/values tests/guest \
 	tests/backends/limits
-test-container: export TEST_IMAGE_PACKAGES ?= altair beautifulsoup4 duckdb geopandas httpx ipython \
-	matplotlib networkx nltk opencv-python-headless openpyxl pandas pdfplumber plotly polars psutil \
-	pyarrow pypdf python-docx python-pptx pyyaml reportlab requests scikit-learn seaborn statsmodels \
-	sympy tabulate tqdm xlsxwriter
+test-container: export TEST_IMAGE_PACKAGES ?= duckdb httpx ipython joblib matplotlib openpyxl \
+	pandas polars pyarrow requests tabulate tqdm
 test-container: build
 	$(BIN)/pytest --capture=no tests/backends/remote/test_client_build.py -k in_a_container
 

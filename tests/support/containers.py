@@ -19,6 +19,7 @@ from .machine import require
 
 BASE = "localhost/base"
 IMAGE = "sandcell"
+RUNSC = os.environ.get("RUNSC", "runsc")
 
 # Podman has no setting for a runtime's state or for the parent of its cgroups, so all of its users
 # share both. This gives a runtime a folder of its own, and cgroups inside those of the tests.
@@ -27,7 +28,7 @@ for argument; do
     [ "$last" = --bundle ] && /bin/sed -i 's|"/libpod_parent/|"{name}-|' "$argument/config.json"
     last=$argument
 done
-exec {program} --root={state} "$@"
+exec {command} --root={state} "$@"
 """
 
 
@@ -51,9 +52,11 @@ class Podman:
         (self.folder / "docker.sock").unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX) as deaf:
             deaf.bind(f"{self.folder}/docker.sock")
-        for name in ("runc", "runsc"):
-            program, state = shutil.which(name) or name, self.folder / f"{name}-state"
-            script = RUNTIME.format(name=self.folder.name, program=program, state=state)
+        # On a new kernel, runsc takes an empty network namespace for the host's, and refuses it.
+        runtimes = {"runc": shutil.which("runc"), "runsc": f"{shutil.which(RUNSC)} --network=none"}
+        for name, command in runtimes.items():
+            state = self.folder / f"{name}-state"
+            script = RUNTIME.format(name=self.folder.name, command=command, state=state)
             (self.folder / name).write_text(script)
             (self.folder / name).chmod(0o755)
         # Podman's own limits may be above those that a test machine allows.
