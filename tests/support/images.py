@@ -16,7 +16,7 @@ import sandcell
 from . import ROOT
 
 INTERPRETER = Path(sys.executable).resolve()
-PROGRAMS = ["/bin/sh", "/bin/cat", "/bin/echo", "/bin/ls", "/bin/sleep"]
+PROGRAMS = [f"/bin/{it}" for it in ("sh", "cat", "echo", "head", "ls", "sleep", "tr", "true")]
 UNUSED = {"test", "tests", "site-packages", "dist-packages", "idlelib", "ensurepip", "tkinter"}
 
 

@@ -141,7 +141,7 @@ for n in range(101_000):
     ids=["locked", "deep", "full"],
 )
 def test_a_cells_folder_is_gone_after_its_session(limited, isolation, mess):
-    if isolation == "namespaces":
+    if isolation == "namespaces" or "SANDCELL_IMAGE" in os.environ:
         pytest.skip("the cell has no folder on the host")
     session = limited(disk="8MiB")
     folder = session.run(PRELUDE + "os.path.dirname(os.getcwd())").value

@@ -57,7 +57,7 @@ def test_a_local_pool_tells_how_to_get_a_container_or_a_server(client):
 def run_remote_tests(client, folder, arguments, **environment):
     options = ["-q", "-k", "remote", "-p", "no:cacheprovider", f"--basetemp={folder}"]
     done = client("-m", "pytest", *options, *arguments, **environment)
-    assert done.returncode == 0, done.stdout
+    assert done.returncode == 0, done.stdout + done.stderr
     print(done.stdout)
 
 
