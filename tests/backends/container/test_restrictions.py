@@ -11,13 +11,20 @@ import sandcell
 from tests.support.containers import shared_podman
 
 PASSWORD = "hunter2-hunter2"
+# Apart from its user, this is how the published image ends.
+SERVER_AS_ROOT = """
+USER 0:0
+ENV SANDCELL_KEYS=/etc/sandcell/keys.json
+EXPOSE 8700
+ENTRYPOINT ["sandcell", "serve", "--listen=0.0.0.0:8700"]
+"""
 
 
 @pytest.fixture(scope="module")
 def container():
     """A pool's, of an image that asks for root, from a host with secrets in its environment."""
     podman = shared_podman()
-    image = podman.variant(f"root-{os.getpid()}", "USER 0:0\nEXPOSE 8700")
+    image = podman.variant(f"root-{os.getpid()}", SERVER_AS_ROOT)
     proxy = f"http://user:{PASSWORD}@proxy.invalid"
     secrets = {"SANDCELL_API_KEY": PASSWORD, "https_proxy": proxy, "HTTP_PROXY": proxy}
     with pytest.MonkeyPatch.context() as patch:
