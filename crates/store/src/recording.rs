@@ -54,7 +54,11 @@ impl Store {
             Survives::PowerLoss
         };
         self.database.write(survives, |db| {
-            let (seq, _) = self.begin(db, run, || inputs_hash.clone())?;
+            let (seq, is_new) = self.begin(db, run, || inputs_hash.clone())?;
+            // A run that has no row yet has made no consequential call.
+            if is_new && end.proposals.is_empty() && files.is_empty() && run.position.is_none() {
+                db.commit_lazily()?;
+            }
             db.run(
                 "UPDATE runs SET owner = NULL, duration = ?, verdict = ?, error_class = ?,
                      state = ?, error = ?, traceback = ?, stdout = ?, stderr = ?, reply = ?,

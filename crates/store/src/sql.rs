@@ -69,6 +69,15 @@ impl Transaction<'_> {
         crate::timestamp(SystemTime::now()) + self.skew()
     }
 
+    /// Has the commit wait for no disk, so a crash of the server may lose it, as a power cut may
+    /// lose what SQLite has written for [`ProcessDeath`](crate::database::Survives::ProcessDeath).
+    pub(crate) fn commit_lazily(&self) -> Result<(), Fault> {
+        match self {
+            Self::Sqlite(_) => Ok(()),
+            Self::Postgres(db) => db.send("SET LOCAL synchronous_commit = off", &[]),
+        }
+    }
+
     /// Runs a statement whose result is of no interest. A server's reply is not waited for, so a
     /// failure may show only at a later statement, or at the commit.
     pub(crate) fn run(&self, sql: &str, values: impl Params) -> Result<(), Fault> {

@@ -308,6 +308,30 @@ def test_a_session_goes_on_through_a_restart(cluster, url, replica, store, bank,
         assert session.run("x").value == 60
 
 
+@pytest.mark.parametrize(
+    ("code", "mode", "options"),
+    [
+        ("pay(1)", "allow", {}),
+        ("pay(1)", "stage", {}),
+        ("open('out/a', 'w').close()", "allow", {}),
+        ("1", "allow", {"conversation": "chat"}),
+    ],
+)
+def test_a_run_with_any_consequence_waits_for_the_servers_disk(
+    url, replica, store, bank, code, mode, options
+):
+    query(
+        url,
+        "CREATE TABLE waits (setting TEXT); CREATE FUNCTION note() RETURNS trigger AS $$ BEGIN "
+        "INSERT INTO waits VALUES (current_setting('synchronous_commit')); RETURN NULL; END $$ "
+        "LANGUAGE plpgsql; CREATE CONSTRAINT TRIGGER note AFTER UPDATE OF verdict ON runs "
+        "INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()",
+    )
+    with bank.session(replica(url), mode, **options) as session:
+        session.run(code)
+    assert query(url, "SELECT setting FROM waits") == [("on",)]
+
+
 def test_an_idle_worker_takes_its_locks_again_by_itself(network, replica, store):
     with replica(network.url).session(conversation="chat"):
         network.go_down()
