@@ -56,10 +56,10 @@ impl Store {
         self.database.read(|db| {
             let select = select(db)?;
             let sql = format!("{select} WHERE {which} AND audit.seq > ? ORDER BY audit.seq");
-            Ok(db.rows(&sql, params![run, after], |row| {
+            db.rows(&sql, params![run, after], |row| {
                 let entry: AuditEntry = from_row(row)?;
                 Ok(AuditEntry { arguments: entry.arguments.map(abridged), ..entry })
-            })?)
+            })
         })
     }
 }

@@ -79,7 +79,7 @@ impl Store {
     /// The version or the edits with this hash, if they are still kept.
     pub fn document_content(&self, sha256: &str) -> Result<Option<Vec<u8>>, Error> {
         let sql = "SELECT content FROM document_contents WHERE sha256 = ? LIMIT 1";
-        self.database.read(|db| Ok(db.first(sql, [sha256], |it| it.get(0))?))
+        self.database.read(|db| db.first(sql, [sha256], |it| it.get(0)))
     }
 
     /// The edits that the proposal's latest approval named, unless that was of them all.
@@ -167,5 +167,5 @@ pub(crate) fn keep(db: &Transaction, proposal: &str, content: &Content) -> Resul
 /// Has a later conversation of the same name start from the bytes that it is given.
 pub(crate) fn forget(db: &Transaction, conversation: &str) -> Result<(), Fault> {
     let sql = "DELETE FROM document_steps WHERE substr(document, 1, length(?1)) = ?1";
-    Ok(db.run(sql, [document_in(conversation, "")])?)
+    db.run(sql, [document_in(conversation, "")])
 }

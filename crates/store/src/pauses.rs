@@ -92,7 +92,7 @@ impl HeldConversation {
             if db.count_changes(sql, params![position, run])? != 1 {
                 return Err(Error::Usage(format!("the run cannot be resumed: {EXPIRED}")).into());
             }
-            Ok(self.store.locks.hold(db, run)?)
+            self.store.locks.hold(db, run)
         })
     }
 
@@ -247,11 +247,11 @@ pub(crate) fn cancel(db: &Transaction, conversation: &str) -> Result<(), Fault> 
 
 fn extend_journal(db: &Transaction, run: &str, events: &[u8]) -> Result<(), Fault> {
     let sql = "INSERT INTO journals (run, events) VALUES (?, ?)";
-    Ok(db.run(sql, params![run, events])?)
+    db.run(sql, params![run, events])
 }
 
 fn remove(db: &Transaction, run: &str) -> Result<(), Fault> {
-    Ok(db.run("DELETE FROM pauses WHERE run = ?", [run])?)
+    db.run("DELETE FROM pauses WHERE run = ?", [run])
 }
 
 /// Gives a run that is paused its verdict, the class of its error and the error.
@@ -289,5 +289,5 @@ fn settle_questions(db: &Transaction, run: &str) -> Result<(), Fault> {
         )?;
         audit::proposal(db, id, "sandcell", status, why)?;
     }
-    Ok(db.run("DELETE FROM questions WHERE run = ?", [run])?)
+    db.run("DELETE FROM questions WHERE run = ?", [run])
 }

@@ -121,7 +121,7 @@ impl Store {
                 ID_LENGTH => Ok(id.to_owned()),
                 _ => resolve(db, "task", id, self.path()),
             };
-            Ok(db.rows(&sql, params![status, run, task.map(whole).transpose()?], from_row)?)
+            db.rows(&sql, params![status, run, task.map(whole).transpose()?], from_row)
         })
     }
 
@@ -139,7 +139,7 @@ impl Store {
 
     fn named(&self, db: &Transaction, prefix: &str) -> Result<ProposalRecord, Fault> {
         let id = resolve(db, "proposal", prefix, self.database.path())?;
-        Ok(db.one(&format!("{SELECT} WHERE id = ?"), [id], from_row)?)
+        db.one(&format!("{SELECT} WHERE id = ?"), [id], from_row)
     }
 
     /// Gives the right to apply a proposal that is pending and that `by` approves, or with no `by`
@@ -260,7 +260,7 @@ pub(crate) fn matching(
     which: &str,
     value: &str,
 ) -> Result<Vec<ProposalRecord>, Fault> {
-    Ok(db.rows(&format!("{SELECT} WHERE {which} ORDER BY seq"), [value], from_row)?)
+    db.rows(&format!("{SELECT} WHERE {which} ORDER BY seq"), [value], from_row)
 }
 
 /// Ends a proposal that `owner` has claimed. An `unknown` one keeps its owner, which may only have

@@ -43,7 +43,7 @@ impl Rejections {
         let sql = "SELECT 1 FROM proposals WHERE id = ? AND status IN ('rejected', 'stale')";
         let look_up = |store: &Store| {
             !store.database.is_busy()
-                && store.database.read(|db| Ok(db.exists(sql, [id])?)).unwrap_or(false)
+                && store.database.read(|db| db.exists(sql, [id])).unwrap_or(false)
         };
         let own = lock(&self.own).contains(id);
         own || self.shared.as_ref().is_some_and(look_up)

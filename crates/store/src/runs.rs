@@ -170,7 +170,7 @@ impl Store {
         }
         sql += " ORDER BY started DESC, seq DESC LIMIT ?";
         values.push(&limit);
-        self.database.read(|db| Ok(db.rows(&sql, &*values, from_row)?))
+        self.database.read(|db| db.rows(&sql, &*values, from_row))
     }
 
     /// The one run whose id starts with `prefix`.

@@ -104,7 +104,7 @@ impl Store {
     pub fn last_save(&self, conversation: &str) -> Result<Option<i64>, Error> {
         let sql = "SELECT coalesce((SELECT max(number) FROM saves WHERE conversation = id), 0)
                    FROM conversations WHERE id = ?";
-        self.database.read(|db| Ok(db.first(sql, [conversation], |row| row.get(0))?))
+        self.database.read(|db| db.first(sql, [conversation], |row| row.get(0)))
     }
 
     /// The bytes that are stored under a hash, which the caller must check.
@@ -118,7 +118,7 @@ impl Store {
 pub(crate) fn last(db: &Transaction, conversation: &str) -> Result<Option<Save>, Fault> {
     let sql =
         format!("SELECT {COLUMNS} FROM saves WHERE conversation = ? ORDER BY number DESC LIMIT 1");
-    Ok(db.first(&sql, [conversation], save_in)?)
+    db.first(&sql, [conversation], save_in)
 }
 
 /// The first save that holds the run at `position`. `name` is the conversation's.

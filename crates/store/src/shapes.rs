@@ -31,7 +31,7 @@ impl Store {
     /// The shape of one tool's results, if it has one.
     pub fn result_shape(&self, tool: &str) -> Result<Option<ResultShape>, Error> {
         let sql = "SELECT signature, shape FROM result_shapes WHERE tool = ?";
-        self.database.read(|db| Ok(db.first(sql, [tool], shape_in)?))
+        self.database.read(|db| db.first(sql, [tool], shape_in))
     }
 
     /// Replaces a tool's shape by the one that the recorded `run` showed, if the disk has room.

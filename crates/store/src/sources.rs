@@ -162,7 +162,7 @@ impl Store {
             let name = path.map(|path: PathBuf| path.to_string_lossy().into_owned());
             Ok(Origin { run: row.get(0)?, name })
         };
-        self.database.read(|db| Ok(db.rows(sql, [&hash], read)?))
+        self.database.read(|db| db.rows(sql, [&hash], read))
     }
 }
 

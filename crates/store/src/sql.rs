@@ -111,7 +111,10 @@ impl Transaction<'_> {
         mut read: impl FnMut(&Row<'_>) -> Result<T, Fault>,
     ) -> Result<Vec<T>, Fault> {
         let mut all = Vec::new();
-        let mut keep = |row: &Row<'_>| read(row).map(|it| ControlFlow::Continue(all.push(it)));
+        let mut keep = |row: &Row<'_>| {
+            all.push(read(row)?);
+            Ok(ControlFlow::Continue(()))
+        };
         values.with(|values| self.query(sql, values, &mut keep))?;
         Ok(all)
     }

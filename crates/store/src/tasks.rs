@@ -114,7 +114,7 @@ impl Store {
         self.mark_abandoned()?;
         let limit = limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(i64::MAX);
         let sql = format!("{SELECT} ORDER BY started DESC, seq DESC LIMIT ?");
-        self.database.read(|db| Ok(db.rows(&sql, [limit], |row| task(db, row))?))
+        self.database.read(|db| db.rows(&sql, [limit], |row| task(db, row)))
     }
 
     /// The one task whose id starts with `prefix`.
