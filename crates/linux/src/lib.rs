@@ -181,7 +181,7 @@ fn advice(isolation: Isolation) -> &'static str {
         "It needs Linux 5.12 or later and user namespaces, which default Docker, Kubernetes and \
          Ubuntu 24.04 forbid. Allow them, or use the landlock mode."
     } else {
-        "It needs Linux 5.14 or later with \"landlock\" in the lsm= boot option, and a container \
+        "It needs Linux 5.13 or later with \"landlock\" in the lsm= boot option, and a container \
          profile that allows the landlock_* and seccomp calls, as Docker's has since version 23."
     }
 }

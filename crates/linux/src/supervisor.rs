@@ -151,7 +151,7 @@ impl Supervisor {
             expendable_since: None,
         };
         Ok(Self {
-            meter: Mutex::new(MemoryMeter::new(cell.group().leader(), gated)?),
+            meter: Mutex::new(MemoryMeter::new(cell.group(), gated)?),
             cell,
             state: Mutex::new(state),
             changed: Condvar::new(),

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
+use super::Group;
 use super::procfs::{self, field};
 use crate::is_gvisor;
 
@@ -17,6 +18,7 @@ const REUSE: u32 = 8;
 /// One cell's memory: resident and swapped pages of its own, page tables, and shared mappings.
 #[derive(Debug)]
 pub struct MemoryMeter {
+    group: Group,
     /// What the first process held as a spare, nearly all of it shared with the template.
     baseline: u64,
     /// The shared mappings that were allowed and have not been seen yet: thread, time and size.
@@ -67,11 +69,11 @@ pub struct Precision {
 type Process = (String, String);
 
 impl MemoryMeter {
-    /// Takes what the spare cell `pid` holds now as the baseline.
-    pub fn new(pid: i32, gated: bool) -> io::Result<Self> {
-        let baseline = procfs::inspect(pid)?.map_or(0, |(_, status)| private(&status));
+    /// Takes what a spare cell holds now as the baseline.
+    pub fn new(group: Group, gated: bool) -> io::Result<Self> {
+        let baseline = procfs::inspect(group.leader())?.map_or(0, |(_, status)| private(&status));
         let (announced, shared) = Default::default();
-        Ok(Self { baseline, announced, shared, gated, proportional: None, unshared: None })
+        Ok(Self { group, baseline, announced, shared, gated, proportional: None, unshared: None })
     }
 
     /// Notes that `thread` is about to map this much shared memory. Call [`measure`](Self::measure)
@@ -93,7 +95,13 @@ impl MemoryMeter {
     ) -> io::Result<MemoryUse> {
         let mut living = Vec::new();
         for pid in pids {
-            living.extend(procfs::inspect(*pid)?);
+            match procfs::inspect(*pid)? {
+                Some(process) => living.push(process),
+                // gVisor lists no thread of a process whose first has ended, so the rest would run
+                // unmeasured. The signal does not alter the status of one that is ending anyway.
+                None if is_gvisor() => self.group.kill_one(*pid),
+                None => {}
+            }
         }
         let has_forks = living.len() > 1;
         let checkpoint = checkpoint.map(procfs::inspect).transpose()?.flatten();
