@@ -11,6 +11,11 @@ GVISOR = "Sun Jan 10 15:06:54 PST 2016" in os.uname().version
 MOUNT_NAMESPACES = os.path.exists("/proc/self/ns/mnt")
 
 
+def unless_gvisor(why):
+    """Marks a test of something that does not hold under gVisor, and says why it does not."""
+    return pytest.mark.skipif(GVISOR, reason=f"under gVisor, {why}")
+
+
 def landlock_abi():
     """The kernel's version of Landlock, or 0."""
     return max(0, ctypes.CDLL(None).syscall(444, None, 0, 1))

@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from tests.support.machine import GVISOR
+
 from .hosts import SECRET
 
 HANDLE = "c.open(file, os.O_PATH)"
@@ -88,6 +90,11 @@ BY_DESCRIPTOR = {
     ),
     "lease": ("c.fcntl(fd, 1024, 0)", "EINVAL EINVAL"),
 }
+
+# gVisor cannot do these at all, and refuses them with errors of its own.
+if GVISOR:
+    del CHANGES["unnamed file"], CHANGES["exchange"], CHANGES["owner by handle"]
+    del BY_DESCRIPTOR["lease"]
 
 
 def state_of(folder):

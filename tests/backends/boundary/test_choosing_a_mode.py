@@ -6,9 +6,11 @@ import subprocess
 import pytest
 
 from tests.support import ROOT
-from tests.support.machine import landlock_abi
+from tests.support.machine import landlock_abi, unless_gvisor
 
 from .hosts import ORDINARY, Host, Kind
+
+pytestmark = unless_gvisor("there is one mode")
 
 EXAMPLE = ROOT / "examples/reconciliation"
 

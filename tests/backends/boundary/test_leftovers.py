@@ -71,6 +71,6 @@ def test_no_system_v_object_can_be_made(host, kind):
 def test_no_key_or_message_queue_can_be_made(host, attempt):
     name = f"sandcell-test-{os.urandom(8).hex()}"
     assert host.confined(attempt, name=name) == "ENOSYS"
-    if (control := host.unconfined(attempt, name=name)) in ("EPERM", "ENOSYS"):
+    if (control := host.unconfined(attempt, name=name)) in ("EPERM", "ENOSYS", "EACCES"):
         pytest.skip("no process here may")
     assert control == "ok"

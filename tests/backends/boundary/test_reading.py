@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.machine import GVISOR
+
 from .hosts import SECRET
 
 READ = "c.open(path, os.O_RDONLY)"
@@ -50,6 +52,21 @@ def test_no_link_leads_out_of_a_mount(host, route):
         assert session.attempt(READ, path="data/inner") == "ok"
         assert session.attempt(READ, path=f"data/{route}") == host.by_mode("ENOENT", "EACCES")
     assert host.unconfined(READ, path=mount / route) == "ok"
+
+
+def test_a_folder_that_is_moved_out_of_a_mount_leads_no_further(host):
+    folder = host.folder({"secret": SECRET, "shared/inner/file": "x"})
+    with host.session({"data": folder / "shared"}) as session:
+        assert session.attempt("inner = c.open('data/inner', os.O_RDONLY)") == "ok"
+        (folder / "shared/inner").rename(folder / "inner")
+        found = session.attempt("c.openat(inner, '../secret', os.O_RDONLY)")
+    assert found == host.by_mode("ENOENT", "EACCES")
+    assert host.unconfined(READ, path=folder / "inner/../secret") == "ok"
+
+
+def test_a_cell_cannot_change_its_root_or_climb_above_it(host):
+    assert host.confined("c.chroot('.')") == "ENOSYS"
+    assert_unreadable(host, f"{'../' * 20}{host.home}/secret")
 
 
 def test_a_link_that_the_cell_makes_leads_nowhere_new(host):
@@ -107,7 +124,7 @@ def test_a_mount_that_would_show_the_hosts_processes_is_refused(host, source):
 
 
 def test_a_mount_never_shows_the_folders_of_the_pools_other_cells(host):
-    if host.mode == "landlock":
+    if host.mode == "landlock" or GVISOR:
         with pytest.raises(RuntimeError, match=r"PolicyError: .* holds the folders of other cells"):
             host.confined("pass", {"data": host.tmp})
     else:

@@ -7,6 +7,8 @@ from socket import AF_INET, AF_UNIX, SOCK_DGRAM, SOCK_STREAM
 
 import pytest
 
+from tests.support.machine import GVISOR
+
 CONNECT = "socket(family, kind).connect(address)"
 SEND = "socket(family, kind).sendto(b'x', address)"
 PAIR = "pair = socketpair(family, kind); pair[0].sendto(b'x', address)"
@@ -23,6 +25,9 @@ ROUTES = {
     "abstract from a pair": (AF_UNIX, SOCK_DGRAM, "abstract", PAIR),
     "pathname from a raw pair": (AF_UNIX, SOCK_DGRAM, "path", RAW_PAIR),
 }
+if GVISOR:
+    # There no process can send from a pair to another address.
+    ROUTES = {name: route for name, route in ROUTES.items() if "pair" not in name}
 
 
 def heard(listener, patience=0):
@@ -78,6 +83,7 @@ def test_no_descriptor_can_be_passed(host):
 
 def test_the_descriptor_that_may_pass_others_cannot_be_opened_again(host):
     with host.session() as session:
-        assert session.attempt("c.dup2(0, 1000)") == "EBADF"
+        assert session.attempt("c.dup2(0, 1000)") == ("EMFILE" if GVISOR else "EBADF")
+        assert session.attempt("c.fcntl(0, 0, 1000)  # F_DUPFD") in ("EINVAL", "EMFILE")
         assert session.attempt("c.setrlimit(7, (ctypes.c_long * 2)(1001, 1001))") == "EPERM"
     assert host.unconfined("c.dup2(0, 1000)") == "ok"

@@ -3,6 +3,7 @@
 import pytest
 
 import sandcell
+from tests.support.machine import GVISOR, unless_gvisor
 
 MAP = """
 import ctypes, mmap
@@ -44,6 +45,14 @@ for _ in range(16):
 for _ in range(200):
     libc.munmap(ctypes.c_void_p(filled(1 << 20) + mmap.PAGESIZE), (1 << 20) - mmap.PAGESIZE)
 """,
+    "in private copies of a file": """
+import mmap
+file = open('a', 'wb+', buffering=0)
+file.write(block := b'x' * (8 << 20))
+copies = [mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) for _ in range(24)]
+for copy in copies:
+    copy.write(block)
+""",
     "spread over processes": """
 import os, time
 for _ in range(4):
@@ -65,6 +74,10 @@ threading.Thread(target=grow).start()
 ctypes.CDLL(None).pthread_exit(None)
 """,
 }
+if GVISOR:
+    # These end in other ways there, as boundary/test_gvisor.py shows.
+    del HOGS["after the first thread has ended"]
+    HOGS = {how: script for how, script in HOGS.items() if "shared" not in how}
 
 
 @pytest.mark.parametrize("how", HOGS)
@@ -107,6 +120,7 @@ len(reserved)
     assert limited(memory="64MiB").run(script).value == 1 << 30
 
 
+@unless_gvisor("anonymous shared memory is refused")
 def test_freed_memory_no_longer_counts(limited):
     script = """
 import mmap, time
@@ -121,6 +135,7 @@ len(small)
     assert limited(memory="64MiB").run(script).value == 8
 
 
+@unless_gvisor("they count once for each fork")
 def test_pages_that_forks_share_count_once(limited):
     script = """
 import os, time
@@ -137,6 +152,7 @@ os.write(release, bytes(4))
     assert limited(memory="128MiB", processes=4).run(script).value == [0] * 4
 
 
+@unless_gvisor("a signal can interrupt the child's wait for the pipe")
 def test_a_child_that_borrows_its_parents_memory_until_exec_does_not_double_it(limited):
     script = """
 import os, subprocess

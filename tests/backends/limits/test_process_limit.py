@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 
 import sandcell
+from tests.support.machine import unless_gvisor
+
+exact = unless_gvisor("the limit is sampled, and a cell past it is killed")
 
 WAYS = {
     "fork": ("import os\nif os.fork() == 0: os._exit(3)\nos.wait()[1] >> 8", 3),
@@ -84,12 +87,14 @@ def test_allowed_processes_work_quietly(limited, way):
 
 # Pools of workers need no process, since they can do their jobs serially.
 @pytest.mark.parametrize("way", [it for it in WAYS if it not in ("executor", "pool")])
+@exact
 def test_by_default_a_process_is_refused_by_name(session, way):
     with pytest.raises(sandcell.LimitExceeded, match=r"Limits\.processes") as caught:
         session.run(WAYS[way][0])
     assert (caught.value.limit, caught.value.result.state) == ("processes", "kept")
 
 
+@exact
 def test_the_process_after_the_last_is_refused(limited):
     session = limited(processes=3)
     script = """
@@ -103,11 +108,13 @@ for _ in range(20):
     assert session.run("[child.wait(20) for child in children]").value == [-9] * 3
 
 
+@exact
 def test_a_process_that_was_waited_for_makes_room_at_once(limited):
     script = "import subprocess; sum(subprocess.call('true') for _ in range(100))"
     assert limited(processes=1).run(script).text == "Value:\n0"
 
 
+@exact
 def test_a_tree_of_forks_stops_at_the_limit(limited):
     script = """
 import os, time
@@ -128,6 +135,7 @@ len(open(reports, "rb").read())
     assert limited(processes=10).run(script).value == 10
 
 
+@exact
 def test_orphans_count(limited):
     script = """
 import subprocess
@@ -139,6 +147,7 @@ for started in range(20):
     assert session.run("started").value == 3
 
 
+@unless_gvisor("no start waits for the host")
 def test_a_shell_can_fork_while_its_children_end(limited):
     script = """
 import subprocess

@@ -3,6 +3,9 @@
 import pytest
 
 import sandcell
+from tests.support.machine import unless_gvisor
+
+exact = unless_gvisor("the limit is sampled, and a cell past it is killed")
 
 PRELUDE = """
 import threading
@@ -15,6 +18,7 @@ def start(target=release.wait):
 
 
 @pytest.mark.parametrize("most", [0, 1, 8])
+@exact
 def test_the_thread_after_the_last_is_refused(limited, most):
     session = limited(threads=most)
     session.run(PRELUDE + f"threads = [start() for _ in range({most})]")
@@ -24,6 +28,7 @@ def test_the_thread_after_the_last_is_refused(limited, most):
     assert session.run("threading.active_count()").value == most + 1
 
 
+@exact
 def test_a_script_that_catches_the_refusal_gets_no_thread_and_a_note(limited):
     script = """
 import ctypes
@@ -35,11 +40,13 @@ libc, handle = ctypes.CDLL(None), ctypes.c_ulong()
     assert "refused: Limits.threads is 4" in result.text
 
 
+@exact
 def test_a_thread_that_was_joined_makes_room_at_once(limited):
     result = limited(threads=1).run(PRELUDE + "for n in range(200): start(int).join()\nn")
     assert result.text == "Value:\n199"
 
 
+@exact
 def test_threads_that_race_for_the_last_places_get_exactly_those(limited):
     script = """
 barrier, started = threading.Barrier(7), []
@@ -72,6 +79,7 @@ with ThreadPoolExecutor(8) as pool:
     assert limited(threads=2).run(script, raise_on_error=False).error.limit == "threads"
 
 
+@exact
 def test_a_childs_threads_count_too(limited):
     script = """
 import os

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.machine import unless_gvisor
+
 from .support import turn
 
 THREAD = """
@@ -58,6 +60,7 @@ def test_a_script_that_the_type_check_refuses_costs_nothing(pool):
 
 
 @pytest.mark.one_isolation
+@unless_gvisor("no session can")
 def test_a_session_that_can_fork_saves_nothing(pool):
     with pool.session(rollback="error") as session:
         session.run(
