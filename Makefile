@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Many tests wait for a time limit, so there are more workers than cores.
 WORKERS ?= $(shell echo $$(($$(nproc) + 2)))
 
-.PHONY: build extension release demo test lint docs bench soak fuzz wheel
+.PHONY: build extension release demo test test-gvisor test-qemu lint docs bench soak fuzz wheel
 
 # Everything that the tests, examples and linters need, with an unoptimised extension.
 build: $(VENV)/installed extension
@@ -90,6 +90,22 @@ test-container: export TEST_IMAGE_PACKAGES ?= duckdb httpx ipython joblib matplo
 	pandas polars pyarrow requests tabulate tqdm
 test-container: build
 	$(BIN)/pytest --capture=no tests/backends/remote/test_client_build.py -k in_a_container
+
+# The boundary and the limits under gVisor. It needs root and runsc. Making 100,000 names would take
+# as long there as all the other tests together.
+test-gvisor: WITH := --tests
+test-gvisor: build
+	.ci/gvisor --quiet -k 'not remote and not 100_000' tests/backends/boundary tests/backends/limits
+
+# The boundary on Debian 12's own Linux 6.1, in an emulator. `.ci/qemu` says what it needs. ARCH=arm64
+# also needs gcc-aarch64-linux-gnu, and `rustup target add aarch64-unknown-linux-gnu`.
+ARCH ?= amd64
+QEMU_TARGET = $(if $(filter arm64,$(ARCH)),aarch64,x86_64)-unknown-linux-gnu
+test-qemu: export TEST_HOSTS ?= namespaces-ordinary,landlock-docker-ordinary
+test-qemu: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER ?= aarch64-linux-gnu-gcc
+test-qemu: $(VENV)/made
+	cargo build --quiet --locked --workspace --lib --profile demo --target $(QEMU_TARGET)
+	.ci/qemu $(ARCH) $(TARGET)/$(QEMU_TARGET)/demo tests/backends/boundary
 
 # The linter of the page's JavaScript. It has no dependencies, so its version needs no lock file.
 BIOME_VERSION := 2.6.12
