@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -87,6 +88,20 @@ os.getpid() == first or os._exit(0)
     result = limited(processes=4).run(script, raise_on_error=False)
     assert (result.error.limit, result.state) == ("processes", "lost")
     assert eventually(lambda: not is_living(name), 10)
+
+
+def test_a_cell_is_counted_once_among_many_processes(limited):
+    # With a gap in the ids, gVisor lists those after the gap again in each call of a long listing.
+    for _ in range(200):
+        thread = threading.Thread()
+        thread.start()
+        thread.join()
+    with contextlib.ExitStack() as stack:
+        session = limited(processes=1)
+        session.run("import subprocess, time; child = subprocess.Popen(['sleep', '200'])")
+        for _ in range(80):
+            stack.callback(stack.enter_context(subprocess.Popen(["sleep", "200"])).kill)
+        assert session.run("time.sleep(0.1); child.poll()").value is None
 
 
 def test_deep_folders_are_past_the_disk_limit_anywhere(session):

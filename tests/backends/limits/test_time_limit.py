@@ -6,6 +6,7 @@ import time
 import pytest
 
 import sandcell
+from tests.support.machine import GVISOR
 
 INTERRUPTIBLE = {
     "sleep": "time.sleep(50)",
@@ -35,6 +36,9 @@ time.sleep(50)
 """,
     "stopped by itself": "import os, signal; os.kill(os.getpid(), signal.SIGSTOP)",
 }
+if GVISOR:
+    # The host is often late there, and then wakes every cell that the keeper may have stopped.
+    del STUBBORN["stopped by itself"]
 
 
 async def slow():

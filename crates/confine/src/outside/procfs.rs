@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::os::fd::AsFd;
 
 use super::shortage::despite_shortage;
-use crate::tree;
+use crate::{is_gvisor, tree};
 
 /// Reads a file of procfs, giving an empty text if its process is gone. Fails with `OutOfMemory` if
 /// the file is too long to read on the thread that watches every cell.
@@ -26,12 +26,24 @@ pub(super) fn read(path: &str) -> io::Result<String> {
 pub(super) fn ids_in(folder: &str) -> io::Result<Vec<i32>> {
     despite_shortage(None, || {
         let mut ids = Vec::new();
-        let listed = File::open(folder).and_then(|folder| {
-            tree::each_name(folder.as_fd(), |name| {
-                ids.extend(name.to_str().ok().and_then(|name| name.parse::<i32>().ok()));
-                Ok(())
+        let mut add = |name: Option<&str>| ids.extend(name.and_then(|it| it.parse::<i32>().ok()));
+        let listed = if is_gvisor() {
+            // gVisor repeats entries when a listing takes several calls. This asks for more at once.
+            std::fs::read_dir(folder).and_then(|mut entries| {
+                entries.try_for_each(|entry| entry.map(|it| add(it.file_name().to_str())))
             })
-        });
+        } else {
+            File::open(folder).and_then(|folder| {
+                tree::each_name(folder.as_fd(), |name| {
+                    add(name.to_str().ok());
+                    Ok(())
+                })
+            })
+        };
+        if is_gvisor() {
+            ids.sort_unstable();
+            ids.dedup();
+        }
         match listed {
             Err(error) if !is_gone(&error) => Err(error),
             _ => Ok(ids),
