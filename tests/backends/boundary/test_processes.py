@@ -65,7 +65,9 @@ def target(request, host):
 
 
 def condition(pid):
-    return status_of(pid)["TracerPid"], [resource.prlimit(pid, it) for it in range(16)]
+    if GVISOR:
+        return status_of(pid)["TracerPid"], resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    return status_of(pid)["TracerPid"], Path(f"/proc/{pid}/limits").read_text()
 
 
 def status_of(pid):
