@@ -95,7 +95,8 @@ test-container: build
 # as long there as all the other tests together.
 test-gvisor: WITH := --tests
 test-gvisor: build
-	.ci/gvisor --quiet -k 'not remote and not 100_000' tests/backends/boundary tests/backends/limits
+	.ci/gvisor --quiet --numprocesses 2 --dist worksteal -k 'not remote and not 100_000' \
+		tests/backends/boundary tests/backends/limits
 
 # The boundary on Debian 12's own Linux 6.1, in an emulator. `.ci/qemu` says what it needs. ARCH=arm64
 # also needs gcc-aarch64-linux-gnu, and `rustup target add aarch64-unknown-linux-gnu`.

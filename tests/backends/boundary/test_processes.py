@@ -76,6 +76,9 @@ def status_of(pid):
 
 
 def assert_denied(host, attempts, target, control=None):
+    if GVISOR:
+        # It may lack these calls, and then no control could succeed.
+        attempts = {k: v for k, v in attempts.items() if not k.endswith(("pidfd_open", "_readv"))}
     with host.session() as session:
         found = {attempt: session.attempt(attempt, **target) for attempt in attempts}
     assert found == {attempt: host.by_mode(*it.split()) for attempt, it in attempts.items()}
