@@ -8,6 +8,7 @@ import threading
 
 import pytest
 
+import sandcell
 from tests.support.hosts import eventually, is_living, naming
 from tests.support.machine import GVISOR, MOUNT_NAMESPACES
 
@@ -119,12 +120,13 @@ def memory_disk(folder):
         libc.umount2(bytes(folder), 2)
 
 
-def test_a_file_system_within_a_mount_is_read_only_and_hides_what_it_covers(limited, tmp_path):
+def test_a_file_system_within_a_mount_is_read_only_and_hides_what_it_covers(tmp_path):
     (inner := tmp_path / "inner").mkdir()
     (inner / "covered").write_text(SECRET)
-    with memory_disk(inner):
+    # A pool with a mount namespace does not see what is mounted after its start.
+    with memory_disk(inner), sandcell.Pool() as pool:
         (inner / "file").write_text("x")
-        session = limited(mounts={"data": tmp_path})
+        session = pool.session(policy=sandcell.Policy(mounts={"data": tmp_path}))
         assert session.run("import os; os.listdir('data/inner')").value == ["file"]
         refusal = session.run("os.truncate('data/inner/file', 0)", raise_on_error=False)
         assert "Read-only file system" in refusal.text
