@@ -115,6 +115,12 @@ def test_older_check_boxes_and_lists_are_read_and_set_as_tracked_changes(edit, r
     assert read(edit(result, "doc.reject(doc.revisions)"), FIELDS) == read(OLDER, FIELDS)
 
 
+def test_a_choice_that_is_made_by_rewording_its_paragraph_stays_a_field(edit, read):
+    code = "doc.replace('Audit ☐', 'Audit ☒'); doc.replace(doc.paragraphs[1], 'Laws of Ohio.')"
+    fields = read(edit(OLDER, code), FIELDS)
+    assert fields == [("☒", BOXES), ("☒", BOXES), ("Ohio", ("England", "Ohio"))]
+
+
 def test_an_older_list_takes_only_its_entries(failure):
     assert 'one of ["England", "Ohio"]' in failure(OLDER, "doc.replace('England', 'Mars')")
     assert "replace all of it or none" in failure(OLDER, "doc.replace('Eng', 'Ire')")

@@ -347,7 +347,8 @@ impl Plan {
             let term = target(edit, &self.snapshot.paragraphs[paragraph])?;
             let changed = claims.iter().copied().filter(|it| it.0 == Use::Changed);
             let wanted: Vec<_> = changed.chain([part(Use::Changed, paragraph, &term)]).collect();
-            if let Err(why) = self.claims.check(&wanted) {
+            if self.claims.check(&wanted).is_err() {
+                let why = "it overlaps another edit of these words, and gives way to that".into();
                 yields = Some((why, std::mem::replace(&mut change, Change::Text(Vec::new()))));
                 claims.clear();
             }
@@ -403,7 +404,7 @@ impl Plan {
         let is_all = target.len() == paragraph.text.len()
             && paragraph.objects.is_empty()
             && paragraph.no_deletion.is_none();
-        let (change, claims) = match (edit.action, edit.start) {
+        let (mut change, claims) = match (edit.action, edit.start) {
             (Action::Comment, _) if matches!(paragraph.story, Story::Header | Story::Footer) => {
                 return Err("Word has no comments in headers and footers".into());
             }
@@ -428,8 +429,19 @@ impl Plan {
             (Action::Rename, _) => (Change::Text(self.hunks(paragraph, target, &text)), Vec::new()),
             _ => (Change::Text(self.hunks(paragraph, target, &text)), vec![taken]),
         };
-        change.hunks().iter().try_for_each(|hunk| check_guards(paragraph, &hunk.old))?;
+        if let (Action::Replace, Change::Text(hunks)) = (edit.action, &mut change) {
+            hunks.iter_mut().for_each(|hunk| hunk.inside = self.choosing(index, hunk));
+        }
+        let mut plain = change.hunks().iter().filter(|hunk| hunk.inside.is_none());
+        plain.try_for_each(|hunk| check_guards(paragraph, &hunk.old))?;
         Ok((change, claims))
+    }
+
+    /// The list or check box that a hunk sets to another of its choices, and which is to stay one.
+    fn choosing(&self, index: usize, hunk: &Hunk) -> Option<Inside> {
+        let inside = self.filling(index, &hunk.old, &hunk.new).ok()??.inside?;
+        let forms = &self.snapshot.details.forms;
+        matches!(inside, Inside::Form(at) if !forms[at].choices.is_empty()).then_some(inside)
     }
 
     /// The change that fills in a form, if `target` is one.

@@ -127,7 +127,7 @@ impl Reviewer<'_> {
                         clip(&edit.expected, 60),
                         clip(&new_term(edit), 60),
                     ),
-                    Action::Replace if hunks.iter().any(|it| it.inside.is_some()) => {
+                    Action::Replace if matches!(&hunks[..], [it] if it.inside.is_some()) => {
                         "Fill in a field.".into()
                     }
                     Action::Replace => "Replace text.".into(),
