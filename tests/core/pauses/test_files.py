@@ -94,6 +94,34 @@ def test_a_file_that_changed_after_it_was_read_is_found_at_the_pause(shop, data,
     assert result.questions == []
 
 
+@READERS
+@pytest.mark.parametrize("rule", ["ask", "allow"])
+def test_one_that_changes_during_the_replay_stops_it_before_any_call(shop, data, name, read, rule):
+    # A file's mode, which nothing compares, holds up the replay until the change has been made.
+    code = f"""
+import os, time
+if os.stat("data/a").st_mode & 0o100:
+    time.sleep(0.02)
+    print("replaying", flush=True)
+    while os.stat("data/a").st_mode & 0o100:
+        time.sleep(0.01)
+{read}
+refund(1); look(found)
+"""
+
+    def change(*_):
+        data.change(name)
+        (data.folder / "a").chmod(0o644)
+
+    shop.pause(code, policy=data.policy)
+    (data.folder / "a").chmod(0o744)
+    shop.rules["refund"] = rule
+    result = shop.resume(policy=data.policy, run={"on_output": change})
+    assert "cannot go on" in result.text and f"'data/{name}'" in result.text
+    assert (shop.log, [it.outcome for it in result.calls]) == ([], ["skipped"])
+    assert [it.status for it in shop.store.proposals()] == ["stale"]
+
+
 def test_even_if_the_script_catches_everything(shop, data):
     shop.tools["bump"] = lambda: data.change("a")
     code = "import os\ntry: os.open('/data/a', 0)\nexcept BaseException: pass\nbump(); refund(1)"

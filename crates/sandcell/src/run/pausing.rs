@@ -7,7 +7,7 @@
 //! word, since a run can be replayed from any point at which no call is under way.
 
 use std::collections::{HashMap, VecDeque};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use sandcell_backend::show_size;
 use sandcell_protocol::ToCell;
@@ -43,6 +43,8 @@ pub(crate) struct Pausing {
     pub has_acted: bool,
     /// The cell's word, which can only spare its own run from being refused.
     pub tape_covers_files: bool,
+    /// Whether the host has looked for files that changed during the replay.
+    has_checked_files: bool,
     /// The places in the record of the harmless calls that it has yet to make again, by tool.
     pub(super) harmless: HashMap<String, VecDeque<usize>>,
     /// The answer for each call that was put off before, by the call's index.
@@ -98,6 +100,19 @@ impl Run {
     /// Whether it has yet to use up its journal.
     pub(crate) fn is_replaying(&self) -> bool {
         self.replay.is_some()
+    }
+
+    /// When the replay began, and whether its tape covers its files. It gives these only once, after
+    /// the journal has been used up.
+    pub(crate) fn take_file_check(&mut self) -> Option<(SystemTime, bool)> {
+        let Pausing { beginning, has_checked_files, tape_covers_files, .. } = &mut self.pausing;
+        let is_due = self.replay.is_none() && !std::mem::replace(has_checked_files, true);
+        beginning.as_ref().filter(|_| is_due).map(|it| (it.since, *tape_covers_files))
+    }
+
+    /// Fails a resumed run. `why` is a clause.
+    pub(crate) fn give_up_resume(&mut self, why: String) {
+        self.cut_off(Stop::CannotGoOn(why));
     }
 
     /// The arguments that a person approved for this call while the run was paused, if one did.

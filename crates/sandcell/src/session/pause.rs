@@ -31,8 +31,6 @@ pub(crate) struct Beginning {
 pub(super) struct PauseState {
     pause: Option<Pause>,
     beginning: Option<Beginning>,
-    /// Set once the pause has been found fit to be resumed.
-    files: Option<PausedFiles>,
     is_resumed: bool,
     has_acted: bool,
 }
@@ -41,8 +39,7 @@ impl PauseState {
     pub(super) fn take_from(run: &mut Run) -> Self {
         let (pause, Pausing { beginning, is_resumed, has_acted, .. }) =
             (run.take_pause(), &mut run.pausing);
-        let (beginning, is_resumed, has_acted) = (beginning.take(), *is_resumed, *has_acted);
-        Self { pause, beginning, files: None, is_resumed, has_acted }
+        Self { pause, beginning: beginning.take(), is_resumed: *is_resumed, has_acted: *has_acted }
     }
 
     /// Whether it is a resumed run that was cut short from outside before it had begun any call.
@@ -51,10 +48,8 @@ impl PauseState {
         self.is_resumed && !self.has_acted && was_cut_short
     }
 
-    /// Whether the cell must go, so that the variables are those from before the run.
-    pub(super) fn must_go_back(&self, outcome: &Outcome) -> bool {
-        self.stays_paused(outcome)
-            || self.is_resumed && outcome.failed_as(&FailureKind::NotResumable)
+    pub(super) fn could_not_be_resumed(&self, outcome: &Outcome) -> bool {
+        self.is_resumed && outcome.failed_as(&FailureKind::NotResumable)
     }
 }
 
@@ -95,50 +90,34 @@ impl Engine {
         self.0.state.lock().held.clone().ok_or_else(|| Error::Usage(why.into()))
     }
 
-    /// Fails a run that has just paused if it could not be resumed. Its cell must be gone by now, so
-    /// that a full pool has room for the rehearsal's.
-    pub(super) fn check_pause(
-        &self,
-        start: &RunStart,
-        (pausing, outcome): (&mut PauseState, &mut Outcome),
-        ledger: &Ledger,
-        keep_waiting: CancelCheck<'_>,
-    ) -> Result<()> {
-        let Some((pause, beginning)) = pausing.pause.as_ref().zip(pausing.beginning.as_ref())
-        else {
-            return Ok(());
-        };
-        let stored = if pausing.is_resumed { self.held()?.pause()? } else { None };
-        let (_, mut journal) = stored.and_then(|it| it.replay).unwrap_or_default();
-        journal.extend(&pause.journal);
-        let past = Past::read(&journal, outcome.duration)?;
-        let keep_waiting = &mut || {
-            if !keep_waiting() {
-                self.cancel();
-            }
-            !self.0.state.lock().is_unwanted()
-        };
-        let rehearsed = self.rehearse((start, beginning), past, ledger, keep_waiting);
-        match rehearsed.and_then(|is_covered| self.files_at_pause(beginning.since, is_covered)) {
-            Ok(files) => pausing.files = Some(files),
-            Err(why) => outcome.fail(conclusion::cannot_pause(&why)),
-        }
-        Ok(())
-    }
-
-    /// All that the store is to keep, if the run has paused. The outcome then gets its questions,
-    /// and the variables from before the run are written first.
-    pub(super) fn describe_pause(
+    /// All that the store is to keep of a run that has just paused. The outcome gets its questions,
+    /// and the variables from before the run are written. A run that could not be resumed is failed
+    /// instead.
+    pub(super) fn prepare_pause(
         &self,
         start: &RunStart,
         pausing: &mut PauseState,
         outcome: &mut Outcome,
+        ledger: &Ledger,
+        keep_waiting: CancelCheck<'_>,
     ) -> Result<Option<NewPause>> {
-        let pause = pausing.pause.take().filter(|_| outcome.failed_as(&FailureKind::Paused));
-        let (Some(Pause { journal, questions }), Some(files), Some(beginning)) =
-            (pause, pausing.files.take(), &pausing.beginning)
+        let Some((Pause { journal, questions }, beginning)) =
+            pausing.pause.take().zip(pausing.beginning.as_ref())
         else {
             return Ok(None);
+        };
+        let stored = if pausing.is_resumed { self.held()?.pause()? } else { None };
+        let (_, mut whole_journal) = stored.and_then(|it| it.replay).unwrap_or_default();
+        whole_journal.extend(&journal);
+        let past = Past::read(&whole_journal, outcome.duration)?;
+        drop(whole_journal);
+        let rehearsed = self.rehearse(start, beginning, past, ledger, keep_waiting);
+        let files = match rehearsed.and_then(|covers| self.stable_files(beginning.since, covers)) {
+            Ok(files) => files,
+            Err(why) => {
+                outcome.fail(conclusion::cannot_pause(&why));
+                return Ok(None);
+            }
         };
         let asked = questions
             .iter()
@@ -176,9 +155,11 @@ impl Engine {
     }
 
     /// Ends an attempt to resume that has done nothing new, so that a later one can take its place.
-    pub(super) fn leave_paused(&self, start: &RunStart, outcome: &mut Outcome) {
+    pub(super) fn leave_paused(&self, start: Option<&RunStart>, outcome: &mut Outcome) {
         self.0.survey.lock().take();
-        self.0.store.iter().for_each(|store| store.abandon_resume(&start.id));
+        if let Some((store, start)) = self.0.store.as_ref().zip(start) {
+            store.abandon_resume(&start.id);
+        }
         outcome.notes.push("The run is still paused, and can be resumed again.".into());
     }
 
@@ -230,11 +211,17 @@ impl Engine {
         }
         let _one_thread_at_a_time = self.0.journal_writer.lock();
         let _run_cannot_end = self.0.end_of_run.read();
-        let unwritten = self.with_run(|run| Some((run.take_unwritten()?, run.start.clone()?)));
-        if let Some((events, start)) = unwritten.flatten() {
-            let written = self.held().and_then(|held| held.extend_journal(&start.id, &events));
-            self.with_run(|run| run.journal_written(written.is_ok()));
+        let unwritten = self.with_run(|run| {
+            Some((run.take_unwritten()?, run.start.clone()?, run.take_file_check()))
+        });
+        let Some((events, start, check)) = unwritten.flatten() else { return };
+        // Every new call waits for a write, so none has begun before the first one after the replay.
+        let change = check.and_then(|(since, covers)| self.change_during_replay(since, covers));
+        if let Some(why) = change {
+            self.with_run(|run| run.give_up_resume(why));
         }
+        let written = self.held().and_then(|held| held.extend_journal(&start.id, &events));
+        self.with_run(|run| run.journal_written(written.is_ok()));
     }
 }
 

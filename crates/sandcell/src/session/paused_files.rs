@@ -6,7 +6,7 @@
 //! That would lose every run whose mount gains a file. So a script is spared if its cell's tape
 //! covers all of its reading: the tape hides new files from the replay, and compares small ones.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::SystemTime;
 
 use sandcell_store::Source;
@@ -37,31 +37,35 @@ struct Version {
 impl Engine {
     /// The files of a run that is pausing, whose latest attempt began at `since`. The error is a
     /// clause that says why the run could not be replayed.
-    pub(super) fn files_at_pause(
+    pub(super) fn stable_files(
         &self,
         since: SystemTime,
         tape_covers_files: bool,
     ) -> Result<PausedFiles, String> {
         let listings = self.list_files();
-        let (versions, [mounts, documents]) = (versions(&listings), &listings);
-        if mounts.is_cut && !tape_covers_files {
+        if listings[0].is_cut && !tape_covers_files {
             return Err(format!(
                 "its mounts have too many files to tell later whether one has changed; {SPLIT}"
             ));
         }
-        let is_taped = |name: &str| {
-            tape_covers_files && versions.get(name).is_none_or(|it| it.size <= TAPED_BYTES)
-        };
-        let untaped = mounts.changes.iter().filter(|(name, _)| !is_taped(name));
-        let changed = untaped.chain(&documents.changes).filter(|(_, at)| *at >= since);
-        // A folder changes along with its files, whose names say more.
-        match changed.map(|(name, _)| name).min_by_key(|name| (name.ends_with('/'), *name)) {
+        match untaped_change(&listings, since, tape_covers_files) {
             Some(name) => Err(format!(
                 "{} changed while it ran, so a replay might not read what it read; {SPLIT}",
                 quoted(name)
             )),
-            None => Ok(PausedFiles { versions, tape_covers_files }),
+            None => Ok(PausedFiles { versions: versions(&listings), tape_covers_files }),
         }
+    }
+
+    /// A clause that names a file which changed during a replay that began at `since`, if one did.
+    pub(super) fn change_during_replay(
+        &self,
+        since: SystemTime,
+        tape_covers_files: bool,
+    ) -> Option<String> {
+        let listings = self.list_files();
+        let name = untaped_change(&listings, since, tape_covers_files)?;
+        Some(format!("{} changed while the script was being replayed", quoted(name)))
     }
 
     /// A clause that names a file which is not as it was at the pause, if there is one.
@@ -105,6 +109,21 @@ impl Version {
                 _ => self.modified == other.modified,
             }
     }
+}
+
+/// A file or folder that has changed `since` in a way that the tape would not notice.
+fn untaped_change(
+    [mounts, documents]: &[Listing; 2],
+    since: SystemTime,
+    tape_covers_files: bool,
+) -> Option<&String> {
+    let large = mounts.files.iter().filter(|it| it.size > TAPED_BYTES);
+    let large: HashSet<_> = large.map(|it| &it.name).collect();
+    let untaped =
+        mounts.changes.iter().filter(|(name, _)| !tape_covers_files || large.contains(name));
+    let changed = untaped.chain(&documents.changes).filter(|(_, at)| *at >= since);
+    // A folder changes along with its files, whose names say more.
+    changed.map(|(name, _)| name).min_by_key(|name| (name.ends_with('/'), *name))
 }
 
 fn versions(listings: &[Listing]) -> BTreeMap<String, Version> {

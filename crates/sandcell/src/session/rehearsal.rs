@@ -27,11 +27,18 @@ impl Engine {
     /// is no reason to lose the run.
     pub(super) fn rehearse(
         &self,
-        (start, beginning): (&RunStart, &Beginning),
+        start: &RunStart,
+        beginning: &Beginning,
         mut past: Past,
         ledger: &Ledger,
         keep_waiting: CancelCheck<'_>,
     ) -> Result<bool, String> {
+        let keep_waiting = &mut || {
+            if !keep_waiting() {
+                self.cancel();
+            }
+            !self.0.state.lock().is_unwanted()
+        };
         let limits = self.0.context.limits;
         let until = Instant::now() + LONGEST_WAIT + Duration::from_secs_f64(limits.seconds);
         let is_wanted = &mut || keep_waiting() && Instant::now() < until;

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! the script ends ─▶ collect ─▶ verify, if the driver asked to ─┬─▶ record, release
+//!                                                               ├─▶ record with its pause
 //!                                                               └─▶ roll back, undo out/, record
 //! ```
 
@@ -12,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use sandcell_store::{RunStart, Store};
+use sandcell_store::{NewPause, RunStart, Store};
 
 use super::pause::{PauseState, skip_waiting};
 use super::state::{Phase, SessionCell, SessionState};
@@ -48,6 +49,18 @@ pub(super) struct Transaction {
     undecided: bool,
     /// The host's own failure, if it had one on the way.
     host_error: Option<Error>,
+    /// The session's news in the outcome, to be told again if nobody reads that.
+    news: Vec<String>,
+}
+
+/// What becomes of a run. Only a failure to record the run can change it.
+enum Fate {
+    Accepted(SessionCell),
+    Paused(NewPause),
+    /// An attempt to resume was cut short before it had begun any call.
+    StillPaused,
+    /// It has no cell if a fresh one must load the variables from before the run.
+    Undone(Option<SessionCell>),
 }
 
 impl Transaction {
@@ -65,6 +78,12 @@ impl Transaction {
     pub(super) fn cancel(&mut self) {
         self.undecided = false;
         self.outcome.fail(conclusion::cancelled());
+    }
+
+    /// Fails the run because the host has failed. The caller gets `error` in place of the outcome.
+    fn abort(&mut self, error: Error) {
+        self.outcome.fail(conclusion::cancelled());
+        self.host_error = Some(error);
     }
 
     /// What the driver is to verify, if anything.
@@ -110,8 +129,7 @@ impl Engine {
         self.checkpoint(&mut cell);
         state.phase = Phase::Idle(Some(cell));
         state.add_news(&mut outcome);
-        state.saved.end_run(&mut outcome);
-        self.save_soon(state);
+        self.save_after_run(state, &mut outcome);
         Some(Step::Done(Box::new(outcome)))
     }
 
@@ -217,121 +235,145 @@ impl Engine {
             verifying_since: None,
             undecided: false,
             host_error,
+            news: Default::default(),
         }
     }
 
-    /// Releases or discards the run, and gets the session ready for the next.
+    /// Releases, stores or discards the run, and gets the session ready for the next.
     fn finish(
         &self,
         cell: SessionCell,
         mut ledger: Ledger,
-        ended: Transaction,
+        mut ended: Transaction,
         keep_waiting: CancelCheck<'_>,
     ) -> Result<Outcome> {
-        let Transaction { mut outcome, mut pausing, start, began, mut host_error, .. } = ended;
-        let cell = (!outcome.failed_as(&FailureKind::Paused)).then_some(cell);
-        if let (None, Some(start)) = (&cell, &start)
-            && let Err(error) =
-                self.check_pause(start, (&mut pausing, &mut outcome), &ledger, keep_waiting)
-        {
-            outcome.fail(conclusion::cancelled());
-            host_error = Some(error);
-        }
         let now = self.0.context.clock.now() - ended.started;
-        outcome.verification = ended.verifying_since.map(|since| Interval::between(since, now));
-        // This is the point of no return: a cancellation that comes later finds the run released.
-        if matches!(self.0.state.lock().phase, Phase::Ending { cancelled: true }) {
-            outcome.fail(conclusion::cancelled());
-        }
-        let (budget, store) = (&self.0.context.budget, self.0.store.as_ref());
-        if outcome.failure.is_none()
-            && let Err(error) = Draft::keep_shares(&ended.drafts, budget, store)
-        {
-            outcome.fail(conclusion::cancelled());
-            host_error = Some(error);
-        }
-        let (accepted, stays_paused) = (outcome.failure.is_none(), pausing.stays_paused(&outcome));
-        let mut cell = cell.filter(|_| !pausing.must_go_back(&outcome));
-        let mut has_cell = match &mut cell {
-            None => {
-                outcome.state = State::RolledBack;
-                false
+        ended.outcome.verification =
+            ended.verifying_since.map(|since| Interval::between(since, now));
+        let mut cell = match self.decide_fate(cell, &ledger, &mut ended, keep_waiting) {
+            Fate::Accepted(cell) => self.release(cell, &mut ledger, &mut ended),
+            Fate::Paused(pause) => {
+                ended.outcome.state = State::RolledBack;
+                self.record(&mut ended, Some(pause));
+                None
             }
-            Some(cell) if accepted => {
-                outcome.reply = ended.reply;
-                // The cell may have died while the host was verifying. Its checkpoint is from
-                // before this run, and must not pass for what came after.
-                if cell.cell.is_dead() {
-                    outcome.state = State::Lost;
-                    let note = "The cell ended after the script, so variables are lost.";
-                    outcome.notes.push(note.into());
-                }
-                outcome.state != State::Lost
+            Fate::StillPaused => {
+                ended.outcome.state = State::RolledBack;
+                ended.news = self.0.state.lock().add_news(&mut ended.outcome);
+                self.leave_paused(ended.start.as_deref(), &mut ended.outcome);
+                None
             }
-            Some(cell) => self.undo(cell, &mut ledger, began, &mut outcome),
+            Fate::Undone(cell) => {
+                ended.outcome.state = State::RolledBack;
+                let cell = cell.and_then(|cell| self.undo(cell, &mut ledger, &mut ended));
+                self.record(&mut ended, None);
+                cell
+            }
         };
-        let news = self.0.state.lock().add_news(&mut outcome);
 
-        let recorded = match start.as_deref() {
-            Some(start) if stays_paused => {
-                self.leave_paused(start, &mut outcome);
-                Ok(None)
-            }
-            _ => self.record(start, began, &mut outcome, &mut pausing),
-        };
-        match recorded {
-            Ok(Some(store)) if accepted => {
-                ledger = ended.ledger_if_accepted;
-                for Draft { staged, reservation, .. } in ended.drafts {
-                    if let Some(charge) = reservation.spend() {
-                        charge.until_rejected(&store, &staged.id);
-                    }
-                }
-            }
-            Ok(None) if accepted => ledger = ended.ledger_if_accepted,
-            Ok(_) => {}
-            Err(error) => {
-                host_error = Some(error);
-                if let Some(cell) = cell.as_mut().filter(|_| accepted) {
-                    has_cell = self.undo(cell, &mut ledger, began, &mut outcome);
-                }
-            }
-        }
-
-        if let Some(samples) = ended.samples.filter(|_| host_error.is_none()) {
+        let Transaction { mut outcome, samples, host_error, news, .. } = ended;
+        if let Some(samples) = samples.filter(|_| host_error.is_none()) {
             samples.tell(&mut outcome);
         }
-
         let mut state = self.0.state.lock();
         if host_error.is_some() || outcome.failed_as(&FailureKind::Cancelled) {
             state.outcome_was_not_read(outcome.state == State::Lost, news);
         }
         if !matches!(state.phase, Phase::Closed) {
-            let mut cell = cell.filter(|_| has_cell);
             cell.iter_mut().for_each(|cell| self.checkpoint(cell));
             (state.phase, state.ledger) = (Phase::Idle(cell), ledger);
-            state.saved.end_run(&mut outcome);
-            self.save_soon(&mut state);
+            self.save_after_run(&mut state, &mut outcome);
         }
         host_error.map_or(Ok(outcome), Err)
     }
 
-    /// Rolls the variables back if the session wants that, and `out/` in any case. Returns whether
-    /// the session still has its cell.
+    /// Takes the last steps that can fail a run, other than recording it.
+    fn decide_fate(
+        &self,
+        cell: SessionCell,
+        ledger: &Ledger,
+        ended: &mut Transaction,
+        keep_waiting: CancelCheck<'_>,
+    ) -> Fate {
+        let (mut cell, mut pause) = (Some(cell), None);
+        if let Some(start) = &ended.start
+            && ended.outcome.failed_as(&FailureKind::Paused)
+        {
+            // The cell goes first, so that a full pool has room for the rehearsal's.
+            cell = None;
+            let (pausing, outcome) = (&mut ended.pausing, &mut ended.outcome);
+            match self.prepare_pause(start, pausing, outcome, ledger, keep_waiting) {
+                Ok(prepared) => pause = prepared,
+                Err(error) => ended.abort(error),
+            }
+        }
+        // This is the point of no return: a cancellation that comes later finds the run released.
+        if matches!(self.0.state.lock().phase, Phase::Ending { cancelled: true }) {
+            ended.cancel();
+        }
+        let (budget, store) = (&self.0.context.budget, self.0.store.as_ref());
+        if ended.outcome.failure.is_none()
+            && let Err(error) = Draft::keep_shares(&ended.drafts, budget, store)
+        {
+            ended.abort(error);
+        }
+        let Transaction { outcome, pausing, .. } = ended;
+        match (cell, pause) {
+            (Some(cell), _) if outcome.failure.is_none() => Fate::Accepted(cell),
+            (_, Some(pause)) if outcome.failed_as(&FailureKind::Paused) => Fate::Paused(pause),
+            _ if pausing.stays_paused(outcome) => Fate::StillPaused,
+            _ if pausing.could_not_be_resumed(outcome) => Fate::Undone(None),
+            (cell, _) => Fate::Undone(cell),
+        }
+    }
+
+    /// Records and releases an accepted run, or undoes it if it cannot be recorded. Returns the cell
+    /// if the session is to keep it.
+    fn release(
+        &self,
+        mut cell: SessionCell,
+        ledger: &mut Ledger,
+        ended: &mut Transaction,
+    ) -> Option<SessionCell> {
+        let outcome = &mut ended.outcome;
+        outcome.reply = ended.reply.take();
+        // The cell may have died while the host was verifying. Its checkpoint is from before this
+        // run, and must not pass for what came after.
+        if cell.cell.is_dead() {
+            outcome.state = State::Lost;
+            outcome.notes.push("The cell ended after the script, so variables are lost.".into());
+        }
+        let keeps_cell = outcome.state != State::Lost;
+        if !self.record(ended, None) {
+            return self.undo(cell, ledger, ended);
+        }
+        *ledger = take(&mut ended.ledger_if_accepted);
+        if let Some(store) = &ended.outcome.store {
+            for Draft { staged, reservation, .. } in take(&mut ended.drafts) {
+                if let Some(charge) = reservation.spend() {
+                    charge.until_rejected(store, &staged.id);
+                }
+            }
+        }
+        keeps_cell.then_some(cell)
+    }
+
+    /// Rolls the variables back if the session wants that, and `out/` in any case. Returns the cell
+    /// if the session is to keep it.
     fn undo(
         &self,
-        SessionCell { cell, runs, discarded_last_run, .. }: &mut SessionCell,
+        mut session_cell: SessionCell,
         ledger: &mut Ledger,
-        began: SystemTime,
-        outcome: &mut Outcome,
-    ) -> bool {
+        Transaction { outcome, began, .. }: &mut Transaction,
+    ) -> Option<SessionCell> {
+        let SessionCell { cell, runs, discarded_last_run, .. } = &mut session_cell;
         let dead = cell.is_dead();
         let wanted = self.0.spec.rollback.is_some_and(|when| dead || when == Rollback::Error);
         outcome.state = if dead { State::Lost } else { State::Kept };
         if wanted && *runs == 1 {
             // A cell has no checkpoint before its first run, because a fresh cell does as well.
             outcome.state = State::RolledBack;
-            return false;
+            return None;
         }
         if wanted && cell.roll_back() {
             outcome.state = State::RolledBack;
@@ -340,7 +382,7 @@ impl Engine {
             // A script that the type check refused has changed nothing, so its cell will do.
             if dead || !outcome.failed_as(&FailureKind::TypeCheck) {
                 self.note_going_back(outcome);
-                return false;
+                return None;
             }
         } else if wanted {
             let why = cell.why_no_checkpoint();
@@ -348,10 +390,10 @@ impl Engine {
         }
         *discarded_last_run = true;
         // If the files cannot be undone, a fresh cell takes over, and is given the accepted ones.
-        if outcome.state != State::Lost && !cell.undo(ledger, began) {
+        if outcome.state != State::Lost && !cell.undo(ledger, *began) {
             outcome.state = State::Lost;
         }
-        outcome.state != State::Lost
+        (outcome.state != State::Lost).then_some(session_cell)
     }
 
     /// Tells what it costs that a fresh cell is to load the variables from before the run.
@@ -367,36 +409,30 @@ impl Engine {
         }
     }
 
-    /// Returns the store that has the run. Proposals always go to one, if need be in memory, so
-    /// that there is one way to decide them.
-    fn record(
-        &self,
-        start: Option<Arc<RunStart>>,
-        began: SystemTime,
-        outcome: &mut Outcome,
-        pausing: &mut PauseState,
-    ) -> Result<Option<Store>> {
+    /// Adds the session's news to the outcome, and records the run. Returns whether that worked.
+    fn record(&self, ended: &mut Transaction, pause: Option<NewPause>) -> bool {
+        ended.news = self.0.state.lock().add_news(&mut ended.outcome);
+        let Err(error) = self.write_record(ended, pause) else { return true };
+        ended.host_error = Some(error);
+        false
+    }
+
+    /// Proposals always go to a store, if need be in memory, so that there is one way to decide them.
+    fn write_record(&self, ended: &mut Transaction, pause: Option<NewPause>) -> Result<()> {
+        let Transaction { outcome, start, began, .. } = ended;
         let store = match &self.0.store {
             Some(store) => store.clone(),
-            None if outcome.proposals.is_empty() => return Ok(None),
+            None if outcome.proposals.is_empty() => return Ok(()),
             None => Store::in_memory().map_err(|error| Error::Store(error.to_string()))?,
         };
-        let start = start.unwrap_or_else(|| self.run_start("", &[], began, None, false));
-        let pause = self.describe_pause(&start, pausing, outcome);
-        // A pause that cannot be stored still leaves a run whose calls must be on record.
-        let (pause, failure) = pause.map_or_else(|error| (None, Some(error)), |it| (it, None));
-        if failure.is_some() {
-            outcome.fail(conclusion::cancelled());
-        }
+        let start = start.take().unwrap_or_else(|| self.run_start("", &[], *began, None, false));
         if pause.is_none() {
             skip_waiting(&mut outcome.calls);
         }
         let time = self.record_run(&store, &start, outcome, pause.as_ref())?;
         self.note_questions(pause, &start.id, time);
-        failure.map_or(Ok(()), Err)?;
-        outcome.recorded = Some(time);
-        outcome.store = Some(store.clone());
-        Ok(Some(store))
+        (outcome.recorded, outcome.store) = (Some(time), Some(store));
+        Ok(())
     }
 
     /// Destroys the cell of a session that was closed in `phase`. The tools of a run under way may

@@ -9,7 +9,7 @@ use super::Turn;
 use crate::session::Engine;
 use crate::session::preparing::again;
 use crate::session::state::{Phase, SessionState};
-use crate::{Error, Result};
+use crate::{Error, Outcome, Result};
 
 /// How long after a run the save begins. Runs that follow each other faster share one.
 const DELAY: Duration = Duration::from_millis(50);
@@ -42,6 +42,16 @@ impl Schedule {
 }
 
 impl Engine {
+    /// Notes what a run has done to the variables, and has them saved if the session wants that.
+    pub(in crate::session) fn save_after_run(
+        &self,
+        state: &mut SessionState,
+        outcome: &mut Outcome,
+    ) {
+        state.saved.end_run(outcome);
+        self.save_soon(state);
+    }
+
     /// Notes that the variables or the files have changed, for a session that saves by itself.
     pub(in crate::session) fn save_soon(&self, state: &mut SessionState) {
         let rolls_back = self.0.spec.rollback.is_some() && state.saved.variables.is_some();
