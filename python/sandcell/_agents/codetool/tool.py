@@ -231,8 +231,11 @@ class CodeTool(BaseCodeTool):
     def _engine(self) -> _native.Engine | None:
         return None if self._session is None else cast(Session, self._session)._engine
 
-    def _start_totals_again(self) -> None:
-        """Forget what the session has spent. A budget of the caller's stays as it is."""
+    def reset_totals(self) -> None:
+        """Start the totals of rules again, as for a new run of an agent, and keep the variables.
+
+        A `budget` that you gave stays as it is.
+        """
         given = self._options.budget
         # A session that goes on from a save counts beside a budget in memory.
         if given is None or (self._continues and given._native.name() is None):

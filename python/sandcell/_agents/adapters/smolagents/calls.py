@@ -76,7 +76,7 @@ class SmolagentsRun(AgentRun):
         else:
             self.code_tool, self.is_open = self.new_code_tool(restore=earlier), True
         # Without `conversation=`, the totals of rules are those of one agent run.
-        self.code_tool._start_totals_again()
+        self.code_tool.reset_totals()
 
     def close(self) -> None:
         if self.config.conversation is None and self._has_session:
