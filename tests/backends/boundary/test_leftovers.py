@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.machine import GVISOR
+
 from .hosts import wait_until
 
 libc = ctypes.CDLL(None)
@@ -27,6 +29,9 @@ def test_a_later_session_finds_none_of_an_earlier_ones_files_or_state(host):
 
 @pytest.mark.parametrize("folder", ["/dev/shm", "/tmp"])
 def test_nothing_is_left_in_the_hosts_shared_folders(host, folder):
+    if GVISOR:
+        # This is the sandbox's own folder, which `runsc do` may close to ordinary users.
+        os.chmod(folder, 0o1777)
     path = Path(folder, f"sandcell-test-{os.urandom(8).hex()}")
     attempt = "c.creat(path, 0o600)"
     try:

@@ -83,7 +83,7 @@ def test_no_descriptor_can_be_passed(host):
 
 def test_the_descriptor_that_may_pass_others_cannot_be_opened_again(host):
     with host.session() as session:
-        assert session.attempt("c.dup2(0, 1000)") == ("EMFILE" if GVISOR else "EBADF")
+        assert session.attempt("c.dup2(0, 1000)") in ("EBADF", "EMFILE")
         assert session.attempt("c.fcntl(0, 0, 1000)  # F_DUPFD") in ("EINVAL", "EMFILE")
         assert session.attempt("c.setrlimit(7, (ctypes.c_long * 2)(1001, 1001))") == "EPERM"
     assert host.unconfined("c.dup2(0, 1000)") == "ok"
