@@ -208,6 +208,16 @@ def test_a_server_without_tls_is_used_only_if_the_url_allows(outcome):
     assert "channel binding" in outcome("channel_binding=require")
 
 
+def test_no_other_parameter_weakens_or_swallows_the_mode(outcome):
+    for before in ("keepalives=1?", "keepalives=1;", "application_name=a?", "options=-cjit=off,"):
+        assert "separated by &" in outcome(f"{before}sslmode=require")
+    assert "does not support TLS" in outcome("ssl=true")
+    # Unlike `require`, this mode is refused without an authority.
+    for both in ("sslmode=verify-ca&ssl=true", "ssl=true&sslmode=verify-ca"):
+        assert "give the authority's file" in outcome(both)
+    assert "does not support TLS" in outcome("ssl=true&sslmode=")
+
+
 def test_each_mode_checks_what_it_promises(cluster, certificates, outcome, monkeypatch):
     with with_tls(cluster, certificates, "right"):
         assert {outcome(f"sslmode={it}") for it in ("disable", "allow")} == {"plain"}

@@ -192,14 +192,17 @@ fn split(url: &str) -> Result<Settings, Error> {
             // The store keeps its connection alive by itself, and has no GSSAPI to turn off.
             (name, _) if name.starts_with("keepalives") => {}
             ("gssencmode", "disable" | "prefer") => {}
-            ("ssl", "true") => given.push(("sslmode", "require")),
+            // The last value counts, and this must not take the place of a stricter `sslmode`.
+            ("ssl", "true") => given.insert(0, ("sslmode", "require")),
             (name, _) => {
                 let known = PARAMETERS.iter().find(|it| it.0 == name);
                 given.push((known.ok_or_else(unknown_parameter)?.0, value));
             }
         }
-        // A second `?` in place of an `&` would put the password into a value that is shown.
-        if name != "password" && value.contains("password=") {
+        // A second `?` in place of an `&` would put the password into a value that is shown, or
+        // hide a demand for TLS.
+        let hidden = ["password=", "ssl=", "sslmode=", "sslrootcert=", "channel_binding="];
+        if name != "password" && hidden.iter().any(|it| value.contains(it)) {
             return Err(malformed("its parameters must be separated by &"));
         }
     }
