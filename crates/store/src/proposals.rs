@@ -264,7 +264,9 @@ pub(crate) fn matching(
 }
 
 /// Ends a proposal that `owner` has claimed. An `unknown` one keeps its owner, which may only have
-/// lost its connection for a while, and can then still say how the tool ended.
+/// lost its connection for a while, and can then still say how the tool ended. A success even
+/// replaces what a person has settled meanwhile, who may have looked too early. A failure does not,
+/// since a tool that raises may still have taken effect.
 pub(crate) fn end(db: &Transaction, id: &str, owner: &str, how: Ending<'_>) -> Result<(), Fault> {
     let (status, value, error) = match how {
         Ending::Applied(value) => ("applied", value, None),
@@ -273,7 +275,8 @@ pub(crate) fn end(db: &Transaction, id: &str, owner: &str, how: Ending<'_>) -> R
     };
     let sql = "UPDATE proposals SET status = ?1, value = ?, error = ?,
                    owner = CASE WHEN ?1 = 'unknown' THEN owner END
-               WHERE id = ? AND owner = ? AND status IN ('running', 'unknown') AND status != ?1";
+               WHERE id = ? AND owner = ?
+                   AND (status = 'running' OR ?1 = 'applied' OR ?1 = 'failed' AND status = 'unknown')";
     if db.count_changes(sql, params![status, value, error, id, owner])? == 1 {
         audit::proposal(db, id, "sandcell", status, error)?;
     }

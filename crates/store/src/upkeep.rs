@@ -24,11 +24,8 @@ impl Store {
             let mut abandoned = Vec::<(String, String, String)>::new();
             for row in db.rows(sql, params![], |row| row.try_into())? {
                 let row: (_, _, String) = row;
-                match self.locks.is_held(db, &row.2) {
-                    Ok(false) => abandoned.push(row),
-                    // A lock that cannot be opened, as with no descriptor to spare, proves no death.
-                    Ok(true) | Err(Fault::Io(_)) => {}
-                    Err(fault) => return Err(fault),
+                if self.is_gone(db, &row.2)? {
+                    abandoned.push(row);
                 }
             }
             Ok(abandoned)
@@ -40,6 +37,10 @@ impl Store {
         // alone.
         self.database.write_if_room(|db| {
             for (noun, id, owner) in &abandoned {
+                // It may have reconnected since then, or a paused run may have been resumed again.
+                if !self.is_gone(db, owner)? {
+                    continue;
+                }
                 if noun == "proposal" {
                     proposals::end(db, id, owner, Ending::Unknown(ABANDONED))?;
                 } else {
@@ -55,6 +56,14 @@ impl Store {
             Ok(())
         })?;
         self.expire_pauses()
+    }
+
+    fn is_gone(&self, db: &Transaction, owner: &str) -> Result<bool, Fault> {
+        match self.locks.is_held(db, owner) {
+            // A lock that cannot be opened, as with no descriptor to spare, proves no death.
+            Err(Fault::Io(_)) => Ok(false),
+            is_held => Ok(!is_held?),
+        }
     }
 
     /// Deletes the runs that started before `before` and are not among the newest `keep`, and

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -11,6 +12,8 @@ import sandcell
 from sandcell import Policy, Rule, Store, StoreError
 from tests.support.hosts import eventually, host
 from tests.support.stores import locked, query
+
+from .network import Network
 
 MISHAPS = ["lose the request", "lose the reply"]
 
@@ -174,6 +177,69 @@ def test_an_approval_that_is_cut_off_is_unknown_until_it_can_say(network, replic
         assert proposal.approve(by="finance").status == "applied"
     assert bank.paid == [70]
     assert [it.action for it in store.audit()] == ["staged", "approved", "unknown", "applied"]
+
+
+@pytest.mark.parametrize(
+    ("raises", "actions"),
+    [(False, ["unknown", "failed", "applied"]), (True, ["unknown", "applied"])],
+)
+def test_only_a_late_success_overrules_what_a_person_has_settled(
+    network, replica, store, bank, raises, actions
+):
+    def cut():
+        network.go_down()
+        assert eventually(lambda: store.proposals(status="unknown"))
+        store.resolve(proposal.id, by="legal", applied=raises)
+        network.mend()
+        if raises:
+            raise TimeoutError
+
+    with bank.session(replica(network.url), "stage") as session:
+        (proposal,), bank.meanwhile = session.run("pay(70)").proposals, cut
+        assert proposal.approve(by="finance").status == "applied"
+    assert [(it.status, it.error) for it in store.proposals()] == [("applied", None)]
+    assert [it.action for it in store.audit()][2:] == actions
+
+
+def test_a_replica_that_is_back_before_it_is_marked_is_not_taken_for_dead(
+    cluster, network, url, replica, store, bank
+):
+    def is_open():
+        return store.conversations()[0].is_open
+
+    def come_back():
+        other.at_commit = lambda: None
+        network.mend()
+        came_back.append(eventually(is_open))
+        return MISHAPS[0]
+
+    def cut():
+        reader = Store(other.url)
+        network.go_down()
+        assert eventually(lambda: not is_open())
+        other.at_commit = come_back
+        statuses.extend(it.status for it in reader.proposals())
+
+    with (
+        contextlib.closing(Network(url, cluster.port)) as other,
+        bank.session(replica(network.url), "stage", conversation="chat") as session,
+    ):
+        came_back, statuses = [], []
+        (proposal,), bank.meanwhile = session.run("pay(70)").proposals, cut
+        proposal.approve(by="finance")
+    assert (came_back, statuses) == ([True], ["running"])
+
+
+def test_the_wait_for_several_silent_hosts_has_an_end(network):
+    place = urlsplit(network.url).netloc.rpartition("@")[2]
+    store = Store(network.url.replace(place, f"{place},{place}"))
+    network.state = "silent"
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            error = thread.submit(store.runs).exception(40)
+        finally:
+            network.mend()
+    assert isinstance(error, StoreError) and "can be reached" in str(error)
 
 
 def test_a_replica_that_falls_silent_in_its_turn_to_write_loses_that_turn(network, store):

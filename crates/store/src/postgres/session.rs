@@ -149,8 +149,9 @@ impl Session {
                 let doubt = if unconfirmed.is_some() { doubt } else { "" };
                 return Err(Fault::Unreachable(format!("{why}{doubt}")));
             }
+            let began = Instant::now();
             match self.attempt(&mut state, survives, &mut work, &mut unconfirmed) {
-                Err(Fault::Unreachable(why)) => self.note_failure(&mut state, why),
+                Err(Fault::Unreachable(why)) => self.note_failure(&mut state, began, why),
                 result => {
                     state.outage = None;
                     // A failure at the commit leaves it unknown which locks were taken.
@@ -226,9 +227,11 @@ impl Session {
         Ok(!connection.query(sql, params![self.writer, number])?.is_empty())
     }
 
-    fn note_failure(&self, state: &mut State, why: String) {
+    /// An attempt that `began` soon after the last failure belongs to the same outage, however long
+    /// it took. Otherwise slow failures, as with several silent hosts, would be retried for ever.
+    fn note_failure(&self, state: &mut State, began: Instant, why: String) {
         let last = Instant::now();
-        let earlier = state.outage.take().filter(|it| last - it.last < 2 * self.address.timeout);
+        let earlier = state.outage.take().filter(|it| began - it.last < self.address.timeout);
         state.outage = Some(Outage { first: earlier.map_or(last, |it| it.first), last, why });
         state.connection = None;
     }
@@ -326,13 +329,14 @@ impl Session {
             return usual;
         }
         self.update_locks(&mut state);
+        let began = Instant::now();
         match self.connected(&mut state).and_then(|connection| self.read_clock(connection)) {
             Ok(()) => {
                 state.outage = None;
                 usual
             }
             Err(Fault::Unreachable(why)) => {
-                self.note_failure(&mut state, why);
+                self.note_failure(&mut state, began, why);
                 state.outage.as_ref().map_or(PAUSE, |outage| outage.pause(usual))
             }
             Err(_) => {
