@@ -118,12 +118,15 @@ impl Gate {
         ours.set_nonblocking(true)?;
         let mut addition = libc::seccomp_notif_addfd {
             id: request.id,
-            flags: (libc::SECCOMP_ADDFD_FLAG_SETFD | libc::SECCOMP_ADDFD_FLAG_SEND) as u32,
+            flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
             srcfd: theirs.as_raw_fd() as u32,
             newfd: descriptor,
             newfd_flags: libc::O_CLOEXEC as u32,
         };
-        self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition).map(|()| ours)
+        self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition)?;
+        // Only from Linux 5.14 could the call above answer as well.
+        let mut answer = libc::seccomp_notif_resp { id: request.id, val: 0, error: 0, flags: 0 };
+        self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer).map(|()| ours)
     }
 
     /// Fails the call as the kernel would for lack of resources.
