@@ -105,6 +105,22 @@ def test_a_cell_is_counted_once_among_many_processes(limited):
         assert session.run("time.sleep(0.1); child.poll()").value is None
 
 
+def test_no_file_is_hidden_beneath_a_mount(session):
+    session.run("import os; os.mkdir('/uploads'); held = os.open('/uploads', os.O_RDONLY)")
+    session.add_file("a", b"x")
+    refusal = session.run("os.mkdir('hidden', dir_fd=held)", raise_on_error=False)
+    assert "FileNotFoundError" in refusal.text
+    assert session.run("open('uploads/a').read()").value == "x"
+
+
+def test_a_scripts_files_are_moved_aside_for_a_mount_and_still_count(session):
+    session.run("import os; os.makedirs('/uploads/mine'); held = os.open('/uploads', os.O_RDONLY)")
+    session.add_file("a", b"x")
+    assert session.run("os.listdir('uploads'), os.listdir(held)").value == (["a"], ["mine"])
+    deep = "for depth in range(1, 100): os.mkdir('a/' * depth, dir_fd=held)"
+    assert session.run(deep, raise_on_error=False).error.limit == "disk"
+
+
 def test_deep_folders_are_past_the_disk_limit_anywhere(session):
     script = "import os; os.makedirs('/tmp' + '/a' * 100)"
     assert session.run(script, raise_on_error=False).error.limit == "disk"

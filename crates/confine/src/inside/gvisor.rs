@@ -122,6 +122,7 @@ impl Root {
         let attach = || {
             let mounts = mount_points()?;
             detach()?;
+            self.inside(|| renew_folder(target))?;
             // Half of a tree would show what the host has covered with a mount.
             self.show_tree(source, target, &mounts).inspect_err(|_| drop(detach()))
         };
@@ -193,6 +194,18 @@ impl Root {
         }
         done
     }
+}
+
+/// Puts a new folder in the place of `target`, if that is one. A script may have made the old one
+/// and kept it open, and the host could not count the files that it made there beneath a mount.
+fn renew_folder(target: &Path) -> io::Result<()> {
+    if !target.symlink_metadata()?.is_dir() {
+        return Ok(());
+    }
+    if fs::remove_dir(target).is_err() {
+        fs::rename(target, target.with_file_name(sys::random_name()?))?;
+    }
+    fs::create_dir(target)
 }
 
 fn mount_memory_disk(target: &Path) -> io::Result<()> {
