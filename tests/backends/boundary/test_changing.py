@@ -224,6 +224,17 @@ def test_a_file_cannot_be_stretched_past_the_disk_limit(host):
         assert session.attempt(attempt, size=2 << 20) == "EFBIG"
 
 
+def test_a_handle_on_a_link_does_not_truncate_its_target(host):
+    folder = host.folder({"file": SECRET})
+    attempt = """
+c.symlink(file, 'link')
+c.truncate('/proc/self/fd/%d' % c.open('link', os.O_PATH | os.O_NOFOLLOW), ctypes.c_long(0))
+"""
+    found = host.confined(attempt, {"data": folder}, file="data/file")
+    assert found == host.by_mode("ENOENT", "EINVAL")
+    assert (folder / "file").read_text() == SECRET
+
+
 def test_a_links_own_times_change_and_not_its_targets(host):
     folder = host.folder({"file": SECRET})
     before = state_of(folder)
