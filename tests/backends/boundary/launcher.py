@@ -13,6 +13,7 @@ NUMBERS = {
     "clone": (56, 220),
     "clone3": (435, 435),
     "fsopen": (430, 430),
+    "kcmp": (312, 272),
     "landlock_create_ruleset": (444, 444),
     "mknodat": (259, 33),
     "mount": (165, 40),
@@ -45,7 +46,7 @@ def answer(calls, action, flags=None, argument=0):
 
 OBSTACLES = {
     # What Docker's default profile says to these calls.
-    "docker": answer(["unshare", "setns", *MOUNTING], FAIL | errno.EPERM)
+    "docker": answer(["kcmp", "unshare", "setns", *MOUNTING], FAIL | errno.EPERM)
     + answer(["clone"], FAIL | errno.EPERM, NEW_NAMESPACES)
     + answer(["clone3"], FAIL | errno.ENOSYS),
     "no-mount": answer(MOUNTING, FAIL | errno.EACCES),

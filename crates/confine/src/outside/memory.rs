@@ -7,11 +7,14 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
 use super::Group;
-use super::procfs::{self, field};
+use super::procfs::{self, Process, field};
+use super::vfork::{self, Lender};
 use crate::is_gvisor;
 
 /// How long a mapping that the gate allowed may take to appear.
 const SETTLING: Duration = Duration::from_millis(250);
+/// How long a thread that has called `vfork` may wait for a core, before it waits for its child.
+const LENDING: Duration = Duration::from_secs(1);
 /// An exact count takes milliseconds, so it is reused for this many times as long as it took.
 const REUSE: u32 = 8;
 
@@ -34,6 +37,8 @@ pub struct MemoryMeter {
     /// The last count of what a checkpoint alone holds: its folder in procfs, when the count
     /// expires, and the count itself.
     unshared: Option<(String, Instant, u64)>,
+    /// Since when the cell has been past its limit, unless a running thread has lent its memory.
+    doubted_since: Option<Instant>,
 }
 
 /// What a cell uses, in bytes.
@@ -65,15 +70,21 @@ pub struct Precision {
     pub quick: bool,
 }
 
-/// A process's folder in procfs, and its `status`.
-type Process = (String, String);
-
 impl MemoryMeter {
     /// Takes what a spare cell holds now as the baseline.
     pub fn new(group: Group, gated: bool) -> io::Result<Self> {
         let baseline = procfs::inspect(group.leader())?.map_or(0, |(_, status)| private(&status));
-        let (announced, shared) = Default::default();
-        Ok(Self { group, baseline, announced, shared, gated, proportional: None, unshared: None })
+        let (announced, shared, proportional, unshared, doubted_since) = Default::default();
+        Ok(Self {
+            group,
+            baseline,
+            announced,
+            shared,
+            gated,
+            proportional,
+            unshared,
+            doubted_since,
+        })
     }
 
     /// Notes that `thread` is about to map this much shared memory. Call [`measure`](Self::measure)
@@ -114,6 +125,7 @@ impl MemoryMeter {
         // Forks share pages, which this counts once for each.
         let mut used = MemoryUse { own, added_by_checkpoint: size, checkpoint: size };
         if used.total() <= precision.rough_below {
+            self.doubted_since = None;
             return Ok(used);
         }
         if let Some(checkpoint) = &checkpoint {
@@ -122,7 +134,7 @@ impl MemoryMeter {
         }
         // gVisor's rough count takes in the pages of mapped files too.
         if has_forks || is_gvisor() {
-            let total = self.proportional(&living, own.saturating_add(size), precision)?;
+            let total = self.proportional(&living, own.saturating_add(size), precision, now)?;
             used.own = own.min(total.saturating_sub(used.added_by_checkpoint));
         }
         Ok(used)
@@ -144,7 +156,13 @@ impl MemoryMeter {
 
     /// Counts each page that the `living` share only once. For a while, the growth of the `rough`
     /// count is added to the last result.
-    fn proportional(&mut self, living: &[Process], rough: u64, how: Precision) -> io::Result<u64> {
+    fn proportional(
+        &mut self,
+        living: &[Process],
+        rough: u64,
+        how: Precision,
+        now: Instant,
+    ) -> io::Result<u64> {
         if let Some((until, was_rough, was_exact)) = self.proportional
             && let estimate = was_exact.saturating_add(rough.saturating_sub(was_rough))
             && estimate <= how.limit
@@ -153,10 +171,15 @@ impl MemoryMeter {
             return Ok(estimate);
         }
         let start = Instant::now();
-        let mut exact = proportional(living)?.saturating_add(self.shared_bytes());
+        let shared = self.shared_bytes();
+        let mut exact = proportional(living, Lender::Waiting)?.saturating_add(shared);
         if exact > how.limit {
-            // A fork that ends between two readings has its share counted twice.
-            exact = proportional(living)?.saturating_add(self.shared_bytes());
+            // Read again, since a fork that ends between two readings has its share counted twice.
+            let is_early = now < *self.doubted_since.get_or_insert(now) + LENDING;
+            let lender = if is_early { Lender::WaitingOrRunning } else { Lender::Waiting };
+            exact = proportional(living, lender)?.saturating_add(shared);
+        } else {
+            self.doubted_since = None;
         }
         self.proportional = Some((Instant::now() + start.elapsed() * REUSE, rough, exact));
         Ok(exact)
@@ -209,14 +232,15 @@ pub fn tell_room(pid: i32, room: u64) -> io::Result<()> {
     Ok(prlimit(Some(pid), Resource::Rss, limit).map(drop)?)
 }
 
-fn proportional(living: &[Process]) -> io::Result<u64> {
-    let lent = |status: &str| living.iter().any(|(_, parent)| borrows_memory(status, parent));
-    living.iter().filter(|(_, status)| !lent(status)).try_fold(0, |total, (folder, status)| {
+/// The memory of the `living`, in which what a child has borrowed counts only for its parent.
+fn proportional(living: &[Process], lender: Lender) -> io::Result<u64> {
+    vfork::owners(living, lender)?.into_iter().try_fold(0_u64, |total, (folder, status)| {
         if is_gvisor() {
-            // It does not say which pages forks share, so those count once for each.
+            // It does not say which pages forks share, so those count once for each. A line break
+            // in the name of a mapped file can add a false line, which must not wrap the sum round.
             let mappings = procfs::read(&format!("{folder}/smaps"))?;
-            let kib: u64 = mappings.lines().filter_map(|line| field(line, "Anonymous:")).sum();
-            return Ok(total + (kib << 10));
+            let sizes = mappings.lines().filter_map(|line| field(line, "Anonymous:"));
+            return Ok(sizes.map(|kib| kib.saturating_mul(1024)).fold(total, u64::saturating_add));
         }
         let rollup = procfs::read(&format!("{folder}/smaps_rollup"))?;
         Ok(total + sum(&rollup, &["Pss_Anon:", "SwapPss:"]) + sum(status, &["VmPTE:"]))
@@ -226,26 +250,6 @@ fn proportional(living: &[Process]) -> io::Result<u64> {
 /// The sum of some fields that count KiB, in bytes.
 fn sum(text: &str, names: &[&str]) -> u64 {
     names.iter().filter_map(|name| field(text, name)).sum::<u64>() << 10
-}
-
-/// Whether one `status` is of a child that `vfork` runs in the other's memory until it calls `exec`.
-fn borrows_memory(child: &str, parent: &str) -> bool {
-    const KCMP_VM: usize = 1;
-    if field(child, "PPid:") != field(parent, "Tgid:") {
-        return false;
-    }
-    let [first, second] = [child, parent].map(|status| field(status, "Pid:").unwrap_or(0));
-    // SAFETY: the call takes no pointer.
-    match unsafe { libc::syscall(libc::SYS_kcmp, first, second, KCMP_VM, 0_usize, 0_usize) } {
-        // Containers forbid the call, so compare the memory counts instead. Separate processes
-        // almost never agree in all of them.
-        ..0 => counts(child).eq(counts(parent)),
-        order => order == 0,
-    }
-}
-
-fn counts(status: &str) -> impl Iterator<Item = &str> {
-    status.lines().filter(|line| line.starts_with("Vm") || line.starts_with("Rss"))
 }
 
 fn private(status: &str) -> u64 {

@@ -13,6 +13,7 @@ mod processes;
 mod procfs;
 mod scratch;
 mod shortage;
+mod vfork;
 
 pub use activity::{Activity, cpu_time};
 pub use cell::{Cell, Streams};

@@ -117,7 +117,7 @@ impl TaskCount {
     pub fn of(processes: &[i32]) -> io::Result<Self> {
         let mut count = Self { threads: 0, processes: processes.len().saturating_sub(1) as u32 };
         for pid in processes {
-            let status = read(&format!("/proc/{pid}/status"))?;
+            let status = procfs::status(&format!("/proc/{pid}"))?;
             count.threads += field(&status, "Threads:").unwrap_or(0).saturating_sub(1) as u32;
         }
         Ok(count)
@@ -127,9 +127,6 @@ impl TaskCount {
     /// running or in uninterruptible sleep throughout `clone`, so any other state means that the
     /// call is over.
     pub fn has_started(thread: u32) -> bool {
-        let status = read(&format!("/proc/{thread}/status"));
-        status.is_ok_and(|status| {
-            !["R", "D"].iter().any(|s| status.contains(&format!("\nState:\t{s}")))
-        })
+        procfs::state(&format!("/proc/{thread}")).is_ok_and(|it| !matches!(it, Some('R' | 'D')))
     }
 }

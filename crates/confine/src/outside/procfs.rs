@@ -7,6 +7,9 @@ use std::os::fd::AsFd;
 use super::shortage::despite_shortage;
 use crate::{is_gvisor, tree};
 
+/// A process's folder in procfs, and its [`status`].
+pub(super) type Process = (String, String);
+
 /// Reads a file of procfs, giving an empty text if its process is gone. Fails with `OutOfMemory` if
 /// the file is too long to read on the thread that watches every cell.
 pub(super) fn read(path: &str) -> io::Result<String> {
@@ -20,6 +23,18 @@ pub(super) fn read(path: &str) -> io::Result<String> {
             read => read.map(|_| String::from_utf8_lossy(&bytes).into_owned()),
         }
     })
+}
+
+/// The `status` in a process's or a thread's `folder`, from its state on. That leaves out its name,
+/// which a cell chooses, and in which gVisor lets a line break begin a false field.
+pub(super) fn status(folder: &str) -> io::Result<String> {
+    let mut status = read(&format!("{folder}/status"))?;
+    Ok(status.split_off(status.rfind("\nState:").map_or(0, |at| at + 1)))
+}
+
+/// The kernel's letter for a thread's state, unless the thread is gone.
+pub(super) fn state(folder: &str) -> io::Result<Option<char>> {
+    Ok(status(folder)?.strip_prefix("State:\t").and_then(|rest| rest.chars().next()))
 }
 
 /// The ids of the processes or threads that a folder of procfs lists.
@@ -63,9 +78,9 @@ pub(super) fn field(text: &str, name: &str) -> Option<u64> {
 /// The folder of procfs that shows a process's memory and descriptors, and its `status`.
 ///
 /// A process whose first thread has ended shows neither in its own folder, yet runs on.
-pub(super) fn inspect(pid: i32) -> io::Result<Option<(String, String)>> {
+pub(super) fn inspect(pid: i32) -> io::Result<Option<Process>> {
     let living = |folder: String| -> io::Result<_> {
-        let status = read(&format!("{folder}/status"))?;
+        let status = status(&folder)?;
         // For a thread that has ended, Linux leaves this line out, and gVisor gives zero.
         Ok(field(&status, "VmSize:").is_some_and(|size| size > 0).then_some((folder, status)))
     };
