@@ -94,6 +94,12 @@ def add_file(engine: _native.Engine, name: str, content: Upload) -> None:
     if isinstance(content, Bytes):
         engine.add_bytes(name, bytes(content))
     elif isinstance(content, str | os.PathLike):
-        engine.add_path(name, os.path.expanduser(content))
+        path = os.path.expanduser(content)
+        if isinstance(content, str) and not os.path.exists(path):
+            raise UsageError(
+                f"cannot upload {brief(content)}: a string is a path, and no file was found there; "
+                "to upload the text itself, pass text.encode()"
+            )
+        engine.add_path(name, path)
     else:
         raise UsageError(f"an upload is bytes or the path of a file, not {type(content).__name__}")

@@ -85,6 +85,8 @@ def test_other_mistakes_name_their_cause(pool, limited, tmp_path):
         (bytes(600_000), "would pass 1 MiB; raise Limits.disk"),
         (tmp_path / "missing", f"cannot upload {tmp_path}/missing: No such file"),
         (tmp_path / "pipe", "not a regular file"),
+        ("region,amount\nNorth,120\n", "pass text.encode()"),
+        ("North,120\0" * 10_000, "pass text.encode()"),
         (42, "bytes or the path of a file"),
     ]:
         with pytest.raises(sandcell.UsageError, match=re.escape(words)):
