@@ -12,6 +12,9 @@
 //! A reader's work is bounded in bytes and not in time, so a file always has the same preview and a
 //! provider's prompt cache keeps working.
 
+// The host uses only a part of the text reader. The guest's build finds what is really unused.
+#![cfg_attr(not(feature = "files"), allow(dead_code))]
+
 #[cfg(feature = "text")]
 mod delimited;
 #[cfg(feature = "text")]

@@ -34,6 +34,7 @@ def test_a_package_reaches_pip_as_text_and_a_failure_makes_no_image(podman):
         ([], "neither is on the PATH"),
         (["--", "--index-url=x"], "is not a package"),
         (["a\nb"], "is not a package"),
+        (["mine @ https://token@localhost/mine.zip"], "would stay in the image"),
         (["absent.whl"], "there is no wheel at absent.whl"),
         (["--wheel=sandcell-0.0.0-py3-none-any.whl"], "a Linux wheel of this version"),
         (["--tag=a b"], "is not the name of an image"),

@@ -78,6 +78,8 @@ def test_every_form_leads_to_the_same_store(cluster, replica, monkeypatch, close
         ("postgresql://replica:{0}?a@{2}/db", "port is not a number"),
         ("postgresql://replica:{0}/db", "port is not a number"),
         ("postgresql://replica:{0}%ff@{2}/db", "not UTF-8"),
+        ("postgresql://replica%3A{0}@{1}/db", "colon between its user and its password"),
+        ("replica:{0}@{2}/runs.db", "or a URL such as"),
         ("postgresql://replica:{0}@/db", "names no host"),
         ("postgresql://replica@{2}/db?password=a&{0}", "not one of"),
         ("postgresql://replica@{2}/db?password=a&{0}=b", "not one of"),
@@ -99,6 +101,12 @@ def test_an_error_names_the_cause_and_not_the_password(
     assert SECRET not in "".join(traceback.format_exception(refusal.value))
     assert main(["runs", "--store", url]) == main(["runs", "show", "a", url]) == 2
     assert SECRET not in "".join(capfd.readouterr()) and not list(tmp_path.iterdir())
+
+
+def test_a_file_whose_name_resembles_a_login_is_a_file(tmp_path):
+    assert Store("tenant:ann@example.db").runs() == []
+    (tmp_path / "tenant:ann@example.db").rename("tenant:ann@example")
+    assert Store("tenant:ann@example").runs() == []
 
 
 def test_nor_is_it_shown_if_the_url_has_another_type(url):

@@ -96,6 +96,9 @@ impl Address {
         let own_name = ["USER", "USERNAME"].iter().find_map(|it| std::env::var(it).ok());
         let user = get("user").or(own_name.as_deref());
         let user = user.ok_or_else(|| malformed("it names no user"))?;
+        if user.contains(':') {
+            return Err(malformed("the colon between its user and its password is escaped"));
+        }
         let database = get("dbname").unwrap_or(user);
         let mut login = Config::new();
         login.user(user).dbname(database);
@@ -147,13 +150,18 @@ impl fmt::Debug for Address {
 }
 
 /// Whether a location is meant as a server's address, even a malformed one or one of another kind.
-/// That must never become a file, which would have a password in its name.
+/// That must never become a file, which would have a password in its name. A file that exists is
+/// always a file.
 pub fn is_url(location: &str) -> bool {
     let (scheme, rest) = location.trim().split_once(':').unwrap_or_default();
     let is_scheme = scheme.len() > 1 && !scheme.contains(['/', '\\']);
-    is_ours(scheme) && rest.starts_with('/')
-        || is_scheme && (rest.starts_with("//") || rest.contains("://") || rest.contains('@'))
-        || location.contains("password=")
+    let is_file_name = !rest.contains('/')
+        && [".db", ".sqlite", ".sqlite3"].iter().any(|ending| rest.ends_with(ending));
+    let has_login = rest.contains('@') && !is_file_name;
+    let looks_like_one = is_ours(scheme) && rest.starts_with('/')
+        || is_scheme && (rest.starts_with("//") || rest.contains("://") || has_login)
+        || location.contains("password=");
+    looks_like_one && !Path::new(location).is_file()
 }
 
 fn is_ours(scheme: &str) -> bool {

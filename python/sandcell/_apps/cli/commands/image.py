@@ -125,4 +125,9 @@ def _requirement(package: str, context: Path) -> str:
         return f"./{wheel.name}"
     if not (package[:1].isalnum() and package.isprintable()):
         raise UsageError(f"{package!r} is not a package; write one such as pandas or 'numpy<3'")
+    if re.search(r"https?://[^/\s]*@", package, re.IGNORECASE):
+        raise UsageError(
+            "a package's address has a login, which would stay in the image; download or build "
+            "its wheel, and pass that file"
+        )
     return package
