@@ -62,3 +62,14 @@ async def test_an_async_code_tool_has_its_previews_without_holding_up_the_loop(a
     async with sandcell.AsyncCodeTool(async_pool, restore=snapshot) as branch:
         assert "East" in branch.context == await asyncio.to_thread(lambda: branch.context)
         assert (await branch.call("x + 1")).value == 42
+
+
+async def test_totals_start_again_on_request_unless_the_budget_is_the_callers(async_pool):
+    policy = sandcell.Policy(rules={"pay": sandcell.Rule("allow", max_calls=1)})
+    options = {"tools": {"pay": lambda: 1}, "policy": policy}
+    for budget, may_pay_again in [(None, True), (sandcell.Budget(), False)]:
+        async with sandcell.AsyncCodeTool(async_pool, budget=budget, **options) as tool:
+            await tool.call("paid = await pay()")
+            assert "PermissionError" in (await tool.call("await pay()")).text
+            await tool.reset_totals()
+            assert ((await tool.call("paid + await pay()")).value == 2) == may_pay_again

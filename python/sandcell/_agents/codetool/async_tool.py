@@ -71,6 +71,11 @@ class AsyncCodeTool(BaseCodeTool):
         listener = None if self._session is None else cast(AsyncSession, self._session)._listener
         return None if listener is None else listener.engine
 
+    async def reset_totals(self) -> None:
+        """As `CodeTool.reset_totals`."""
+        if self._has_totals_of_its_own():
+            await self._open(AsyncSession)._between_runs(lambda it: it.budget().start_again())
+
     async def close(self) -> None:
         """As `CodeTool.close`."""
         self._closed = True

@@ -170,6 +170,11 @@ class BaseCodeTool:
             return self._options.budget._native
         return None if self._session is None else cast(Session, self._session)._budget()
 
+    def _has_totals_of_its_own(self) -> bool:
+        given = self._options.budget
+        # A session that goes on from a save counts beside a budget in memory.
+        return given is None or (self._continues and given._native.name() is None)
+
     def _totals_left(self, *, may_wait: bool) -> str:
         return self._totals.text(self._catalogue.native, self._budget(), may_wait)
 

@@ -236,9 +236,7 @@ class CodeTool(BaseCodeTool):
 
         A `budget` that you gave stays as it is.
         """
-        given = self._options.budget
-        # A session that goes on from a save counts beside a budget in memory.
-        if given is None or (self._continues and given._native.name() is None):
+        if self._has_totals_of_its_own():
             self._open(Session)._budget().start_again()
 
     def close(self) -> None:
