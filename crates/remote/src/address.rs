@@ -139,7 +139,8 @@ impl Address {
             Ok(stream) => Ok(Box::new(stream)),
             Err(error) => Err(match error.get_ref().and_then(|inner| inner.downcast_ref()) {
                 Some(rustls::Error::InvalidCertificate(_)) => AttemptError::refused(format!(
-                    "{error}; to trust a certificate authority of your own, set SSL_CERT_FILE"
+                    "{error}; to trust a certificate authority of your own, set SSL_CERT_FILE. \
+                     A self-signed certificate must also say CA:FALSE"
                 )),
                 Some(_) => {
                     AttemptError::refused(format!("{error}; if it has no TLS, write http://"))
