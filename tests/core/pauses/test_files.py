@@ -100,10 +100,10 @@ def test_one_that_changes_during_the_replay_stops_it_before_any_call(shop, data,
     # A file's mode, which nothing compares, holds up the replay until the change has been made.
     code = f"""
 import os, time
-if os.stat("data/a").st_mode & 0o100:
+if os.stat("data/{name}").st_mode & 0o100:
     time.sleep(0.02)
     print("replaying", flush=True)
-    while os.stat("data/a").st_mode & 0o100:
+    while os.stat("data/{name}").st_mode & 0o100:
         time.sleep(0.01)
 {read}
 refund(1); look(found)
@@ -111,10 +111,10 @@ refund(1); look(found)
 
     def change(*_):
         data.change(name)
-        (data.folder / "a").chmod(0o644)
+        (data.folder / name).chmod(0o644)
 
     shop.pause(code, policy=data.policy)
-    (data.folder / "a").chmod(0o744)
+    (data.folder / name).chmod(0o744)
     shop.rules["refund"] = rule
     result = shop.resume(policy=data.policy, run={"on_output": change})
     assert "cannot go on" in result.text and f"'data/{name}'" in result.text
