@@ -92,10 +92,10 @@ impl Store {
         name: &str,
         keep_waiting: CancelCheck<'_>,
     ) -> Result<(HeldConversation, History), Error> {
-        self.expire_pauses()?;
         let (store, process) = (self.clone(), std::process::id());
         let mut held = HeldConversation { store, id: String::new(), owner: new_id(), process };
         let history = self.once_free(name, Survives::ProcessDeath, keep_waiting, |db, id| {
+            pauses::expire(db)?;
             held.id = id.unwrap_or_else(new_id);
             db.run(
                 "INSERT INTO conversations (id, name, owner) VALUES (?, ?, ?)
@@ -280,8 +280,12 @@ fn history(db: &Transaction, id: &str) -> Result<History, Fault> {
     let saved = save.as_ref().map_or(0, |save| save.last_run);
     let sql = format!("SELECT coalesce(max(position), ?2), count(*) FILTER (WHERE {LOST}) {AFTER}");
     let (runs, unsaved): (i64, i64) = db.one(&sql, params![id, saved], |row| row.try_into())?;
-    let sql = format!("SELECT substr(code, 1, 2000) {AFTER} AND {LOST} ORDER BY position LIMIT ?3");
-    let unsaved_scripts = db.rows(&sql, params![id, saved, SCRIPTS_NAMED], |row| row.get(0))?;
+    let mut unsaved_scripts = Vec::new();
+    if unsaved > 0 {
+        let sql =
+            format!("SELECT substr(code, 1, 2000) {AFTER} AND {LOST} ORDER BY position LIMIT ?3");
+        unsaved_scripts = db.rows(&sql, params![id, saved, SCRIPTS_NAMED], |row| row.get(0))?;
+    }
     Ok(History {
         save,
         runs,

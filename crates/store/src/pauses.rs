@@ -151,27 +151,29 @@ impl Store {
     /// Ends the runs that have been paused for too long. A row stays, so that the conversation's
     /// next turn can tell the model.
     pub(crate) fn expire_pauses(&self) -> Result<(), Error> {
-        const SQL: &str = "SELECT run FROM pauses JOIN runs ON runs.id = run
-                           WHERE expires < ? AND head IS NOT NULL AND verdict = 'paused'";
-        let expired = |db: &Transaction| match crate::schema::is_current(db)? {
-            true => Ok(db.rows(SQL, [db.now()], |row| row.get::<String>(0))?),
-            false => Ok(Vec::new()),
-        };
-        if !self.database.read(expired)?.is_empty() {
-            self.database.write_if_room(|db| {
-                expired(db)?.iter().try_for_each(|run| {
-                    end_run(
-                        db,
-                        run,
-                        ("cancelled", None, &format!("The run ended because {EXPIRED}.")),
-                    )?;
-                    db.run("UPDATE pauses SET head = NULL WHERE run = ?", [run])?;
-                    db.run("DELETE FROM journals WHERE run = ?", [run])
-                })
-            })?;
+        let is_due =
+            |db: &Transaction| Ok(crate::schema::is_current(db)? && !expired(db)?.is_empty());
+        if self.database.read(is_due)? {
+            self.database.write_if_room(expire)?;
         }
         Ok(())
     }
+}
+
+/// The paused runs that have waited too long, and have yet to be ended.
+fn expired(db: &Transaction) -> Result<Vec<String>, Fault> {
+    let sql = "SELECT run FROM pauses JOIN runs ON runs.id = run
+               WHERE expires < ? AND head IS NOT NULL AND verdict = 'paused'";
+    db.rows(sql, [db.now()], |row| row.get(0))
+}
+
+/// Ends the paused runs that have waited too long.
+pub(crate) fn expire(db: &Transaction) -> Result<(), Fault> {
+    expired(db)?.iter().try_for_each(|run| {
+        end_run(db, run, ("cancelled", None, &format!("The run ended because {EXPIRED}.")))?;
+        db.run("UPDATE pauses SET head = NULL WHERE run = ?", [run])?;
+        db.run("DELETE FROM journals WHERE run = ?", [run])
+    })
 }
 
 /// The questions of a conversation's paused run, or `None` if it has no such run.

@@ -21,6 +21,13 @@ pub(crate) const OLDEST_READABLE: i64 = 2;
 
 /// The file's version, which is 0 if it is empty. Refuses one that this release cannot use.
 pub(crate) fn version(connection: &Connection, path: &Path) -> Result<i64, Fault> {
+    // Every transaction asks. The query below would have SQLite compile both pragmas each time.
+    let pragma = |sql| connection.prepare_cached(sql)?.query_row([], |row| row.get::<_, i64>(0));
+    if pragma("PRAGMA user_version")? == VERSION
+        && pragma("PRAGMA application_id")? == i64::from(APPLICATION_ID)
+    {
+        return Ok(VERSION);
+    }
     let found: (i32, i64, bool) = connection
         .prepare_cached(
             "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)

@@ -296,7 +296,7 @@ impl Session {
             return Err(Fault::Unreachable("the server only reads".into()));
         }
         // The idle timeouts are what take the locks and the turn to write from a process that has
-        // been cut off.
+        // been cut off. LZ4, where the server has it, compresses payloads faster than its default.
         let (idle, choose_schema) = (timeout.as_millis(), schema::CHOOSE);
         connection.send_text(format!(
             "SET idle_session_timeout = {idle}; SET idle_in_transaction_session_timeout = {};
@@ -304,6 +304,8 @@ impl Session {
              SET default_transaction_isolation = 'read committed';
              SELECT set_config('synchronous_commit', 'on', false)
              WHERE current_setting('synchronous_commit') = 'off';
+             SELECT set_config(name, 'lz4', false) FROM pg_settings
+             WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals);
              {choose_schema}",
             idle / 2
         ));
