@@ -85,8 +85,9 @@ def _parser(chosen: str | None) -> _Parser:
 def _without_passwords(error: Exception, arguments: list[str]) -> Exception:
     """A message about a misplaced argument quotes it, and that may be a store's URL."""
     message = str(error)
+    without_scheme = r"^\w+:[^\s/]+@[\w.-]+(:\d+)?/"
     for argument in arguments:
-        url = re.search(r"(postgres[\w+]*:/|password=).*", argument, re.I | re.S)
+        url = re.search(rf"(postgres[\w+]*:/|password=|{without_scheme}).*", argument, re.I | re.S)
         if url and not re.fullmatch(r"\w+://(\w+@)?[\w.-]+(:\d+)?/\w*", url[0]):
             for form in (url[0], repr(url[0])[1:-1], os.path.normpath(url[0])):
                 message = message.replace(form, "postgresql://...")
