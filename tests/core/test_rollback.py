@@ -4,13 +4,12 @@ import contextlib
 import os
 import signal
 import time
-from pathlib import Path
 
 import pytest
 
 import sandcell
 from sandcell import Limits, Policy
-from tests.support.hosts import eventually, naming
+from tests.support.hosts import eventually, naming, processes
 
 SEGFAULT = "import ctypes; ctypes.string_at(0)"
 CRASHES = {
@@ -38,13 +37,8 @@ def attempt(session, code, **options):
 
 def processes_named(name):
     """The id and state of each living process to which a script of ours gave that name."""
-    found = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            head, _, rest = stat.read_text().rpartition(") ")
-            if head.endswith(f"({name}") and rest[0] not in "ZX":
-                found[int(stat.parent.name)] = rest[0]
-    return found
+    named = {pid: it.state for pid, it in processes().items() if it.name == name}
+    return {pid: state for pid, state in named.items() if state not in "ZX"}
 
 
 def awake(name):
@@ -170,9 +164,7 @@ def test_a_cell_killed_between_runs_loses_nothing(opened):
     cell = session.run("x = 1; find_cell()").value
     assert eventually(lambda: list(processes_named(name).values()) == ["T", "T"])
     os.kill(cell, signal.SIGKILL)
-    assert eventually(
-        lambda: cell not in processes_named(name) and not Path(f"/proc/{cell}").exists()
-    )
+    assert eventually(lambda: cell not in processes())
     time.sleep(0.3)
     result = session.run("x")
     assert (result.value, result.state) == (1, "kept")

@@ -7,6 +7,7 @@ import sys
 import textwrap
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 
 @contextlib.contextmanager
@@ -27,24 +28,35 @@ def host(code, isolation, **environment):
             process.kill()
 
 
+class Process(NamedTuple):
+    name: str
+    state: str
+    parent: int
+
+
+def processes():
+    """Each process of the machine, by its id. Any may end while it is read, or have any name."""
+    found = {}
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            stat = os.fsdecode(Path(f"/proc/{pid}/stat").read_bytes())
+            name, _, rest = stat.partition("(")[2].rpartition(")")
+            state, parent = rest.split()[:2]
+            found[int(pid)] = Process(name, state, int(parent))
+    return found
+
+
 def living():
     """The name and the parent of each process that has not ended, by its id."""
-    found = {}
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            name, _, rest = path.read_text().partition("(")[2].rpartition(")")
-            state, parent = rest.split()[:2]
-            if state != "Z":
-                found[int(path.parent.name)] = name, int(parent)
-    return found
+    return {pid: (it.name, it.parent) for pid, it in processes().items() if it.state not in "ZX"}
 
 
 def descendants(pid):
     """Their names by their ids, the nearest first."""
-    processes, found = living(), [pid]
+    alive, found = living(), [pid]
     for ancestor in found:
-        found.extend(child for child, (_, parent) in processes.items() if parent == ancestor)
-    return {child: processes[child][0] for child in found[1:]}
+        found.extend(child for child, (_, parent) in alive.items() if parent == ancestor)
+    return {child: alive[child][0] for child in found[1:]}
 
 
 def eventually(condition, seconds=30):

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
+from tests.support.hosts import processes
 from tests.support.machine import GVISOR, MOUNT_NAMESPACES, unavailable
 
 HERE = Path(__file__).parent
@@ -150,10 +151,8 @@ class Host:
         """The host's descendants: each one's id and name."""
         # The kernel's own lists of children skip some while others end.
         children = defaultdict(dict)
-        for pid in filter(str.isdigit, os.listdir("/proc")):
-            with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
-                name, _, rest = os.fsdecode(stat.read()).partition("(")[2].rpartition(")")
-                children[int(rest.split()[1])][int(pid)] = name
+        for pid, process in processes().items():
+            children[process.parent][pid] = process.name
         found, parents = {}, [self.pid]
         for parent in parents:
             found |= children[parent]

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import sandcell
+from tests.support.hosts import processes
 from tests.support.machine import unless_gvisor
 
 exact = unless_gvisor("the limit is sampled, and a cell past it is killed")
@@ -170,10 +171,10 @@ def test_a_child_is_confined_like_the_cell(limited, tmp_path):
 def states(marker):
     """The state of each process that has `marker` as an argument."""
     found = []
-    for folder in Path("/proc").glob("[0-9]*"):
+    for pid, process in processes().items():
         with contextlib.suppress(OSError):
-            if marker.encode() in (folder / "cmdline").read_bytes().split(b"\0"):
-                found.append((folder / "stat").read_text().rpartition(") ")[2][0])
+            if marker.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
+                found.append(process.state)
     return found
 
 

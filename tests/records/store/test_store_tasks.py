@@ -181,6 +181,8 @@ with sandcell.Task("t", store=store):
 """
     done = python(code, store._path)
     assert (done.stdout, done.returncode) == ("running\n", -signal.SIGKILL)
+    # PostgreSQL takes a moment to see that a client has gone.
+    assert eventually(lambda: store.tasks()[0].status != "running")
     assert [(it.status, it.duration) for it in store.tasks()] == [("unknown", None)]
 
 
