@@ -56,6 +56,7 @@ def test_a_restart_loses_no_approval_and_repeats_no_tool(shop, stop):
         ui.process.send_signal(stop)
         said = ui.process.communicate(timeout=60)[1]
         assert ("1 approved proposal will be applied" in said) == (stop == signal.SIGTERM)
+    eventually(lambda: shop.status(first) != "running")
     assert [shop.status(first), shop.status(second)] == ["unknown", "approved"]
 
     with Served(shop.path) as without_tools:

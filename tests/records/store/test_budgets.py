@@ -15,6 +15,7 @@ import pytest
 
 import sandcell
 from sandcell import Budget, CodeTool, Policy, PolicyError, Pool, Rule, Store, UsageError
+from tests.support.hosts import eventually
 from tests.support.stores import locked, query
 
 from . import budget_host
@@ -123,7 +124,9 @@ def test_a_dead_process_leaves_counted_only_what_may_take_effect(
 ):
     assert host(role).wait() == -signal.SIGKILL
     budget = store.budget("pay")
-    assert budget.spent("pay", "cents") == counted
+    # PostgreSQL takes a moment to see that a client has gone.
+    assert eventually(lambda: not store.runs(verdict="running"))
+    assert eventually(lambda: budget.spent("pay", "cents") == counted)
     options = {"tools": {"pay": lambda invoice, cents: None}, "policy": budget_host.policy("allow")}
     with any_pool.session(budget=budget, **options) as session:
         assert (attempt(session, "1, 5") == "ok") == (counted == 0)

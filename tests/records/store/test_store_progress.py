@@ -7,6 +7,7 @@ import time
 import pytest
 
 import sandcell
+from tests.support.hosts import eventually
 
 PATIENT = sandcell.Limits(seconds=120)
 
@@ -77,6 +78,7 @@ pool.session(tools=[pay], policy=policy).run("pay(1)\\ntry: pay(2)\\nexcept Exce
     command = [sys.executable, "-c", program, location, any_pool.isolation]
     subprocess.run(command, check=True, timeout=120)
     store = sandcell.Store(location)
+    assert eventually(lambda: not store.runs(verdict="running"))
     run = store.run(store.runs()[0].id)
     assert run.verdict == "unknown"
     assert [it.outcome for it in run.calls] == ["ok", "error", "unknown"]
