@@ -1,6 +1,7 @@
 //! Sessions: the engine that runs their scripts, and the driver for a Rust host.
 
 mod blocking;
+mod closing;
 mod conversation;
 mod documents;
 mod engine;
@@ -17,7 +18,9 @@ mod rehearsal;
 mod resume;
 mod saving;
 mod spec;
+mod starting;
 mod state;
+mod stepping;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -27,8 +30,10 @@ mod workers;
 
 pub(crate) use blocking::specs;
 pub use blocking::{PendingCall, Script, Session};
-pub use engine::{Engine, Job, Polled, Setup, Verification};
+pub use engine::{Engine, Setup};
 pub use options::SessionOptions;
 pub(crate) use pause::Beginning;
 pub use spec::{Rollback, SessionSpec, ToolStyle};
+pub use starting::{Job, Verification};
+pub use stepping::Polled;
 pub(crate) use warm::Conversations;
