@@ -7,16 +7,28 @@ use sandcell::{ToolStyle, codetool};
 
 use crate::documents::DocumentSet;
 use crate::engine::Engine;
-use crate::error::{detached, interruptibly};
+use crate::error::{detached, interruptibly, raise};
 use crate::policy::Policy;
 use crate::pool::Pool;
 use crate::schema::Json;
+use crate::shapes::ResultShapes;
 use crate::skills::Skills;
 use crate::tools::{Spec, specs};
 
 #[pyfunction]
 pub(crate) fn code_tool_schema(replies: bool) -> Json {
     Json(codetool::schema(replies))
+}
+
+#[pyfunction]
+pub(crate) fn check_max_chars(max_chars: i64) -> PyResult<()> {
+    codetool::check_max_chars(max_chars).map_err(raise)
+}
+
+#[pyfunction]
+pub(crate) fn check_receiver(policy: &Policy, has_receiver: bool) -> PyResult<()> {
+    let fix = "give the pool a store=, or pass on_result=";
+    codetool::check_receiver(&policy.0, has_receiver, fix).map_err(raise)
 }
 
 #[pyfunction]
@@ -69,7 +81,7 @@ pub(crate) fn conversation_context(
 }
 
 #[pyclass(frozen, module = "sandcell._native")]
-pub(crate) struct Catalogue(pub(crate) codetool::Catalogue);
+pub(crate) struct Catalogue(codetool::Catalogue);
 
 #[pymethods]
 impl Catalogue {
@@ -166,14 +178,30 @@ impl Catalogue {
         py.detach(|| self.0.totals_left(&policy.0, &budget.0, may_wait))
     }
 
+    #[expect(clippy::too_many_arguments, reason = "they are the fields of `ContextParts`")]
     fn context(
         &self,
         py: Python<'_>,
-        policy: &Policy,
-        has_approver: bool,
-        documents: &DocumentSet,
+        session: (PyRef<'_, Policy>, bool, PyRef<'_, DocumentSet>),
+        skills: &Skills,
+        shapes: &ResultShapes,
+        max_chars: usize,
         previews: Option<&str>,
+        conversation: &str,
+        totals: &str,
     ) -> String {
-        py.detach(|| self.0.context(&policy.0, has_approver, &documents.0, previews))
+        let (policy, has_approver, documents) = session;
+        let parts = codetool::ContextParts {
+            policy: &policy.0,
+            has_approver,
+            documents: &documents.0,
+            skills: &skills.0,
+            shapes: &shapes.0,
+            max_chars,
+            previews,
+            conversation,
+            totals,
+        };
+        py.detach(|| self.0.context(parts))
     }
 }

@@ -38,8 +38,8 @@ mod _native {
         call::Call,
         codec::{TooLarge, check_value, is_quick_to_encode},
         codetool::{
-            Catalogue, clean_code, clean_reply, code_tool_schema, conversation_context,
-            installed_packages, previews,
+            Catalogue, check_max_chars, check_receiver, clean_code, clean_reply, code_tool_schema,
+            conversation_context, installed_packages, previews,
         },
         documents::{Document, DocumentSet},
         engine::Engine,
@@ -64,6 +64,8 @@ mod _native {
 
     #[pymodule_export]
     const CODE_TOOL_NAME: &str = sandcell::codetool::NAME;
+    #[pymodule_export]
+    const DEFAULT_MAX_CHARS: usize = sandcell::codetool::DEFAULT_MAX_CHARS;
     #[pymodule_export]
     const ENDS_SCRIPT: &str = sandcell_protocol::Signature::ENDS_SCRIPT;
     #[pymodule_export]

@@ -3,8 +3,6 @@
 use pyo3::prelude::*;
 use sandcell::codetool;
 
-use crate::codetool::Catalogue;
-use crate::policy::Policy;
 use crate::store::Store;
 
 #[pyclass(frozen, module = "sandcell._native")]
@@ -15,9 +13,5 @@ impl ResultShapes {
     #[new]
     fn new(store: Option<&Store>, max_chars: usize) -> Self {
         Self(codetool::ResultShapes::new(store.map(|it| it.0.clone().into()), max_chars))
-    }
-
-    fn context(&self, py: Python<'_>, catalogue: &Catalogue, policy: &Policy) -> String {
-        py.detach(|| self.0.context(&catalogue.0, &policy.0))
     }
 }

@@ -21,8 +21,4 @@ impl Skills {
     fn mounted_in(&self, policy: &Policy) -> PyResult<Policy> {
         self.0.mounted_in(&policy.0).map(Policy).map_err(raise)
     }
-
-    fn context(&self, max_chars: usize) -> String {
-        self.0.context(max_chars)
-    }
 }

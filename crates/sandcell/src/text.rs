@@ -14,7 +14,8 @@ pub(crate) use self::values::{big_int, repr};
 use crate::documents::Account;
 use crate::{Call, CallOutcome, FailureKind, Outcome, State};
 
-pub(crate) const DEFAULT_MAX_CHARS: usize = 8_000;
+/// The most characters in the text of a run, unless a code tool has another limit.
+pub const DEFAULT_MAX_CHARS: usize = 8_000;
 const VALUE: &str = "Value:\n";
 
 /// The title and body of each part that has something to say.

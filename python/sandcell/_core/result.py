@@ -16,7 +16,7 @@ from sandcell._records.proposals import Proposal
 from sandcell._tools.tool import Tool, unpack_arguments
 from sandcell._values import Opaque
 
-MAX_CHARS = 8_000
+MAX_CHARS = _native.DEFAULT_MAX_CHARS
 # The parameters of the tools that the engine serves itself.
 _OWN_PARAMETERS = dict(_native.DocumentSet.TOOLS)
 

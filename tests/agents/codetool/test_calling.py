@@ -125,6 +125,8 @@ def test_a_closed_tool_says_so(any_pool):
     ("options", "message"),
     [
         ({"max_chars": 5}, "max_chars must be 200 or more"),
+        ({"max_chars": -(10**30)}, "max_chars must be 200 or more"),
+        ({"max_chars": 500.0}, "max_chars must be a whole number"),
         ({"on_result": []}, "on_result must be a function"),
         ({"type_check": "yes"}, "type_check must be True or False"),
     ],
@@ -132,6 +134,13 @@ def test_a_closed_tool_says_so(any_pool):
 def test_a_wrong_option_is_named(any_pool, options, message):
     with pytest.raises(sandcell.UsageError, match=message):
         CodeTool(any_pool, **options)
+
+
+def test_max_chars_may_be_larger_than_any_text(any_pool):
+    with CodeTool(any_pool, max_chars=10**30) as tool:
+        assert "no network" in tool.context
+        text = tool.call("print('a' * 9000); list(range(3000))").text
+    assert "a" * 9000 in text and str(list(range(3000))) in text
 
 
 def test_a_receiver_that_is_an_empty_collection_gets_the_result(any_pool):

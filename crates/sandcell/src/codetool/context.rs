@@ -4,10 +4,10 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::Catalogue;
+use super::{Catalogue, ResultShapes, Skills};
 use crate::quoting::start_of;
 use crate::tools::python::{json_string, short_number, thousands};
-use crate::{Budget, Mode, Policy};
+use crate::{Budget, DocumentSet, Mode, Policy};
 
 const MAX_LISTED: usize = 20;
 /// A mount may hold millions of files.
@@ -23,15 +23,51 @@ const MODES: [(Mode, &str); 3] = [
     (Mode::Deny, "Not allowed"),
 ];
 
+/// What a code tool's context is made from. Three parts come as text, because they may take a cell
+/// or a store, and only the caller knows whether it may wait for those.
+#[derive(Debug, Clone, Copy)]
+pub struct ContextParts<'a> {
+    /// The session's policy, without the mounts of its skills.
+    pub policy: &'a Policy,
+    /// Whether anyone can be asked about a call.
+    pub has_approver: bool,
+    /// The session's Word documents.
+    pub documents: &'a DocumentSet,
+    /// The code tool's skills.
+    pub skills: &'a Skills,
+    /// The shapes of results that earlier sessions have stored.
+    pub shapes: &'a ResultShapes,
+    /// The limit on a run's text.
+    pub max_chars: usize,
+    /// The text of [`previews`](super::previews). With `None`, the context has nothing of what a
+    /// file holds, not even a document's headings.
+    pub previews: Option<&'a str>,
+    /// The text of [`conversation_context`](super::conversation_context).
+    pub conversation: &'a str,
+    /// The text of [`Catalogue::totals_left`].
+    pub totals: &'a str,
+}
+
 impl Catalogue {
-    /// The code tool's context, which ends with the text of its [`previews`](super::previews) and
-    /// any `documents`. With `None`, it has nothing of what a file holds, not even a document's
-    /// headings. It reads the mounted folders.
-    pub fn context(
+    /// The code tool's context. It reads the mounted folders, and the stored shapes once.
+    pub fn context(&self, parts: ContextParts<'_>) -> String {
+        let ContextParts { policy, has_approver, documents, previews, .. } = parts;
+        let sections = [
+            &parts.skills.context(parts.max_chars),
+            &self.surroundings(policy, has_approver, documents, previews),
+            parts.conversation,
+            parts.totals,
+            &parts.shapes.context(self, policy),
+        ];
+        sections.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// The mounts, network, rules and limits, and then the `previews` and any `documents`.
+    pub(super) fn surroundings(
         &self,
         policy: &Policy,
         has_approver: bool,
-        documents: &crate::DocumentSet,
+        documents: &DocumentSet,
         previews: Option<&str>,
     ) -> String {
         let mut lines: Vec<_> = policy.mounts().iter().map(|(name, at)| mount(name, at)).collect();

@@ -143,7 +143,12 @@ impl Catalogue {
             lines.extend(named("Read-only files and folders", policy.mounts().keys()));
             policy = policy.narrow().no_mounts().build()?;
         }
-        lines.push(self.context(&policy, overview.has_approver, &DocumentSet::default(), Some("")));
+        lines.push(self.surroundings(
+            &policy,
+            overview.has_approver,
+            &DocumentSet::default(),
+            Some(""),
+        ));
         Ok(lines.join("\n"))
     }
 

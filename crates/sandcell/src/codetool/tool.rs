@@ -5,14 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::catalogue::DEFAULT_MATCHES;
-use super::{Catalogue, NAME, ResultShapes, Skills};
+use super::{Catalogue, ContextParts, NAME, ResultShapes, Skills, check_max_chars, check_receiver};
 use super::{clean_code, clean_reply, conversation_context, installed_packages, previews, schema};
 use crate::session::{Verification, specs};
 use crate::text::DEFAULT_MAX_CHARS;
-use crate::{Arguments, Error, Mode, Outcome, Pool, Result, Rollback, Script, Session};
+use crate::{Arguments, Outcome, Pool, Result, Rollback, Script, Session};
 use crate::{SessionOptions, SessionSpec, Snapshot, Tool, ToolError, ToolStyle, Value};
-
-const FEWEST_CHARS: usize = 200;
 
 type Verify = dyn FnMut(&Outcome) -> Result<(), String> + Send;
 type OnResult = dyn FnMut(&Outcome) + Send;
@@ -79,22 +77,11 @@ impl CodeToolBuilder {
 
     /// Opens the tool's session.
     pub fn open(mut self, pool: &Pool) -> Result<CodeTool> {
-        if self.max_chars < FEWEST_CHARS {
-            let given = self.max_chars;
-            return Err(Error::Usage(format!(
-                "max_chars must be {FEWEST_CHARS} or more, not {given}"
-            )));
-        }
+        check_max_chars(self.max_chars.try_into().unwrap_or(i64::MAX))?;
         self.session.setup.spec.max_chars = Some(self.max_chars);
         let setup = &self.session.setup;
-        let stages = setup.policy.rules().values().any(|rule| rule.mode() == Mode::Stage);
-        if stages && setup.store.is_none() && self.on_result.is_none() {
-            return Err(Error::Usage(
-                "the policy has `stage` rules, but nobody would receive the proposals; \
-                 give the session a store, or set on_result"
-                    .into(),
-            ));
-        }
+        let has_receiver = setup.store.is_some() || self.on_result.is_some();
+        check_receiver(&setup.policy, has_receiver, "give the session a store, or set on_result")?;
         // Sorted, so that neither an alias nor the description depends on the tools' order.
         self.session.tools.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
         let style = setup.spec.tool_style;
@@ -180,20 +167,23 @@ impl CodeTool {
     /// to preview the mounted files that are new to the pool.
     pub fn context(&self) -> String {
         let SessionOptions { setup, approver, .. } = &self.options.session;
-        let (policy, documents) = (&setup.policy, self.session.engine.documents());
-        let previews =
-            self.options.previews.then(|| previews(&self.pool, policy, Some(&mut || true)).text);
-        let (engine, has_previews) = (&self.session.engine, self.options.previews);
-        let parts = [
-            self.skills.context(self.options.max_chars),
-            self.catalogue.context(policy, approver.is_some(), documents, previews.as_deref()),
-            conversation_context(&self.pool, policy, engine, has_previews, Some(&mut || true)).text,
-            self.catalogue
-                .totals_left(policy, self.session.engine.budget(), true)
-                .unwrap_or_default(),
-            self.shapes.context(&self.catalogue, policy),
-        ];
-        parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n")
+        let (policy, engine) = (&setup.policy, &self.session.engine);
+        let (pool, has_previews) = (&self.pool, self.options.previews);
+        let previews = has_previews.then(|| previews(pool, policy, Some(&mut || true)).text);
+        let conversation =
+            conversation_context(pool, policy, engine, has_previews, Some(&mut || true));
+        let totals = self.catalogue.totals_left(policy, engine.budget(), true);
+        self.catalogue.context(ContextParts {
+            policy,
+            has_approver: approver.is_some(),
+            documents: engine.documents(),
+            skills: &self.skills,
+            shapes: &self.shapes,
+            max_chars: self.options.max_chars,
+            previews: previews.as_deref(),
+            conversation: &conversation.text,
+            totals: &totals.unwrap_or_default(),
+        })
     }
 
     /// Runs a model's script. Gives its outcome, and the text for the model, which tells of a

@@ -28,7 +28,6 @@ from sandcell._tools.tool import Tool, Tools, gather_tools
 OnResult: TypeAlias = Callable[[Result], object]
 
 _DEFAULTS: SessionOptions = {"tool_style": "async", "type_check": True, "rollback": "crash"}
-_FEWEST_CHARS = 200
 
 
 class CodeToolOptions(SessionOptions, total=False):
@@ -63,14 +62,16 @@ class BaseCodeTool:
         for name, function in (("verify", verify), ("on_result", on_result)):
             if not (function is None or callable(function)):
                 raise UsageError(f"{name} must be a function that takes a result, not {function!r}")
-        if type(max_chars) is not int or max_chars < _FEWEST_CHARS:
-            raise UsageError(f"max_chars must be {_FEWEST_CHARS} or more, not {max_chars!r}")
+        if type(max_chars) is not int:
+            raise UsageError(f"max_chars must be a whole number, not {max_chars!r}")
+        max_chars = max(-sys.maxsize, min(max_chars, sys.maxsize))
+        _native.check_max_chars(max_chars)
         options = _DEFAULTS | options
         given = gather_tools(options.get("tools"), options["tool_style"])
         # By name, so that nothing depends on the order in which they came.
         options["tools"] = sorted(given, key=lambda tool: tool.name)
         self._options = Options(**options)
-        self._options.spec["max_chars"] = min(max_chars, sys.maxsize)
+        self._options.spec["max_chars"] = max_chars
         self._launcher = pool._launcher
         self._options.attach_documents(self._launcher.store)
         self._verify, self._on_result = verify, on_result
@@ -87,12 +88,7 @@ class BaseCodeTool:
         self._session: Any = None
         self._lock, self._closed = threading.Lock(), False
         self.set_extra_tools(None)
-        stages = any(rule.mode == "stage" for rule in self._options.policy.rules.values())
-        if stages and pool.store is None and on_result is None:
-            raise UsageError(
-                "the policy has `stage` rules, but nobody would receive the proposals; "
-                "give the pool a store=, or pass on_result="
-            )
+        _native.check_receiver(policy._native, pool.store is not None or on_result is not None)
 
     @property
     def name(self) -> str:
@@ -138,19 +134,20 @@ class BaseCodeTool:
         Read it again after adding a file. Reading it opens the conversation, and an `AsyncCodeTool`
         tells of earlier uploads once it has been entered.
         """
-        options = self._options
         self._open_for_context()
-        has_approver = options.approver is not None
-        previews = None if self._previews is None else self._previews.text()
-        catalogue, policy = self._catalogue.native, options.policy._native
-        parts = [
-            self._skills.context(self._max_chars),
-            catalogue.context(policy, has_approver, options.documents, previews),
+        return self._catalogue.native.context(
+            self._session_facts(),
+            self._skills,
+            self._shapes,
+            self._max_chars,
+            None if self._previews is None else self._previews.text(),
             self._about_uploads(),
             self._totals_left(may_wait=not is_on_loop()),
-            self._shapes.context(catalogue, policy),
-        ]
-        return "\n\n".join(filter(None, parts))
+        )
+
+    def _session_facts(self) -> tuple[_native.Policy, bool, _native.DocumentSet]:
+        options = self._options
+        return options.policy._native, options.approver is not None, options.documents
 
     def _open_for_context(self) -> None:
         """Earlier uploads and totals are known only once the session is open."""

@@ -16,8 +16,7 @@ class ShortCodeTool(AsyncCodeTool):
     def short_description(self, missing: list[str]) -> str:
         """It stands for `description` and `context` together, and may block as they do.
         `missing` says why each server that should have given tools has not."""
-        options, native = self._options, self._catalogue.native
-        session = options.policy._native, options.approver is not None, options.documents
+        native, session = self._catalogue.native, self._session_facts()
         packages = self._launcher.installed_packages()
         return native.short_description(
             self.context, session, self._skills, list(map(storable, missing)), packages

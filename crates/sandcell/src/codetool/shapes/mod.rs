@@ -72,7 +72,7 @@ impl ResultShapes {
 
     /// The shapes that earlier sessions stored for these tools, for a prompt. It is empty if there
     /// are none, or if the store cannot be read, since a model can do without them.
-    pub fn context(&self, catalogue: &Catalogue, policy: &Policy) -> String {
+    pub(super) fn context(&self, catalogue: &Catalogue, policy: &Policy) -> String {
         let Some(store) = &self.store else { return String::new() };
         let stored = self.stored.get_or_init(|| store.result_shapes().unwrap_or_default());
         let gives_results = |(_, tool): &&(String, ToolSpec)| {

@@ -20,7 +20,7 @@ const MODULES: &str = "`help(module)` lists what a module offers.";
 impl Skills {
     /// Their names and descriptions, for a prompt. It is empty if there are none. `max_chars` is
     /// the most that a model is shown of one run.
-    pub fn context(&self, max_chars: usize) -> String {
+    pub(crate) fn context(&self, max_chars: usize) -> String {
         if self.0.is_empty() {
             return String::new();
         }
