@@ -121,6 +121,7 @@ def test_no_approver_means_no(pool, refund, paid):
     with pool.session(tools=[refund], policy=policy("ask")) as session:
         error = session.run("refund(1)", raise_on_error=False).error
     assert (error.type_name, paid) == ("PermissionError", [])
+    assert "without approver=" in str(error)
 
 
 def test_the_approver_sees_what_will_run_and_cannot_change_it(pool, refund, paid):

@@ -45,6 +45,7 @@ def test_without_an_approver_the_call_is_refused(pool):
         "refused",
         [],
     )
+    assert "without approver=" in result.text
 
 
 def test_a_tool_cannot_ask_twice_about_one_call(pool):

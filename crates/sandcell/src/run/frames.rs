@@ -9,7 +9,7 @@ use sandcell_protocol::{
 
 use super::calls::{Place, Target};
 use super::journal::{self, Event};
-use super::rules::not_approved;
+use super::rules::{NO_APPROVER, not_approved};
 use super::{Run, Step, Stop, TypeCheck, exception};
 use crate::{Call, Limit, Mode, Stream, text};
 use sandcell_backend::{CellChannel, End, Status};
@@ -135,7 +135,6 @@ impl Run {
     /// Why no call to `target` can go ahead, whatever its arguments are.
     fn refusal(&self, target: Target, name: &str) -> Option<Raised> {
         let forbidden = |message| Some(exception("PermissionError", message));
-        let refused = |why| forbidden(format!("The policy refused this call to {name}: {why}."));
         match target {
             Target::Fetch if self.context.allows_network => None,
             Target::Fetch => forbidden("The policy allows no network requests.".into()),
@@ -145,8 +144,12 @@ impl Run {
             Target::Tool(index) => match self.context.tools.rule(index).mode() {
                 Mode::Allow | Mode::Stage => None,
                 Mode::Ask if self.context.has_approver || self.pausing.is_resumed => None,
-                Mode::Ask => refused("it needs a person's approval, and there is no one to ask"),
-                _ => refused("this session may not use that tool"),
+                Mode::Ask => {
+                    forbidden(format!("The policy refused this call to {name}: {NO_APPROVER}."))
+                }
+                _ => forbidden(format!(
+                    "The policy refused this call to {name}: this session may not use that tool."
+                )),
             },
         }
     }

@@ -225,7 +225,8 @@ impl Run {
         open.must_ask = true;
         open.spent.take().into_iter().for_each(Charge::refund);
         if !(self.context.has_approver || self.pausing.is_resumed) {
-            self.refuse(id, not_approved());
+            let why = format!("This call did not run: {NO_APPROVER}.");
+            self.refuse(id, exception("PermissionError", why));
         } else if self.is_wanted(id) {
             self.calls.requeue(id);
         }
@@ -431,6 +432,9 @@ impl Run {
 pub(super) fn not_approved() -> Raised {
     exception("PermissionError", "This call needed a person's approval, and did not get it.".into())
 }
+
+pub(super) const NO_APPROVER: &str = "it needs a person's approval, and there is no one to ask, \
+    because the host opened the session without approver=";
 
 const OUT_OF_TURN: &str = "the host's answer does not fit the step that this call is at";
 
