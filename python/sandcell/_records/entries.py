@@ -21,7 +21,8 @@ class RunSummary:
     started: datetime
     duration: float | None
     verdict: str
-    """`accepted`, `failed`, `rejected`, `cancelled` or `running`; `unknown` if its host died."""
+    """`accepted`, `failed`, `rejected`, `cancelled`, `paused` or `running`; `unknown` if its host
+    died."""
     error_class: str | None
     """The exception's name, a limit such as `Limits.seconds`, `Rejected` or `CellLost`."""
     error: str | None

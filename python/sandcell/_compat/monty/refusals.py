@@ -4,7 +4,7 @@ from sandcell._base.errors import UsageError
 
 _MOUNTS = "use sandcell.Pool with Policy(mounts=...), and write results to out/"
 _SNAPSHOTS = "use feed_run, which answers calls from external_lookup"
-_DUMPS = "keep the session open, or feed its code to a new one"
+_DUMPS = "use sandcell.Pool, whose sessions have snapshot(), restore= and conversation="
 _OBJECTS = "pass plain data in inputs, and functions in external_lookup"
 _OS = "scripts have CPython's own clock, randomness and working folder"
 _LOCAL = "use AsyncMonty, whose cells run on this machine"
