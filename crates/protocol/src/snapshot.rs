@@ -27,6 +27,8 @@ pub struct Save {
     pub skip: Vec<String>,
     /// As [`Order::recall`](crate::Order::recall).
     pub recall: Option<u64>,
+    /// As [`Order::after_failure`](crate::Order::after_failure).
+    pub after_failure: bool,
 }
 
 /// Gives a fresh cell the variables of another.

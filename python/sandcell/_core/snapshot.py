@@ -24,8 +24,8 @@ class Snapshot:
     Values, imports, functions, classes and their instances come back. Two names for one object stay
     so, and a function sees the current globals. Arrays and frames go in bulk. Code is kept as
     source, and no script's statements run again when it is loaded. So what a script did to its
-    process does not come back: environment variables, the working folder, logging, the contents of
-    an `lru_cache`, or a module that it wrote outside `out/`. Seeded random generators, the options
+    process does not come back: environment variables, logging, the contents of an `lru_cache`, or a
+    module that it wrote outside `out/`. The working folder, seeded random generators, the options
     of numpy, pandas and matplotlib, and the last figure do. Locks, tasks and the parts of a
     document are left out by name, like connections. A function that calls a tool which the new
     session lacks raises `NameError`.

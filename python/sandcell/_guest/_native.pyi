@@ -49,6 +49,7 @@ class SaveOrder:
     limit: int
     skip: list[str]
     recall: bool
+    after_failure: bool
 
 @final
 class LoadOrder:

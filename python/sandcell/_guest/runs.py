@@ -37,7 +37,7 @@ class RunServer:
         """Wait for a run, execute it, and send its result. `limit` bounds the value's size."""
         channel, runner = self._channel, self._runner
         while not isinstance(order := channel.next_run(), tuple):
-            saving.serve(channel, runner, order)
+            saving.serve(channel, runner, self._folder, order)
             if isinstance(order, _native.LoadOrder):
                 self.prepare()
         code, inputs, signatures, after_failure, contracts, recall, settings = order

@@ -9,8 +9,11 @@ from typing import Any
 
 from . import _native, scripts, snapshot, streams
 from .exceptions import Interrupted
+from .files.working_folder import WorkingFolder
 from .replay import needs
 from .runner import Runner
+
+_Order = _native.SaveOrder | _native.LoadOrder
 
 # What the last save left out: each variable's name, the reason and its line.
 _unsaved: dict[str, tuple[str, str, str]] = {}
@@ -52,10 +55,8 @@ class Writer:
             raise Interrupted
 
 
-def serve(
-    channel: _native.Channel, runner: Runner, order: _native.SaveOrder | _native.LoadOrder
-) -> None:
-    kept, error = runner.attempt(_save_or_load, channel, runner, order)
+def serve(channel: _native.Channel, runner: Runner, folder: WorkingFolder, order: _Order) -> None:
+    kept, error = runner.attempt(_save_or_load, channel, runner, folder, order)
     # Objects may print as they are saved, which must not show in the next run's output.
     runner.attempt(streams.flush)
     if error is None:
@@ -65,12 +66,14 @@ def serve(
 
 
 def _save_or_load(
-    channel: _native.Channel, runner: Runner, order: _native.SaveOrder | _native.LoadOrder
+    channel: _native.Channel, runner: Runner, folder: WorkingFolder, order: _Order
 ) -> list[int]:
     kept: list[int] = []
     if isinstance(order, _native.SaveOrder):
         if order.recall:
             runner.recall()
+        if order.after_failure:
+            folder.go_back()
         kept, skipped = snapshot.save(runner, Writer(channel, order), order.skip, order.limit)
         _unsaved.clear()
         _unsaved.update((fields[0], fields) for fields in skipped)
@@ -78,6 +81,7 @@ def _save_or_load(
         skipped = snapshot.load(
             runner, order.take_parts(), order.skip, lambda name: channel.working_on(_sendable(name))
         )
+        folder.note_mount()
     for fields in skipped:
         channel.skipped(*map(_sendable, fields))
     return kept

@@ -16,7 +16,7 @@ def send(channel, head, body=b""):
     with open(channel.fileno(), "wb", closefd=False) as stream:
         stream.write(struct.pack("<II", len(head), len(body)) + head + body)
 
-def forged(channel, runner, order):
+def forged(channel, runner, folder, order):
     chunk = lambda body: send(channel, b"\\5\\1", body)
     known = lambda digest: send(channel, b"\\5\\2" + digest)
     {}

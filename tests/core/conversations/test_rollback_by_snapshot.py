@@ -2,6 +2,7 @@
 
 import pytest
 
+from sandcell import Policy
 from tests.support.machine import unless_gvisor
 
 from .support import turn
@@ -41,6 +42,20 @@ def test_what_going_back_loses_is_named_once(pool):
         assert failed.state == "rolled_back"
         assert "`stop`" in failed.text and "stop = threading.Event()" in failed.text
         assert session.run("x, open('out/a').read()").text == "Value:\n(1, '1')"
+
+
+@pytest.mark.parametrize("folder", ["out/sub", "data", "uploads", "made/here", "/tmp"])
+def test_it_goes_back_to_the_working_folder(pool, tmp_path, folder):
+    with pool.session(rollback="error", policy=Policy(mounts={"data": tmp_path})) as session:
+        session.add_file("a.txt", b"")
+        session.run(
+            f"import os; work = os.getcwd(); os.makedirs({folder!r}, exist_ok=True)\n"
+            f"os.chdir({folder!r})\n{THREAD}"
+        )
+        assert (
+            "went back to a save" in session.run("os.chdir(work); 1 / 0", raise_on_error=False).text
+        )
+        assert session.run(f"os.path.samefile('.', os.path.join(work, {folder!r}))").value
 
 
 @pytest.mark.one_mode

@@ -37,6 +37,32 @@ def test_each_restore_is_a_branch_with_the_variables_and_the_files(pool, session
     assert session.run("rows").value == [1, 2]
 
 
+@pytest.mark.parametrize(("end", "verify"), [("1 / 0", None), ("0", lambda _: False)])
+def test_the_working_folder_is_that_of_the_last_accepted_run(pool, session, end, verify):
+    session.run(
+        "import os, sys; os.mkdir('out/lib'); open('out/lib/helper.py', 'w').write('one = 1')\n"
+        "sys.path.append(os.path.abspath('out/lib')); os.chdir('out')"
+    )
+    assert session.run(f"os.chdir('lib'); {end}", verify=verify, raise_on_error=False).error
+    with pool.session(restore=session.snapshot()) as branch:
+        for it in (session, branch):
+            assert it.run("import helper; helper.one, os.listdir()").value == (1, ["lib"])
+
+
+def test_a_working_folder_in_a_mount_follows_it_and_goes_with_it(pool, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    policy = Policy(mounts={"data": data})
+    with pool.session(policy=policy) as session:
+        session.run("import os; os.chdir('data')")
+        snapshot = session.snapshot()
+    with pool.session(restore=snapshot) as branch:
+        assert branch.run("os.listdir()").value == ["out"]
+    with pool.session(restore=snapshot, policy=policy) as branch:
+        data.rename(tmp_path / "old")
+        (data / "new").mkdir(parents=True)
+        assert branch.run("os.listdir()").value == ["new"]
+
+
 async def test_an_async_session_has_the_same(async_pool):
     async with async_pool.session() as session:
         await session.add_file("n.txt", b"41")

@@ -96,11 +96,12 @@ impl Channel {
                         (code, inputs, tools, after_failure, check, recall, settings);
                     return fields.into_bound_py_any(py);
                 }
-                (ToCell::Save(Save { run, limit, skip, recall }), body) => {
+                (ToCell::Save(Save { run, limit, skip, recall, after_failure }), body) => {
                     begin(run);
                     let recall = recall.is_some() && recall == *self.last_run.lock();
                     let known = body.as_chunks().0.iter().copied().collect();
-                    return SaveOrder { limit, skip, recall, known }.into_bound_py_any(py);
+                    return SaveOrder { limit, skip, recall, after_failure, known }
+                        .into_bound_py_any(py);
                 }
                 (ToCell::Load(Load { run, sizes, skip }), _) => {
                     begin(run);

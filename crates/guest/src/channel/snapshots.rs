@@ -16,6 +16,9 @@ pub(crate) struct SaveOrder {
     /// Whether the last run's value is wanted in a variable.
     #[pyo3(get)]
     pub(super) recall: bool,
+    /// Whether the host discarded the last run.
+    #[pyo3(get)]
+    pub(super) after_failure: bool,
     /// The chunks that the host has.
     pub(super) known: HashSet<ChunkHash>,
 }

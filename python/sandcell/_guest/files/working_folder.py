@@ -1,10 +1,32 @@
-"""Keeps relative paths working: takes back a failed run's `os.chdir`, and follows a mount that the
-host has replaced."""
+"""Keeps relative paths working: takes back a failed run's `os.chdir`, follows a mount that the host
+has replaced, and carries the working folder to another cell."""
 
 import os
 from contextlib import suppress
 
 from . import paths
+
+
+def portable_name() -> str:
+    """The current folder, as a name that `enter_portable` finds in a cell of any mode."""
+    try:
+        folder = os.getcwd()
+    except OSError:
+        return ""
+    work = paths.working_folder()
+    if name := paths.name_in_mounts(folder):
+        return name
+    is_own = f"{folder}/".startswith(work.removesuffix("work"))
+    return f"./{os.path.relpath(folder, work)}" if is_own else folder
+
+
+def enter_portable(name: str) -> None:
+    """A folder that a script had made is made again. If a mount is gone, nothing changes."""
+    folder = os.path.join(paths.working_folder(), name)
+    with suppress(OSError):
+        if name.startswith("./"):
+            os.makedirs(folder, exist_ok=True)
+        os.chdir(folder)
 
 
 class WorkingFolder:

@@ -9,10 +9,10 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from ..files import paths
+from ..files import paths, working_folder
 from . import tape
 
-# Stands for the cell's own folder, which differs between cells. No variable or path has it.
+# Stands for the cell's own folder, which differs between cells. No variable has it.
 _HOME = "\0"
 
 _first_environment: dict[bytes, bytes] = {}
@@ -44,10 +44,7 @@ def _read() -> tuple[Any, ...]:
     variables = {
         name: _portable(os.environ[name]) if name in os.environ else None for name in names
     }
-    folder = ""
-    with suppress(OSError):
-        folder = os.getcwd()
-    folder = paths.name_in_mounts(folder) or _portable(folder)
+    folder = working_folder.portable_name()
     return variables, folder, _locale.setlocale(_locale.LC_ALL), sys.getrecursionlimit()
 
 
@@ -59,11 +56,8 @@ def _write(variables: dict[str, str | None], folder: str, locale: str, depth: in
             os.environ[name] = value.replace(_HOME, _own_folder())
     if "TZ" in variables:
         time.tzset()
-    folder = os.path.join(paths.working_folder(), folder.replace(_HOME, _own_folder()))
-    # A script may have made the folder. If its files are needed, `files` has said so.
-    with suppress(OSError):
-        os.makedirs(folder, exist_ok=True)
-        os.chdir(folder)
+    # If the files of a folder that a script made are needed, `files` has said so.
+    working_folder.enter_portable(folder)
     with suppress(_locale.Error):  # type: ignore[attr-defined]
         _locale.setlocale(_locale.LC_ALL, locale)
     sys.setrecursionlimit(depth)

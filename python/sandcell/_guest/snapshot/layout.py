@@ -62,6 +62,8 @@ class Index(NamedTuple):
     paths: list[str]
     # The folders of the session's cells, if scripts could see them.
     folders: Sequence[str] = ()
+    # The working folder, by its portable name.
+    folder: str = ""
 
 
 def bundle(records: Iterable[Record]) -> Iterator[bytes]:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import io
 import pickle
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from ..exceptions import Interrupted
-from ..files import paths
+from ..files import paths, working_folder
 from ..runner import Runner
 from . import classes, figures, layout, provided, reasons, salvage
 from .conditions import files_protected, undisturbed
@@ -19,7 +18,7 @@ from .cycles import CycleUnpickler, has_misplaced_keys
 from .history import history
 from .layout import LAST_VALUE, Record, Skipped
 from .recipes import BUILDERS, Lost, imported
-from .settings import SETTINGS
+from .settings import SETTINGS, add_paths
 
 
 def load(
@@ -34,7 +33,7 @@ def load(
     runner._count = history.runs = index.runs
     history.lines.update({it.name: it.line for it in records})
     history.submodules.update(index.submodules)
-    sys.path += [it for it in index.paths if it not in sys.path]
+    add_paths(index.paths)
     paths.inherit_folders(index.folders)
     remaining = iter(parts)
     variables = [
@@ -55,6 +54,7 @@ def load(
                 with suppress(Exception):
                     value = runner.variables.pop(name)
                     runner._context.run(setting.write, imported(setting.module), value)
+    working_folder.enter_portable(index.folder)
     figures.restore(runner.variables)
     runner._last_value = runner.variables.pop(LAST_VALUE, None)
     # The next save goes by this order, and so gives the same parts.

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from .._native import shared_in_plain_data
 from ..exceptions import Interrupted
-from ..files import paths
+from ..files import paths, working_folder
 from ..runner import Runner
 from . import figures, layout, memory, provided, reasons, settings
 from .arrays import Buffer, Scattered, address_of, size_of
@@ -56,7 +56,8 @@ def save(
     with undisturbed():
         history.catch_up(runner._count, runner.variables)
         imports = _submodules(variables), settings.added_paths()
-        index = layout.Index(0, [], runner._count, *imports, paths.folders_so_far())
+        folders = paths.folders_so_far(), working_folder.portable_name()
+        index = layout.Index(0, [], runner._count, *imports, *folders)
         saver = _Saver(writer, limit - len(layout.write_index(index)))
         why = dict.fromkeys(skip, reasons.CRASHED_SAVE)
         for name in sorted(variables, key=lambda it: _rank(variables[it])):

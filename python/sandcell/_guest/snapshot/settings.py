@@ -16,6 +16,8 @@ from .. import notices
 
 _SEEDING = re.compile(r"([\w.]*)\b(?:seed|setstate|set_state)\(\s*(?!None\b)[^\s)]")
 _PATH_IN_TEMPLATE = frozenset(sys.path)
+# Stands for the working folder, which differs between cells. No path has it.
+_WORK = "\0"
 
 
 class Setting(NamedTuple):
@@ -108,6 +110,11 @@ def read(names: set[str]) -> dict[str, object]:
 
 
 def added_paths() -> list[str]:
-    """What scripts have added to `sys.path`. The working folder differs between cells."""
+    """What scripts have added to `sys.path`, for `add_paths` in another cell."""
     added = (it for it in sys.path if type(it) is str and it not in _PATH_IN_TEMPLATE)
-    return [re.sub(f"^{re.escape(notices.work)}/", "", it) for it in added if it != notices.work]
+    return [re.sub(f"^{re.escape(notices.work)}/", _WORK, it) for it in added if it != notices.work]
+
+
+def add_paths(added: list[str]) -> None:
+    here = (it.replace(_WORK, f"{notices.work}/") for it in added)
+    sys.path += [it for it in here if it not in sys.path]

@@ -50,6 +50,7 @@ pub(super) struct SaveRequest<'a> {
     pub earlier: &'a Variables,
     pub skip: Vec<String>,
     pub recall: Option<u64>,
+    pub after_failure: bool,
     pub spool: &'a Spool,
     /// If this says `true`, the cell is asked to stop at its next chunk, which cannot harm it.
     pub must_yield: &'a dyn Fn() -> bool,
@@ -76,10 +77,10 @@ struct Exchange<'a> {
 impl Idle<'_> {
     /// Also says whether the cell gave up its checkpoint for lack of memory.
     pub(super) fn save(self, request: SaveRequest<'_>) -> (Result<Variables, Trouble>, bool) {
-        let SaveRequest { earlier, skip, recall, spool, must_yield } = request;
+        let SaveRequest { earlier, skip, recall, after_failure, spool, must_yield } = request;
         let limit = self.limits.memory;
         let receiver = Receiver::new(spool, earlier, limit);
-        let order = |run| ToCell::Save(Save { run, limit, skip, recall });
+        let order = |run| ToCell::Save(Save { run, limit, skip, recall, after_failure });
         let mut exchange = Exchange::new(order, receiver.known_hashes(), self.limits);
         exchange.receiver = Some(receiver);
         let (kept, status) = self.drive(&mut exchange, must_yield);

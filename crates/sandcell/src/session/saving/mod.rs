@@ -94,6 +94,7 @@ impl Engine {
                     earlier: &earlier.unwrap_or_default(),
                     skip,
                     recall: self.0.context.kept_value.promised(),
+                    after_failure: cell.discarded_last_run,
                     spool: self.0.pool.spool(),
                     must_yield: &|| may_yield && self.0.waiting_for_turn.load(SeqCst) > 0,
                 };
