@@ -15,9 +15,9 @@ pub struct Details {
     /// One for each of the snapshot's comments.
     pub threads: Vec<Thread>,
     /// The tables outside the body, whose indexes go on from those of the snapshot's.
-    pub other_tables: Vec<Table>,
+    pub(crate) other_tables: Vec<Table>,
     /// The rows of each table, in the body or not.
-    pub rows: Vec<Vec<Row>>,
+    pub(crate) rows: Vec<Vec<Row>>,
     /// The blanks and choices of a template, in order.
     pub forms: Vec<Form>,
     /// Text that Word does not show, after the index of its paragraph.
@@ -92,6 +92,11 @@ impl RevisionKind {
         }
     }
 
+    /// Whether it adds or removes text, and not a row, a cell or formatting.
+    pub(crate) fn is_inline(self) -> bool {
+        matches!(self, Self::Insertion | Self::Deletion | Self::MoveFrom | Self::MoveTo)
+    }
+
     pub(crate) fn adds(self) -> bool {
         matches!(self, Self::Insertion | Self::MoveTo | Self::RowInsertion | Self::CellInsertion)
     }
@@ -112,15 +117,15 @@ pub struct Thread {
 
 /// What a table's row has beside its cells.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Row {
+pub(crate) struct Row {
     /// The columns in which its cells begin.
-    pub(crate) columns: Vec<usize>,
+    pub columns: Vec<usize>,
     /// The same places, counted in Word's grid.
-    pub(crate) starts: Vec<usize>,
+    pub starts: Vec<usize>,
     /// Those of `starts` at which its cell is merged into the one above.
-    pub(crate) merged: Vec<usize>,
-    pub(crate) part: usize,
-    pub(crate) paragraphs: Range<usize>,
+    pub merged: Vec<usize>,
+    pub part: usize,
+    pub paragraphs: Range<usize>,
 }
 
 /// A content control or a form field that a person could fill in.
@@ -232,6 +237,12 @@ impl Details {
         first(paragraphs.start)..first(paragraphs.end)
     }
 
+    /// Likewise, but without the struck ones before the first paragraph.
+    pub(crate) fn own_slots(&self, paragraphs: Range<usize>) -> Range<usize> {
+        let Range { start, end } = self.slots_of(paragraphs);
+        start + self.slots[start..end].iter().take_while(|slot| slot.is_struck).count()..end
+    }
+
     pub(crate) fn spans_of(&self, slots: Range<usize>) -> &[Span] {
         let first = |at| self.spans.partition_point(|span| span.slot < at);
         &self.spans[first(slots.start)..first(slots.end)]
@@ -273,13 +284,12 @@ impl Snapshot {
     /// How paragraphs read with their tracked changes rejected. If they are a section of that
     /// `depth`, the deleted paragraphs at its end count too.
     pub fn original_text(&self, paragraphs: Range<usize>, depth: Option<usize>) -> String {
-        let Range { mut start, mut end } = self.details.slots_of(paragraphs.clone());
+        let Range { start, mut end } = self.details.own_slots(paragraphs.clone());
         let slots = &self.details.slots;
         if !self.has_details() {
             let own = self.paragraphs.get(paragraphs).unwrap_or_default();
             return own.iter().map(|it| &*it.text).collect::<Vec<_>>().join("\n");
         }
-        start += slots[start..end].iter().take_while(|slot| slot.is_struck).count();
         let belongs = |slot: &&Slot| {
             let is_under = depth.is_some_and(|own| slot.depth.is_none_or(|other| other > own));
             slot.is_struck && slot.story == Story::Body && is_under

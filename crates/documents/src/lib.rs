@@ -19,7 +19,7 @@ mod snapshot;
 mod write;
 mod xml;
 
-pub use details::{Details, Form, Revision, RevisionKind, Row, Thread};
+pub use details::{Details, Form, Revision, RevisionKind, Thread};
 pub use error::{Refusal, Unreadable};
 pub use find::{Found, fold};
 pub use package::MAX_FILE_BYTES;

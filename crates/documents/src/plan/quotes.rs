@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::claims::{Use, whole};
+use super::decisions::Decisions;
 use super::references::Consequences;
-use super::{Action, Change, Hunk, Plan};
+use super::{Action, Hunk, Plan};
 use crate::details::{Quote, Reference, Span};
 
 /// The most bytes that a field is given. Past that it is only reported.
@@ -16,38 +17,29 @@ pub(super) struct Rewording<'a> {
     plan: &'a Plan,
     /// By paragraph and in order, each after its step.
     hunks: HashMap<usize, Vec<(usize, &'a Hunk)>>,
-    /// By group of revisions: the step that decides it, and whether that accepts it.
-    decisions: HashMap<usize, (usize, bool)>,
+    decisions: &'a Decisions<'a>,
 }
 
 impl<'a> Rewording<'a> {
-    pub(super) fn new(plan: &'a Plan) -> Self {
-        let (mut hunks, mut decisions) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
+    pub(super) fn new(plan: &'a Plan, decisions: &'a Decisions<'a>) -> Self {
+        let mut hunks = HashMap::<_, Vec<_>>::new();
         for (index, step) in plan.steps.iter().enumerate() {
             for hunk in step.change.hunks() {
                 hunks.entry(step.paragraph).or_default().push((index, hunk));
-            }
-            if let Change::Decision { revision, accepts } = step.change {
-                let group = plan.snapshot.details.revisions[revision].group;
-                decisions.entry(group).or_insert((index, accepts));
             }
         }
         hunks.values_mut().for_each(|all| all.sort_by_key(|it| (it.1.old.start, it.1.old.end)));
         Self { plan, hunks, decisions }
     }
 
-    fn decision(&self, revision: usize) -> Option<(usize, bool)> {
-        self.decisions.get(&self.plan.snapshot.details.revisions[revision].group).copied()
-    }
-
     pub(super) fn is_rejected(&self, revision: usize) -> bool {
-        self.decision(revision).is_some_and(|it| !it.1)
+        self.decisions.is_rejected(revision)
     }
 
     /// The step that brings this struck text back, if one does.
     pub(super) fn restorer(&self, span: &Span) -> Option<usize> {
         let is_back = span.returns(&|it| self.is_rejected(it));
-        self.decision(span.revision).filter(|_| is_back).map(|it| it.0)
+        self.decisions.of(span.revision).filter(|_| is_back).map(|it| it.0)
     }
 
     /// The hunks that change a passage. New text is written after the text that it replaces, or
@@ -98,8 +90,7 @@ impl<'a> Rewording<'a> {
     /// Likewise, a whole paragraph.
     pub(super) fn paragraph(&self, paragraph: usize) -> String {
         let (snapshot, details) = (&self.plan.snapshot, &self.plan.snapshot.details);
-        let mut slots = details.slots_of(paragraph..paragraph + 1);
-        slots.start += details.slots[slots.clone()].iter().take_while(|it| it.is_struck).count();
+        let slots = details.own_slots(paragraph..paragraph + 1);
         let [first, last] =
             [slots.start, slots.end].map(|at| details.spans.partition_point(|it| it.slot < at));
         let range = 0..snapshot.paragraphs[paragraph].text.len();
@@ -123,7 +114,8 @@ impl<'a> Rewording<'a> {
         let Some(shown) = plan.shown(reference).filter(|_| !is_gone) else { return };
         let edits = self.hunks_in(quote).into_iter().map(|it| it.0);
         let decisions = details.spans[quote.spans.clone()].iter();
-        let causes = edits.chain(decisions.filter_map(|it| Some(self.decision(it.revision)?.0)));
+        let causes =
+            edits.chain(decisions.filter_map(|it| Some(self.decisions.of(it.revision)?.0)));
         let is_rename = |step: &usize| plan.edits[*step].action == Action::Rename;
         let Some(cause) = causes.min_by_key(is_rename) else { return };
         match self.restated(quote, shown) {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
+use super::decisions::Decisions;
 use super::references::Consequences;
 use super::rich::Rich;
 use super::{Action, Change, Edit, Hunk, Inside, Marking, Plan, Redline};
@@ -106,7 +107,7 @@ struct Reviewer<'a> {
     cells: HashMap<usize, [usize; 3]>,
     /// The groups of revisions that an earlier edit has shown whole.
     shown: HashSet<usize>,
-    decisions: HashMap<usize, bool>,
+    decisions: Decisions<'a>,
 }
 
 /// A revision, and whether it is accepted.
@@ -264,15 +265,8 @@ impl Reviewer<'_> {
         let slot = details.slots.get(revision.slots.start);
         let marking =
             if revision.kind.removes() == accepts { Marking::Dropped } else { Marking::Kept };
-        let is_inline = matches!(
-            revision.kind,
-            RevisionKind::Insertion
-                | RevisionKind::Deletion
-                | RevisionKind::MoveFrom
-                | RevisionKind::MoveTo
-        );
         if let Some((slot, paragraph)) =
-            slot.filter(|it| is_inline && !it.is_struck).zip(revision.paragraph)
+            slot.filter(|it| revision.kind.is_inline() && !it.is_struck).zip(revision.paragraph)
         {
             let mut own =
                 details.spans_of(revision.slots.clone()).iter().filter(|it| it.revision == index);
@@ -281,8 +275,7 @@ impl Reviewer<'_> {
             let mut line = self.line(paragraph, &[], around, Some(decision));
             let has_mark = [slot.inserted, slot.deleted].contains(&Some(index));
             line.place.extend(has_mark.then_some(", with the paragraph's end"));
-            let is_rejected =
-                |it: usize| self.decisions.get(&details.revisions[it].group) == Some(&false);
+            let is_rejected = |it| self.decisions.is_rejected(it);
             if has_mark
                 && !accepts
                 && !self.plan.snapshot.text_of(revision.slots.start, &is_rejected).is_empty()
@@ -368,8 +361,7 @@ impl Reviewer<'_> {
         let (text, details) =
             (&self.plan.snapshot.paragraphs[index].text, &self.plan.snapshot.details);
         let shown = widened(text, around, self.room);
-        let mut slots = details.slots_of(index..index + 1);
-        slots.start += details.slots[slots.clone()].iter().take_while(|it| it.is_struck).count();
+        let slots = details.own_slots(index..index + 1);
         let is_shown = |it: &&Span| it.range.end >= shown.start && it.range.start <= shown.end;
         let theirs = |span: &Span, pending, adds: bool| match decision {
             Some((revision, accepts)) if revision == span.revision => {

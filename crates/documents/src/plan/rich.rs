@@ -8,6 +8,9 @@ use crate::Snapshot;
 /// Holds the place of a cross-reference, whose number is known only once the plan is whole.
 const REFERENCE: &str = "\u{fffc}";
 
+/// A styled stretch becomes a run or a field of its own, whose markup counts as this much text.
+pub(super) const MARKUP_BYTES: usize = 64;
+
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Rich {
     pub text: String,
@@ -69,9 +72,9 @@ impl Rich {
         self.text.is_empty()
     }
 
-    /// About as many bytes as it takes to write. Each styled stretch becomes a run or a field.
+    /// About as many bytes as it takes to write.
     pub(super) fn weight(&self) -> usize {
-        self.text.len() + 64 * self.marks.len()
+        self.text.len() + MARKUP_BYTES * self.marks.len()
     }
 
     pub(super) fn is_plain(&self) -> bool {

@@ -1,17 +1,17 @@
 //! Checks edits whose target is not text: a row, a revision or a comment.
 
 use super::claims::{Claim, Use, part, whole};
+use super::edit::NOT_THERE;
 use super::rich::Rich;
 use super::{Action, Change, Edit, NewRow, Plan};
+use crate::details::Row;
 use crate::snapshot::Obstacle;
-use crate::{RevisionKind, Row, Story};
+use crate::{RevisionKind, Story};
 
 /// The index in an id such as `r5`, which counts from 1.
 fn index(id: &str, prefix: char) -> Option<usize> {
     id.strip_prefix(prefix)?.parse::<usize>().ok()?.checked_sub(1)
 }
-
-const NOT_THERE: &str = "that is not the text there";
 
 impl Plan {
     pub(super) fn row_change(

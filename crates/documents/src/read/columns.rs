@@ -5,8 +5,9 @@
 
 use std::ops::Range;
 
+use crate::Table;
+use crate::details::Row;
 use crate::xml::Node;
-use crate::{Row, Table};
 
 /// The most columns that Word gives a table.
 const MAX_COLUMNS: usize = 63;

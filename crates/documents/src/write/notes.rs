@@ -27,7 +27,7 @@ fn has_notes(tree: &Tree) -> bool {
 /// The deletions, each with its part, that struck a note together with a reference that comes back.
 pub(super) fn restored(file: &WordFile, plan: &Plan) -> Vec<(usize, Id)> {
     let mut authors = HashMap::new();
-    for (group, _) in plan.decisions().into_iter().filter(|it| !it.1) {
+    for (group, _) in plan.decisions().groups().filter(|it| !it.1) {
         for (part, id) in plan.members(group).flat_map(|it| &file.elements.revisions[it]) {
             let node = file.parts[*part].tree.node(*id);
             if node.name() == "del" {
