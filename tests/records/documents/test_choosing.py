@@ -103,12 +103,30 @@ doc.replace("500", "600")
 """
     (proposal,) = opened(doc=(path := saved(THEIRS))).run(code).proposals
     cap, fee = proposal.edits
-    assert "<<stays for good: 100>>" in cap.diff and "<<goes for good: 10>>" in cap.diff
-    assert "Reject Counsel's deletion" in cap.diff and "no trace" in proposal.diff
+    assert cap.diff.splitlines() == [
+        "@@ paragraph 1: Reject Counsel's replacement: the old text comes back, "
+        "and Word keeps no trace of the change.",
+        "  The cap is <<stays for good: 100>><<goes for good: 10>> pounds, per claim",
+    ]
     assert "table 1, row 2, column 2" in fee.diff
     proposal.approve(by="legal", only=[cap])
     assert texts(path.read_bytes())[0] == "The cap is 100 pounds, per claim"
     assert marked(path.read_bytes()) == []
+
+
+def test_a_clause_with_many_decisions_is_shown_whole_once_and_each_is_an_edit(opened, saved):
+    filler = " and so on" * 20 + " "
+    changes = [it for n in range(3) for it in (b.deleted(f"old{n}"), b.inserted(f"new{n}"), filler)]
+    path = saved(docx(b.paragraph("First", filler, *changes, "last")))
+    (proposal,) = opened(doc=path).run("doc.accept(doc.revisions)").proposals
+    assert (proposal.diff.count("First"), proposal.diff.count("last")) == (1, 1)
+    assert len(proposal.edits) == 3
+    for n, edit in enumerate(proposal.edits):
+        assert f"so on <<goes for good: old{n}>><<stays for good: new{n}>> and so" in edit.diff
+        assert edit.diff.count("for good") == 2
+    proposal.approve(by="legal", only=[1])
+    left = opened(doc=path).run("[it.text for it in doc.revisions]").value
+    assert left == ["old0", "new0", "old2", "new2"]
 
 
 def test_their_changes_are_shown_apart_and_text_cannot_pass_for_them(opened, saved):

@@ -29,13 +29,13 @@ impl Piece {
             for review in edits.iter().filter_map(|index| reviews[*index].take()) {
                 let first = changes.len();
                 changes.extend(review.lines.into_iter().map(Change::from));
-                if review.summary != said {
+                if !review.summary.is_empty() && review.summary != said {
                     if changes.len() == first {
                         changes.push(Change::default());
                     }
                     changes[first].summary.clone_from(&review.summary);
+                    said = review.summary;
                 }
-                said = review.summary;
                 warnings.extend(review.warnings);
             }
             Self { edits, changes, warnings }

@@ -1,15 +1,17 @@
 //! Each edit by itself, as a reviewer who may tick it reads it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+mod decided;
+mod line;
+
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::decisions::Decisions;
 use super::references::Consequences;
 use super::rich::Rich;
 use super::{Action, Change, Edit, Hunk, Inside, Marking, Plan, Redline};
-use crate::details::Span;
 use crate::snapshot::clip;
-use crate::{Paragraph, RevisionKind, Story};
+use crate::{Paragraph, Story};
 
 /// The bytes of unchanged text that a plan's edits share, and the bounds on what each shows on
 /// either side of a change. Any ordinary clause is thus whole.
@@ -24,6 +26,7 @@ pub struct EditRedline {
     /// In a sentence or two, such as `Reject Counsel's deletion: its text comes back …`.
     pub summary: String,
     /// The paragraphs or cells that it is about, and then those whose cross-references follow it.
+    /// The first half of a replacement shows both, and the other has no summary or paragraph.
     pub lines: Vec<Redline>,
     /// What it leaves wrong: cross-references, and terms that are renamed elsewhere.
     pub warnings: Vec<String>,
@@ -35,18 +38,20 @@ impl Plan {
         let consequences = self.consequences();
         let shares = 2 * (self.steps.len() + consequences.updates.len()).max(1);
         let room = (CONTEXT / shares).clamp(CONTEXT_BOUNDS.0, CONTEXT_BOUNDS.1);
+        let decisions = self.decisions();
         let mut reviewer = Reviewer {
             plan: self,
             consequences: &consequences,
             room,
             cells: self.cells(),
             shown: HashSet::new(),
-            decisions: self.decisions(),
+            other_halves: self.other_halves(&decisions),
+            decisions,
+            latest: None,
         };
         let mut all: Vec<_> = (0..self.steps.len()).map(|index| reviewer.edit(index)).collect();
         for (step, paragraph, hunk) in &consequences.updates {
-            let mut line =
-                reviewer.line(*paragraph, std::slice::from_ref(hunk), hunk.old.clone(), None);
+            let mut line = reviewer.line(*paragraph, std::slice::from_ref(hunk), hunk.old.clone());
             line.place += match hunk.inside {
                 Some(Inside::Form(_)) => ", a repeated field that follows",
                 _ => FOLLOWS,
@@ -108,10 +113,11 @@ struct Reviewer<'a> {
     /// The groups of revisions that an earlier edit has shown whole.
     shown: HashSet<usize>,
     decisions: Decisions<'a>,
+    /// For each half of a replacement that is shown as one, the other half.
+    other_halves: HashMap<usize, usize>,
+    /// The latest passage that a decision has shown at length, after its paragraph.
+    latest: Option<(usize, Range<usize>)>,
 }
-
-/// A revision, and whether it is accepted.
-type Decision = (usize, bool);
 
 impl Reviewer<'_> {
     fn edit(&mut self, index: usize) -> EditRedline {
@@ -137,7 +143,7 @@ impl Reviewer<'_> {
                 };
                 let around = hunks.first().map_or(0, |it| it.old.start)
                     ..hunks.last().map_or(0, |it| it.old.end);
-                let mut line = self.line(at, hunks, around, None);
+                let mut line = self.line(at, hunks, around);
                 line.place.extend(
                     step.yields
                         .is_some()
@@ -160,7 +166,7 @@ impl Reviewer<'_> {
                 )
             }
             Change::Comment(range, said) => {
-                let mut line = self.line(at, &[], range.start..range.start, None);
+                let mut line = self.line(at, &[], range.start..range.start);
                 line.comments.push((
                     clip(&snapshot.paragraphs[at].text[range.clone()], self.room),
                     said.clone(),
@@ -195,10 +201,10 @@ impl Reviewer<'_> {
                     .map(|it| self.removed(it));
                 (format!("Delete row {} of {}.", row + 1, self.table(*table)), lines.collect())
             }
-            Change::Decision { revision, accepts } => self.decision((*revision, *accepts)),
+            Change::Decision { revision, accepts } => self.decision(*revision, *accepts),
             Change::Reply(thread, _) | Change::Resolution(thread) => {
                 let comment = &snapshot.comments[*thread];
-                let line = comment.paragraph.map(|it| self.line(it, &[], 0..0, None));
+                let line = comment.paragraph.map(|it| self.line(it, &[], 0..0));
                 let mut line =
                     line.unwrap_or_else(|| only("a comment".into(), Marking::Same, String::new()));
                 let about =
@@ -222,73 +228,6 @@ impl Reviewer<'_> {
             }
         }
         EditRedline { summary, lines, warnings: Vec::new() }
-    }
-
-    fn decision(&mut self, (index, accepts): Decision) -> (String, Vec<Redline>) {
-        let all = &self.plan.snapshot.details.revisions;
-        let revision = &all[index];
-        let effect = match (revision.kind, accepts) {
-            (RevisionKind::Formatting, true) => "the new formatting stays",
-            (RevisionKind::Formatting, false) => "the old formatting comes back",
-            (RevisionKind::MoveFrom | RevisionKind::MoveTo, true) => {
-                "the text stays at its new place"
-            }
-            (RevisionKind::MoveFrom | RevisionKind::MoveTo, false) => {
-                "the text goes back to its old place"
-            }
-            (kind, true) if kind.adds() => "what it adds stays",
-            (kind, false) if kind.adds() => "what it adds goes",
-            (_, true) => "what it strikes goes",
-            (_, false) => "what it strikes comes back",
-        };
-        let verb = if accepts { "Accept" } else { "Reject" };
-        let kind = revision.kind.name().trim_end_matches(" from").trim_end_matches(" to");
-        let author = if revision.author.is_empty() { "someone" } else { &revision.author };
-        let detail = if revision.detail.is_empty() {
-            String::new()
-        } else {
-            format!(" ({})", revision.detail)
-        };
-        let summary = format!(
-            "{verb} {author}'s {kind}{detail}: {effect}, and Word keeps no trace of the change."
-        );
-        let members = match self.shown.insert(revision.group) {
-            true => self.plan.members(revision.group).collect(),
-            false => vec![index],
-        };
-        (summary, members.into_iter().map(|member| self.decided((member, accepts))).collect())
-    }
-
-    fn decided(&self, decision @ (index, accepts): Decision) -> Redline {
-        let details = &self.plan.snapshot.details;
-        let revision = &details.revisions[index];
-        let slot = details.slots.get(revision.slots.start);
-        let marking =
-            if revision.kind.removes() == accepts { Marking::Dropped } else { Marking::Kept };
-        if let Some((slot, paragraph)) =
-            slot.filter(|it| revision.kind.is_inline() && !it.is_struck).zip(revision.paragraph)
-        {
-            let mut own =
-                details.spans_of(revision.slots.clone()).iter().filter(|it| it.revision == index);
-            let first = own.next().map_or(slot.range.end..slot.range.end, |it| it.range.clone());
-            let around = first.start..own.map(|it| it.range.end).fold(first.end, usize::max);
-            let mut line = self.line(paragraph, &[], around, Some(decision));
-            let has_mark = [slot.inserted, slot.deleted].contains(&Some(index));
-            line.place.extend(has_mark.then_some(", with the paragraph's end"));
-            let is_rejected = |it| self.decisions.is_rejected(it);
-            if has_mark
-                && !accepts
-                && !self.plan.snapshot.text_of(revision.slots.start, &is_rejected).is_empty()
-            {
-                let joins = revision.kind.adds();
-                line.place
-                    .extend(joins.then_some(", so that what is left joins the next paragraph"));
-            }
-            return line;
-        }
-        let marking =
-            if revision.kind == RevisionKind::Formatting { Marking::Same } else { marking };
-        only(self.place_of(index), marking, revision.text.clone())
     }
 
     /// Where a revision is.
@@ -344,85 +283,11 @@ impl Reviewer<'_> {
         let paragraph = &self.plan.snapshot.paragraphs[index];
         let all =
             Hunk { old: 0..paragraph.text.len(), new: Rich::default(), leads: false, inside: None };
-        let mut line = self.line(index, std::slice::from_ref(&all), all.old.clone(), None);
+        let mut line = self.line(index, std::slice::from_ref(&all), all.old.clone());
         line.spans
             .extend(paragraph.objects.iter().map(|it| (Marking::Deleted, format!(" (with {it})"))));
         line
     }
-
-    /// A paragraph with our hunks and the revisions that it has already. All of `around` is shown.
-    fn line(
-        &self,
-        index: usize,
-        hunks: &[Hunk],
-        around: Range<usize>,
-        decision: Option<Decision>,
-    ) -> Redline {
-        let (text, details) =
-            (&self.plan.snapshot.paragraphs[index].text, &self.plan.snapshot.details);
-        let shown = widened(text, around, self.room);
-        let slots = details.own_slots(index..index + 1);
-        let is_shown = |it: &&Span| it.range.end >= shown.start && it.range.start <= shown.end;
-        let theirs = |span: &Span, pending, adds: bool| match decision {
-            Some((revision, accepts)) if revision == span.revision => {
-                if accepts == adds {
-                    Marking::Kept
-                } else {
-                    Marking::Dropped
-                }
-            }
-            _ => pending,
-        };
-
-        let mut points = BTreeMap::<usize, Point>::from(
-            [shown.start, shown.end].map(|it| (it, Point::default())),
-        );
-        for span in details.spans_of(slots).iter().filter(is_shown) {
-            if !span.removed.is_empty() {
-                let marking = theirs(span, Marking::TheirDeletion, false);
-                let most = if marking == Marking::TheirDeletion { self.room } else { usize::MAX };
-                points
-                    .entry(span.range.start)
-                    .or_default()
-                    .texts
-                    .push((marking, clip(&span.removed, most)));
-            } else if !span.range.is_empty() {
-                points.entry(span.range.end.min(shown.end)).or_default().theirs =
-                    Some(Marking::Same);
-                let marking = theirs(span, Marking::TheirInsertion, true);
-                points.entry(span.range.start.max(shown.start)).or_default().theirs = Some(marking);
-            }
-        }
-        for hunk in hunks {
-            points.entry(hunk.old.start).or_default().deletes = Some(true);
-            let end = points.entry(hunk.old.end).or_default();
-            end.deletes = Some(false);
-            end.texts.push((Marking::Inserted, hunk.new.shown(&self.consequences.citations)));
-        }
-
-        let mut spans = vec![(Marking::Same, if shown.start > 0 { "…" } else { "" }.to_owned())];
-        let (mut at, mut marking, mut deletes) = (shown.start, Marking::Same, false);
-        for (offset, point) in points {
-            spans.push((if deletes { Marking::Deleted } else { marking }, text[at..offset].into()));
-            spans.extend(point.texts);
-            (at, marking, deletes) =
-                (offset, point.theirs.unwrap_or(marking), point.deletes.unwrap_or(deletes));
-        }
-        spans.push((Marking::Same, if shown.end < text.len() { "…" } else { "" }.into()));
-        spans.retain(|it| !it.1.is_empty());
-        spans.dedup_by(|next, last| (next.0 == last.0).then(|| last.1 += &next.1).is_some());
-        Redline { place: self.place(index), spans, comments: Vec::new() }
-    }
-}
-
-/// What happens at an offset of a paragraph.
-#[derive(Default)]
-struct Point {
-    /// Text that is shown there, and that the paragraph's own does not have.
-    texts: Vec<(Marking, String)>,
-    /// From there on: how the other side has marked the text, and whether we delete it.
-    theirs: Option<Marking>,
-    deletes: Option<bool>,
 }
 
 fn new_term(edit: &Edit) -> String {
@@ -434,15 +299,4 @@ fn new_term(edit: &Edit) -> String {
 fn only(place: String, marking: Marking, text: String) -> Redline {
     let spans = (!text.is_empty()).then_some((marking, text)).into_iter().collect();
     Redline { place, spans, comments: Vec::new() }
-}
-
-/// `range` with up to `room` bytes on each side, cut between words.
-fn widened(text: &str, range: Range<usize>, room: usize) -> Range<usize> {
-    let start = text.floor_char_boundary(range.start.saturating_sub(room));
-    let end = text.floor_char_boundary(range.end + room);
-    let after_space =
-        text[start..range.start].find(' ').filter(|_| start > 0).map(|at| start + at + 1);
-    let at_space =
-        text[range.end..end].rfind(' ').filter(|_| end < text.len()).map(|at| range.end + at);
-    after_space.unwrap_or(start)..at_space.unwrap_or(end)
 }
