@@ -66,8 +66,14 @@ impl Views {
         answer(py, || self.0.trail(words, key))
     }
 
+    /// Each row also has the arguments that its rule has `bounded`.
     fn batch<'py>(&self, py: Python<'py>, is_task: bool, prefix: &str, after: i64) -> Answer<'py> {
-        answer(py, || self.0.batch(is_task, prefix, after))
+        let batch = answer(py, || self.0.batch(is_task, prefix, after))?;
+        for row in batch.as_any().get_item("rows")?.extract::<Vec<Bound<'py, PyAny>>>()? {
+            let rule: Option<String> = row.get_item("rule")?.extract()?;
+            row.set_item("bounded", sandcell::Rule::bounded_in(&rule.unwrap_or_default()))?;
+        }
+        Ok(batch)
     }
 }
 

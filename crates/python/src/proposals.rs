@@ -29,6 +29,10 @@ impl Proposal {
         }))
     }
 
+    fn bounded_arguments(&self) -> Vec<&str> {
+        self.0.record().rule.as_deref().map(sandcell::Rule::bounded_in).unwrap_or_default()
+    }
+
     fn arguments(&self) -> &[u8] {
         &self.0.record().arguments
     }

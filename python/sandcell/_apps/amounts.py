@@ -1,8 +1,7 @@
 """The amounts in proposals, and their sums. An amount is an argument that a rule bounds."""
 
 import functools
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from decimal import MAX_PREC, Context, Decimal
 
 from sandcell._base.text import inert, quantity
@@ -24,23 +23,17 @@ def number(value: object) -> Decimal | None:
     return None
 
 
-def of(rule: str | None, arguments: Mapping[str, object]) -> dict[str, Decimal]:
-    """The arguments that the rule bounds. Every version of the store has the rule in words."""
-    bounded = _bounded(rule or "")
+def of(bounded: Collection[str], arguments: Mapping[str, object]) -> dict[str, Decimal]:
+    """The numbers among the arguments with these names."""
     numbers = ((name, number(value)) for name, value in arguments.items() if name in bounded)
     return {name: amount for name, amount in numbers if amount is not None}
-
-
-@functools.lru_cache(256)
-def _bounded(rule: str) -> frozenset[str]:
-    return frozenset(re.findall(r"; ([^;]+?) at most [\d.]+ (?:per|in) ", rule))
 
 
 def totals(proposals: Iterable[Proposal]) -> list[str]:
     """A line for each tool, such as `23 proposals to refund: cents 104,500 in all`."""
     by_tool: dict[str, list[dict[str, Decimal]]] = {}
     for it in proposals:
-        by_tool.setdefault(it.tool, []).append(of(it._record["rule"], it.arguments))
+        by_tool.setdefault(it.tool, []).append(of(it._native.bounded_arguments(), it.arguments))
     return [_total(tool, amounts) for tool, amounts in by_tool.items()]
 
 

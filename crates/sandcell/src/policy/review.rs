@@ -78,6 +78,14 @@ impl Rule {
             false => self.to_string(),
         }
     }
+
+    /// The arguments that a proposal's rule bounds. A store keeps that rule only in these words.
+    #[doc(hidden)]
+    pub fn bounded_in(words: &str) -> Vec<&str> {
+        let ceilings = words.split("; ").filter_map(|it| it.rsplit_once(" at most "));
+        // A bare number is that of `max_calls`.
+        ceilings.filter(|(_, most)| most.contains(' ')).map(|(argument, _)| argument).collect()
+    }
 }
 
 fn section(title: &str, rows: Vec<(String, String)>) -> String {

@@ -33,13 +33,14 @@ class ReviewViews:
         for row in batch["rows"]:
             arguments = named_arguments(row.pop("arguments")) or {}
             are_whole = row.pop("are_whole")
+            del row["rule"]
             if row["schema"] == _native.DocumentSet.FINGERPRINT:
                 # Only a redline says what these would do.
                 arguments, are_whole = {"documents": _gist(row["tool"], arguments)}, False
             cells = {str(name): summaries.cell(value) for name, value in arguments.items()}
             row.update(
                 cells=[{"name": name} | it for name, it in cells.items()],
-                amounts=list(amounts.of(row.pop("rule"), arguments)),
+                amounts=list(amounts.of(row.pop("bounded"), arguments)),
                 is_cut=not are_whole or any("is_cut" in it for it in cells.values()),
                 **self._prospects(row),
             )
