@@ -3,7 +3,8 @@
 import pytest
 from mcp import MCPError
 
-from sandcell._apps.mcp_server.files import Files, contents
+from sandcell._agents.adapters.mcp_content import KeptFiles
+from sandcell._apps.mcp_server.files import contents
 
 
 @pytest.fixture
@@ -13,12 +14,12 @@ def written(any_pool):
 
 
 def test_the_oldest_files_are_let_go_past_the_size_or_the_count(written):
-    files = Files(25)
+    files = KeptFiles(25)
     for name in "abc":
-        files.add(written(name, 10))
+        files.add(written(name, 10), "a")
     assert [it.name for it in files.listing()] == ["b", "c"]
     for number in range(101):
-        files.add(written(number, 0))
+        files.add(written(number, 0), "a")
     assert [it.name for it in files.listing()] == [str(it) for it in range(1, 101)]
 
 

@@ -45,7 +45,7 @@ PDF = "application/pdf"
 _DISPLAYED = re.compile(r"attachment-(\d{1,9})\.\w+")
 _MAX_DISPLAYED_BYTES = 32 << 20
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,50}/[\w.+-]{1,100}(; ?[\w.+-]{1,20}=[\w.+-]{1,20})?", re.ASCII)
-_ANY_TYPE = "application/octet-stream"
+ANY_TYPE = "application/octet-stream"
 _SCALARS = (str, int, float, bool, type(None))
 
 
@@ -67,26 +67,34 @@ def displayed(files: Mapping[str, File]) -> list[dict[str, Any]]:
     for name in sorted(numbers, key=numbers.__getitem__)[:_MAX_KEPT]:
         if files[name].size <= room:
             room -= files[name].size
-            media_type = (mimetypes.guess_type(name)[0] or _ANY_TYPE).replace("audio/x-", "audio/")
+            media_type = (mimetypes.guess_type(name)[0] or ANY_TYPE).replace("audio/x-", "audio/")
             kind = "audio" if kind_of(media_type) == "audio" else "resource"
             parts.append({"type": kind, "data": files[name].read_bytes(), "mimeType": media_type})
     return parts
 
 
-def attachments(value: object) -> list[dict[str, Any]]:
-    """The sounds and files in a value that have the form in which `MCPTools` gives them."""
+def sounds_and_files(value: object) -> list[dict[str, Any]]:
+    """Those in a value that have the form in which `MCPTools` gives them, each once."""
     found: dict[bytes, dict[str, Any]] = {}
 
     def note(item: Any) -> None:
         match item:
-            case {"type": "audio" | "resource", "data": bytes(data)} if data:
-                # The script may have written this field itself.
-                stated = item.get("mimeType")
-                is_valid = isinstance(stated, str) and _MEDIA_TYPE.fullmatch(stated)
-                found.setdefault(data, item | {"mimeType": stated if is_valid else _ANY_TYPE})
+            case {"type": str("audio" | "resource"), "data": bytes(data)} if data:
+                found.setdefault(data, item)
 
     replaced(value, note)
-    return [it for it in found.values() if kind_of(it["mimeType"]) != "image"]
+    return list(found.values())
+
+
+def attachments(value: object) -> list[dict[str, Any]]:
+    """A value's sounds and files, but for pictures, each with a type that a request can hold."""
+    found = []
+    for item in sounds_and_files(value):
+        # The script may have written this field itself.
+        stated = item.get("mimeType")
+        is_valid = isinstance(stated, str) and _MEDIA_TYPE.fullmatch(stated)
+        found.append(item | {"mimeType": stated if is_valid else ANY_TYPE})
+    return [it for it in found if kind_of(it["mimeType"]) != "image"]
 
 
 def is_for_models(media_type: str) -> bool:

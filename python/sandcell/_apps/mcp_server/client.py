@@ -1,8 +1,8 @@
 """One client's session: its variables, its files and its runs."""
 
 import asyncio
-import base64
 import contextvars
+import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,9 +11,9 @@ from typing import Any
 
 from mcp import types
 
+from sandcell._agents.adapters.mcp_content import KeptFiles, picture
 from sandcell._agents.codetool.short import ShortCodeTool
 from sandcell._apps.mcp_server import attachments
-from sandcell._apps.mcp_server.files import Files
 from sandcell._apps.mcp_server.script import Context, RunningScript, can_ask, failure
 from sandcell._apps.mcp_server.upstream_news import UpstreamNews
 from sandcell._apps.out_folder import OutFolder
@@ -80,7 +80,7 @@ class Client:
         if settings.out is not None and not alone:
             self._out = OutFolder(str(settings.out.path / self._task.id))
         self._runs: list[RunningScript] = []
-        self.files = Files(settings.policy.limits.disk)
+        self.files, self._secret = KeptFiles(settings.policy.limits.disk), secrets.token_hex(16)
         self.used = time.monotonic()
         self.evictable = False
         """Whether it may end early, to make room for another."""
@@ -155,13 +155,10 @@ class Client:
         return f"Saved for the user in {self._out.path}"
 
     def _present(self, result: Result, remarks: list[str], links: bool) -> types.CallToolResult:
-        files = self.files.add(result.files)[:_MAX_LINKS]
-        uris = [] if links else [f"Resource: {it['uri']}" for it in files]
+        files = self.files.add(result.files, self._secret)[:_MAX_LINKS]
+        uris = [] if links else [f"Resource: {it.uri}" for it in files]
         text = storable("\n".join(filter(None, [result.text, *uris, *remarks])))
         content: list[types.ContentBlock] = [types.TextContent(text=text)]
-        content += [
-            types.ImageContent(data=base64.b64encode(it.data).decode(), mime_type=it.media_type)
-            for it in result.images
-        ]
-        content += [types.ResourceLink(**it) for it in files if links]
+        content += map(picture, result.images)
+        content += files if links else []
         return types.CallToolResult(content=content, is_error=result.error is not None)

@@ -1,6 +1,5 @@
 """Takes a script's call through the server, and its result to the script and on to the client."""
 
-import base64
 import inspect
 import json
 import secrets
@@ -14,7 +13,6 @@ from fastmcp.tools import Tool, ToolResult
 from fastmcp.tools.base import InputRequiredToolResult
 from mcp.types import (
     AudioContent,
-    BlobResourceContents,
     EmbeddedResource,
     ImageContent,
     ResourceLink,
@@ -22,12 +20,13 @@ from mcp.types import (
 )
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
+from sandcell._agents.adapters import mcp_content
 from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.fastmcp.files import Files
 from sandcell._agents.adapters.framework_tool import FrameworkTool
 from sandcell._agents.adapters.media import from_base64
 from sandcell._agents.adapters.run import AgentRun, ScriptOutcome
-from sandcell._agents.adapters.values import as_base64, from_text
+from sandcell._agents.adapters.values import from_text
 from sandcell._base.errors import UsageError
 from sandcell._core.files import Image
 
@@ -91,15 +90,12 @@ class FastMCPRun(AgentRun):
         return structured
 
     def picture(self, image: Image) -> ImageContent:
-        return ImageContent(type="image", data=as_base64(image), mime_type=image.media_type)
+        return mcp_content.picture(image)
 
     def attachment(self, plain: dict[str, Any]) -> AudioContent | EmbeddedResource:
-        encoded, media_type = base64.b64encode(plain["data"]).decode(), plain["mimeType"]
-        if plain["type"] == "audio":
-            return AudioContent(data=encoded, mime_type=media_type)
-        uri = f"sandcell://value/{secrets.token_hex(8)}"
-        file = BlobResourceContents(uri=uri, mime_type=media_type, blob=encoded)
-        return EmbeddedResource(resource=file)
+        request = None if self._request is None else self._request.request_context
+        version = None if request is None else request.protocol_version
+        return mcp_content.attachment(plain, secrets.token_hex(8), version)
 
     def answer(self, outcome: ScriptOutcome, files: Files) -> ToolResult:
         result, text, media, extras = outcome
