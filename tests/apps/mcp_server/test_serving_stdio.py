@@ -12,6 +12,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import MCPError
 
 import sandcell
+from tests.tools.mcp.fickle import Fickle
 from tests.tools.mcp.servers import (
     MODERN,
     SANDCELL,
@@ -238,3 +239,32 @@ def test_staging_without_a_store_is_refused(tmp_path):
     done = subprocess.run(command, input="", capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "")
     assert "leave out --no-store" in done.stderr
+
+
+def refusals(*flags):
+    """What a client that tries both eras of the protocol is told by a server that cannot start."""
+    messages = [{"method": "server/discover", "id": 1}, {"method": "notifications/cancelled"}]
+    messages.append({"method": "initialize", "id": "two"})
+    sent = "".join(json.dumps({"jsonrpc": "2.0", **it}) + "\n" for it in messages)
+    command = [*SANDCELL, "mcp", "--no-store", *flags]
+    done = subprocess.run(command, input=sent, capture_output=True, text=True)
+    first, second = map(json.loads, done.stdout.splitlines())
+    assert (done.returncode, first["id"], second["id"]) == (2, 1, "two")
+    assert first["error"] == second["error"]
+    cause = first["error"]["message"].removeprefix("sandcell cannot start: ")
+    assert f"sandcell: {cause}" in done.stderr
+    return cause
+
+
+def test_the_client_is_told_of_a_rule_with_the_scripts_spelling_of_a_name(tmp_path):
+    (tmp_path / "policy.toml").write_text('[rules]\nmy_shop_count = "deny"\n')
+    with Fickle() as server:
+        servers = {"mcpServers": {"my-shop": {"url": f"{server.url}/mcp"}}}
+        (tmp_path / "mcp.json").write_text(json.dumps(servers))
+        cause = refusals("--config", tmp_path / "mcp.json", "--policy", tmp_path / "policy.toml")
+    assert 'rule "my_shop_count" matches no tool; did you mean "my-shop_count"?' in cause
+
+
+def test_the_client_is_told_of_a_wrong_argument_but_not_its_password():
+    cause = refusals("--stor=postgresql://me:hunter2@db.invalid/runs")
+    assert "unrecognized arguments" in cause and "hunter2" not in cause

@@ -5,9 +5,10 @@ import contextlib
 import importlib
 import os
 import re
+from collections.abc import Callable
 from typing import NoReturn
 
-from sandcell._apps.cli import json_output
+from sandcell._apps.cli import json_output, mcp_refusal
 from sandcell._apps.console import Console
 from sandcell._base.errors import Error, UsageError
 from sandcell._native import VERSION
@@ -34,6 +35,11 @@ _PIPE_CLOSED = 141
 
 
 def dispatch(arguments: list[str], console: Console) -> int:
+    with mcp_refusal.refuser(arguments, console) as tell_client:
+        return _run(arguments, console, tell_client)
+
+
+def _run(arguments: list[str], console: Console, tell_client: Callable[[str], None]) -> int:
     # Until the arguments are parsed, this is the best guess at how to report a mistake in them.
     as_json = "--json" in arguments
     try:
@@ -48,7 +54,9 @@ def dispatch(arguments: list[str], console: Console) -> int:
         _report(KeyboardInterrupt("interrupted"), console, as_json)
         return _INTERRUPTED
     except (Error, OSError) as error:
-        _report(_without_passwords(error, arguments), console, as_json)
+        shown = _without_passwords(error, arguments)
+        _report(shown, console, as_json)
+        tell_client(str(shown))
         return _WRONG_USE
 
 

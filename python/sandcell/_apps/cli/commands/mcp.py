@@ -19,7 +19,8 @@ The client sees one tool, `run_code`.
 - A session's runs are one task in the store, named after the client.
 
 Under stdio only the protocol reaches stdout. What tools print goes to stderr, and their stdin is
-empty. The server ends with its input, or on SIGINT or SIGTERM.
+empty. The server ends with its input, or on SIGINT or SIGTERM. If it cannot start, it also answers
+the client's first requests with the reason.
 
 Many clients give up on a call after 60 s, so a script may take 50 s, and a call is answered after
 57 s even if it is still waiting for an earlier one. If your client waits longer, set
