@@ -25,6 +25,7 @@ from .shapes import (
     Tool,
     Value,
     constant_of,
+    usable,
 )
 from .walk import Walk
 
@@ -128,7 +129,7 @@ class Access(Walk):
             elif isinstance(shape, Items) and isinstance(node.slice, ast.Slice):
                 results.append(self.heap.items((node, shape.kind), shape.kind, self._each(shape)))
             elif isinstance(shape, Items | Atom):
-                is_error = isinstance(shape, Atom) and shape.kind == "exception"
+                is_error = shape.kind == "exception"
                 results.append(() if is_error else _part(shape, constant) or self._each(shape))
             else:
                 results.append(ANY)
@@ -139,14 +140,14 @@ class Access(Walk):
         if key in self.facts.tested_keys or key == "mcp_content":
             return
         # Indexing None or an exception fails too, so those shapes cannot excuse the line.
-        shapes = [it for it in value if getattr(it, "kind", "") not in ("None", "exception")]
+        shapes = usable(value)
         records = [it for it in shapes if isinstance(it, Record)]
         if not shapes or not all(map(_is_data, shapes)):
             return
         if any(key in it.fields for it in records):
             return
         if not records:
-            kind = getattr(shapes[0], "kind", "")
+            kind = shapes[0].kind
             fix = " Loop over it, or index it by position." * isinstance(shapes[0], Items)
             text = f"`{_quote(node.value)}` is of type {kind}, so it has no key {key!r}.{fix}"
             self.findings.add(node, TypeError, text)
@@ -203,14 +204,12 @@ class Access(Walk):
 
     def check_attribute(self, node: ast.Attribute, value: Value) -> None:
         name = node.attr
-        shapes = [it for it in value if getattr(it, "kind", "") != "None"]
+        shapes = [it for it in value if it.kind != "None"]
         if not shapes or name in self.facts.set_attributes:
             return
         first = shapes[0]
         if isinstance(first, Pending):
-            if name not in _OF_COROUTINES and all(
-                getattr(it, "kind", "") == "coroutine" for it in shapes
-            ):
+            if name not in _OF_COROUTINES and all(it.kind == "coroutine" for it in shapes):
                 self.check_awaited(node, value, AttributeError)
         elif isinstance(first, Record):
             # One without a source or keys may stand for a subclass of dict.
@@ -224,7 +223,7 @@ class Access(Walk):
                 text = f"`{subject}` is a dict, so it has no attribute `{name}`.{fix}"
                 self.findings.add(node, AttributeError, text)
         elif name in ("get", "items", "keys", "values") and isinstance(first, Items):
-            if all(getattr(it, "kind", "") == "list" for it in shapes):
+            if all(it.kind == "list" for it in shapes):
                 text = f"`{_quote(node.value)}` is a list, so it has no `{name}`. Loop over it."
                 self.findings.add(node, AttributeError, text)
         elif isinstance(first, Instance) and all(_lacks_member(it, name) for it in shapes):
@@ -236,7 +235,7 @@ class Access(Walk):
 
 def _closed(value: Value) -> list[Record]:
     """The value's shapes, if each is a dict of which a tool's schema lists every key."""
-    shapes = [it for it in value if getattr(it, "kind", "") not in ("None", "exception")]
+    shapes = usable(value)
     records = [it for it in shapes if isinstance(it, Record) and it.source]
     closed = [it for it in records if not (it.other or it.released)]
     return closed if len(closed) == len(shapes) else []

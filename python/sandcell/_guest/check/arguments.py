@@ -72,7 +72,7 @@ class SchemaMatcher:
 
     def argument(self, parameter: Schema, value: Value) -> str:
         # The host may take None for an optional parameter, whatever its schema.
-        if not parameter["required"] and any(map(_is_none, value)):
+        if not parameter["required"] and any(it.kind == "None" for it in value):
             return ""
         return self._value(value, parameter["schema"], parameter["name"], 0)
 
@@ -185,10 +185,6 @@ def _kind(shape: Shape) -> str:
     if isinstance(shape, Instance):
         return shape.cls.__name__
     return "dict" if isinstance(shape, Record) else ""
-
-
-def _is_none(shape: Shape) -> bool:
-    return isinstance(shape, Atom) and shape.kind == "None"
 
 
 def _is_number(text: str) -> bool:

@@ -179,18 +179,18 @@ class Expressions(Library):
 
     def combine(self, node: ast.BinOp | ast.AugAssign, left: Value, right: Value) -> Value:
         both, operator = (*left, *right), type(node.op)
-        formats = operator is ast.Mod and bool(left) and all(_is(it, "str") for it in left)
+        formats = operator is ast.Mod and bool(left) and all(it.kind == "str" for it in left)
         self.check_awaited(node, left)
         if formats:
             self.check_output(node, right)
             return STR
         self.check_awaited(node, right)
         if all(isinstance(it, Atom) for it in both):
-            if operator is ast.Add and all(_is(it, "str") for it in both):
+            if operator is ast.Add and all(it.kind == "str" for it in both):
                 return STR
             whole = operator in (ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod)
-            return INT if whole and all(_is(it, "int") for it in both) else OTHER
-        if operator is ast.Add and all(_is(it, "list") for it in both):
+            return INT if whole and all(it.kind == "int" for it in both) else OTHER
+        if operator is ast.Add and all(it.kind == "list" for it in both):
             return self.heap.items(node, "list", self.each(node, both))
         if operator is ast.BitOr and all(isinstance(it, Record) for it in both):
             record = self.heap.once((node, "merged"), Record, {})
@@ -235,7 +235,7 @@ class Expressions(Library):
         owner, given = self.value(target.value), self._arguments(node)
         self.check_attribute(target, owner)
         self.check_get(node, owner)
-        shapes = [it for it in owner if not _is(it, "None")]
+        shapes = [it for it in owner if it.kind != "None"]
         with self.findings.shielded(muted=len(shapes) > 1):
             return self.heap.union([self.method(node, it, target.attr, given) for it in shapes])
 
@@ -287,10 +287,6 @@ class Expressions(Library):
                 self.heap.put(shape, self.each(target, value) if sliced else value)
             else:
                 self.heap.release((*key, *value))
-
-
-def _is(shape: object, kind: str) -> bool:
-    return isinstance(shape, Atom | Items) and shape.kind == kind
 
 
 def _literal(keys: list[Any]) -> Record:

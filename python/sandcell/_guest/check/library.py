@@ -24,6 +24,7 @@ from .shapes import (
     Shape,
     Value,
     constant_of,
+    usable,
 )
 
 # These neither change nor keep what they are given.
@@ -221,7 +222,7 @@ class Library(Calls):
                 result = self._of_record(node, shape, name, given)
             elif isinstance(shape, Items):
                 result = self._of_items(node, shape, name, given)
-        if isinstance(shape, Atom) and shape.kind == "str":
+        if shape.kind == "str":
             for value in given.all():
                 self.check_output(node, value)
             return STR if name in _OF_TEXT else OTHER
@@ -285,6 +286,6 @@ class Library(Calls):
 
 def _is_instance(value: Value, cls: Value) -> bool:
     """Whether `isinstance` is sure to be true, leaving None and exceptions aside."""
-    kinds = {"dict" if isinstance(it, Record) else getattr(it, "kind", "") for it in value}
+    kinds = {"dict" if isinstance(it, Record) else it.kind for it in usable(value)}
     names = {getattr(it, "name", None) for it in cls}
-    return names in ({"dict"}, {"list"}) and kinds - {"None", "exception"} == names
+    return names in ({"dict"}, {"list"}) and kinds == names

@@ -22,6 +22,8 @@ class Shape:
     """An instance of this base class stands for a value of which nothing is known."""
 
     released = False
+    kind = ""
+    """Only an `Atom`, `Items` and a `Pending` have one."""
 
 
 class Atom(Shape):
@@ -116,6 +118,11 @@ STR, INT, BOOL, NONE, OTHER = (ATOMS[kind] for kind in ("str", "int", "bool", "N
 
 def constant_of(value: Value) -> Any:
     return value[0].constant if len(value) == 1 and type(value[0]) is Atom else VARIES
+
+
+def usable(value: Value) -> list[Shape]:
+    """Its shapes but for None and exceptions, which a script may have in place of a result."""
+    return [it for it in value if it.kind not in ("None", "exception")]
 
 
 class Heap:

@@ -227,7 +227,7 @@ class Document(Part):
         about: object = target
         if isinstance(target, Revision):
             # Struck text has no paragraph of its own, and the nearest may be another clause.
-            if target.kind.endswith(("deletion", "from")) and target.text.strip():
+            if target._strikes and target.text.strip():
                 return self._add([self._about("comment", Revision, target, self._text(text))])
             about = target.paragraph
         elif cells := [target] if isinstance(target, Cell) else self._row(target):

@@ -236,6 +236,10 @@ class Revision(Placed):
     paragraph: Paragraph | None
     """Its own, or the nearest if that is struck."""
 
+    @property
+    def _strikes(self) -> bool:
+        return self.kind.endswith(("deletion", "from"))
+
     def __repr__(self) -> str:
         kind = f"{self.kind} ({self.detail})" if self.detail else self.kind
         place = self.clause and f"[{self.clause}] "

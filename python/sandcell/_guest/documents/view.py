@@ -101,7 +101,7 @@ class View:
     def _struck(self, text: str) -> str:
         """A hint, if the text is in one of the tracked deletions."""
         wanted = _plain(text)
-        gone = (it for it in self.revisions if it.kind.endswith(("deletion", "from")))
+        gone = (it for it in self.revisions if it._strikes)
         found = [it for it in gone if wanted and (wanted in _plain(it.text))][:_NEAREST]
         lines = "".join(
             f"\n  {it.kind} by {it.author} [{it.clause}] {brief(it.text)}" for it in found
