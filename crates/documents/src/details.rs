@@ -168,6 +168,13 @@ pub(crate) struct Slot {
     pub depth: Option<usize>,
 }
 
+impl Slot {
+    /// Its rank, once the revisions that `is_rejected` picks are rejected.
+    pub(crate) fn rank_with(&self, is_rejected: &dyn Fn(usize) -> bool) -> Rank {
+        self.earlier.filter(|it| is_rejected(it.0)).map_or(self.rank, |it| it.1)
+    }
+}
+
 /// What decides a paragraph's number and its place in the outline.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Rank {

@@ -36,6 +36,15 @@ fn value_of(binding: Node<'_>) -> String {
     store.to_ascii_uppercase() + &steps.collect::<Vec<_>>().join("/").replace("[1]", "")
 }
 
+/// What a check box in a content control shows when it is empty, and when it is ticked.
+pub(crate) fn symbols(checkbox: Node<'_>) -> [char; 2] {
+    [("uncheckedState", '☐'), ("checkedState", '☒')].map(|(name, usual)| {
+        let state = checkbox.children().find(|it| it.local_name() == name);
+        let code = state.and_then(|it| u32::from_str_radix(it.raw_attribute("val")?, 16).ok());
+        code.and_then(char::from_u32).unwrap_or(usual)
+    })
+}
+
 /// The entries of an older list. An empty one reads as a space, so that it can be a target.
 pub(crate) fn entries(list: Node<'_>) -> impl Iterator<Item = String> {
     let values = list.named("listEntry").map(|it| it.attribute("val").unwrap_or_default());
@@ -143,12 +152,7 @@ impl<'a> Reader<'a> {
             _ => return,
         };
         let choices = if let Some(boxed) = child(properties, "checkbox") {
-            let state = |(name, usual)| {
-                let code = child(boxed, name).and_then(|it| it.raw_attribute("val"));
-                let code = code.and_then(|it| char::from_u32(u32::from_str_radix(it, 16).ok()?));
-                code.unwrap_or(usual).to_string()
-            };
-            [("uncheckedState", '☐'), ("checkedState", '☒')].map(state).into()
+            symbols(boxed).map(String::from).into()
         } else {
             let items = child(properties, "dropDownList").into_iter().flat_map(Node::children);
             let shown =

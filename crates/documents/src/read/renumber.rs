@@ -58,8 +58,7 @@ impl Snapshot {
                 joined.extend((!is_gone || !own.is_empty()).then_some(index));
                 text += &own;
                 if !is_gone {
-                    let rank =
-                        slot.earlier.filter(|it| is_rejected(it.0)).map_or(slot.rank, |it| it.1);
+                    let rank = slot.rank_with(is_rejected);
                     let no_edits = self.paragraphs.get(slot.paragraph).and_then(|it| it.no_edits);
                     let at = place(rank, &std::mem::take(&mut text), no_edits);
                     joined.drain(..).for_each(|slot| places[slot] = Some(at));

@@ -8,6 +8,7 @@ use super::markup::{Pen, styled};
 use super::rejected::Rejected;
 use super::runs::{END, Point, Runs};
 use crate::plan::{Hunk, Style};
+use crate::read::forms::symbols;
 use crate::read::{Enclosing, Enclosure, Layout, Piece};
 use crate::xml::{Node, Tree};
 
@@ -62,17 +63,13 @@ impl<'a> Text<'a> {
                     runs.splices.replace(setting.range(), String::new());
                 }
                 "checkbox" => {
-                    let child = |name| setting.children().find(|it| it.local_name() == name);
-                    let code = child("checkedState").and_then(|it| it.raw_attribute("val"));
-                    let code = code.and_then(|it| u32::from_str_radix(it, 16).ok());
-                    let is_checked =
-                        hunk.new.text.starts_with(code.and_then(char::from_u32).unwrap_or('☒'));
+                    let is_checked = hunk.new.text.starts_with(symbols(setting)[1]);
                     let state = format!(
                         r#"<{0}checked {0}val="{1}"/>"#,
                         setting.prefix(),
                         u8::from(is_checked)
                     );
-                    match child("checked") {
+                    match setting.children().find(|it| it.local_name() == "checked") {
                         Some(old) => runs.splices.replace(old.range(), state),
                         None => runs.splices.fill(setting, state, String::new()),
                     }

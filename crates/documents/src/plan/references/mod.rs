@@ -201,10 +201,7 @@ impl Plan {
         let is_rejected = |it| decisions.is_rejected(it);
         let rank = |like| {
             let slot = details.last_slot(like).map(|it| &details.slots[it]);
-            slot.map(|slot| {
-                slot.earlier.filter(|it| is_rejected(it.0)).map_or(slot.rank, |it| it.1)
-            })
-            .unwrap_or_default()
+            slot.map(|slot| slot.rank_with(&is_rejected)).unwrap_or_default()
         };
         for (index, step) in self.steps.iter().enumerate() {
             let mut remove = |paragraphs: Range<usize>| {
