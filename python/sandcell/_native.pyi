@@ -82,6 +82,9 @@ class Pool:
 
 def container_engine() -> str: ...  # the command of the first one that is running
 def check_image_name(image: str) -> None: ...
+def check_pool_options(
+    python: str | None, url: str | None, image: str | None, runtime: str | None
+) -> None: ...
 
 # server.rs
 

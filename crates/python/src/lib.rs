@@ -45,7 +45,7 @@ mod _native {
         engine::Engine,
         outcome::{File, Outcome},
         policy::{Budget, Policy, Rule},
-        pool::{Pool, check_image_name, container_engine},
+        pool::{Pool, check_image_name, check_pool_options, container_engine},
         proposals::{ApprovalQueue, Claim, Proposal},
         schema::{Definitions, SchemaParameters, follow_pointer},
         shapes::ResultShapes,

@@ -35,6 +35,20 @@ pub(crate) fn check_image_name(image: &str) -> PyResult<()> {
     sandcell_remote::check_image_name(image).map_err(raise)
 }
 
+/// An async pool starts later, and its caller should hear of a mistake at once.
+#[pyfunction]
+pub(crate) fn check_pool_options(
+    python: Option<PathBuf>,
+    url: Option<String>,
+    image: Option<String>,
+    runtime: Option<String>,
+) -> PyResult<()> {
+    let builder = python.into_iter().fold(sandcell::Pool::builder(), PoolBuilder::python);
+    let builder = url.into_iter().fold(builder, |builder, url| builder.server(url, None));
+    let builder = image.into_iter().fold(builder, PoolBuilder::image);
+    runtime.into_iter().fold(builder, PoolBuilder::runtime).check().map_err(raise)
+}
+
 #[pymethods]
 impl Pool {
     #[new]

@@ -121,6 +121,11 @@ impl PoolBuilder {
         Self { runtime: Some(runtime.into()), ..self }
     }
 
+    /// Refuses options that contradict each other, as [`start`](Self::start) would. It starts nothing.
+    pub fn check(&self) -> Result<()> {
+        self.clone().take_servers().map(drop)
+    }
+
     /// The servers that the options choose, or `None` for cells on this machine.
     fn take_servers(&mut self) -> Result<Option<Servers>> {
         let wrong = match (self.image.take(), self.servers.take()) {

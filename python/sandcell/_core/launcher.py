@@ -33,12 +33,7 @@ def _check_texts(**options: object) -> None:
 
 
 def place_of_cells(url: str | None, image: str | None) -> tuple[str, str]:
-    """A server's URL and a container's image, of which at least one is empty.
-
-    An argument outranks the environment.
-    """
-    if url and image:
-        raise UsageError("a pool takes its cells from image= or from url=; leave one out")
+    """A server's URL and a container's image. An argument outranks the environment."""
     if url or image:
         return url or "", image or ""
     url = os.environ.get("SANDCELL_URL", "").strip() if url is None else url
@@ -77,19 +72,14 @@ class Launcher:
         if api_key and url is None and not self.url:
             raise UsageError("api_key= needs a server; pass url=, or set SANDCELL_URL")
         self._api_key = (os.environ.get("SANDCELL_API_KEY") if api_key is None else api_key) or None
-        if runtime is not None and not self._image:
-            raise UsageError("runtime= needs a container; pass image=, or set SANDCELL_IMAGE")
-        if self._image and python is not None:
-            raise UsageError(
-                "python= cannot choose a container's interpreter, which its image does; "
-                'leave it out, or pass image="" for cells on this machine'
-            )
+        given = None if python is None else os.fspath(python)
+        _native.check_pool_options(given, self.url or None, self._image or None, runtime)
         if self.url and python is not None:
             raise UsageError(
                 "python= cannot choose a server's interpreter, which `sandcell serve --python` "
                 'does; leave it out, or pass url="" for cells on this machine'
             )
-        self._python, self._isolation = os.fspath(python or sys.executable), str(isolation)
+        self._python, self._isolation = given or sys.executable, str(isolation)
         self._memory = None if memory is None else str(memory)
         self._lock, self._closed = threading.Lock(), False
         self.started: _native.Pool | None = None

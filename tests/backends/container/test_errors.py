@@ -108,3 +108,8 @@ def test_the_environment_may_not_name_both_an_image_and_a_server(monkeypatch, tm
     monkeypatch.setenv("SANDCELL_IMAGE", IMAGE)
     monkeypatch.setenv("SANDCELL_URL", "http://127.0.0.1:0")
     assert "are both set" in error_of(sandcell.UsageError)
+
+
+def test_an_async_pool_refuses_options_before_it_starts():
+    with pytest.raises(sandcell.UsageError, match="from image= or from url="):
+        sandcell.AsyncPool(image=IMAGE, url="http://127.0.0.1:0")

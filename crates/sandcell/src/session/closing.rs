@@ -13,13 +13,13 @@ impl Engine {
         let is_bare = |it: &SessionState| {
             it.ledger.is_empty() && it.uploads.is_empty() && it.saved.variables.is_none()
         };
-        let state = self.0.state.try_lock().filter(|_| self.0.spec.conversation.is_none());
+        let state = self.0.state.try_lock().filter(|_| !self.is_conversation());
         state.is_some_and(|it| matches!(it.phase, Phase::Idle(_)) && is_bare(&it))
     }
 
     /// Whether it has a conversation that it has yet to close.
     pub fn must_save(&self) -> bool {
-        self.0.spec.conversation.is_some() && self.0.pool.owner().is_current() && !self.is_closed()
+        self.is_conversation() && self.0.pool.owner().is_current() && !self.is_closed()
     }
 
     /// As [`save_and_close`](Self::save_and_close), for a caller that could do nothing about a
@@ -43,7 +43,7 @@ impl Engine {
         self.0.poller.lock().take().inspect(|poller| poller.ring());
         self.0.http.iter().for_each(http::Client::close_idle_connections);
         self.record_cut_off(phase);
-        if self.0.spec.conversation.is_some() {
+        if self.is_conversation() {
             // A thread that is ending a run must record it before the next turn counts the runs.
             drop(self.0.end_of_run.read());
             self.0.conversation.lock().take();

@@ -139,6 +139,19 @@ impl Engine {
         })))
     }
 
+    pub(crate) fn is_conversation(&self) -> bool {
+        self.0.spec.conversation.is_some()
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        matches!(self.0.state.lock().phase, Phase::Closed)
+    }
+
+    /// What the totals of its rules count against.
+    pub fn budget(&self) -> &Budget {
+        &self.0.context.budget
+    }
+
     pub(crate) fn documents(&self) -> &crate::DocumentSet {
         &self.0.spec.documents
     }

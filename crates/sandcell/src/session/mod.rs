@@ -6,6 +6,7 @@ mod conversation;
 mod documents;
 mod engine;
 mod fetch;
+mod journal;
 mod live;
 mod mounts;
 mod options;

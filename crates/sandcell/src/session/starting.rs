@@ -84,7 +84,7 @@ impl Engine {
         if resumption.is_none() {
             self.cancel_pause()?;
         }
-        let may_pause = self.0.spec.conversation.is_some()
+        let may_pause = self.is_conversation()
             && (resumption.is_some() || self.0.context.has_approver && toolbox.any_asks());
         let is_verified = verification != Verification::Never;
         let kept = may_pause.then(|| (toolbox.clone(), reply.clone()));
@@ -107,8 +107,7 @@ impl Engine {
         if may_pause && !state.saved.is_current() {
             run.pausing.obstacle = Some("the variables from before it could not be saved".into());
         }
-        let no_cell = || Error::Usage("the session has no cell".into());
-        let mut cell = state.idle()?.take().ok_or_else(no_cell)?;
+        let mut cell = state.take_cell()?;
         state.saved.begin_run(&code);
         let max_chars = self.0.spec.max_chars.filter(|most| *most != DEFAULT_MAX_CHARS);
         let settings = Settings {
@@ -130,7 +129,7 @@ impl Engine {
         cell.cell.flush(&mut run);
         state.phase = Phase::Running(cell, Box::new(run), verification);
         self.watch_progress();
-        if self.0.spec.conversation.is_some() {
+        if self.is_conversation() {
             // While the cell is busy with the script, this delays nothing.
             self.start_saving_thread(&mut state.schedule);
         }

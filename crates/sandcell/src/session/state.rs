@@ -107,6 +107,11 @@ impl SessionState {
         }
     }
 
+    /// Takes the cell of a session that has been prepared.
+    pub(super) fn take_cell(&mut self) -> Result<SessionCell> {
+        self.idle()?.take().ok_or_else(|| Error::Usage("the session has no cell".into()))
+    }
+
     /// Whether the driver has given up on the run that is being ended.
     pub(super) fn is_unwanted(&self) -> bool {
         matches!(self.phase, Phase::Ending { cancelled: true } | Phase::Closed)

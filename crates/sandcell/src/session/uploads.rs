@@ -27,8 +27,7 @@ impl Engine {
         check_upload((name, size), others, self.0.context.limits.disk).map_err(Error::Usage)?;
         let file = self.0.pool.spool().store(content, size).context("copy an upload")?;
 
-        let no_cell = || Error::Usage("the session has no cell".into());
-        let mut cell = self.0.state.lock().idle()?.take().ok_or_else(no_cell)?;
+        let mut cell = self.0.state.lock().take_cell()?;
         let added = self.upload(&mut cell, name, &file, keep_waiting);
         let mut state = self.0.state.lock();
         *state.idle()? = Some(cell);
@@ -61,10 +60,6 @@ impl Engine {
             ))
         };
         self.add_file(name, file.map_err(refusal)?, keep_waiting)
-    }
-
-    pub(crate) fn is_conversation(&self) -> bool {
-        self.0.spec.conversation.is_some()
     }
 
     /// The uploads, by their names.

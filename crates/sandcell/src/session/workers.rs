@@ -64,11 +64,6 @@ impl Engine {
         self.with_run(|run| run.unique_arguments(id)).flatten().unwrap_or_default()
     }
 
-    /// What the totals of its rules count against.
-    pub fn budget(&self) -> &crate::Budget {
-        &self.0.context.budget
-    }
-
     /// Serves a call on a thread. The session's lock is held, and `run` is the run under way.
     pub(super) fn start_work(&self, run: &mut Run, work: Work) {
         let (id, mut thread) = (work.id, self.0.service_threads.claim());
@@ -81,7 +76,7 @@ impl Engine {
             let Work { service, arguments, permit, .. } = work;
             if service == Service::Fetch {
                 engine.write_journal();
-                if engine.0.spec.conversation.is_some()
+                if engine.is_conversation()
                     && engine.with_run(|run| run.is_wanted(id)) != Some(true)
                 {
                     return;

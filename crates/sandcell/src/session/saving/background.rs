@@ -55,7 +55,7 @@ impl Engine {
     /// Notes that the variables or the files have changed, for a session that saves by itself.
     pub(in crate::session) fn save_soon(&self, state: &mut SessionState) {
         let rolls_back = self.0.spec.rollback.is_some() && state.saved.variables.is_some();
-        if self.0.spec.conversation.is_none() && !rolls_back {
+        if !self.is_conversation() && !rolls_back {
             return;
         }
         state.is_prepared = false;
@@ -90,11 +90,10 @@ impl Engine {
         schedule.due = schedule.due.map(|due| due.max(Instant::now() + DELAY));
         // A run that pauses is replayed from the variables that it began with.
         let may_pause = self.0.context.has_approver && schedule.has_changes();
-        let is_needed =
-            match self.0.spec.conversation.is_some() && (may_pause || schedule.is_overdue()) {
-                true => Some(true),
-                false => self.lacks_way_back(&mut state, again(&mut keep_waiting))?,
-            };
+        let is_needed = match self.is_conversation() && (may_pause || schedule.is_overdue()) {
+            true => Some(true),
+            false => self.lacks_way_back(&mut state, again(&mut keep_waiting))?,
+        };
         drop(state);
         match (is_needed, keep_waiting) {
             (Some(false), _) => Ok(true),
@@ -148,7 +147,7 @@ impl Engine {
             (state.schedule.changed, state.schedule.failure) =
                 (Some(Instant::now()), Some(error.to_string()));
         }
-        if has_changed && self.0.spec.conversation.is_some() {
+        if has_changed && self.is_conversation() {
             state.unwritten =
                 state.saved.variables.clone().map(|variables| state.moment(variables));
             state.schedule.due = Some(Instant::now());
@@ -177,7 +176,7 @@ impl Engine {
 
     /// What fails here is tried again after the next run, and reported at the close.
     fn save_in_background(&self) {
-        let is_conversation = self.0.spec.conversation.is_some();
+        let is_conversation = self.is_conversation();
         let turn = self.0.turn.lock();
         let mut state = self.0.state.lock();
         let is_wanted = state.schedule.has_changes()

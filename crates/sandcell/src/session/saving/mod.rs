@@ -21,7 +21,7 @@ use sandcell_backend::CancelCheck;
 use sandcell_backend::files::Ledger;
 
 use super::Engine;
-use super::state::{Phase, SessionCell, session_closed};
+use super::state::{SessionCell, session_closed};
 use crate::snapshot::{Manifest, Snapshot, refusal};
 use crate::{Error, Result};
 pub(super) use background::Schedule;
@@ -181,9 +181,5 @@ impl Engine {
             return Err(self.not_restored(why));
         }
         Err(self.not_restored(refusal("too many of its variables crash the cell")))
-    }
-
-    pub(super) fn is_closed(&self) -> bool {
-        matches!(self.0.state.lock().phase, Phase::Closed)
     }
 }
