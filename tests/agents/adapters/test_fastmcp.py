@@ -8,7 +8,7 @@ from fastmcp.server.middleware import Middleware
 from fastmcp.utilities.types import Image
 
 import sandcell
-from sandcell.fastmcp import SandboxProvider
+from sandcell.fastmcp import CodeMode, SandboxProvider
 
 from .drivers import FastMCP
 from .shop import list_orders, refunding
@@ -85,3 +85,14 @@ async def test_the_provider_refuses_a_rule_that_it_could_not_keep(any_pool):
     provider = SandboxProvider(any_pool, policy=sandcell.Policy(rules={"list_orders": "deny"}))
     with pytest.raises(ToolError, match="cannot be kept"):
         await execute(provider, "return 1")
+
+
+async def test_an_old_client_is_sent_only_the_kinds_of_content_that_it_knows(any_pool, monkeypatch):
+    monkeypatch.setattr("mcp.client.session.LATEST_HANDSHAKE_VERSION", "2024-11-05")
+    server = fastmcp.FastMCP(transforms=[CodeMode(any_pool)])
+    script = "open('out/a.json', 'w').write('[]')\n{'type': 'audio', 'data': b'RIFF'}"
+    async with fastmcp.Client(server, mode="legacy") as client:
+        content = (await client.call_tool("run_code", {"code": script})).content
+        assert [it.type for it in content] == ["text", "resource", "text"]
+        (file,) = await client.read_resource(content[-1].text.removeprefix("Resource: "))
+    assert file.text == "[]"

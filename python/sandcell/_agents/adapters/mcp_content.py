@@ -17,6 +17,7 @@ from sandcell._core.files import File, Image
 _MAX_RUNS = 100
 _MAX_READ = 32 << 20
 _FIRST_VERSION_WITH_AUDIO = "2025-03-26"
+_FIRST_VERSION_WITH_LINKS = "2025-06-18"
 # A script may have written these fields itself.
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]{1,100}(;[ -~]{1,100})?", re.ASCII)
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,50}:[!-~]{1,2000}")
@@ -38,6 +39,15 @@ def attachment(
     uri = _matching(_URI, plain.get("uri")) or f"sandcell://value/{name}"
     file = types.BlobResourceContents(uri=uri, mime_type=media_type, blob=encoded)
     return types.EmbeddedResource(resource=file)
+
+
+def links_or_lines(
+    links: list[types.ResourceLink], version: str | None
+) -> tuple[list[types.ResourceLink], list[str]]:
+    """The links, or for a client too old to read one, a line of text for each."""
+    if version is None or version >= _FIRST_VERSION_WITH_LINKS:
+        return links, []
+    return [], [f"Resource: {it.uri}" for it in links]
 
 
 def _matching(pattern: re.Pattern[str], text: object) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from mcp import types
 
-from sandcell._agents.adapters.mcp_content import KeptFiles, picture
+from sandcell._agents.adapters.mcp_content import KeptFiles, links_or_lines, picture
 from sandcell._agents.codetool.short import ShortCodeTool
 from sandcell._apps.mcp_server import attachments
 from sandcell._apps.mcp_server.script import Context, RunningScript, can_ask, failure
@@ -28,7 +28,6 @@ from sandcell._records.task import Task
 from sandcell._tools.mcp.upstreams import Roster, Upstreams
 
 _MAX_LINKS = 50
-_FIRST_VERSION_WITH_LINKS = "2025-06-18"
 # A client never says that it has dropped a question. If its next call comes this long after the
 # question, the two are not of one batch, so the script that waits for the answer is stopped.
 _SAME_BATCH_SECONDS = 2.0
@@ -135,7 +134,7 @@ class Client:
                 await in_thread(partial(self._settings.announce, result))
                 attached, unsent = await attachments.of_result(result, version)
                 remarks = [await self._save(result), unsent, run.remark, news, remark]
-                answer = self._present(result, remarks, version >= _FIRST_VERSION_WITH_LINKS)
+                answer = self._present(result, remarks, version)
                 answer.content += attached
                 return answer
         except Error as error:
@@ -154,11 +153,11 @@ class Client:
             return f"Note: {error}"
         return f"Saved for the user in {self._out.path}"
 
-    def _present(self, result: Result, remarks: list[str], links: bool) -> types.CallToolResult:
+    def _present(self, result: Result, remarks: list[str], version: str) -> types.CallToolResult:
         files = self.files.add(result.files, self._secret)[:_MAX_LINKS]
-        uris = [] if links else [f"Resource: {it.uri}" for it in files]
+        links, uris = links_or_lines(files, version)
         text = storable("\n".join(filter(None, [result.text, *uris, *remarks])))
         content: list[types.ContentBlock] = [types.TextContent(text=text)]
         content += map(picture, result.images)
-        content += files if links else []
+        content += links
         return types.CallToolResult(content=content, is_error=result.error is not None)

@@ -187,7 +187,7 @@ class SandboxProvider:
             return run.answer(outcome, self._files)
         if result.files and context is not None:
             structured = result.value if isinstance(result.value, dict) else None
-            content = [*ToolResult(result.value).content, *self._files.add(result.files)]
+            content = [*ToolResult(result.value).content, *run.links(result, self._files)]
             return ToolResult(content, structured)
         return result.value
 

@@ -29,6 +29,7 @@ from sandcell._agents.adapters.run import AgentRun, ScriptOutcome
 from sandcell._agents.adapters.values import from_text
 from sandcell._base.errors import UsageError
 from sandcell._core.files import Image
+from sandcell._core.result import Result
 
 # A result that is not an object is sent under the key `result`, and its schema has this mark.
 _WRAPPED = "x-fastmcp-wrap-result"
@@ -93,16 +94,23 @@ class FastMCPRun(AgentRun):
         return mcp_content.picture(image)
 
     def attachment(self, plain: dict[str, Any]) -> AudioContent | EmbeddedResource:
+        return mcp_content.attachment(plain, secrets.token_hex(8), self._version())
+
+    def links(self, result: Result, files: Files) -> list[ResourceLink | TextContent]:
+        """Keep the run's files, and tell the client where they are."""
+        links, lines = mcp_content.links_or_lines(files.add(result.files), self._version())
+        return [*links, *(TextContent(text=it) for it in lines)]
+
+    def _version(self) -> str | None:
         request = None if self._request is None else self._request.request_context
-        version = None if request is None else request.protocol_version
-        return mcp_content.attachment(plain, secrets.token_hex(8), version)
+        return None if request is None else request.protocol_version
 
     def answer(self, outcome: ScriptOutcome, files: Files) -> ToolResult:
         result, text, media, extras = outcome
         shown = {id(it) for it in (*media, *self.media.within(result.value))}
         beside = [it for _, it in extras.for_model if id(it) not in shown]
         return ToolResult(
-            [TextContent(type="text", text=text), *media, *beside, *files.add(result.files)],
+            [TextContent(type="text", text=text), *media, *beside, *self.links(result, files)],
             meta={"sandcell/tools": extras.for_application} if extras.for_application else None,
             is_error=result.error is not None,
         )
