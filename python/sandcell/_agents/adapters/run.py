@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from sandcell._agents.adapters.approvals import BEHIND_PAUSE, PAUSE_GONE, NotRun, Review
 from sandcell._agents.adapters.config import AdapterConfig
-from sandcell._agents.adapters.extras import MAX_FOR_MODEL, Extras
+from sandcell._agents.adapters.extras import Extras
 from sandcell._agents.adapters.framework_tool import FrameworkTool
-from sandcell._agents.adapters.media import DEPTH, ToolMedia, attachments, displayed, replaced
+from sandcell._agents.adapters.media import DEPTH, ToolMedia, replaced
+from sandcell._agents.adapters.outcome import Presenter, ScriptOutcome
 from sandcell._agents.adapters.recorder import Recorder
 from sandcell._agents.adapters.threads import in_thread
 from sandcell._agents.codetool import AsyncCodeTool, CodeTool
@@ -23,18 +24,8 @@ from sandcell._core.questions import LATER, PendingCall
 from sandcell._core.result import Paused, Rejected, Result, ScriptError
 from sandcell._tools.described import schema_tool
 
-_REPLY_NOT_SENT = "\nYour reply was not sent. Give your answer now."
 # A model may send several scripts in one turn, so each one's calls find their own in the context.
 _extras: ContextVar[Extras] = ContextVar("sandcell_extras")
-
-
-class ScriptOutcome(NamedTuple):
-    result: Result
-    text: str
-    """What the model is told."""
-    media: list[Any]
-    """The pictures and files that the model is shown, in the framework's own form."""
-    extras: Extras
 
 
 class AgentRun:
@@ -270,8 +261,10 @@ class AgentRun:
 
     def questions_of(self, outcome: ScriptOutcome) -> list[PendingCall]:
         """Those that the framework must ask, if the script has paused."""
-        is_paused = self.can_pause and isinstance(outcome.result.error, Paused)
-        return outcome.result.questions if is_paused else []
+        return outcome.result.questions if self._waits_for_person(outcome.result) else []
+
+    def _waits_for_person(self, result: Result) -> bool:
+        return self.can_pause and isinstance(result.error, Paused)
 
     async def abort(self, error: BaseException) -> BaseException:
         """End the agent's run with `error`. The cell is destroyed, so no script can catch it."""
@@ -359,39 +352,10 @@ class AgentRun:
         self, result: Result, drafted: str | None, extras: Extras, remark: str = ""
     ) -> ScriptOutcome:
         self.reply = result.reply
-        self._is_paused = self.can_pause and isinstance(result.error, Paused)
+        self._is_paused = self._waits_for_person(result)
         self._has_inputs = _set_inputs(result) or (self._has_inputs and result.state != "lost")
-        text, (media, unsent) = result.text + remark, self._shown(result, extras)
-        if unsent:
-            text += f"\nYou cannot be shown {', '.join(sorted(unsent)[:5])} here. "
-            text += "The user gets the files that are in out/."
-        if extras.media and not (media or extras.for_model or result.error):
-            counts = ", ".join(f"{count} from {tool}" for tool, count in extras.media.items())
-            text += f"\nPictures or files not shown: {counts}. To see one, end a script with it."
-        if extras.left_out:
-            text += (
-                f"\nOnly the first {MAX_FOR_MODEL} attachments of its tools are shown; "
-                f"{extras.left_out} more were left out."
-            )
-        is_drafted = (drafted or "").strip() not in ("", "null")
-        if is_drafted and result.error is None and self.reply is None:
-            text += _REPLY_NOT_SENT
-        return ScriptOutcome(result, text, media, extras)
-
-    def _shown(self, result: Result, extras: Extras) -> tuple[list[Any], set[str]]:
-        """The script's images, and the tools' links and files that it displayed or ended with.
-        Then come the types of those for which the framework has no form."""
-        shown = [self.media.original(it.data) or self.picture(it) for it in result.images]
-        # The cell shows the pictures in a value itself, unless it has no library to read them.
-        value = [*files, result.value] if (files := displayed(result.files)) else result.value
-        others, unsent = self.media.within(value, pictures=not shown), set()
-        for plain in (it for it in attachments(value) if self.media.original(it) is None):
-            if (converted := self.attachment(plain)) is None:
-                unsent.add(plain["mimeType"])
-            else:
-                others.append(converted)
-        extras.left_out += len(others[MAX_FOR_MODEL:])
-        return shown + others[:MAX_FOR_MODEL], unsent
+        presenter = Presenter(self.media, self.picture, self.attachment)
+        return presenter.outcome(result, drafted, extras, remark)
 
     def take_reply(self) -> str | None:
         """Call this before each call of the model, which ends the scripts of its last turn."""

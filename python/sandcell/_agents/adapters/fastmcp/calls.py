@@ -25,7 +25,8 @@ from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.fastmcp.files import Files
 from sandcell._agents.adapters.framework_tool import FrameworkTool
 from sandcell._agents.adapters.media import from_base64
-from sandcell._agents.adapters.run import AgentRun, ScriptOutcome
+from sandcell._agents.adapters.outcome import ScriptOutcome
+from sandcell._agents.adapters.run import AgentRun
 from sandcell._agents.adapters.values import from_text
 from sandcell._base.errors import UsageError
 from sandcell._core.files import Image

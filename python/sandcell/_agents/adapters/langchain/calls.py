@@ -24,7 +24,8 @@ from sandcell._agents.adapters.framework_tool import FrameworkTool, return_type
 from sandcell._agents.adapters.langchain import internals, results
 from sandcell._agents.adapters.langchain.approvals import Interrupts
 from sandcell._agents.adapters.media import with_media
-from sandcell._agents.adapters.run import AgentRun, ScriptOutcome
+from sandcell._agents.adapters.outcome import ScriptOutcome
+from sandcell._agents.adapters.run import AgentRun
 from sandcell._agents.adapters.threads import in_thread
 from sandcell._agents.adapters.values import as_base64, from_text
 from sandcell._agents.codetool import CodeTool

@@ -12,7 +12,7 @@ from langgraph.types import Command
 
 from sandcell._agents.adapters.langchain import internals
 from sandcell._agents.adapters.media import PDF, from_base64, is_for_models, kind_of
-from sandcell._agents.adapters.run import ScriptOutcome
+from sandcell._agents.adapters.outcome import ScriptOutcome
 
 MEDIA_CLASSES = (
     blocks.ImageContentBlock,

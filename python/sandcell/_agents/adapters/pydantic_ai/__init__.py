@@ -26,10 +26,10 @@ from pydantic_graph import End
 
 from sandcell._agents.adapters.approvals import NotRun, Review, ids_of
 from sandcell._agents.adapters.config import AdapterConfig, AdapterOptions, AnyPool
+from sandcell._agents.adapters.outcome import ScriptOutcome
 from sandcell._agents.adapters.pydantic_ai import approvals
 from sandcell._agents.adapters.pydantic_ai.calls import PydanticAIRun, describe_tool
 from sandcell._agents.adapters.pydantic_ai.results import tool_return
-from sandcell._agents.adapters.run import ScriptOutcome
 from sandcell._agents.adapters.values import Script
 from sandcell._base.errors import UsageError
 

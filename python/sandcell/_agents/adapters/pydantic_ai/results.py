@@ -8,8 +8,8 @@ from pydantic_ai import BinaryContent, FileUrl, ToolReturn, UploadedFile
 from pydantic_ai.toolsets import ToolsetTool
 
 from sandcell._agents.adapters.media import kind_of
+from sandcell._agents.adapters.outcome import ScriptOutcome
 from sandcell._agents.adapters.pydantic_ai.internals import nested_content
-from sandcell._agents.adapters.run import ScriptOutcome
 
 MEDIA_CLASSES = (BinaryContent, FileUrl, UploadedFile)
 

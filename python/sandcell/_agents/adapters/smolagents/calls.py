@@ -14,7 +14,8 @@ from smolagents.local_python_executor import CodeOutput
 from sandcell._agents.adapters.config import AdapterConfig
 from sandcell._agents.adapters.framework_tool import FrameworkTool, return_type
 from sandcell._agents.adapters.media import replaced, with_media
-from sandcell._agents.adapters.run import AgentRun, ScriptOutcome
+from sandcell._agents.adapters.outcome import ScriptOutcome
+from sandcell._agents.adapters.run import AgentRun
 from sandcell._agents.adapters.smolagents.kept import KeptVariables
 from sandcell._agents.adapters.smolagents.results import as_picture, plain_media
 from sandcell._agents.codetool import CodeTool
