@@ -458,6 +458,31 @@ async def test_a_scripts_picture_reaches_a_smolagents_tool_that_takes_an_image(a
     assert (await agent.run(script)).answer == 22
 
 
+async def test_a_scripts_bytes_reach_only_the_usual_decoders_on_the_host(any_pool):
+    def kind(photo: PIL.Image.Image) -> str:
+        """Names a picture's format.
+
+        Args:
+            photo: Any picture.
+        """
+        return photo.format
+
+    script = """
+import io, PIL.Image
+said = []
+for name in ("PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP", "PPM"):
+    PIL.Image.new("RGB", (2, 2)).save(file := io.BytesIO(), name)
+    try:
+        said.append(await kind(file.getvalue()))
+    except ValueError as error:
+        said.append(str(error))
+final_answer(said)
+"""
+    *usual, other = (await SmolagentsDriver(any_pool, [kind]).run(script)).answer
+    assert usual == ["PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP"]
+    assert other.startswith(f"a picture's bytes must be one of {', '.join(usual)}; ")
+
+
 async def test_smolagents_pictures_and_sounds_cross_inside_other_values(any_pool, tmp_path):
     class Recording(smolagents.AgentAudio):
         def __init__(self, value):

@@ -23,6 +23,8 @@ from sandcell._core.files import Image
 from sandcell._records.proposals import proposal_id
 
 _FINAL = "final_answer"
+# A script's bytes reach no other decoder on the host. That of EPS would run them as a program.
+_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP")
 _BYTES = {"type": "string", "format": "binary"}
 _PICTURE = {"anyOf": [_BYTES, {"type": "object", "properties": {"data": _BYTES}}]}
 
@@ -150,7 +152,15 @@ def _picture_inputs(tool: Any) -> set[str]:
 
 def _opened(item: object) -> object:
     """A tool's picture is bytes, and one that the script made itself comes as a dict."""
-    return PIL.Image.open(io.BytesIO(item)) if isinstance(item, bytes) else as_picture(item)
+    if not isinstance(item, bytes):
+        return as_picture(item)
+    try:
+        return PIL.Image.open(io.BytesIO(item), formats=_FORMATS)
+    except PIL.UnidentifiedImageError:
+        raise ValueError(
+            f"a picture's bytes must be one of {', '.join(_FORMATS)}; "
+            "open any other with PIL.Image.open, and pass that"
+        ) from None
 
 
 def _describe(name: str, tool: Any) -> FrameworkTool:
