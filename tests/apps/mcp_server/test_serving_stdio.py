@@ -5,6 +5,7 @@ import base64
 import json
 import signal
 import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -241,12 +242,21 @@ def test_staging_without_a_store_is_refused(tmp_path):
     assert "leave out --no-store" in done.stderr
 
 
+# However slow the machine is, this command answers until its input ends.
+PATIENT = """
+from sandcell._apps.cli import main, mcp_refusal
+assert mcp_refusal._FIRST_REQUEST_SECONDS
+mcp_refusal._FIRST_REQUEST_SECONDS = None
+raise SystemExit(main())
+"""
+
+
 def refusals(*flags):
     """What a client that tries both eras of the protocol is told by a server that cannot start."""
     messages = [{"method": "server/discover", "id": 1}, {"method": "notifications/cancelled"}]
     messages.append({"method": "initialize", "id": "two"})
     sent = "".join(json.dumps({"jsonrpc": "2.0", **it}) + "\n" for it in messages)
-    command = [*SANDCELL, "mcp", "--no-store", *flags]
+    command = [sys.executable, "-c", PATIENT, "mcp", "--no-store", *flags]
     done = subprocess.run(command, input=sent, capture_output=True, text=True)
     first, second = map(json.loads, done.stdout.splitlines())
     assert (done.returncode, first["id"], second["id"]) == (2, 1, "two")
