@@ -13,13 +13,14 @@ from typing import Any
 
 from . import _numpy, _pandas, _pictures, _plain, _polars, _scalars
 from ._forms import Lowered, exactly, fields, refusal
-from ._images import Label, image_label, image_type, media_labelled, replace_parts
+from ._images import Label, file_bytes, image_label, image_type, media_labelled, replace_parts
 from ._opaque import Opaque, describe, lift_opaque
 
 __all__ = [
     "Label",
     "Opaque",
     "describe",
+    "file_bytes",
     "image_label",
     "image_type",
     "lift",

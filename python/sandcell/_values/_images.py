@@ -36,19 +36,28 @@ def image_label(data: Any) -> str | None:
     return kind and f"<{kind.upper()} image, {len(data):,} bytes>"
 
 
+def file_bytes(record: dict[Any, Any]) -> bytes | None:
+    """Its bytes, if this is how a tool returns a sound or a file that is no picture."""
+    kind, data = record.get("type"), _data_of(record)
+    return data if type(kind) is str and kind in _FILE_KINDS and not image_type(data) else None
+
+
+def _data_of(record: dict[Any, Any]) -> bytes | None:
+    data = record.get("bytes", record.get("data"))
+    return data if type(data) is bytes else None
+
+
 def media_labelled(record: dict[Any, Any]) -> dict[Any, Any]:
     """A tool's picture, sound or file with labels in place of what nobody can read: its bytes, and
     the copy in base64 that some frameworks add. Any other dict is given as it is."""
-    data = record.get("bytes", record.get("data"))
-    if type(data) is not bytes or not data or "type" not in record:
+    if "type" not in record or not (data := _data_of(record)):
         return record
-    is_file = type(record["type"]) is str and record["type"] in _FILE_KINDS
     start = binascii.b2a_base64(data[:48], newline=False).decode().rstrip("=")
 
     def shorten(item: object, depth: int) -> object:
         if type(item) is dict and depth:
             return {key: shorten(it, depth - 1) for key, it in item.items()}
-        if item is data and is_file and len(data) > _MAX_SPELLED and not image_type(data):
+        if item is data and len(data) > _MAX_SPELLED and file_bytes(record):
             return Label(f"<{len(data):,} bytes>")
         is_copy = type(item) is str and len(item) > len(data) and start in item[:300]
         return Label("<the same in base64>") if is_copy else item

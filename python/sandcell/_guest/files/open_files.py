@@ -13,12 +13,10 @@ import time
 from contextlib import suppress
 
 from .. import _native
-from .paths import stat_directly
+from .paths import CLOCK_TICK, stat_directly
 
 # No cell has a descriptor this high.
 _DESCRIPTORS = frozenset(range(1000))
-# File times advance in ticks. Two changes closer than this may leave the same time behind.
-_CLOCK_TICK = 0.02
 _DISABLED_NOTICE = (
     "A file that was left open has been removed or put back as it was, so writing to it no longer"
     " works. Open it again if you need it."
@@ -70,7 +68,7 @@ class OpenFiles:
             changed, modified = status.st_ctime, divmod(status.st_mtime_ns, 10**9)
             if modified == _native.UNTOUCHED or changed == self._empty_since:
                 return False
-            settled = changed + _CLOCK_TICK < time.time()
+            settled = changed + CLOCK_TICK < time.time()
             with os.scandir(self._out) as entries:
                 if next(entries, None):
                     return True

@@ -25,6 +25,8 @@ _KEYWORDS = ("path", "file", "src", "dst")
 _HIDDEN = ("/sys/", *(f"/proc/self/{it}/" for it in ("cgroup", "maps", "mountinfo", "status")))
 # Restored variables may hold paths into the folders of this many of the session's earlier cells.
 _MAX_EARLIER_FOLDERS = 50
+# File times advance in ticks. Two changes closer than this may leave the same time behind.
+CLOCK_TICK = 0.02
 
 # What every run calls, on paths that need no redirection.
 stat_directly = os.stat

@@ -11,13 +11,11 @@ from itertools import islice
 
 from .. import notices
 from ..advice import path_advice
-from .paths import stat_directly
+from .paths import CLOCK_TICK, stat_directly
 
 _MAX_ENTRIES = 2_000
 _MAX_WATCHED = 20
 _MAX_NAMED = 5
-# File times advance in ticks. Two changes closer than this may leave the same time behind.
-_CLOCK_TICK = 0.02
 # Libraries keep their own files in the temporary and home folders, so those are searched only if
 # the script seems to name them.
 _NAMES_OF_SCRATCH = ("/tmp", "gettempdir", "mkdtemp", "~/", "home()")
@@ -75,7 +73,7 @@ class StrayFiles:
             with suppress(OSError):
                 if not top_label and len(self._watched) < _MAX_WATCHED:
                     changed = os.stat(folder).st_ctime
-                    self._watched[folder] = changed if changed + _CLOCK_TICK < time.time() else 0.0
+                    self._watched[folder] = changed if changed + CLOCK_TICK < time.time() else 0.0
                 # To `os.scandir`, a mount is a folder. To this one it is the link that it is.
                 with posix.scandir(folder) as entries:
                     for entry in entries:

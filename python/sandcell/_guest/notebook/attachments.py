@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from ..._values import image_type
+from ..._values import file_bytes
 from .. import notices
 from . import display_files
 
-_KINDS = ("audio", "video", "file", "resource")
 _MAX_FILES = 20
 _MAX_SEARCHED = 1_000
 _SIGNATURES = {
@@ -47,17 +46,10 @@ def _search(thing: object) -> Iterator[tuple[bytes, tuple[str, bool]]]:
             part = part.getvalue()
         if type(part) is bytes and (suffix := _suffix_by_content(part)):
             yield part, (suffix, False)
-        elif type(part) is dict and (data := _data_of(part)):
+        elif type(part) is dict and (data := file_bytes(part)):
             yield data, (_suffix_by_content(data) or _suffix_by_type(part.get("mimeType")), True)
         elif type(part) in (dict, list, tuple):
             parts += islice(part.values() if type(part) is dict else part, room)
-
-
-def _data_of(record: dict[Any, Any]) -> bytes | None:
-    """Its bytes, if this is how a tool returns a sound or a file."""
-    kind, data = record.get("type"), record.get("bytes", record.get("data"))
-    is_file = type(kind) is str and kind in _KINDS and type(data) is bytes
-    return data if is_file and not image_type(data) else None
 
 
 def _suffix_by_content(data: bytes) -> str | None:
