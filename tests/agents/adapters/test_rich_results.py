@@ -458,7 +458,7 @@ async def test_a_scripts_picture_reaches_a_smolagents_tool_that_takes_an_image(a
     assert (await agent.run(script)).answer == 22
 
 
-async def test_a_scripts_bytes_reach_only_the_usual_decoders_on_the_host(any_pool):
+async def test_a_scripts_bytes_are_not_opened_as_a_picture_that_is_a_program(any_pool):
     def kind(photo: PIL.Image.Image) -> str:
         """Names a picture's format.
 
@@ -470,7 +470,7 @@ async def test_a_scripts_bytes_reach_only_the_usual_decoders_on_the_host(any_poo
     script = """
 import io, PIL.Image
 said = []
-for name in ("PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP", "PPM"):
+for name in ("PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP", "PPM", "EPS"):
     PIL.Image.new("RGB", (2, 2)).save(file := io.BytesIO(), name)
     try:
         said.append(await kind(file.getvalue()))
@@ -479,8 +479,8 @@ for name in ("PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP", "PPM"):
 final_answer(said)
 """
     *usual, other = (await SmolagentsDriver(any_pool, [kind]).run(script)).answer
-    assert usual == ["PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP"]
-    assert other.startswith(f"a picture's bytes must be one of {', '.join(usual)}; ")
+    assert usual == ["PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP", "PPM"]
+    assert other.startswith("these bytes are no picture that the host may open")
 
 
 async def test_smolagents_pictures_and_sounds_cross_inside_other_values(any_pool, tmp_path):

@@ -23,8 +23,8 @@ from sandcell._core.files import Image
 from sandcell._records.proposals import proposal_id
 
 _FINAL = "final_answer"
-# A script's bytes reach no other decoder on the host. That of EPS would run them as a program.
-_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP")
+# Pillow has Ghostscript run an EPS file and Windows play a WMF file, and IPTC can hold either.
+_PROGRAMS = ("EPS", "WMF", "IPTC")
 _BYTES = {"type": "string", "format": "binary"}
 _PICTURE = {"anyOf": [_BYTES, {"type": "object", "properties": {"data": _BYTES}}]}
 
@@ -154,12 +154,13 @@ def _opened(item: object) -> object:
     """A tool's picture is bytes, and one that the script made itself comes as a dict."""
     if not isinstance(item, bytes):
         return as_picture(item)
+    PIL.Image.init()
+    formats = [name for name in PIL.Image.ID if name not in _PROGRAMS]
     try:
-        return PIL.Image.open(io.BytesIO(item), formats=_FORMATS)
+        return PIL.Image.open(io.BytesIO(item), formats=formats)
     except PIL.UnidentifiedImageError:
         raise ValueError(
-            f"a picture's bytes must be one of {', '.join(_FORMATS)}; "
-            "open any other with PIL.Image.open, and pass that"
+            "these bytes are no picture that the host may open; pass a PNG or a JPEG"
         ) from None
 
 
