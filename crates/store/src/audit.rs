@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use crate::abridge::abridged;
 use crate::error::{Error, Fault};
 use crate::payload::sha256;
-use crate::schema;
 use crate::sql::{Row, Transaction, UNSET, from_row, params};
 use crate::{CallRecord, Store};
 
@@ -54,7 +53,7 @@ impl Store {
         self.mark_abandoned()?;
         let which = if run.is_some() { "audit.run = ?" } else { UNSET };
         self.database.read(|db| {
-            let select = select(db)?;
+            let select = select(db);
             let sql = format!("{select} WHERE {which} AND audit.seq > ? ORDER BY audit.seq");
             db.rows(&sql, params![run, after], |row| {
                 let entry: AuditEntry = from_row(row)?;
@@ -65,19 +64,19 @@ impl Store {
 }
 
 /// A query for entries with their arguments, and with whether their run `is_kept`.
-pub(crate) fn select(db: &Transaction) -> Result<String, Fault> {
-    let pruned = match schema::is_current(db)? {
+pub(crate) fn select(db: &Transaction) -> String {
+    let pruned = match db.has_current_schema() {
         true => format!("(SELECT arguments FROM audit_arguments WHERE subject = {SUBJECT})"),
         false => "NULL".into(),
     };
     // Earlier versions left a tool's error with its proposal alone.
-    Ok(format!(
+    format!(
         "SELECT audit.seq, time, actor, action, audit.run, proposal, call, audit.tool,
              audit.arguments_sha256,
              coalesce(reason, CASE WHEN action = status THEN proposals.error END) AS reason,
              coalesce({ARGUMENTS}, {pruned}) AS arguments, runs.seq IS NOT NULL AS is_kept
          FROM {TABLES}"
-    ))
+    )
 }
 
 /// Copies what the entries of a run were about, so that they still say so once it is deleted.

@@ -39,7 +39,7 @@ impl Store {
 
     /// What a live process has under way would look abandoned in the copy, and could be done twice.
     fn check_idle(&self, db: &Transaction) -> Result<(), Fault> {
-        let later = crate::schema::is_current(db)?.then_some(LATER_OWNERS);
+        let later = db.has_current_schema().then_some(LATER_OWNERS);
         for sql in [OWNERS].into_iter().chain(later) {
             for owner in db.rows(sql, params![], |row| row.get::<Option<String>>(0))? {
                 if owner.map(|owner| self.locks.is_held(db, &owner)).transpose()? == Some(true) {

@@ -8,7 +8,6 @@ use serde::Deserialize;
 
 use crate::error::{Error, Fault};
 use crate::payload::hex;
-use crate::schema;
 use crate::sql::{Transaction, from_row, params};
 use crate::{Claim, Store};
 
@@ -70,7 +69,7 @@ impl Store {
     /// The document's steps, oldest first.
     pub fn steps(&self, document: &str) -> Result<Vec<Step>, Error> {
         let sql = "SELECT old, new, edits FROM document_steps WHERE document = ? ORDER BY seq";
-        self.database.read(|db| match schema::is_current(db)? {
+        self.database.read(|db| match db.has_current_schema() {
             true => Ok(db.rows(sql, [document], from_row)?),
             false => Ok(Vec::new()),
         })
@@ -84,7 +83,7 @@ impl Store {
 
     /// The edits that the proposal's latest approval named, unless that was of them all.
     pub fn chosen_edits(&self, id: &str) -> Result<Option<Vec<usize>>, Error> {
-        self.database.read(|db| if schema::is_current(db)? { chosen(db, id) } else { Ok(None) })
+        self.database.read(|db| if db.has_current_schema() { chosen(db, id) } else { Ok(None) })
     }
 
     /// Like [`claim`](Self::claim), for a proposal that edits documents. `only` are the edits to be

@@ -151,8 +151,7 @@ impl Store {
     /// Ends the runs that have been paused for too long. A row stays, so that the conversation's
     /// next turn can tell the model.
     pub(crate) fn expire_pauses(&self) -> Result<(), Error> {
-        let is_due =
-            |db: &Transaction| Ok(crate::schema::is_current(db)? && !expired(db)?.is_empty());
+        let is_due = |db: &Transaction| Ok(db.has_current_schema() && !expired(db)?.is_empty());
         if self.database.read(is_due)? {
             self.database.write_if_room(expire)?;
         }

@@ -238,7 +238,7 @@ pub(crate) fn read(
 ) -> Result<(SourceList, Option<Environment>, Option<Verifier>), Fault> {
     let sql = "SELECT mounts, own, environment, verifier, verifier_sha256
                FROM provenance WHERE run = ?";
-    let found: Option<[Option<String>; 5]> = match crate::schema::is_current(db)? {
+    let found: Option<[Option<String>; 5]> = match db.has_current_schema() {
         true => db.first(sql, [run], |row| <(_, _, _, _, _)>::try_from(row))?.map(Into::into),
         false => None,
     };

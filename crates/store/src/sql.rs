@@ -13,14 +13,18 @@ use serde::de::value::{Error as DeserializeError, MapDeserializer};
 use serde::de::{DeserializeOwned, IntoDeserializer, Visitor};
 
 use crate::error::Fault;
-use crate::postgres;
+use crate::{postgres, schema};
 
 /// Stands for a filter that is not set, so that the parameters keep their numbers.
 pub(crate) const UNSET: &str = "CAST(? AS TEXT) IS NULL";
 
 /// A transaction that is under way.
 pub(crate) enum Transaction<'a> {
-    Sqlite(&'a rusqlite::Connection),
+    /// `version` is that of the file's schema.
+    Sqlite {
+        db: &'a rusqlite::Connection,
+        version: i64,
+    },
     Postgres(postgres::Transaction<'a>),
 }
 
@@ -51,15 +55,23 @@ impl Transaction<'_> {
     /// Whichever of the two suits this database.
     pub(crate) fn dialect<T>(&self, sqlite: T, postgres: T) -> T {
         match self {
-            Self::Sqlite(_) => sqlite,
+            Self::Sqlite { .. } => sqlite,
             Self::Postgres(_) => postgres,
+        }
+    }
+
+    /// Whether the store has the present schema. A file that cannot be written is read as it is.
+    pub(crate) fn has_current_schema(&self) -> bool {
+        match self {
+            Self::Sqlite { version, .. } => *version == schema::VERSION,
+            Self::Postgres(_) => true,
         }
     }
 
     /// The microseconds by which the store's clock is ahead of this machine's.
     pub(crate) fn skew(&self) -> i64 {
         match self {
-            Self::Sqlite(_) => 0,
+            Self::Sqlite { .. } => 0,
             Self::Postgres(db) => db.skew(),
         }
     }
@@ -73,7 +85,7 @@ impl Transaction<'_> {
     /// lose what SQLite has written for [`ProcessDeath`](crate::database::Survives::ProcessDeath).
     pub(crate) fn commit_lazily(&self) -> Result<(), Fault> {
         match self {
-            Self::Sqlite(_) => Ok(()),
+            Self::Sqlite { .. } => Ok(()),
             Self::Postgres(db) => db.send("SET LOCAL synchronous_commit = off", &[]),
         }
     }
@@ -82,7 +94,7 @@ impl Transaction<'_> {
     /// failure may show only at a later statement, or at the commit.
     pub(crate) fn run(&self, sql: &str, values: impl Params) -> Result<(), Fault> {
         match self {
-            Self::Sqlite(_) => self.count_changes(sql, values).map(drop),
+            Self::Sqlite { .. } => self.count_changes(sql, values).map(drop),
             Self::Postgres(db) => values.with(|values| db.send(sql, values)),
         }
     }
@@ -90,7 +102,7 @@ impl Transaction<'_> {
     /// Runs a statement, and counts the rows that it changed.
     pub(crate) fn count_changes(&self, sql: &str, values: impl Params) -> Result<usize, Fault> {
         values.with(|values| match self {
-            Self::Sqlite(db) => Ok(db.prepare_cached(sql)?.execute(values)?),
+            Self::Sqlite { db, .. } => Ok(db.prepare_cached(sql)?.execute(values)?),
             Self::Postgres(db) => db.count_changes(sql, values),
         })
     }
@@ -98,7 +110,7 @@ impl Transaction<'_> {
     /// Inserts one row, and gives its `seq`.
     pub(crate) fn insert(&self, sql: &str, values: impl Params) -> Result<i64, Fault> {
         match self {
-            Self::Sqlite(db) => self.run(sql, values).map(|()| db.last_insert_rowid()),
+            Self::Sqlite { db, .. } => self.run(sql, values).map(|()| db.last_insert_rowid()),
             Self::Postgres(_) => self.one(&format!("{sql} RETURNING seq"), values, |it| it.get(0)),
         }
     }
@@ -157,14 +169,14 @@ impl Transaction<'_> {
         mut visit: impl FnMut(&Row<'_>) -> Result<ControlFlow<()>, Fault>,
     ) -> Result<(), Fault> {
         values.with(|values| match self {
-            Self::Sqlite(_) => self.query(sql, values, &mut visit),
+            Self::Sqlite { .. } => self.query(sql, values, &mut visit),
             Self::Postgres(db) => db.scan(sql, values, &mut visit),
         })
     }
 
     fn query(&self, sql: &str, values: &[&dyn ToSql], visit: Visit<'_>) -> Result<(), Fault> {
         match self {
-            Self::Sqlite(db) => {
+            Self::Sqlite { db, .. } => {
                 let mut statement = db.prepare_cached(sql)?;
                 let mut rows = statement.query(values)?;
                 while let Some(row) = rows.next()?

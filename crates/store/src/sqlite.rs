@@ -49,7 +49,7 @@ impl Database {
             let pin = Pin::new(&path, Arc::clone(&slot))?;
             let ((mut connection, access), locks) = (connect(&path)?, FileLocks::beside(&path));
             let mode: String = connection.pragma_query_value(None, "journal_mode", |r| r.get(0))?;
-            let version = schema::version(&connection, &path)?;
+            let version = schema::version(&connection.transaction()?, &path)?;
             let is_outdated = (mode != "wal" || version < schema::VERSION)
                 && match set_up(&mut connection, &path) {
                     Err(fault) if version >= schema::OLDEST_READABLE && fault.cannot_write() => {
@@ -176,8 +176,8 @@ impl Database {
     ) -> Result<T, Fault> {
         let transaction = connection.transaction_with_behavior(behavior)?;
         // A later release may have migrated the file since it was opened.
-        schema::version(&transaction, &self.path)?;
-        let value = work(&Transaction::Sqlite(&transaction))?;
+        let version = schema::version(&transaction, &self.path)?;
+        let value = work(&Transaction::Sqlite { db: &transaction, version })?;
         transaction.commit()?;
         Ok(value)
     }
@@ -236,7 +236,7 @@ fn create(path: &Path) -> io::Result<PathBuf> {
 /// Gives the file a log and the present schema, while no other process does.
 fn set_up(connection: &mut Connection, path: &Path) -> Result<(), Fault> {
     let _alone = FileLocks::beside(path).set_up()?;
-    schema::version(connection, path)?;
+    schema::version(&connection.transaction()?, path)?;
     connection.pragma_update(None, "journal_mode", "wal")?;
     schema::migrate(connection)
 }
@@ -256,14 +256,14 @@ fn connect_with(path: &Path, access: Access) -> Result<Connection, Fault> {
     }
     let had_log = sibling(path, "-wal").exists();
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(path, flags)?;
+    let mut connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     if access == Access::Exclusive {
         connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
     }
     // Closing would fold the log into a file that is being refused.
     connection.set_db_config(KEEP_LOG, had_log)?;
-    schema::version(&connection, path)?;
+    schema::version(&connection.transaction()?, path)?;
     connection.set_db_config(KEEP_LOG, false)?;
     connection.set_prepared_statement_cache_capacity(48);
     connection.execute_batch(

@@ -114,7 +114,7 @@ fn find(db: &Transaction, search: &Search<'_>) -> Result<Page, Fault> {
 /// the error and other texts follow. Its parameters are the time before, the outcome and the tool.
 fn candidates(db: &Transaction, search: &Search<'_>, with_text: bool) -> Result<String, Fault> {
     let joined = |text| match db {
-        Transaction::Sqlite(_) => format!("group_concat(DISTINCT {text})"),
+        Transaction::Sqlite { .. } => format!("group_concat(DISTINCT {text})"),
         Transaction::Postgres(_) => format!("string_agg(DISTINCT {text}, ',')"),
     };
     let (of_run, of_task) = if with_text {

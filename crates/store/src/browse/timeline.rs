@@ -6,7 +6,7 @@ use super::{Field, Record, all, capped, nested, one};
 use crate::error::{Error, Fault};
 use crate::runs::resolve;
 use crate::sql::{Transaction, params};
-use crate::{QUESTION, Store, schema};
+use crate::{QUESTION, Store};
 
 /// The most items of each kind in a timeline. If there are more, it keeps the earliest and is
 /// marked `cut`.
@@ -23,7 +23,7 @@ fn files(db: &Transaction, are_figures: bool) -> String {
     let name = "'figure-' || (position + 1) || '.png'";
     match (are_figures, db) {
         (false, _) => FILES.into(),
-        (true, Transaction::Sqlite(_)) => format!("CAST({name} AS BLOB) AS path {FIGURES}"),
+        (true, Transaction::Sqlite { .. }) => format!("CAST({name} AS BLOB) AS path {FIGURES}"),
         (true, Transaction::Postgres(_)) => format!("CAST({name} AS BYTEA) AS path {FIGURES}"),
     }
 }
@@ -97,7 +97,7 @@ impl Store {
 
 fn bars(db: &Transaction, is_task: bool, id: &str) -> Result<Record, Fault> {
     let (ours, owner) = if is_task { ("runs.task = ?1", "task") } else { ("runs.id = ?1", "run") };
-    let queue_duration = if schema::is_current(db)? { "queue_duration" } else { "NULL" };
+    let queue_duration = if db.has_current_schema() { "queue_duration" } else { "NULL" };
     let queries = [
         (
             "runs",

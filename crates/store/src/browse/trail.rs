@@ -17,7 +17,7 @@ impl Store {
         self.mark_abandoned()?;
         let words = Words::new(words);
         self.database.read(|db| {
-            let sql = format!("{} WHERE audit.seq < ? ORDER BY audit.seq DESC", audit::select(db)?);
+            let sql = format!("{} WHERE audit.seq < ? ORDER BY audit.seq DESC", audit::select(db));
             let (mut rows, mut read, mut last, mut next) = (Vec::new(), 0, 0, Field::Null);
             let mut names = Vec::new();
             db.scan(&sql, [key.unwrap_or(i64::MAX)], |entry| {
