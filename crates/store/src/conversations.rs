@@ -9,7 +9,7 @@ use crate::database::Survives;
 use crate::error::{Error, Fault};
 use crate::saves::{self, Hash, Save};
 use crate::sql::{Transaction, from_row, params};
-use crate::{ProposalRecord, Store, budgets, new_id, pauses, runs, upkeep};
+use crate::{ProposalRecord, Store, budgets, ids, new_id, pauses, upkeep};
 
 /// How long a caller waits for whoever holds a conversation.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -222,7 +222,7 @@ impl Store {
         run: &str,
         (id, name): (&str, &str),
     ) -> Result<i64, Fault> {
-        let run = runs::resolve(db, "run", run, self.path())?;
+        let run = ids::resolve(db, "run", run, self.path())?;
         let sql = "SELECT position FROM runs WHERE id = ? AND session = ?";
         let position = db.first(sql, [&run, id], |row| row.get(0))?;
         let why = || format!("the run {run} is not one of the conversation {name:?}");

@@ -56,16 +56,6 @@ pub fn document_in(conversation: &str, variable: &str) -> String {
 }
 
 impl Store {
-    /// Whether other processes can open it.
-    pub fn is_shared(&self) -> bool {
-        self.database.is_shared()
-    }
-
-    /// Whether this handle records what runs read.
-    pub fn keeps_payloads(&self) -> bool {
-        self.payloads
-    }
-
     /// The document's steps, oldest first.
     pub fn steps(&self, document: &str) -> Result<Vec<Step>, Error> {
         let sql = "SELECT old, new, edits FROM document_steps WHERE document = ? ORDER BY seq";

@@ -15,6 +15,7 @@ mod documents;
 mod error;
 mod file_locks;
 mod fork;
+mod ids;
 mod locks;
 mod pauses;
 mod payload;
@@ -43,7 +44,6 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use ring::rand::{SecureRandom, SystemRandom};
 use sandcell_backend::Error;
 
 use crate::database::Database;
@@ -55,8 +55,9 @@ pub use budgets::StoredBudget;
 pub use conversations::{ConversationSummary, HeldConversation, History, budget_of};
 pub use documents::{Claimed, Content, NewStep, Step, document_in};
 pub use fork::watch_forks;
+pub use ids::new_id;
 pub use pauses::{EXPIRED, NewPause, QUESTION, StoredPause};
-pub use payload::Payload;
+pub use payload::{Payload, hash_of};
 pub use postgres::is_url;
 pub use progress::Progress;
 pub use proposals::{Claim, Ending, ProposalRecord};
@@ -66,7 +67,7 @@ pub use runs::{Call, File, Filter, Image, RunRecord, RunSummary, VERDICTS};
 pub use saves::Save;
 pub use shapes::ResultShape;
 pub use sources::{Environment, LateSources, Manifest, Origin, Provenance};
-pub use sources::{Source, SourceList, Verifier, hash_of};
+pub use sources::{Source, SourceList, Verifier};
 pub use tally::{Account, Share, Tally, slot_of};
 pub use tasks::{Milestone, ModelCallRecord, TaskRecord};
 
@@ -124,6 +125,16 @@ impl Store {
         matches!(*self.database, Database::Postgres(_))
     }
 
+    /// Whether other processes can open it.
+    pub fn is_shared(&self) -> bool {
+        self.database.is_shared()
+    }
+
+    /// Whether this handle records what runs read.
+    pub fn keeps_payloads(&self) -> bool {
+        self.payloads
+    }
+
     /// Whether both are handles on one store.
     pub fn is_same(&self, other: &Self) -> bool {
         self.database.is_same(&other.database)
@@ -146,16 +157,6 @@ impl Store {
             foreign_shares: Arc::default(),
         })
     }
-}
-
-/// The number of characters in a whole id.
-const ID_LENGTH: usize = 16;
-
-/// A random id of 16 hexadecimal digits.
-pub fn new_id() -> String {
-    let mut bytes = [0; ID_LENGTH / 2];
-    SystemRandom::new().fill(&mut bytes).expect("the kernel gives random bytes");
-    payload::hex(&bytes)
 }
 
 /// Refuses a filter that could match nothing, since that is surely a misspelling.

@@ -62,16 +62,8 @@ impl Allowance {
         most: u64,
     ) -> io::Result<(String, Option<Vec<u8>>)> {
         let mut kept = self.take(file.size, most).then(Vec::new);
-        let (mut content, mut hash) = (file.content.take(file.size), Context::new(&SHA256));
-        let mut chunk = Vec::new();
-        while content.by_ref().take(256 << 10).read_to_end(&mut chunk)? > 0 {
-            hash.update(&chunk);
-            if let Some(kept) = &mut kept {
-                kept.extend_from_slice(&chunk);
-            }
-            chunk.clear();
-        }
-        Ok((hex(hash.finish().as_ref()), kept))
+        let keep = |chunk: &[u8]| kept.iter_mut().for_each(|kept| kept.extend_from_slice(chunk));
+        Ok((read_and_hash(file.content.take(file.size), keep)?, kept))
     }
 }
 
@@ -102,4 +94,19 @@ pub(crate) fn clip(text: &str, most: usize) -> Cow<'_, str> {
 
 pub(crate) fn sha256(bytes: &[u8]) -> Option<String> {
     (!bytes.is_empty()).then(|| hex(digest(&SHA256, bytes).as_ref()))
+}
+
+/// The SHA-256 of all that the reader gives, in hexadecimal.
+pub fn hash_of(reader: impl Read) -> io::Result<String> {
+    read_and_hash(reader, |_| {})
+}
+
+fn read_and_hash(mut reader: impl Read, mut visit: impl FnMut(&[u8])) -> io::Result<String> {
+    let (mut hash, mut chunk) = (Context::new(&SHA256), Vec::new());
+    while reader.by_ref().take(256 << 10).read_to_end(&mut chunk)? > 0 {
+        hash.update(&chunk);
+        visit(&chunk);
+        chunk.clear();
+    }
+    Ok(hex(hash.finish().as_ref()))
 }

@@ -10,9 +10,9 @@ use serde::Deserialize;
 
 use crate::database::Survives;
 use crate::error::{Error, Fault};
-use crate::runs::resolve;
+use crate::ids::{resolve, resolve_task};
 use crate::sql::{Transaction, UNSET, from_row, params};
-use crate::{ID_LENGTH, Staged, Store, audit, check_choice, new_id};
+use crate::{Staged, Store, audit, check_choice, new_id};
 
 const STATUSES: [&str; 8] =
     ["pending", "approved", "running", "applied", "failed", "rejected", "stale", "unknown"];
@@ -116,12 +116,8 @@ impl Store {
         let sql = format!("{SELECT} WHERE {by_status} AND {by_run} AND {by_task} ORDER BY seq");
         self.database.read(|db| {
             let run = run.map(|id| resolve(db, "run", id, self.path())).transpose()?;
-            // A whole id is not looked up, since a task may be written a moment after its run.
-            let whole = |id: &str| match id.len() {
-                ID_LENGTH => Ok(id.to_owned()),
-                _ => resolve(db, "task", id, self.path()),
-            };
-            db.rows(&sql, params![status, run, task.map(whole).transpose()?], from_row)
+            let task = task.map(|id| resolve_task(db, id, self.path())).transpose()?;
+            db.rows(&sql, params![status, run, task], from_row)
         })
     }
 

@@ -7,17 +7,14 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::error::{Error, Fault};
-use crate::payload::label;
+use crate::ids::{resolve, resolve_task};
 use crate::sources::{self, Source, Verifier};
 use crate::sql::{ToSql, Transaction, from_row, params};
-use crate::{ID_LENGTH, Milestone, Payload, Store, check_choice, tasks};
+use crate::{Milestone, Payload, Store, check_choice, tasks};
 
 /// The verdicts that a run can have.
 pub const VERDICTS: [&str; 7] =
     ["accepted", "failed", "rejected", "cancelled", "paused", "running", "unknown"];
-
-/// The fewest characters that may stand for an id, so that a stray key cannot approve a proposal.
-pub(crate) const MIN_PREFIX: usize = 4;
 
 const SUMMARY: &str = "id, session, started, duration, verdict, error_class, error, code,
     (SELECT count(*) FROM calls WHERE run = runs.seq) AS call_count, task";
@@ -143,11 +140,7 @@ impl Store {
     pub fn runs(&self, filter: &Filter<'_>) -> Result<Vec<RunSummary>, Error> {
         check_choice("verdict", filter.verdict, &VERDICTS)?;
         self.mark_abandoned()?;
-        // A whole id is not looked up, since a task may be written a moment after its first run.
-        let whole = |id: &str| match id.len() {
-            ID_LENGTH => Ok(id.to_owned()),
-            _ => self.database.read(|db| resolve(db, "task", id, self.path())),
-        };
+        let whole = |id| self.database.read(|db| resolve_task(db, id, self.path()));
         let task = filter.task.map(whole).transpose()?;
         let [since, before] =
             [filter.since, filter.before].map(|it| it.map(|it| self.timestamp(it)));
@@ -237,27 +230,6 @@ impl Store {
     fn content(&self, sql: &str, values: &[&dyn ToSql]) -> Result<Option<Vec<u8>>, Error> {
         self.database.read(|db| Ok(db.rows(sql, values, |row| row.get(0))?.pop().flatten()))
     }
-}
-
-/// The whole id of the one run, task or proposal whose id starts with `prefix`.
-pub(crate) fn resolve(
-    db: &Transaction,
-    noun: &str,
-    prefix: &str,
-    path: &Path,
-) -> Result<String, Fault> {
-    let sql = format!("SELECT id FROM {noun}s WHERE id >= ?1 AND id < ?2 LIMIT 2");
-    let found: Vec<String> =
-        db.rows(&sql, [prefix, &format!("{prefix}{}", char::MAX)], |row| row.get(0))?;
-    let problem = match &found[..] {
-        _ if prefix.len() < MIN_PREFIX => {
-            format!("give at least {MIN_PREFIX} characters of the {noun}'s id, not {prefix:?}")
-        }
-        [id] => return Ok(id.clone()),
-        [] => format!("the store {} has no {noun} {:?}", path.display(), label(prefix)),
-        _ => format!("more than one {noun}'s id starts with {prefix:?}; give more of it"),
-    };
-    Err(Error::Usage(problem).into())
 }
 
 fn given<T: ToSql>(value: &Option<T>) -> Option<&dyn ToSql> {

@@ -4,18 +4,16 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use ring::digest::{Context, SHA256};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::database::Survives;
 use crate::error::{Error, Fault};
-use crate::payload::{hex, label, sha256};
+use crate::payload::{hash_of, label, sha256};
 use crate::sql::{Row, Transaction, params};
 use crate::{Store, fork};
 
@@ -198,16 +196,6 @@ pub(crate) fn wait_for(prefix: &str) {
     while with_pending(|pending| pending.iter().any(is_owed)) && began.elapsed() < LONGEST_WAIT {
         std::thread::sleep(Duration::from_millis(2));
     }
-}
-
-/// The SHA-256 of all that the reader gives, in hexadecimal.
-pub fn hash_of(mut reader: impl Read) -> io::Result<String> {
-    let (mut hash, mut chunk) = (Context::new(&SHA256), Vec::new());
-    while reader.by_ref().take(256 << 10).read_to_end(&mut chunk)? > 0 {
-        hash.update(&chunk);
-        chunk.clear();
-    }
-    Ok(hex(hash.finish().as_ref()))
 }
 
 fn put<'a>(db: &Transaction, manifest: &'a Option<Manifest>) -> Result<Option<&'a str>, Fault> {

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::Store;
 use crate::database::Survives;
 use crate::error::{Error, Fault};
+use crate::ids::resolve;
 use crate::payload::label;
-use crate::runs::resolve;
 use crate::sql::{Row, Transaction, from_row, params};
 
 const SELECT: &str = "SELECT id, name, started, duration, status, error_class FROM tasks";

@@ -3,7 +3,7 @@
 use super::{Field, Record, abridge_arguments, all, capped, nested, one};
 use crate::Store;
 use crate::error::Error;
-use crate::runs::resolve;
+use crate::ids::resolve;
 use crate::sql::params;
 
 pub(super) const ROWS: usize = 100;

@@ -1,6 +1,6 @@
 //! What it takes for a record to match a search.
 
-use crate::runs::MIN_PREFIX;
+use crate::ids::MIN_PREFIX;
 
 /// Fewer digits than this are an amount or a status code, and not the start of an id.
 const MIN_DIGITS: usize = 8;

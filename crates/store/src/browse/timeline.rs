@@ -4,7 +4,7 @@
 use super::history::TASK;
 use super::{Field, Record, all, capped, nested, one};
 use crate::error::{Error, Fault};
-use crate::runs::resolve;
+use crate::ids::resolve;
 use crate::sql::{Transaction, params};
 use crate::{QUESTION, Store};
 
