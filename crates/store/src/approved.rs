@@ -5,21 +5,21 @@
 
 use crate::database::Survives;
 use crate::error::Error;
+use crate::locks::OwnLock;
 use crate::sql::params;
-use crate::{Store, audit, documents, new_id};
+use crate::{Store, audit, documents};
 
 /// The approvals that one process is to apply. Once it is dropped, others may take them over.
 #[derive(Debug)]
 pub struct ApprovalQueue {
+    lock: OwnLock,
     store: Store,
-    owner: String,
-    process: u32,
 }
 
 impl Store {
     /// An empty queue.
     pub fn approval_queue(&self) -> ApprovalQueue {
-        ApprovalQueue { store: self.clone(), owner: new_id(), process: std::process::id() }
+        ApprovalQueue { lock: OwnLock::new(self), store: self.clone() }
     }
 
     /// Makes an approved proposal pending again, unless its tool has begun. Returns whether it did.
@@ -51,13 +51,13 @@ impl ApprovalQueue {
                        WHERE id = ? AND status = 'pending'";
             let mut added = Vec::new();
             for &id in ids {
-                if db.count_changes(sql, [&self.owner, id])? == 1 {
+                if db.count_changes(sql, [self.lock.name(), id])? == 1 {
                     audit::proposal(db, id, by, "approved", note)?;
                     documents::choose(db, id, only)?;
                     added.push(id.to_owned());
                 }
             }
-            self.store.locks.hold(db, &self.owner)?;
+            self.lock.hold(db)?;
             Ok(added)
         })
     }
@@ -70,7 +70,7 @@ impl ApprovalQueue {
             let sql = "SELECT DISTINCT owner, tool, schema FROM proposals
                        WHERE status = 'approved' AND owner != ?";
             let mut orphans = Vec::<(String, String, String)>::new();
-            for group in db.rows(sql, [&self.owner], |row| row.try_into())? {
+            for group in db.rows(sql, [self.lock.name()], |row| row.try_into())? {
                 let group: (String, String, String) = group;
                 if can_apply(&group.1, &group.2) && !locks.is_held(db, &group.0)? {
                     orphans.push(group);
@@ -87,20 +87,12 @@ impl ApprovalQueue {
                        RETURNING seq, id";
             let mut adopted = Vec::<(i64, String)>::new();
             for (owner, tool, schema) in &orphans {
-                let values = params![self.owner, owner, tool, schema];
+                let values = params![self.lock.name(), owner, tool, schema];
                 adopted.extend(db.rows(sql, values, |row| <(i64, String)>::try_from(row))?);
             }
-            locks.hold(db, &self.owner)?;
+            self.lock.hold(db)?;
             adopted.sort();
             Ok(adopted.into_iter().map(|(_, id)| id).collect())
         })
-    }
-}
-
-impl Drop for ApprovalQueue {
-    fn drop(&mut self) {
-        if self.process == std::process::id() {
-            self.store.locks.release(&self.owner);
-        }
     }
 }

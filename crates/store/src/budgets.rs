@@ -13,6 +13,7 @@ use std::time::{Duration, SystemTime};
 use crate::database::Survives;
 use crate::error::{Error, Fault};
 use crate::fork::lock;
+use crate::locks::OwnLock;
 use crate::sql::{Row, Transaction, params};
 use crate::tally::SLOTS_KEPT;
 use crate::{Account, Share, Store, Tally, new_id};
@@ -23,10 +24,10 @@ const ALL: i64 = -1;
 /// A handle on one budget. The shares that it holds stop counting when it is dropped.
 #[derive(Debug)]
 pub struct StoredBudget {
+    /// The lock that its held shares name.
+    owner: Mutex<Option<OwnLock>>,
     store: Store,
     name: String,
-    /// The lock that its held shares name, and the process that took it.
-    owner: Mutex<Option<(String, u32)>>,
 }
 
 impl Store {
@@ -44,8 +45,7 @@ impl StoredBudget {
 
     /// Whether it is in this store, and so learns of that store's proposals by itself.
     pub fn is_in(&self, store: &Store) -> bool {
-        let (ours, theirs) = (&self.store.database, &store.database);
-        ours.is_same(theirs)
+        self.store.is_same(store)
     }
 
     /// Holds a share and gives its id, unless `check` refuses it. The account that `check` sees
@@ -169,11 +169,11 @@ impl StoredBudget {
 
     /// Takes this handle's lock, if this process has yet to. Call it inside a writing transaction.
     fn owner(&self, db: &Transaction) -> Result<String, Fault> {
-        let (mut owner, process) = (lock(&self.owner), std::process::id());
-        owner.take_if(|(_, taken_by)| *taken_by != process);
-        let (name, _) = owner.get_or_insert_with(|| (new_id(), process));
-        self.store.locks.hold(db, name)?;
-        Ok(name.clone())
+        let mut owner = lock(&self.owner);
+        owner.take_if(|it| it.is_inherited());
+        let own = owner.get_or_insert_with(|| OwnLock::new(&self.store));
+        own.hold(db)?;
+        Ok(own.name().into())
     }
 
     fn expect_one(&self, changed: usize) -> Result<(), Fault> {
@@ -186,15 +186,6 @@ impl StoredBudget {
             )
         };
         if changed == 1 { Ok(()) } else { Err(Error::Store(why()).into()) }
-    }
-}
-
-impl Drop for StoredBudget {
-    fn drop(&mut self) {
-        let owner = lock(&self.owner).take();
-        if let Some((name, _)) = owner.filter(|(_, process)| *process == std::process::id()) {
-            self.store.locks.release(&name);
-        }
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::database::Survives;
 use crate::error::{Error, Fault};
+use crate::locks::OwnLock;
 use crate::saves::{self, Hash, Save};
 use crate::sql::{Transaction, from_row, params};
 use crate::{ProposalRecord, Store, budgets, ids, new_id, pauses, upkeep};
@@ -39,12 +40,17 @@ pub struct ConversationSummary {
 /// A conversation that this process holds, until this is dropped or the process ends.
 #[derive(Debug)]
 pub struct HeldConversation {
+    lock: OwnLock,
     pub(crate) store: Store,
     /// Changes if the conversation is forgotten and begun again.
     pub id: String,
+}
+
+impl HeldConversation {
     /// The name of its lock, which is new each time that it is opened.
-    pub owner: String,
-    process: u32,
+    pub fn owner(&self) -> &str {
+        self.lock.name()
+    }
 }
 
 /// What a conversation was like when it was opened.
@@ -92,17 +98,17 @@ impl Store {
         name: &str,
         keep_waiting: CancelCheck<'_>,
     ) -> Result<(HeldConversation, History), Error> {
-        let (store, process) = (self.clone(), std::process::id());
-        let mut held = HeldConversation { store, id: String::new(), owner: new_id(), process };
+        let (lock, store) = (OwnLock::new(self), self.clone());
+        let mut held = HeldConversation { lock, store, id: String::new() };
         let history = self.once_free(name, Survives::ProcessDeath, keep_waiting, |db, id| {
             pauses::expire(db)?;
             held.id = id.unwrap_or_else(new_id);
             db.run(
                 "INSERT INTO conversations (id, name, owner) VALUES (?, ?, ?)
                  ON CONFLICT (id) DO UPDATE SET owner = excluded.owner",
-                [&held.id, name, &held.owner],
+                [&held.id, name, held.owner()],
             )?;
-            self.locks.hold(db, &held.owner)?;
+            held.lock.hold(db)?;
             history(db, &held.id)
         })?;
         Ok((held, history))
@@ -212,10 +218,6 @@ impl Store {
         })
     }
 
-    fn is_held(&self, db: &Transaction, owner: Option<String>) -> Result<bool, Fault> {
-        Ok(owner.map(|owner| self.locks.is_held(db, &owner)).transpose()? == Some(true))
-    }
-
     fn position_of(
         &self,
         db: &Transaction,
@@ -232,14 +234,6 @@ impl Store {
     fn no_conversation(&self, name: &str) -> Error {
         let name = sandcell_backend::clip(name, 100);
         Error::Usage(format!("the store {} has no conversation {name:?}", self.path().display()))
-    }
-}
-
-impl Drop for HeldConversation {
-    fn drop(&mut self) {
-        if self.process == std::process::id() {
-            self.store.locks.release(&self.owner);
-        }
     }
 }
 

@@ -42,7 +42,7 @@ impl Store {
         let later = db.has_current_schema().then_some(LATER_OWNERS);
         for sql in [OWNERS].into_iter().chain(later) {
             for owner in db.rows(sql, params![], |row| row.get::<Option<String>>(0))? {
-                if owner.map(|owner| self.locks.is_held(db, &owner)).transpose()? == Some(true) {
+                if self.is_held(db, owner)? {
                     return Err(Error::Usage(format!(
                         "the store {} is in use, so nothing was copied; stop the processes that \
                          write to it, and copy it again",

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use sandcell_backend::Owner;
+
 use crate::error::Fault;
 use crate::file_locks::FileLocks;
-use crate::postgres;
 use crate::sql::Transaction;
+use crate::{Store, new_id, postgres};
 
 #[derive(Debug)]
 pub(crate) enum Locks {
@@ -45,6 +47,51 @@ impl Locks {
     pub(crate) fn sweep(&self) {
         if let Self::Files(files) = self {
             files.sweep();
+        }
+    }
+}
+
+impl Store {
+    /// Whether a row has an owner that holds its lock.
+    pub(crate) fn is_held(&self, db: &Transaction, owner: Option<String>) -> Result<bool, Fault> {
+        Ok(owner.map(|owner| self.locks.is_held(db, &owner)).transpose()? == Some(true))
+    }
+}
+
+/// A lock with a new name, which is released when this is dropped by the process that made it.
+#[derive(Debug)]
+pub(crate) struct OwnLock {
+    locks: Arc<Locks>,
+    name: String,
+    process: Owner,
+}
+
+impl OwnLock {
+    /// It is not held until [`hold`](Self::hold) is called.
+    pub(crate) fn new(store: &Store) -> Self {
+        Self { locks: Arc::clone(&store.locks), name: new_id(), process: Owner::current() }
+    }
+
+    /// What a row that it protects has as its `owner`.
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Holds it from before the writing transaction `db` commits.
+    pub(crate) fn hold(&self, db: &Transaction) -> Result<(), Fault> {
+        self.locks.hold(db, &self.name)
+    }
+
+    /// Whether this process has it only because it is a fork of the one that made it.
+    pub(crate) fn is_inherited(&self) -> bool {
+        !self.process.is_current()
+    }
+}
+
+impl Drop for OwnLock {
+    fn drop(&mut self) {
+        if !self.is_inherited() {
+            self.locks.release(&self.name);
         }
     }
 }

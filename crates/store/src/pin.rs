@@ -14,6 +14,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use sandcell_backend::Owner;
+
 use crate::file_locks::sibling;
 use crate::fork::{Slot, lock};
 
@@ -28,7 +30,7 @@ struct Shared {
     handles: usize,
     /// The open files, each with the process that locked it, since a forked child shares its
     /// parent's locks.
-    locked: Vec<(u32, File)>,
+    locked: Vec<(Owner, File)>,
 }
 
 /// Holds the extra locks for one store. Make it before connecting, and postpone forks whenever it
@@ -48,15 +50,15 @@ impl Pin {
 
     /// Takes the locks; call it once connected. If that fails, SQLite's own locks still apply.
     pub(crate) fn hold(&self, path: &Path) {
-        let (mut files, process) = (lock(&FILES), std::process::id());
+        let mut files = lock(&FILES);
         let locked = &mut files.entry(self.file).or_default().locked;
-        if locked.iter().any(|(owner, _)| *owner == process) {
+        if locked.iter().any(|(owner, _)| owner.is_current()) {
             return;
         }
         for (suffix, start, length) in IN_USE {
             if let Ok(file) = File::open(sibling(path, suffix)) {
                 set_lock(&file, libc::F_RDLCK, start, length);
-                locked.push((process, file));
+                locked.push((Owner::current(), file));
             }
         }
     }
@@ -70,7 +72,7 @@ impl Drop for Pin {
         let last = if shared.handles == 0 { files.remove(&self.file) } else { None };
         // Unlocked first, or SQLite could not fold the log into the file as it closes.
         for (owner, file) in last.iter().flat_map(|it| &it.locked) {
-            if *owner == std::process::id() {
+            if owner.is_current() {
                 set_lock(file, libc::F_UNLCK, 0, 0);
             }
         }

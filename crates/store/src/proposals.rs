@@ -11,8 +11,9 @@ use serde::Deserialize;
 use crate::database::Survives;
 use crate::error::{Error, Fault};
 use crate::ids::{resolve, resolve_task};
+use crate::locks::OwnLock;
 use crate::sql::{Transaction, UNSET, from_row, params};
-use crate::{Staged, Store, audit, check_choice, new_id};
+use crate::{Staged, Store, audit, check_choice};
 
 const STATUSES: [&str; 8] =
     ["pending", "approved", "running", "applied", "failed", "rejected", "stale", "unknown"];
@@ -88,10 +89,9 @@ pub enum Ending<'a> {
 /// The sole right to run a proposal's tool. If it is dropped unfinished, the outcome is `unknown`.
 #[derive(Debug)]
 pub struct Claim {
+    lock: OwnLock,
     store: Store,
     id: String,
-    owner: String,
-    process: u32,
 }
 
 impl Store {
@@ -151,17 +151,16 @@ impl Store {
         mut is_allowed: impl FnMut(&Transaction) -> Result<bool, Fault>,
         more: impl Fn(&Transaction) -> Result<(), Fault>,
     ) -> Result<Option<Claim>, Error> {
-        let (owner, process) = (new_id(), std::process::id());
-        let claim = Claim { store: self.clone(), id: id.into(), owner, process };
+        let claim = Claim { lock: OwnLock::new(self), store: self.clone(), id: id.into() };
         let won = self.database.write(Survives::PowerLoss, |db| {
             let from = if by.is_some() { "pending" } else { "approved" };
             let sql = "UPDATE proposals SET status = 'running', owner = ?
                        WHERE id = ? AND status = ?";
-            let won = is_allowed(db)? && db.count_changes(sql, [&claim.owner, id, from])? == 1;
+            let won = is_allowed(db)? && db.count_changes(sql, [claim.lock.name(), id, from])? == 1;
             if won {
                 by.map(|by| audit::proposal(db, id, by, "approved", reason)).transpose()?;
                 more(db)?;
-                self.locks.hold(db, &claim.owner)?;
+                claim.lock.hold(db)?;
             }
             Ok(won)
         })?;
@@ -238,15 +237,7 @@ impl Claim {
             other => other,
         };
         let database = &self.store.database;
-        database.write(Survives::PowerLoss, |db| end(db, &self.id, &self.owner, ending))
-    }
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        if self.process == std::process::id() {
-            self.store.locks.release(&self.owner);
-        }
+        database.write(Survives::PowerLoss, |db| end(db, &self.id, self.lock.name(), ending))
     }
 }
 

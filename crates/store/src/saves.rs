@@ -81,7 +81,7 @@ impl HeldConversation {
     }
 
     pub(crate) fn check(&self, db: &Transaction) -> Result<(), Fault> {
-        check_holder(db, &self.id, &self.owner)
+        check_holder(db, &self.id, self.owner())
     }
 }
 

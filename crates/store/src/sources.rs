@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use sandcell_backend::Owner;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +23,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const UNFINISHED: &str = "The list is not complete: the host is still hashing, or ended first.";
 
 /// The runs whose sources are still being hashed, each with the process that is doing so.
-static PENDING: Mutex<Vec<(String, u32)>> = Mutex::new(Vec::new());
+static PENDING: Mutex<Vec<(String, Owner)>> = Mutex::new(Vec::new());
 
 /// A file that a run could read.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -122,7 +123,7 @@ pub struct Origin {
 impl Store {
     /// Promises the lists that the run with this whole id was recorded without.
     pub fn late_sources(&self, run: &str) -> LateSources {
-        with_pending(|pending| pending.push((run.into(), std::process::id())));
+        with_pending(|pending| pending.push((run.into(), Owner::current())));
         LateSources { store: self.clone(), run: run.into() }
     }
 
@@ -183,7 +184,7 @@ impl Drop for LateSources {
     }
 }
 
-fn with_pending<T>(act: impl FnOnce(&mut Vec<(String, u32)>) -> T) -> T {
+fn with_pending<T>(act: impl FnOnce(&mut Vec<(String, Owner)>) -> T) -> T {
     let _postponed = fork::postpone();
     act(&mut fork::lock(&PENDING))
 }
@@ -191,8 +192,8 @@ fn with_pending<T>(act: impl FnOnce(&mut Vec<(String, u32)>) -> T) -> T {
 /// Waits for what this process still owes the runs whose ids start with `prefix`. It polls, since
 /// no lock may be held for long that a fork would wait for.
 pub(crate) fn wait_for(prefix: &str) {
-    let (process, began) = (std::process::id(), Instant::now());
-    let is_owed = |(run, by): &(String, u32)| *by == process && run.starts_with(prefix);
+    let began = Instant::now();
+    let is_owed = |(run, by): &(String, Owner)| by.is_current() && run.starts_with(prefix);
     while with_pending(|pending| pending.iter().any(is_owed)) && began.elapsed() < LONGEST_WAIT {
         std::thread::sleep(Duration::from_millis(2));
     }

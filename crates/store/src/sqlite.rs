@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as KEEP_LOG;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use sandcell_backend::Owner;
 
 use crate::database::Survives;
 use crate::error::{Error, Fault, foreign};
@@ -35,7 +36,7 @@ pub(crate) struct Database {
     slot: Arc<Slot>,
     pin: Option<Pin>,
     /// The process whose memory holds it, if it has no file.
-    home: Option<u32>,
+    home: Option<Owner>,
     /// Whether the file could not be written when it was opened, and so has yet to be set up.
     is_outdated: AtomicBool,
 }
@@ -79,13 +80,7 @@ impl Database {
             Ok(Arc::new(Mutex::new(Some(connection))))
         };
         let slot = open().map_err(|fault| fault.at(&path))?;
-        Ok(Self {
-            path,
-            slot,
-            pin: None,
-            home: Some(std::process::id()),
-            is_outdated: false.into(),
-        })
+        Ok(Self { path, slot, pin: None, home: Some(Owner::current()), is_outdated: false.into() })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -185,7 +180,7 @@ impl Database {
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T, Fault>) -> Result<T, Error> {
         let attempt = || {
             // Otherwise each process could apply its own copy of a proposal.
-            if self.home.is_some_and(|home| home != std::process::id()) {
+            if self.home.is_some_and(|home| !home.is_current()) {
                 let why = "it belongs to the process that forked this one; give the pool a store=";
                 return Err(io::Error::other(why).into());
             }

@@ -32,7 +32,7 @@ impl Engine {
         let (id, code, inputs) = (new_id(), code.into(), inputs.into());
         let state = self.0.spec.conversation.as_ref().map(|_| self.0.state.lock());
         let position = state.as_ref().map(|state| state.saved.last_run + 1);
-        let holder = state.and_then(|state| Some(state.held.as_ref()?.owner.clone()));
+        let holder = state.and_then(|state| Some(state.held.as_ref()?.owner().to_owned()));
         Arc::new(RunStart { id, session, position, holder, task, started, code, policy, inputs })
     }
 

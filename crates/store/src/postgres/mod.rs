@@ -95,7 +95,7 @@ impl Database {
     fn session(&self) -> Result<Arc<Session>, Fault> {
         let _postponed = fork::postpone();
         let mut session = lock(&self.session);
-        if session.process != std::process::id() {
+        if !session.process.is_current() {
             std::mem::forget(std::mem::replace(&mut *session, Session::start(&self.address)?));
         }
         Ok(Arc::clone(&session))
@@ -105,7 +105,7 @@ impl Database {
 impl Drop for Database {
     fn drop(&mut self) {
         let session = lock(&self.session);
-        if session.process != std::process::id() {
+        if !session.process.is_current() {
             std::mem::forget(Arc::clone(&session));
         }
     }

@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::thread::Thread;
 use std::time::{Duration, Instant, SystemTime};
 
+use sandcell_backend::Owner;
+
 use super::connection::{Backend, Connection, IS_BACKEND};
 use super::{Address, Transaction, schema};
 use crate::database::Survives;
@@ -32,7 +34,7 @@ const BEGIN_WRITING: &str = "
     UPDATE sandcell_store SET change = change + 1 RETURNING version";
 
 pub(super) struct Session {
-    pub process: u32,
+    pub process: Owner,
     address: Arc<Address>,
     /// Names this session in the table `commits`.
     writer: String,
@@ -78,7 +80,7 @@ impl Session {
         let thread = std::thread::Builder::new().name("sandcell-locks".into());
         let thread = thread.spawn(move || given.recv().map(keep_alive))?;
         let session = Arc::new(Self {
-            process: std::process::id(),
+            process: Owner::current(),
             address: Arc::clone(address),
             writer: new_id(),
             state: Mutex::default(),
