@@ -92,11 +92,11 @@ impl Address {
         Self { url, authorization: None, tls: None, container: Some((image.into(), opener)) }
     }
 
-    /// Opens a socket. Returns it with the newest version of the protocol that the server knows.
+    /// Opens a socket. Returns it with whether the server is old, and knows only the first protocol.
     pub(crate) async fn dial(
         &self,
         path: &str,
-    ) -> Result<(WebSocketStream<Box<dyn Transport>>, u32), AttemptError> {
+    ) -> Result<(WebSocketStream<Box<dyn Transport>>, bool), AttemptError> {
         let slow = |_| AttemptError::Unreachable("it did not answer in time".into());
         let stream = timeout(CONNECT_TIMEOUT, self.connect()).await.map_err(slow)??;
         let mut url = self.url.clone();
@@ -109,7 +109,7 @@ impl Address {
         match timeout(ANSWER_TIMEOUT, handshake).await.map_err(slow)? {
             Ok((socket, response)) if header(&response, VERSION_HEADER).is_some() => {
                 let newest = header(&response, NEWEST_HEADER).and_then(|it| it.parse().ok());
-                Ok((socket, newest.unwrap_or(VERSION)))
+                Ok((socket, newest.unwrap_or(VERSION) <= VERSION))
             }
             Ok(_) => Err(AttemptError::refused("it is not a sandcell server")),
             Err(tungstenite::Error::Http(response)) => Err(refused(&response)),

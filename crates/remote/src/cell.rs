@@ -37,8 +37,8 @@ pub(crate) struct RemoteCell {
     mounts: SentMounts,
     /// Whether the server's cells have a gate.
     gate: bool,
-    /// The newest version of the protocol that the server knows.
-    version: u32,
+    /// Whether the server knows only the first version of the protocol.
+    is_server_old: bool,
     /// Why there is no checkpoint, if the client can tell that by itself.
     no_checkpoint: Option<NoCheckpoint>,
     forks: ForkReports,
@@ -65,7 +65,7 @@ impl RemoteCell {
         limits: Limits,
         gate: bool,
         mounts: SentMounts,
-        version: u32,
+        is_server_old: bool,
     ) -> Self {
         Self {
             link,
@@ -73,7 +73,7 @@ impl RemoteCell {
             limits,
             mounts,
             gate,
-            version,
+            is_server_old,
             no_checkpoint: None,
             forks: ForkReports::default(),
             backlog: Outbox::default(),
@@ -285,6 +285,9 @@ impl Cell for RemoteCell {
             let Some(upload) = self.mounts.changes(name, path, keep_waiting)? else {
                 return Ok(());
             };
+            if self.is_server_old {
+                return Err("the server is too old to take changes".into());
+            }
             if !self.ask(&ToRelay::Remount(upload.offer())) {
                 return Err(self.unexpected_message().to_string());
             }
@@ -307,7 +310,7 @@ impl Cell for RemoteCell {
     }
 
     fn is_on_old_server(&self) -> bool {
-        self.version < 2
+        self.is_server_old
     }
 
     fn add_upload(

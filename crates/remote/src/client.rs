@@ -79,9 +79,9 @@ impl RemoteBackend {
         let limits = request.limits;
         let mounts = Upload::survey(request.mounts, &self.hashes, keep_waiting)
             .map_err(AttemptError::Own)?;
-        let (mut link, version) =
+        let (mut link, is_old) =
             self.dialer.dial(server, SESSION_PATH, &request.poller, limits, keep_waiting)?;
-        if version < 2 && request.mounts.keys().any(|name| name.starts_with(SKILL_PREFIX)) {
+        if is_old && request.mounts.keys().any(|name| name.starts_with(SKILL_PREFIX)) {
             let why = "it is too old to take skills; upgrade it, or leave the skills out";
             return Err(AttemptError::refused(why));
         }
@@ -115,9 +115,9 @@ impl RemoteBackend {
                 }
                 Response::Ready => {
                     let gate = welcomed.is_none_or(|welcome| welcome.gate);
-                    let mounts = SentMounts::new(&mounts, self.hashes.clone(), version);
+                    let mounts = SentMounts::new(&mounts, self.hashes.clone());
                     let spool = self.spool.clone();
-                    return Ok(RemoteCell::new(link, spool, *limits, gate, mounts, version));
+                    return Ok(RemoteCell::new(link, spool, *limits, gate, mounts, is_old));
                 }
                 _ => None,
             };

@@ -181,7 +181,7 @@ impl Dialer {
         if self.links.0.lock().closed { Err(pool_closed()) } else { Ok(()) }
     }
 
-    /// Connects to a server and sends `Hello`. Also returns its newest version of the protocol.
+    /// Connects to a server and sends `Hello`. Also returns whether the server is old.
     pub(crate) fn dial(
         &self,
         (address, ticket): Server,
@@ -189,10 +189,10 @@ impl Dialer {
         poller: &Arc<Poller>,
         limits: &Limits,
         keep_waiting: CancelCheck<'_>,
-    ) -> Result<(Link, u32), AttemptError> {
+    ) -> Result<(Link, bool), AttemptError> {
         let (tell, told) = mpsc::channel();
         let dialing = self.runtime.spawn(async move { drop(tell.send(address.dial(path).await)) });
-        let (socket, version) = loop {
+        let (socket, is_old) = loop {
             match told.recv_timeout(POLL) {
                 Ok(socket) => break socket?,
                 Err(RecvTimeoutError::Timeout) if keep_waiting() => {}
@@ -219,7 +219,7 @@ impl Dialer {
             all.1.notify_all();
             tokio::task::spawn_blocking(move || drop(ticket));
         });
-        Ok((link, version))
+        Ok((link, is_old))
     }
 
     /// Cuts every connection, waits up to 3 s for the servers to be told, and ends the container.

@@ -17,13 +17,11 @@ use crate::wire::{Hash, Refusal, Response};
 pub(crate) struct SentMounts {
     manifests: HashMap<String, Hash>,
     hashes: Arc<Hashes>,
-    /// The newest version of the protocol that the server knows.
-    version: u32,
 }
 
 impl SentMounts {
-    pub(crate) fn new(uploads: &[Upload], hashes: Arc<Hashes>, version: u32) -> Self {
-        let mut sent = Self { manifests: HashMap::new(), hashes, version };
+    pub(crate) fn new(uploads: &[Upload], hashes: Arc<Hashes>) -> Self {
+        let mut sent = Self { manifests: HashMap::new(), hashes };
         uploads.iter().for_each(|upload| sent.note_sent(upload));
         sent
     }
@@ -44,11 +42,7 @@ impl SentMounts {
         let mount = Mounts::from([(name.to_owned(), path.to_owned())]);
         let listed = Upload::survey(&mount, &self.hashes, keep_waiting).ok();
         let upload = listed.and_then(|mut it| it.pop()).ok_or("it cannot be read and sent")?;
-        match self.manifests.get(name) {
-            Some(hash) if *hash == upload.offer().1 => Ok(None),
-            _ if self.version < 2 => Err("the server is too old to take changes".into()),
-            _ => Ok(Some(upload)),
-        }
+        Ok((self.manifests.get(name) != Some(&upload.offer().1)).then_some(upload))
     }
 }
 
