@@ -4,26 +4,25 @@
 //! The client is not trusted, so the relay enforces the limits itself: the cell is awake only
 //! during a run, and the run's clock is kept here.
 
-use std::collections::VecDeque;
-use std::io::{self, ErrorKind, Write};
+mod client;
+
+use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant, SystemTime};
 
 use sandcell_backend::files::Ledger;
 use sandcell_backend::{
-    Backend, Cell, CellChannel, CellRequest, Context, End, Limits, Mounts, Result, Status, Stream,
-    pool_closed,
+    Backend, Cell, CellChannel, CellRequest, Context, End, Limits, Mounts, Result, pool_closed,
 };
 use sandcell_linux::LocalBackend;
-use sandcell_protocol::{self as protocol, FromCell, Open, Outbox};
+use sandcell_protocol::{self as protocol, Open};
 use sandcell_remote::Link;
 use sandcell_remote::transfer::{self, FileReceiver};
-use sandcell_remote::wire::{
-    CHUNK, CollectError, FromRelay, OpenRequest, Response, ToRelay, WINDOW,
-};
+use sandcell_remote::wire::{CollectError, FromRelay, OpenRequest, Response, ToRelay, WINDOW};
 
 use crate::mounts::SessionMounts;
 use crate::session::Connection;
 use crate::uploads::UploadReceiver;
+use client::{Client, RunState};
 
 /// The most messages from the client that are handled before the cell and the clock are checked
 /// again.
@@ -48,30 +47,6 @@ pub(crate) struct Relay<'a> {
     is_expendable: bool,
     uploads: UploadReceiver,
     told_of_death: bool,
-}
-
-/// The client, in the role that the engine has for a local cell.
-#[derive(Debug)]
-struct Client<'a> {
-    link: &'a mut Link,
-    /// The bytes that it has sent for the cell, and that the cell has yet to read.
-    fed: VecDeque<u8>,
-    /// How many bytes the cell has read since the client was last sent `Taken`.
-    taken: usize,
-    run: RunState,
-}
-
-#[derive(Debug)]
-struct RunState {
-    deadline: Instant,
-    paused: Option<Instant>,
-    clock_moved: bool,
-    must_interrupt: bool,
-    interrupted: bool,
-    timed_out: bool,
-    /// The cell's last frame, held back until the output that came before it has been sent.
-    done: Option<(FromCell, Vec<u8>)>,
-    end: Option<End>,
 }
 
 impl<'a> Relay<'a> {
@@ -106,12 +81,7 @@ impl<'a> Relay<'a> {
         Ok(Self {
             connection,
             cell,
-            client: Client {
-                link,
-                fed: VecDeque::new(),
-                taken: 0,
-                run: RunState::new(Instant::now()),
-            },
+            client: Client::new(link),
             longest_run: Duration::from_secs_f64(limits.seconds),
             ledger,
             candidate: None,
@@ -235,20 +205,9 @@ impl<'a> Relay<'a> {
                 }
                 // These four are accepted at any time, since the client may have sent them before
                 // it heard that the run had ended.
-                (ToRelay::Interrupt, _) => {
-                    client.run.must_interrupt =
-                        !std::mem::replace(&mut client.run.interrupted, true);
-                }
-                (ToRelay::Pause, _) => {
-                    client.run.paused.get_or_insert(now);
-                    client.run.clock_moved = true;
-                }
-                (ToRelay::Resume, _) => {
-                    let pause =
-                        client.run.paused.take().map_or(Duration::ZERO, |since| now - since);
-                    (client.run.deadline, client.run.clock_moved) =
-                        (client.run.deadline + pause, true);
-                }
+                (ToRelay::Interrupt, _) => client.run.interrupt(),
+                (ToRelay::Pause, _) => client.run.pause(now),
+                (ToRelay::Resume, _) => client.run.resume(now),
                 (ToRelay::Kill, _) => self.cell.kill(),
                 (ToRelay::Checkpoint { possible }, Some(_)) => {
                     self.cell.flush(client);
@@ -288,7 +247,7 @@ impl<'a> Relay<'a> {
     /// Sends the files and the last measurement of the run that has ended.
     fn report(&mut self) -> io::Result<()> {
         let Client { link, run, .. } = &mut self.client;
-        let stopped = run.interrupted || run.timed_out;
+        let stopped = run.was_stopped();
         let vanished = matches!(run.end, Some(End::Died)) && !stopped;
         let (status, exit) = self.cell.survey(vanished, &mut || true);
         let mut collect_error = None;
@@ -325,100 +284,5 @@ fn receive_files(mut receiver: FileReceiver, link: &mut Link) -> io::Result<Ledg
             (ToRelay::FilesSent, _) => return Ok(receiver.apply_to(&Ledger::default())?.ledger),
             _ => return Err(link.violation(protocol::Error::Malformed)),
         }
-    }
-}
-
-impl RunState {
-    fn new(deadline: Instant) -> Self {
-        Self {
-            deadline,
-            paused: None,
-            clock_moved: false,
-            must_interrupt: false,
-            interrupted: false,
-            timed_out: false,
-            done: None,
-            end: None,
-        }
-    }
-}
-
-impl Client<'_> {
-    fn send(&self, message: &FromRelay) {
-        self.link.send(message, Vec::new());
-    }
-
-    /// Drops the first `count` queued bytes. After every quarter of a window, tells the client that
-    /// it may send more.
-    fn discard(&mut self, count: usize) {
-        self.fed.drain(..count);
-        if self.fed.is_empty() {
-            self.fed.shrink_to(CHUNK);
-        }
-        self.taken += count;
-        if self.taken >= WINDOW / 4 {
-            let taken = std::mem::take(&mut self.taken);
-            self.send(&FromRelay::Taken(taken));
-        }
-    }
-}
-
-impl CellChannel for Client<'_> {
-    fn receive(&mut self, message: FromCell, body: Vec<u8>) {
-        match &message {
-            FromCell::Done { fault, .. } => {
-                self.end(End::Done(fault.clone().map_or(Ok(Vec::new()), Err)));
-                self.run.done = Some((message, body));
-            }
-            _ => self.link.send(&FromRelay::Cell(message), body),
-        }
-    }
-
-    fn print(&mut self, stream: Stream, bytes: &[u8]) {
-        if !bytes.is_empty() {
-            self.link.send(&FromRelay::Output { stderr: stream == Stream::Stderr }, bytes.into());
-        }
-    }
-
-    fn time_out(&mut self) {
-        if !std::mem::replace(&mut self.run.timed_out, true) {
-            self.send(&FromRelay::TimedOut);
-        }
-    }
-
-    fn end(&mut self, end: End) {
-        self.run.end.get_or_insert(end);
-    }
-
-    fn ending(&self) -> Option<&End> {
-        self.run.end.as_ref()
-    }
-
-    fn flush(&mut self, channel: &mut dyn Write) -> io::Result<()> {
-        while !self.fed.is_empty() {
-            let count = channel.write(self.fed.as_slices().0)?;
-            self.discard(count);
-        }
-        Ok(())
-    }
-
-    fn take_interruption(&mut self) -> bool {
-        std::mem::take(&mut self.run.must_interrupt)
-    }
-
-    fn take_deadline(&mut self) -> Option<Option<Instant>> {
-        let run = &mut self.run;
-        std::mem::take(&mut run.clock_moved).then(|| run.paused.is_none().then_some(run.deadline))
-    }
-
-    fn close(&mut self, status: Status) -> Outbox {
-        self.run.timed_out |= status.timed_out;
-        match (self.run.done.take(), &self.run.end) {
-            (Some((message, body)), _) => {
-                self.link.send(&FromRelay::Finished(message, status), body)
-            }
-            (None, end) => self.send(&FromRelay::Ended(end.clone().unwrap_or(End::Died), status)),
-        }
-        Outbox::default()
     }
 }
