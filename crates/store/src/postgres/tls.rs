@@ -1,11 +1,14 @@
 //! TLS for each `sslmode`, with the meanings that PostgreSQL's own client gives them.
 
+#[cfg(test)]
+mod tests;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -54,11 +57,7 @@ impl Tls {
             }
             (None, _) => None,
         };
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but is light to build"
-        )]
-        let provider = Arc::new(crypto::ring::default_provider());
+        let provider = provider();
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().flatten().cloned());
         let verifier = Verifier {
@@ -86,6 +85,11 @@ impl Tls {
         };
         Ok(Self { attempts, connector: MakeRustlsConnect::new(config) })
     }
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is light to build")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(crypto::ring::default_provider())
 }
 
 fn certificates(name: &str, file: &std::path::Path) -> Result<Vec<CertificateDer<'static>>, Error> {
