@@ -117,6 +117,9 @@ impl Store {
     /// The conversations, those saved last first.
     pub fn conversations(&self) -> Result<Vec<ConversationSummary>, Error> {
         self.database.read(|db| {
+            if !db.has_current_schema() {
+                return Ok(Vec::new());
+            }
             let sql = "SELECT name, id AS session, time AS updated, coalesce(size, 0) AS size,
                            coalesce(last_run, 0) AS runs, owner
                        FROM conversations LEFT JOIN saves ON conversation = id

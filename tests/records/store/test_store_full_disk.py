@@ -119,5 +119,6 @@ def test_an_older_store_that_is_read_only_can_be_read(on_small_disk):
         page, run = sandcell._native.Views(store._native), store.runs()[0].id
         shown = page.timeline(False, run)["calls"], page.trail("", None)["rows"]
         print(all(shown), all(it.arguments for it in store.audit()))
+        print(command("conversations"))
     """
-    assert on_small_disk(VERSION_2 + code) == ["42 ok", "True", "True True"]
+    assert on_small_disk(VERSION_2 + code) == ["42 ok", "True", "True True", "ok"]
