@@ -90,6 +90,8 @@ def test_every_form_leads_to_the_same_store(cluster, replica, monkeypatch, close
         ("postgresql+psycopg://replica:{0}@{2}/db", "or a URL such as"),
         ("jdbc:postgresql://{2}/db?password={0}", "or a URL such as"),
         ("dbname=db password={0}", "or a URL such as"),
+        ("Database=db;Password={0}", "or a URL such as"),
+        ("r:{0}@{2}/db", "or a URL such as"),
     ],
 )
 def test_an_error_names_the_cause_and_not_the_password(

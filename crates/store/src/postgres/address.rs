@@ -154,13 +154,14 @@ impl fmt::Debug for Address {
 /// always a file.
 pub fn is_url(location: &str) -> bool {
     let (scheme, rest) = location.trim().split_once(':').unwrap_or_default();
-    let is_scheme = scheme.len() > 1 && !scheme.contains(['/', '\\']);
+    let is_drive = scheme.len() == 1 && rest.starts_with(std::path::is_separator);
+    let is_scheme = !(scheme.is_empty() || is_drive || scheme.contains(['/', '\\']));
     let is_file_name = !rest.contains('/')
         && [".db", ".sqlite", ".sqlite3"].iter().any(|ending| rest.ends_with(ending));
     let has_login = rest.contains('@') && !is_file_name;
     let looks_like_one = is_ours(scheme) && rest.starts_with('/')
         || is_scheme && (rest.starts_with("//") || rest.contains("://") || has_login)
-        || location.contains("password=");
+        || location.to_ascii_lowercase().contains("password=");
     looks_like_one && !Path::new(location).is_file()
 }
 

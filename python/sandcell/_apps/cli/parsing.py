@@ -3,12 +3,11 @@
 import argparse
 import contextlib
 import importlib
-import os
-import re
 from collections.abc import Callable
 from typing import NoReturn
 
 from sandcell._apps.cli import json_output, mcp_refusal
+from sandcell._apps.cli.passwords import without_passwords
 from sandcell._apps.console import Console
 from sandcell._base.errors import Error, UsageError
 from sandcell._native import VERSION
@@ -54,7 +53,7 @@ def _run(arguments: list[str], console: Console, tell_client: Callable[[str], No
         _report(KeyboardInterrupt("interrupted"), console, as_json)
         return _INTERRUPTED
     except (Error, OSError) as error:
-        shown = _without_passwords(error, arguments)
+        shown = without_passwords(error, arguments)
         _report(shown, console, as_json)
         tell_client(str(shown))
         return _WRONG_USE
@@ -88,18 +87,6 @@ def _parser(chosen: str | None) -> _Parser:
             inner.formatter_class = argparse.RawDescriptionHelpFormatter
             inner.set_defaults(main=module.main)
     return parser
-
-
-def _without_passwords(error: Exception, arguments: list[str]) -> Exception:
-    """A message about a misplaced argument quotes it, and that may be a store's URL."""
-    message = str(error)
-    without_scheme = r"^\w+:[^\s/]+@[\w.-]+(:\d+)?/"
-    for argument in arguments:
-        url = re.search(rf"(postgres[\w+]*:/|password=|{without_scheme}).*", argument, re.I | re.S)
-        if url and not re.fullmatch(r"\w+://(\w+@)?[\w.-]+(:\d+)?/\w*", url[0]):
-            for form in (url[0], repr(url[0])[1:-1], os.path.normpath(url[0])):
-                message = message.replace(form, "postgresql://...")
-    return error if message == str(error) else UsageError(message)
 
 
 def _report(error: BaseException, console: Console, as_json: bool) -> None:
