@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from sandcell._apps import display
-from sandcell._apps.cli import export
+from sandcell._apps.cli import record_json
 from sandcell._apps.display import block, brief, proposed, seconds, table, when, whole
 from sandcell._base.text import inert
 from sandcell._records import entries
@@ -12,16 +12,21 @@ from sandcell._records.store import Store
 
 
 def show(store: Store, id: str, as_json: bool) -> str:
-    run, native = store.run(id), store._native
+    run = store.run(id)
     proposals = store.proposals(run=run.id)
-    audit = [entries.audit_entry(it) for it in native.audit(run.id, 0)]
+    audit = audit_of(store, run.id)
     if not as_json:
         return "\n\n".join(_sections(run, proposals, audit))
     related = {
-        "proposals": [export.of_proposal(it) for it in proposals],
-        "audit": [export.of_record(it) for it in audit],
+        "proposals": [record_json.of_proposal(it) for it in proposals],
+        "audit": [record_json.of_record(it) for it in audit],
     }
-    return export.dumps(export.of_record(run) | related)
+    return record_json.dumps(record_json.of_record(run) | related)
+
+
+def audit_of(store: Store, id: str) -> list[entries.AuditEntry]:
+    """The audit entries of the run with this whole id."""
+    return [entries.audit_entry(it) for it in store._native.audit(id, 0)]
 
 
 def _sections(

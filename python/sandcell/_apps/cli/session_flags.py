@@ -2,13 +2,13 @@
 
 import argparse
 import os
-from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any
+from typing import get_args
 
 from sandcell._apps.cli import container_flags, tool_flags, transaction_flags
 from sandcell._base.errors import UsageError
 from sandcell._base.policy import Limits, Policy
+from sandcell._core.launcher import Isolation
 from sandcell._core.options import Documents
 from sandcell._records.documents import Document
 
@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--isolation",
-        choices=["auto", "namespaces", "landlock"],
+        choices=get_args(Isolation),
         default="auto",
         metavar="MODE",
         help="auto (the default), namespaces or landlock",
@@ -67,9 +67,9 @@ def policy(options: argparse.Namespace, default_seconds: float | None = None) ->
     return loaded._with_mounts(mounts)
 
 
-def tools(options: argparse.Namespace, policy: Policy) -> AbstractContextManager[dict[str, Any]]:
-    """Load the tools. An imported tool's timeout is at least the script's time limit."""
-    return tool_flags.loaded(options, max(policy.limits.seconds, tool_flags.TIMEOUT))
+def tool_timeout(policy: Policy) -> float:
+    """An imported tool's timeout is at least the script's time limit."""
+    return max(policy.limits.seconds, tool_flags.TIMEOUT)
 
 
 def _named_paths(noun: str, given: list[str], example: str) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from sandcell._apps.cli import export
+from sandcell._apps.cli import record_json
 from sandcell._apps.display import brief, seconds, table, when
 from sandcell._records.entries import ModelCallRecord, RunSummary, TaskRecord
 from sandcell._records.store import Store
@@ -29,7 +29,9 @@ def show(store: Store, id: str, as_json: bool) -> str:
     task = store.task(id)
     runs = store.runs(task=task.id, limit=None)[::-1]
     if as_json:
-        return export.dumps(export.of_record(task) | {"runs": list(map(export.of_record, runs))})
+        return record_json.dumps(
+            record_json.of_record(task) | {"runs": list(map(record_json.of_record, runs))}
+        )
     rows = (
         (seconds((moment - task.started).total_seconds()), *rest)
         for moment, *rest in sorted(_events(task, runs))

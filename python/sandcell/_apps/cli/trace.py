@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sandcell._apps.cli import export
-from sandcell._apps.cli.run_record import check, decisions, labelled, sources
+from sandcell._apps.cli import record_json
+from sandcell._apps.cli.run_record import audit_of, check, decisions, labelled, sources
 from sandcell._apps.console import Console
 from sandcell._apps.display import block, when
 from sandcell._base.errors import UsageError
@@ -52,19 +52,19 @@ def _follow(store: Store, origins: list[dict[str, str]]) -> _Trace:
         run,
         earlier,
         [it for id in ids for it in store.proposals(run=id)],
-        [entries.audit_entry(it) for id in ids for it in store._native.audit(id, 0)],
+        [it for id in ids for it in audit_of(store, id)],
         list(dict.fromkeys(it["run"] for it in origins if it["run"] != run.id)),
     )
 
 
 def _as_json(trace: _Trace) -> str:
-    return export.dumps(
+    return record_json.dumps(
         {
             "name": trace.name,
-            "run": export.of_record(trace.run),
-            "earlier": [export.of_record(it) for it in trace.earlier],
-            "proposals": [export.of_proposal(it) for it in trace.proposals],
-            "audit": [export.of_record(it) for it in trace.audit],
+            "run": record_json.of_record(trace.run),
+            "earlier": [record_json.of_record(it) for it in trace.earlier],
+            "proposals": [record_json.of_proposal(it) for it in trace.proposals],
+            "audit": [record_json.of_record(it) for it in trace.audit],
             "others": trace.others,
         }
     )

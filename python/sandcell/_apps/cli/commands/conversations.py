@@ -5,7 +5,7 @@
 
 import argparse
 
-from sandcell._apps.cli import export, listings, store_flag
+from sandcell._apps.cli import listings, store_flag
 from sandcell._apps.console import Console
 from sandcell._apps.display import table, when
 from sandcell._base.errors import UsageError
@@ -27,10 +27,8 @@ def main(options: argparse.Namespace, console: Console) -> int:
     store, as_json = store_flag.existing(options), hasattr(options, "json")
     if options.action == "forget":
         count = _forget(store, list(dict.fromkeys(options.names)))
-        if as_json:
-            console.stdout.line(export.dumps({"forgotten": count}))
-        else:
-            console.note(f"forgot {quantity(count, 'conversation')}")
+        sentence = f"forgot {quantity(count, 'conversation')}"
+        listings.print_count(console, as_json, "forgotten", count, sentence)
         return 0
     what = f"conversations in {store._shown}"
     listings.print_records(console, as_json, store.conversations(), _listing, what)

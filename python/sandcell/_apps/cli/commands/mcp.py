@@ -169,7 +169,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
         runtime=options.runtime,
     )
     announce = partial(reports.list_proposals, options=options, console=console)
-    timeout = max(policy.limits.seconds, tool_flags.TIMEOUT)
+    timeout = session_flags.tool_timeout(policy)
     with (
         tool_flags.without_servers(options, timeout) as tools,
         tool_flags.upstreams(options, timeout) as upstreams,

@@ -15,17 +15,24 @@ that was given as bytes.
 """
 
 import argparse
-import getpass
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sandcell._apps import amounts, display, edits
-from sandcell._apps.cli import approval_prompt, export, listings, store_flag, tool_flags
+from sandcell._apps import edits
+from sandcell._apps.cli import (
+    approval_prompt,
+    by_flag,
+    listings,
+    record_json,
+    store_flag,
+    tool_flags,
+)
+from sandcell._apps.cli.proposal_text import describe, outcome, tables
 from sandcell._apps.console import Console
 from sandcell._base.errors import Error, UsageError
 from sandcell._base.text import inert
-from sandcell._records.proposals import Proposal, Status, person
+from sandcell._records.proposals import Proposal, Status
 from sandcell._records.store import Store
 from sandcell._tools.tool import gather_tools
 
@@ -60,7 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         if each is not resolve:
             tool_flags.add_arguments(each)
             add("--run", metavar="ID", default=unset, help="all that this run has waiting")
-        add("--by", metavar="NAME", default=unset, help="who decides (default: your login name)")
+        by_flag.add_argument(each)
         if each is not approve:
             add("--reason", metavar="TEXT", default=unset, help="why, for the audit log")
         store_flag.add_argument(each)
@@ -79,14 +86,14 @@ def main(options: argparse.Namespace, console: Console) -> int:
         _preview(store._proposal(options.id), only, Path(options.out), console)
         return 0
 
-    by = person(options.by if hasattr(options, "by") else login())
+    by = by_flag.chosen(options)
     reason = getattr(options, "reason", None)
     if options.action == "resolve":
         settled = store.resolve(
             options.id, by=by, applied=options.outcome == "applied", note=reason
         )
         console.stdout.line(
-            export.dumps(export.of_proposal(settled)) if as_json else _outcome(settled)
+            record_json.dumps(record_json.of_proposal(settled)) if as_json else outcome(settled)
         )
         return 0
 
@@ -120,10 +127,10 @@ def main(options: argparse.Namespace, console: Console) -> int:
         decided = (it.reject(by=by, reason=reason) for it in chosen)
     for it in decided:
         if not as_json:
-            console.stdout.line(_outcome(it))
+            console.stdout.line(outcome(it))
     if as_json:
-        records = [export.of_proposal(it) for it in chosen]
-        console.stdout.line(export.dumps(records[0] if is_single else records))
+        records = [record_json.of_proposal(it) for it in chosen]
+        console.stdout.line(record_json.dumps(records[0] if is_single else records))
     return int(any(it.status != (_approved(it) if approves else "rejected") for it in chosen))
 
 
@@ -149,7 +156,7 @@ def _chosen(store: Store, options: argparse.Namespace) -> list[Proposal]:
 
 def _confirmed(action: str, proposals: Sequence[Proposal], console: Console) -> bool:
     """State the count and the total, and ask if there is a person to ask."""
-    console.stderr.line(_tables(proposals))
+    console.stderr.line(tables(proposals))
     return not os.isatty(0) or approval_prompt.confirm(console, f"{action.capitalize()} them all?")
 
 
@@ -169,7 +176,7 @@ def _approve(
         tools = gather_tools(functions, "mirror")
         for it in chosen:
             if len(options.ids) == 1:
-                console.stderr.line(_describe(it))
+                console.stderr.line(describe(it))
             try:
                 Proposal(it._native, tools).approve(by=by, only=only)
             except (Error, SystemExit) as error:
@@ -198,66 +205,8 @@ def _preview(proposal: Proposal, only: list[int] | None, folder: Path, console: 
 def _list(store: Store, run: str | None, console: Console, as_json: bool) -> None:
     waiting = [it for status in _WAITING for it in store.proposals(status=status, run=run)]
     if as_json:
-        console.stdout.line(export.dumps([export.of_proposal(it) for it in waiting]))
+        console.stdout.line(record_json.dumps([record_json.of_proposal(it) for it in waiting]))
     elif not waiting:
         console.note(f"nothing to review in {store._shown if run is None else 'that run'}")
     else:
-        console.stdout.line(_tables(waiting) if run else "\n\n".join(map(_describe, waiting)))
-
-
-def _tables(proposals: Sequence[Proposal]) -> str:
-    """A table for each tool, with every argument whole, and then the totals."""
-    by_tool: dict[str, list[Proposal]] = {}
-    for it in proposals:
-        by_tool.setdefault(it.tool, []).append(it)
-    return "\n\n".join([*map(_table, by_tool.values()), "\n".join(amounts.totals(proposals))])
-
-
-def _table(proposals: Sequence[Proposal]) -> str:
-    if proposals[0]._native.edits_documents():
-        return "\n\n".join(map(_describe, proposals))
-    arguments = [it.arguments for it in proposals]
-    names = list(dict.fromkeys(name for each in arguments for name in each))
-    rows = [
-        [it.id, it.tool, it.status, *(display.whole(each[n]) if n in each else "" for n in names)]
-        for it, each in zip(proposals, arguments, strict=True)
-    ]
-    # A table would pad every row to the longest argument.
-    if any(len(cell) > 200 for row in rows for cell in row):
-        return "\n\n".join(map(_describe, proposals))
-    return display.table(["ID", "TOOL", "STATUS", *map(inert, names)], rows)
-
-
-def _describe(proposal: Proposal) -> str:
-    verb = "asked" if proposal._native.is_question() else "staged"
-    lines = [
-        f"{proposal.id}  {inert(proposal.tool)}  {proposal.status}  "
-        f"{verb} {display.when(proposal.staged)} by run {proposal.run}",
-        display.proposed(proposal),
-    ]
-    if proposal.error:
-        lines.append(f"  ({inert(proposal.error)})")
-    elif verb == "asked":
-        lines.append("  (its script is paused, and goes on when the application resumes it)")
-    elif changed := proposal._native.changed_document():
-        lines.append(f"  (it cannot be applied: {inert(changed)})")
-    return "\n".join(lines)
-
-
-def _outcome(proposal: Proposal) -> str:
-    value, status = proposal.value, proposal.status
-    if value and proposal._native.edits_documents():
-        kept = f"in the store; `sandcell review preview {proposal.id}` saves it"
-        is_given = {it["name"]: it["is_bytes"] for it in proposal._native.redlines() or []}
-        value = {name: kept if is_given[name] else it for name, it in value.items()}
-    choice = proposal._native.choice()
-    detail = proposal.error or ("" if value is None else display.whole(value))
-    headline = f"{proposal.id} {status}" + (f", {choice}" if choice else "")
-    return headline + (f": {inert(detail)}" if detail else "")
-
-
-def login() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        raise UsageError("you have no login name to record; pass --by NAME") from None
+        console.stdout.line(tables(waiting) if run else "\n\n".join(map(describe, waiting)))

@@ -61,7 +61,7 @@ from functools import partial
 from typing import get_args
 
 from sandcell import _native
-from sandcell._apps.cli import json_output, session_flags, transaction_flags, user_files
+from sandcell._apps.cli import json_output, session_flags, tool_flags, transaction_flags, user_files
 from sandcell._apps.cli.approval_prompt import ask
 from sandcell._apps.cli.reports import list_consequences, list_proposals
 from sandcell._apps.console import Console
@@ -117,7 +117,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
             (console.stdout if stream == "stdout" else console.stderr).write(text)
 
     with (
-        session_flags.tools(options, policy) as tools,
+        tool_flags.loaded(options, session_flags.tool_timeout(policy)) as tools,
         Pool(
             preload=options.preload,
             isolation=options.isolation,

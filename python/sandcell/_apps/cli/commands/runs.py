@@ -16,7 +16,14 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from sandcell._apps.cli import export, listings, run_record, store_flag, task_listing, trace
+from sandcell._apps.cli import (
+    export,
+    listings,
+    run_record,
+    store_flag,
+    task_listing,
+    trace,
+)
 from sandcell._apps.console import Console
 from sandcell._apps.display import brief, seconds, table, when
 from sandcell._base.errors import UsageError
@@ -73,24 +80,18 @@ def main(options: argparse.Namespace, console: Console) -> int:
         )
     elif options.action == "prune":
         count = _prune(store, options.days, options.keep)
-        _report(console, as_json, "pruned", count)
+        listings.print_count(console, as_json, "pruned", count, f"pruned {quantity(count, 'run')}")
     elif options.export is not None:
         runs = store.runs(verdict=options.verdict, limit=options.limit)
         everything = options.verdict is None and options.limit is None
         count = export.export(store, runs, Path(os.path.expanduser(options.export)), everything)
-        _report(console, as_json, "exported", count, f" to {options.export}")
+        sentence = f"exported {quantity(count, 'run')} to {options.export}"
+        listings.print_count(console, as_json, "exported", count, sentence)
     else:
         runs = store.runs(verdict=options.verdict, limit=limit)
         what = f"{options.verdict or 'recorded'} runs in {store._shown}"
         listings.print_records(console, as_json, runs, _listing, what)
     return 0
-
-
-def _report(console: Console, as_json: bool, verb: str, count: int, where: str = "") -> None:
-    if as_json:
-        console.stdout.line(export.dumps({verb: count}))
-    else:
-        console.note(f"{verb} {quantity(count, 'run')}{where}")
 
 
 def _prune(store: Store, days: int | None, keep: int | None) -> int:

@@ -100,22 +100,20 @@ import argparse
 import signal
 from contextlib import suppress
 
-from sandcell._apps.cli import store_flag, tool_flags
-from sandcell._apps.cli.commands import review
+from sandcell._apps.cli import by_flag, store_flag, tool_flags
 from sandcell._apps.console import Console
 from sandcell._apps.page.approvals import Approvals
 from sandcell._apps.page.server import serving
 from sandcell._apps.page.site import Site
 from sandcell._base.errors import UsageError
 from sandcell._base.text import quantity
-from sandcell._records.proposals import person
 from sandcell._tools.tool import gather_tools
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     store_flag.add_argument(parser)
     tool_flags.add_arguments(parser)
-    parser.add_argument("--by", metavar="NAME", help="who decides (default: your login name)")
+    by_flag.add_argument(parser)
     parser.add_argument(
         "--port", type=int, default=0, metavar="N", help="on 127.0.0.1 (default: any that is free)"
     )
@@ -126,7 +124,7 @@ def main(options: argparse.Namespace, console: Console) -> int:
     if not 0 <= options.port <= 65535:
         raise UsageError(f"--port must be from 0 to 65535, not {options.port}")
     store = store_flag.existing(options)
-    by = person(review.login() if options.by is None else options.by)
+    by = by_flag.chosen(options)
     # So that the servers behind the tools are stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tool_flags.loaded(options) as tools:
