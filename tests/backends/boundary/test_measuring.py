@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.backends.scripts import waiting_child
 from tests.support.machine import unless_gvisor
 
 from .hosts import KINDS
@@ -71,14 +72,7 @@ time.sleep(8)
 
 @unless_gvisor("a signal can interrupt the child's wait for the pipe")
 def test_a_child_that_waits_in_its_parents_memory_does_not_count(host):
-    script = """
-import os, subprocess
-block = b'x' * (90 << 20)
-os.mkfifo("door")
-subprocess.Popen("sleep 1.5; echo > door", shell=True)
-wait_at_the_door = (os.POSIX_SPAWN_OPEN, 0, "door", os.O_RDONLY, 0)
-os.waitpid(os.posix_spawnp("true", ["true"], {}, file_actions=[wait_at_the_door]), 0)[1]
-"""
+    script = waiting_child(seconds=1.5)
     with host.session(memory="128MiB", processes=3) as session:
         assert session.value(script) == 0
 

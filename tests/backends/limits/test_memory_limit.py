@@ -3,6 +3,7 @@
 import pytest
 
 import sandcell
+from tests.backends.scripts import waiting_child
 from tests.support.machine import GVISOR, unless_gvisor
 
 MAP = """
@@ -154,14 +155,7 @@ os.write(release, bytes(4))
 
 @unless_gvisor("a signal can interrupt the child's wait for the pipe")
 def test_a_child_that_borrows_its_parents_memory_until_exec_does_not_double_it(limited):
-    script = """
-import os, subprocess
-block = b'x' * (90 << 20)
-os.mkfifo("door")
-subprocess.Popen("sleep 0.3; echo > door", shell=True)
-wait_at_the_door = (os.POSIX_SPAWN_OPEN, 0, "door", os.O_RDONLY, 0)
-os.waitpid(os.posix_spawnp("true", ["true"], {}, file_actions=[wait_at_the_door]), 0)[1]
-"""
+    script = waiting_child(seconds=0.3)
     assert limited(memory="128MiB", processes=3).run(script).value == 0
 
 

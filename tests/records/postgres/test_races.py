@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 from tests.records.store import budget_host, store_host
+from tests.records.store.killed_workers import check_record
 from tests.support.hosts import eventually
 
 pytestmark = pytest.mark.slow
@@ -67,17 +68,4 @@ def test_every_call_that_ran_and_all_that_was_acknowledged_is_recorded(cluster, 
         said += worker.stdout.readlines()
     assert eventually(lambda: not store.runs(verdict="running") + store.proposals(status="running"))
 
-    runs = {it.id: store.run(it.id) for it in store.runs(limit=None)}
-    sent = {it.args[0] for run in runs.values() for it in run.calls if it.tool == "send"}
-    status = {it.id: it.status for it in store.proposals()}
-    assert len(set(said)) == len(said)
-    for line in said:
-        match line.split():
-            case ["sent", number]:
-                assert int(number) in sent
-            case ["ran", run, proposal]:
-                assert (runs[run].verdict, proposal in status) == ("accepted", True)
-            case ["paid", proposal]:
-                assert status[proposal] in ("applied", "unknown")
-            case [outcome, proposal]:
-                assert outcome == status[proposal] == "applied"
+    check_record(store, said)

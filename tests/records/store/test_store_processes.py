@@ -16,6 +16,7 @@ from tests.support.hosts import eventually
 from tests.support.stores import is_file
 
 from . import store_host
+from .killed_workers import check_record
 from .store_host import pay
 
 
@@ -111,21 +112,7 @@ def test_nothing_acknowledged_is_lost_to_a_kill(host, path):
             said += child.stdout.readlines()
             child.wait()
 
-    store = Store(path)
-    runs = {it.id: store.run(it.id) for it in store.runs(limit=None)}
-    sent = {it.args[0] for run in runs.values() for it in run.calls if it.tool == "send"}
-    status = {it.id: it.status for it in store.proposals()}
-    for line in said:
-        match line.split():
-            case ["sent", number]:
-                assert int(number) in sent
-            case ["ran", run, proposal]:
-                assert (runs[run].verdict, proposal in status) == ("accepted", True)
-            case ["paid", proposal]:
-                assert status[proposal] in ("applied", "unknown")
-            case _:
-                assert status[line.removeprefix("applied ").strip()] == "applied"
-    assert "running" not in {*status.values(), *(run.verdict for run in runs.values())}
+    check_record(Store(path), said)
     check = "import sqlite3, sys; "
     check += "print(*sqlite3.connect(sys.argv[1]).execute('PRAGMA integrity_check').fetchone())"
     if is_file(path):
