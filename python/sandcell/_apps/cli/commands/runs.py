@@ -16,14 +16,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from sandcell._apps.cli import (
-    export,
-    listings,
-    run_record,
-    store_flag,
-    task_listing,
-    trace,
-)
+from sandcell._apps.cli import export, listings, run_record, store_flag, task_listing, trace
 from sandcell._apps.console import Console
 from sandcell._apps.display import brief, seconds, table, when
 from sandcell._base.errors import UsageError
