@@ -13,6 +13,7 @@ ADDRESSES = [
     f"postgresql://ann:{SECRET}@host/db?options=a:b@c",
     f"postgresql:/ann:{SECRET}@host/db",
     f"postgresql+psycopg://ann:{SECRET}@host/db",
+    f"postgresql+psycopg:/ann:{SECRET}/db",
     f"jdbc:postgresql://host/db?password={SECRET}",
     f"mysql://ann:{SECRET}@host/db",
     f"ann:{SECRET}@host/db",
@@ -21,6 +22,7 @@ ADDRESSES = [
     f"Host=db;Password={SECRET}",
     f"PGPASSWORD={SECRET}",
     f"SANDCELL_STORE=postgresql://ann:{SECRET}@host/db",
+    f"C:/stores/postgresql://ann:{SECRET}@host/db",
     f"./stores/postgresql://ann:{SECRET}@host/db",
 ]
 PLACES = [

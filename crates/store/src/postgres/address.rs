@@ -159,7 +159,8 @@ pub fn is_url(location: &str) -> bool {
     let is_file_name = !rest.contains('/')
         && [".db", ".sqlite", ".sqlite3"].iter().any(|ending| rest.ends_with(ending));
     let has_login = rest.contains('@') && !is_file_name;
-    let looks_like_one = is_ours(scheme) && rest.starts_with('/')
+    let without_driver = scheme.split('+').next().unwrap_or_default();
+    let looks_like_one = is_ours(without_driver) && rest.starts_with('/')
         || is_scheme && (rest.starts_with("//") || rest.contains("://") || has_login)
         || location.to_ascii_lowercase().contains("password=");
     looks_like_one && !Path::new(location).is_file()

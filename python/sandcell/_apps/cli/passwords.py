@@ -22,7 +22,8 @@ def without_passwords(error: Exception, arguments: list[str]) -> Exception:
     for argument in arguments:
         for part in _parts(argument.strip()):
             if is_url(part) and not _HARMLESS.fullmatch(part):
-                for form in (part, repr(part)[1:-1], os.path.normpath(part)):
+                as_path = os.path.normpath(os.path.expanduser(part))
+                for form in (part, repr(part)[1:-1], os.path.normpath(part), as_path):
                     message = message.replace(form, "<hidden address>")
     return error if message == str(error) else UsageError(message)
 
@@ -30,5 +31,5 @@ def without_passwords(error: Exception, arguments: list[str]) -> Exception:
 def _parts(argument: str) -> list[str]:
     """What a message may quote of it. The value comes first, so that its flag stays legible."""
     value = re.sub(r"^(--[\w-]+=|-\w)", "", argument)
-    without_name, without_folder = value.partition("=")[2], re.sub(r"^[^:]*/", "", value)
-    return [value, without_name, without_folder, argument]
+    from_each_scheme = [value[it.start() :] for it in re.finditer(r"(?<![\w+])[\w+]+:/", value)]
+    return [value, value.partition("=")[2], *from_each_scheme, argument]
