@@ -147,6 +147,16 @@ def test_a_server_of_the_first_version_is_sent_neither_changes_nor_skills(server
                 sandcell.CodeTool(pool, skills=[skill(tmp_path / "tax")]).call("1")
 
 
+def test_a_server_of_the_first_version_is_not_asked_for_a_snapshot(server, key):
+    with Proxy(server.port) as proxy:
+        proxy.alter = lambda chunk: chunk.replace(b"sandcell-newest-protocol", b"unknown")
+        with sandcell.Pool(url=proxy.url, api_key=key) as pool, pool.session() as session:
+            session.run("kept = 7")
+            with pytest.raises(sandcell.ServerError, match="too old for conversations, snapshots"):
+                session.snapshot()
+            assert session.run("kept").value == 7
+
+
 def test_a_tree_arrives_as_it_is_but_for_what_leads_out(remote, tmp_path):
     (root := tmp_path / "root").mkdir()
     (root / "a/empty").mkdir(parents=True)

@@ -22,6 +22,7 @@ use sandcell_backend::files::Ledger;
 
 use super::Engine;
 use super::state::{SessionCell, session_closed};
+use super::uploads::old_server;
 use crate::snapshot::{Manifest, Snapshot, refusal};
 use crate::{Error, Result};
 pub(super) use background::Schedule;
@@ -81,6 +82,9 @@ impl Engine {
         for _ in 0..MOST_ATTEMPTS {
             if state.saved.is_current() {
                 return Ok(state.saved.variables.clone());
+            }
+            if state.idle()?.as_ref().is_some_and(|it| it.cell.is_on_old_server()) {
+                return Err(old_server());
             }
             let lost = || refusal("the cell ended before its variables were saved");
             let mut cell = state.idle()?.take().ok_or_else(lost)?;
