@@ -439,3 +439,17 @@ def test_periods_and_times_go_by_the_servers_clock(url, store, bank):
             assert budget.spent("pay") == 1
     later, earlier = store.runs()
     assert (later.started - earlier.started).days == 40
+
+
+def test_a_model_is_told_what_is_left_by_the_servers_clock(url, store, bank):
+    query(
+        url,
+        "CREATE FUNCTION clock_timestamp() RETURNS timestamptz LANGUAGE sql "
+        "AS $$ SELECT pg_catalog.clock_timestamp() - interval '40 days' $$",
+    )
+    policy = Policy(rules={"pay": Rule("allow", max_calls=3, per="month")})
+    with sandcell.Pool(store=f"{url},pg_catalog") as pool:
+        budget = pool.store.budget("monthly")
+        with sandcell.CodeTool(pool, tools=[bank.pay], policy=policy, budget=budget) as tool:
+            tool.call("await pay(1)")
+            assert "Left of the totals: pay (2 calls this month)." in tool.context

@@ -154,7 +154,7 @@ impl Budget {
         arguments: &[u8],
         now: SystemTime,
     ) -> Result<Result<Charge, String>> {
-        let refusal = |why| format!("The policy refused this call to {tool}: {why}.");
+        let refusal = |why: String| super::refusal(tool, &why);
         let demand = match Demand::new(tool, rule, arguments, self.shared_time(now)) {
             Ok(demand) => demand,
             Err(why) => return Ok(Err(refusal(why))),
@@ -186,7 +186,7 @@ impl Budget {
     }
 
     /// The time by which periods go, when this machine's clock says `now`.
-    fn shared_time(&self, now: SystemTime) -> SystemTime {
+    pub(super) fn shared_time(&self, now: SystemTime) -> SystemTime {
         self.0.stored.as_ref().map_or(now, |stored| stored.shared_time(now))
     }
 

@@ -34,6 +34,7 @@ impl Budget {
             return Ok(String::new());
         }
         let (account, mut words) = (self.account(tool)?, Vec::new());
+        let now = self.shared_time(now);
         for part in rule.parts() {
             let mut spent = account.since(part.first_slot(now));
             let when = match part.per() {

@@ -156,3 +156,8 @@ impl Policy {
         self.0.rules.check_tools(tools, known).map_err(Error::Policy)
     }
 }
+
+/// What a script is told of a call that the policy does not let through.
+pub(crate) fn refusal(tool: &str, why: &str) -> String {
+    format!("The policy refused this call to {tool}: {why}.")
+}

@@ -11,7 +11,7 @@ use super::calls::{Place, Target};
 use super::journal::{self, Event};
 use super::rules::{NO_APPROVER, not_approved};
 use super::{Run, Step, Stop, TypeCheck, exception};
-use crate::{Call, Limit, Mode, Stream, text};
+use crate::{Call, Limit, Mode, Stream, policy, text};
 use sandcell_backend::{CellChannel, End, Status};
 
 const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
@@ -144,12 +144,8 @@ impl Run {
             Target::Tool(index) => match self.context.tools.rule(index).mode() {
                 Mode::Allow | Mode::Stage => None,
                 Mode::Ask if self.context.has_approver || self.pausing.is_resumed => None,
-                Mode::Ask => {
-                    forbidden(format!("The policy refused this call to {name}: {NO_APPROVER}."))
-                }
-                _ => forbidden(format!(
-                    "The policy refused this call to {name}: this session may not use that tool."
-                )),
+                Mode::Ask => forbidden(policy::refusal(name, NO_APPROVER)),
+                _ => forbidden(policy::refusal(name, "this session may not use that tool")),
             },
         }
     }
