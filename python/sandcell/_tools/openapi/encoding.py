@@ -23,8 +23,6 @@ from sandcell._tools.schemas.values import is_file
 
 escape = partial(quote, safe="")
 
-_DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
-
 
 @dataclass
 class Parts:
@@ -119,7 +117,7 @@ def _pairs(parameter: Parameter, value: Any) -> Iterator[tuple[str, str]]:
     if parameter.style == "deepObject":
         yield from _deep(name, value)
     elif parameter.style == "json" or not parameter.explode:
-        yield name, _DELIMITERS.get(parameter.style, ",").join(_items(parameter, value))
+        yield name, quote(parameter.delimiter, safe=",").join(_items(parameter, value))
     elif isinstance(value, dict):
         for key, inner in value.items():
             yield from ((escape(key), it) for it in _each(inner))

@@ -10,7 +10,6 @@ import httpx
 from sandcell._tools.openapi.document import Document, listing
 from sandcell._tools.openapi.operation import Operation, Parameter, Reserved
 
-_DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 _TYPES = {"integer": (int,), "number": (int, float), "boolean": (bool,)}
 
 
@@ -63,7 +62,7 @@ def _value(parameter: Parameter, texts: list[str]) -> object:
     if not parameter.is_list:
         return _scalar(texts[-1], parameter.kind)
     if not parameter.explode:
-        texts = texts[-1].split(_DELIMITERS.get(parameter.style, ","))
+        texts = texts[-1].split(parameter.delimiter)
     return [_scalar(it, parameter.kind) for it in texts]
 
 

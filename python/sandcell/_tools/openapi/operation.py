@@ -48,6 +48,11 @@ class Parameter:
     def is_in_body(self) -> bool:
         return self.place in ("body", "field")
 
+    @property
+    def delimiter(self) -> str:
+        """What stands between the items of a list that is not exploded."""
+        return {"spaceDelimited": " ", "pipeDelimited": "|"}.get(self.style, ",")
+
 
 @dataclass
 class Operation:
