@@ -398,6 +398,8 @@ class Store:
 
 # proposals.rs
 
+def check_person(by: str) -> None: ...
+
 @final
 class Proposal:
     QUESTION: ClassVar[str]

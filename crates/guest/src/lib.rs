@@ -36,6 +36,8 @@ mod _native {
     #[pymodule_export]
     const CHUNK_SIZE: usize = sandcell_protocol::CHUNK_SIZE;
     #[pymodule_export]
+    const DEFAULT_MAX_CHARS: usize = sandcell_protocol::DEFAULT_MAX_CHARS;
+    #[pymodule_export]
     const INTERRUPT_SIGNAL: i32 = sandcell_protocol::INTERRUPT_SIGNAL;
     #[pymodule_export]
     const LONG_TEXT: usize = crate::plain_data::LONG_TEXT;

@@ -25,6 +25,9 @@ pub use value::Value;
 /// are unlikely to claim for themselves as they do `SIGINT`.
 pub const INTERRUPT_SIGNAL: i32 = 62;
 
+/// The most characters in the text of a run, unless a code tool has another limit.
+pub const DEFAULT_MAX_CHARS: usize = 8_000;
+
 /// The most bytes in one image.
 pub const MAX_IMAGE_BYTES: usize = 1 << 20;
 

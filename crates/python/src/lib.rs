@@ -46,7 +46,7 @@ mod _native {
         outcome::{File, Outcome},
         policy::{Budget, Policy, Rule},
         pool::{Pool, check_image_name, check_pool_options, container_engine},
-        proposals::{ApprovalQueue, Claim, Proposal},
+        proposals::{ApprovalQueue, Claim, Proposal, check_person},
         schema::{Definitions, SchemaParameters, follow_pointer},
         shapes::ResultShapes,
         skills::Skills,
@@ -65,7 +65,7 @@ mod _native {
     #[pymodule_export]
     const CODE_TOOL_NAME: &str = sandcell::codetool::NAME;
     #[pymodule_export]
-    const DEFAULT_MAX_CHARS: usize = sandcell::codetool::DEFAULT_MAX_CHARS;
+    const DEFAULT_MAX_CHARS: usize = sandcell_protocol::DEFAULT_MAX_CHARS;
     #[pymodule_export]
     const ENDS_SCRIPT: &str = sandcell_protocol::Signature::ENDS_SCRIPT;
     #[pymodule_export]

@@ -12,6 +12,11 @@ use crate::error::{carry, detached, interruptibly, raise};
 use crate::schema::Json;
 use crate::store::{Data, Store};
 
+#[pyfunction]
+pub(crate) fn check_person(by: &str) -> PyResult<()> {
+    sandcell::proposals::check_person(by).map_err(raise)
+}
+
 #[pyclass(frozen)]
 pub(crate) struct Proposal(pub sandcell::Proposal);
 

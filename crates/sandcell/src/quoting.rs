@@ -3,6 +3,8 @@
 use icu_properties::CodePointMapData;
 use icu_properties::props::{GeneralCategory, GeneralCategoryGroup};
 
+use crate::tools::python::dumps;
+
 /// Whether Python's `str.isprintable` accepts the character.
 pub(crate) fn is_printable(c: char) -> bool {
     let unseen = GeneralCategoryGroup::Other.union(GeneralCategoryGroup::Separator);
@@ -21,21 +23,37 @@ pub(crate) fn repr(text: &str, ascii_only: bool) -> String {
     format!("{quote}{}{quote}", escaped(&inside, ascii_only))
 }
 
-/// The text as a JSON string, in which only what would not be seen is escaped, and the start of a
-/// tag, since prompts mark their parts with those.
+/// The text as a JSON string for a prompt, in which only tags and what would not be seen are escaped.
 pub(crate) fn json_text(text: &str) -> String {
     let mut shown = String::from('"');
-    let opens_tag =
-        |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphabetic() || "/|｜".contains(c));
-    for (at, c) in text.char_indices() {
+    for c in text.chars() {
         match c {
-            '<' if opens_tag(&text[at + 1..]) => shown += "\\u003c",
             '"' | '\\' | '\t' | '\n' | '\r' => shown.extend(c.escape_default()),
             _ if is_printable(c) => shown.push(c),
             _ => shown.extend(c.encode_utf16(&mut [0; 2]).iter().map(|it| format!("\\u{it:04x}"))),
         }
     }
-    shown + "\""
+    without_tags(&(shown + "\""))
+}
+
+/// As [`json_text`], for a name or a heading. It is all ASCII if any of the text would not be seen.
+pub(crate) fn json_string(text: &str) -> String {
+    if text.chars().all(is_printable) {
+        json_text(text)
+    } else {
+        without_tags(&dumps(&text.into()))
+    }
+}
+
+/// Escapes the start of each tag in a JSON string, since prompts mark their parts with those.
+fn without_tags(json: &str) -> String {
+    let opens_tag = |c: char| c.is_ascii_alphabetic() || "/|｜".contains(c);
+    let mut pieces = json.split('<');
+    let mut shown = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        shown.extend([if piece.starts_with(opens_tag) { "\\u003c" } else { "<" }, piece]);
+    }
+    shown
 }
 
 /// A caller's text in quotes, cut short enough for an error's message.

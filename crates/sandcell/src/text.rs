@@ -12,10 +12,9 @@ use sandcell_backend::show_size;
 
 pub(crate) use self::values::{big_int, repr};
 use crate::documents::Account;
+use crate::tools::python::counted;
 use crate::{Call, CallOutcome, FailureKind, Outcome, State};
 
-/// The most characters in the text of a run, unless a code tool has another limit.
-pub const DEFAULT_MAX_CHARS: usize = 8_000;
 const VALUE: &str = "Value:\n";
 
 /// The title and body of each part that has something to say.
@@ -97,8 +96,8 @@ fn files(outcome: &Outcome) -> String {
 fn closing(outcome: &Outcome, edits: &Account) -> String {
     let mut sentences = outcome.notes.clone();
     if !outcome.images.is_empty() {
-        sentences
-            .push(format!("{} shown.", counted(outcome.images.len(), "image was", "images were")));
+        let verb = if outcome.images.len() == 1 { "was" } else { "were" };
+        sentences.push(format!("{} {verb} shown.", counted(outcome.images.len(), "image")));
     }
     let staged = calls(&outcome.calls, &[CallOutcome::Staged]);
     let state = outcome.own_state.unwrap_or(outcome.state);
@@ -150,14 +149,10 @@ fn calls(all: &[Call], wanted: &[CallOutcome]) -> Option<String> {
 pub(crate) fn calls_to<'a>(tools: impl Iterator<Item = &'a str>) -> Option<String> {
     let mut counts = BTreeMap::<&str, usize>::new();
     tools.for_each(|tool| *counts.entry(tool).or_default() += 1);
-    let phrase = |(tool, count)| format!("{} to {tool}", counted(count, "call", "calls"));
+    let phrase = |(tool, count)| format!("{} to {tool}", counted(count, "call"));
     let mut phrases: Vec<_> = counts.into_iter().map(phrase).collect();
     let last = phrases.pop()?;
     Some(if phrases.is_empty() { last } else { format!("{} and {last}", phrases.join(", ")) })
-}
-
-pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias, final
 
 CHUNK_SIZE: int
+DEFAULT_MAX_CHARS: int
 INTERRUPT_SIGNAL: int
 MAX_IMAGE_BYTES: int
 MAX_IMAGES: int

@@ -270,9 +270,10 @@ class Proposal:
 
 def person(by: object) -> str:
     """Checks a `by=` argument."""
-    if not isinstance(by, str) or not by.strip():
+    if not isinstance(by, str):
         raise UsageError(f"by must name who decided, for the audit log, not {brief(by)}")
-    return storable(by)
+    _native.check_person(name := storable(by))
+    return name
 
 
 def _attempt(call: Callable[[], Any]) -> _Ending:

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::{Catalogue, ResultShapes, Skills};
-use crate::quoting::start_of;
-use crate::tools::python::{json_string, short_number, thousands};
+use crate::quoting::{json_string, start_of};
+use crate::tools::python::{short_number, thousands};
 use crate::{Budget, DocumentSet, Mode, Policy};
 
 const MAX_LISTED: usize = 20;

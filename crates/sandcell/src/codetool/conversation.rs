@@ -6,8 +6,8 @@ use sandcell_backend::files::UPLOADS;
 use super::Previews;
 use super::context::first_few;
 use super::previews::of_uploads;
+use crate::quoting::json_string;
 use crate::session::Engine;
-use crate::tools::python::json_string;
 use crate::{Policy, Pool};
 
 const KEPT: &str = "Variables, functions and out/ are kept from one turn to the next.";

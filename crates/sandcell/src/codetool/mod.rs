@@ -19,7 +19,6 @@ mod short;
 mod skills;
 mod tool;
 
-pub use crate::text::DEFAULT_MAX_CHARS;
 pub use catalogue::{Catalogue, Match};
 pub use cleaning::{clean_code, clean_reply};
 pub use context::ContextParts;

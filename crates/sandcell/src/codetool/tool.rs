@@ -4,11 +4,12 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use sandcell_protocol::DEFAULT_MAX_CHARS;
+
 use super::catalogue::DEFAULT_MATCHES;
 use super::{Catalogue, ContextParts, NAME, ResultShapes, Skills, check_max_chars, check_receiver};
 use super::{clean_code, clean_reply, conversation_context, installed_packages, previews, schema};
 use crate::session::{Verification, specs};
-use crate::text::DEFAULT_MAX_CHARS;
 use crate::{Arguments, Outcome, Pool, Result, Rollback, Script, Session};
 use crate::{SessionOptions, SessionSpec, Snapshot, Tool, ToolError, ToolStyle, Value};
 

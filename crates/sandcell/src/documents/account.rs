@@ -6,7 +6,8 @@ use super::review::{Change, escaped};
 use super::{DocumentSet, Edit, Plan};
 use crate::Value;
 use crate::quoting::shortened;
-use crate::text::{clip, counted};
+use crate::text::clip;
+use crate::tools::python::counted;
 
 /// The most characters of the redline, of one change in it, and of the warnings.
 const MAX_REDLINE: usize = 1_500;
@@ -33,7 +34,7 @@ impl Account {
             let places: usize = edits.iter().map(|it| it.changes.len()).sum();
             let at =
                 if places > edits.len() { format!(" at {places} places") } else { String::new() };
-            format!("{} to `{}`{at}", counted(edits.len(), "edit", "edits"), edits[0].document)
+            format!("{} to `{}`{at}", counted(edits.len(), "edit"), edits[0].document)
         };
         let phrases = self.0.chunk_by(|a, b| a.document == b.document).map(phrase);
         phrases.reduce(|all, next| format!("{all}, {next}"))
@@ -47,7 +48,7 @@ impl Account {
             length += line.chars().count();
             if length > MAX_REDLINE {
                 let rest = changes().count() - lines.len();
-                lines.push(format!("[and {}]", counted(rest, "more change", "more changes")));
+                lines.push(format!("[and {}]", counted(rest, "more change")));
                 break;
             }
             lines.push(line);

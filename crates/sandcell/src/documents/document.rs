@@ -1,26 +1,25 @@
-//! A document's file or bytes on the host, and reading them.
+//! A document's file or bytes on the host, and the version of it that scripts read.
 //!
 //! An error that is a `String` here says why a file cannot be read. It names no path, so that a
 //! cell may see it.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
-use std::time::SystemTime;
-use std::{fmt, fs, io};
 
-use sandcell_documents::{MAX_FILE_BYTES, WordFile};
+use sandcell_documents::WordFile;
 use sandcell_store::{Content, Store};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::files::{Version, check_size, read, resolve, version};
 use super::history::History;
 use crate::quoting::{is_printable, quoted, shortened};
+use crate::sources::sha256;
 use crate::tools::python::thousands;
 use crate::{Error, Result};
 
 const MAX_AUTHOR_CHARS: usize = 255;
 const MAX_NAME_CHARS: usize = 1_024;
-/// The most symbolic links that are followed, as in Linux.
-const MAX_LINKS: usize = 40;
 
 /// A .docx file or its bytes, to which approved edits are written as tracked changes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -64,14 +63,11 @@ impl fmt::Debug for Given {
     }
 }
 
-/// A file's inode, time of last change and size.
-type Version = (u64, Option<SystemTime>, u64);
-
 impl Document {
     /// Reads the file, to find out at once if it is not a Word document. By default, edits are
     /// saved into the file itself, with `sandcell` as their author.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = resolve(path.as_ref(), MAX_LINKS);
+        let path = resolve(path.as_ref());
         let (save_as, initial, last) = (path.clone(), version(&path), Arc::default());
         let (author, given, history) = ("sandcell".into(), None, None);
         Self { path, save_as, author, initial, given, history, last }.checked()
@@ -111,7 +107,7 @@ impl Document {
                 "{why}; the applied proposal's value has the result"
             )));
         }
-        let save_as = resolve(path.as_ref(), MAX_LINKS);
+        let save_as = resolve(path.as_ref());
         if save_as.is_dir() || !save_as.parent().is_some_and(Path::is_dir) {
             let fix = "name a file in a folder that exists";
             return Err(Error::Usage(format!("cannot save as {}; {fix}", shown(&save_as))));
@@ -241,64 +237,12 @@ pub(super) fn parse(content: &[u8], sha256: &str) -> Result<Arc<WordFile>, Strin
     Ok(file)
 }
 
-/// The file's content, or `None` if there is no such file.
-pub(super) fn read(path: &Path) -> Result<Option<Vec<u8>>, String> {
-    let content = fs::metadata(path).and_then(|metadata| {
-        if !metadata.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        check_size(metadata.len()).map_err(io::Error::other)?;
-        fs::read(path)
-    });
-    match content {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        content => content.map(Some).map_err(|error| reason(&error)),
-    }
-}
-
-fn check_size(size: u64) -> Result<(), String> {
-    let why = || format!("it is larger than the limit of {} MiB; split it", MAX_FILE_BYTES >> 20);
-    if size > MAX_FILE_BYTES as u64 { Err(why()) } else { Ok(()) }
-}
-
 /// What the history of the file at this path is filed under.
 pub(super) fn key_of(path: &Path) -> String {
     sha256(path.as_os_str().as_encoded_bytes())
 }
 
-pub(super) fn sha256(content: &[u8]) -> String {
-    sandcell_backend::hex(ring::digest::digest(&ring::digest::SHA256, content).as_ref())
-}
-
-/// The system's words for an error, without the number and the path that Rust adds.
-pub(super) fn reason(error: &io::Error) -> String {
-    error.to_string().split(" (os error").next().unwrap_or_default().into()
-}
-
 /// A path for a message. It is cut short, since a caller may have passed a file's content by mistake.
 fn shown(path: &Path) -> String {
     shortened(&path.to_string_lossy(), 500)
-}
-
-/// Makes a path absolute and follows its links, since approval may come from another process and
-/// folder. Unlike `canonicalize`, it allows the file not to exist yet.
-fn resolve(path: &Path, links_left: usize) -> PathBuf {
-    dunce::canonicalize(path).unwrap_or_else(|_| {
-        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        let folder = path.parent().and_then(|folder| dunce::canonicalize(folder).ok());
-        let Some((folder, name)) = folder.zip(path.file_name()) else { return path };
-        match fs::read_link(&path) {
-            Ok(target) if links_left > 0 => resolve(&folder.join(target), links_left - 1),
-            _ => folder.join(name),
-        }
-    })
-}
-
-fn version(path: &Path) -> Option<Version> {
-    let metadata = fs::metadata(path).ok()?;
-    #[cfg(unix)]
-    let inode = std::os::unix::fs::MetadataExt::ino(&metadata);
-    #[cfg(not(unix))]
-    let inode = 0;
-    Some((inode, metadata.modified().ok(), metadata.len()))
 }

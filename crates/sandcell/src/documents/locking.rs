@@ -8,7 +8,7 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::document::reason;
+use super::files::reason;
 use crate::Error;
 use crate::proposals::Unapplied;
 

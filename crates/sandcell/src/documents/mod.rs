@@ -7,6 +7,7 @@
 
 mod account;
 mod document;
+mod files;
 mod history;
 mod locking;
 mod outline;

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use sandcell_documents::{Details, Paragraph, Snapshot, Story};
 
-use crate::quoting::{json_text, shortened, start_of};
+use crate::quoting::{json_string, json_text, shortened, start_of};
 use crate::tokens;
-use crate::tools::python::{counted, json_string, thousands};
+use crate::tools::python::{counted, thousands};
 
 /// The lines of outline that a session's documents share, and the fewest that each one gets.
 const LINES: usize = 80;

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use sandcell_documents::{Action, Edit, WordFile};
 
-use super::document::{Document, Reading, read, sha256};
+use super::document::{Document, Reading};
+use super::files::read;
 use super::pieces::Piece;
 use super::review::Change;
 use crate::Value;
+use crate::sources::sha256;
 
 /// The keys of the stored dict. Other releases read it, so these must not change.
 const KEYS: [&str; 8] =

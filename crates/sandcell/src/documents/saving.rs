@@ -11,13 +11,14 @@ use std::time::Duration;
 use sandcell_store::{Claimed, NewStep};
 use tempfile::TempPath;
 
-use super::document::{read, reason, sha256};
+use super::files::{read, reason};
 use super::history::History;
 use super::locking::FolderLock;
 use super::plan::{Plan, path_value};
 use super::update::Update;
 use crate::Value;
 use crate::proposals::Unapplied;
+use crate::sources::sha256;
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -9,11 +9,13 @@ use std::sync::Arc;
 use sandcell_documents::{Plan as Checked, WordFile};
 use sandcell_store::{Content, NewStep, Step, Store};
 
-use super::document::{key_of, parse, read, sha256};
+use super::document::{key_of, parse};
+use super::files::read;
 use super::history::History;
 use super::pieces::{decode_edits, encode_edits};
 use super::plan::Plan;
 use crate::proposals::Unapplied::{self, Pending, Stale};
+use crate::sources::sha256;
 
 /// A plan, and those of its edits that are to be made.
 #[derive(Debug)]

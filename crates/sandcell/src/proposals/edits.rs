@@ -6,7 +6,7 @@ use sandcell_store::{Claimed, Store};
 
 use super::{Proposal, Unapplied};
 use crate::documents::{Edit, PendingSave, Plan, Redline, Update};
-use crate::text::counted;
+use crate::tools::python::counted;
 use crate::{Error, Result, Value};
 
 impl Proposal {
@@ -30,7 +30,7 @@ impl Proposal {
         } else if indexes.is_empty() {
             "no edit is named; to have none of them, reject the proposal".into()
         } else if let Some(index) = indexes.iter().find(|index| **index >= edits.len()) {
-            let count = counted(edits.len(), "edit", "edits");
+            let count = counted(edits.len(), "edit");
             format!("the proposal {id} has {count}, numbered from 0, and so no edit {index}")
         } else {
             let chosen = indexes.iter().copied().collect::<BTreeSet<_>>().into_iter();

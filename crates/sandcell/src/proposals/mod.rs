@@ -183,7 +183,9 @@ impl Outcome {
     }
 }
 
-pub(crate) fn check_person(by: &str) -> Result<()> {
+/// Refuses a blank name for the person who decides.
+#[doc(hidden)]
+pub fn check_person(by: &str) -> Result<()> {
     let why = || format!("by must name who decided, for the audit log, not {}", quoted(by));
     if by.trim().is_empty() { Err(Error::Usage(why())) } else { Ok(()) }
 }

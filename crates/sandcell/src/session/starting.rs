@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sandcell_protocol::{Order, Settings, ToCell};
+use sandcell_protocol::{DEFAULT_MAX_CHARS, Order, Settings, ToCell};
 
 use super::resume::Resumption;
 use super::state::Phase;
@@ -10,7 +10,6 @@ use super::{Beginning, Engine, documents};
 use crate::codetool::Samples;
 use crate::run::journal::Journal;
 use crate::run::{Context, Run};
-use crate::text::DEFAULT_MAX_CHARS;
 use crate::tools::{ToolSpec, Toolbox};
 use crate::{Error, Result};
 

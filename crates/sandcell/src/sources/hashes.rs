@@ -16,9 +16,14 @@ const MAX_CACHED: usize = 100_000;
 /// The store remembers the hash of a file this large for other processes.
 const LARGE: u64 = 1 << 20;
 
+/// The SHA-256 of some bytes, in hexadecimal.
+pub(crate) fn sha256(content: &[u8]) -> String {
+    sandcell_backend::hex(ring::digest::digest(&ring::digest::SHA256, content).as_ref())
+}
+
 /// One version of a file of the host's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Stamp {
+pub(crate) struct Stamp {
     /// Its device and inode, where the system has those.
     identity: (u64, u64),
     size: u64,
@@ -28,7 +33,7 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
-    pub(super) fn of(metadata: &Metadata) -> Self {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
         let modified = metadata.modified().ok();
         #[cfg(unix)]
         let (identity, changed) = {

@@ -18,6 +18,7 @@ use sandcell_store::{Manifest, Provenance, SourceList, Store, Verifier};
 use crate::{Pool, Result};
 use environment::EnvironmentCache;
 use hashes::HashCache;
+pub(crate) use hashes::{Stamp, sha256};
 use listing::Effort;
 pub(crate) use listing::{Listing, Roots};
 use worker::{Job, Worker};

@@ -3,7 +3,6 @@
 use serde_json::Value;
 
 use super::schema::big_integer_digits;
-use crate::quoting::is_printable;
 
 /// The classes of arrays and tables that cross between a host and a cell.
 pub(crate) const BULK_TYPES: [&str; 5] =
@@ -39,12 +38,6 @@ pub(crate) fn dumps(value: &Value) -> String {
             other.to_string().encode_utf16().map(escape).collect()
         }
     }
-}
-
-/// Untrusted text as a JSON string, which is all ASCII if any of the text would not be seen.
-pub(crate) fn json_string(text: &str) -> String {
-    let json = Value::from(text);
-    if text.chars().all(is_printable) { json.to_string() } else { dumps(&json) }
 }
 
 /// Python's `format(number, "g")`: at most six significant digits.

@@ -7,6 +7,7 @@ use sandcell_protocol::Signature;
 
 use super::names::aliases;
 use super::{Contract, LazyContract};
+use crate::sources::sha256;
 use crate::{Error, Mode, Policy, Result, Rule};
 
 /// What the engine knows of a tool.
@@ -43,8 +44,7 @@ impl ToolSpec {
     /// Changes when what the tool takes or gives does, but not with their descriptions.
     pub(crate) fn signature_hash(&self) -> Result<String> {
         let contract = self.contract()?.for_check("", None, false);
-        let hash = ring::digest::digest(&ring::digest::SHA256, contract.as_bytes());
-        Ok(sandcell_backend::hex(hash.as_ref()))
+        Ok(sha256(contract.as_bytes()))
     }
 }
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 
-_DEFAULT_MAX_CHARS = 8_000
+from .._native import DEFAULT_MAX_CHARS
+
 # File times come from this clock, which lags the exact one.
 _CLOCK_REALTIME_COARSE = 5
 
-max_chars = _DEFAULT_MAX_CHARS
+max_chars = DEFAULT_MAX_CHARS
 """The most characters of the run's text."""
 is_verified = False
 """Whether the application checks the run's files before it accepts them."""
@@ -18,5 +19,5 @@ began = 0.0
 
 def begin_run(characters: int | None, verified: bool) -> None:
     global max_chars, is_verified, began
-    max_chars, is_verified = characters or _DEFAULT_MAX_CHARS, verified
+    max_chars, is_verified = characters or DEFAULT_MAX_CHARS, verified
     began = time.clock_gettime(_CLOCK_REALTIME_COARSE)

@@ -1,13 +1,12 @@
 //! Chooses the mounted files to preview, by their names alone.
 
 use std::collections::VecDeque;
-use std::fs::Metadata;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use sandcell_backend::Mounts;
 
 use super::secrets;
+use crate::sources::Stamp;
 
 /// More would not fit in the context.
 pub(super) const MAX_FILES: usize = 32;
@@ -26,11 +25,8 @@ pub(super) struct MountedFile {
     pub path: String,
     /// One of [`SUFFIXES`].
     pub suffix: &'static str,
-    version: Version,
+    version: Stamp,
 }
-
-/// What changes when a file does: its size, its time, and a time that no program can set back.
-type Version = (u64, Option<SystemTime>, (i64, i64));
 
 /// The files to preview in the order of their paths, and the number of all that could have been.
 pub(super) fn find(mounts: &Mounts) -> (Vec<MountedFile>, usize) {
@@ -87,18 +83,7 @@ pub(super) fn suffix_of(name: &str) -> Option<&'static str> {
 }
 
 /// An empty file has nothing to show, and opening a named pipe would wait for ever.
-fn version(path: &Path) -> Option<Version> {
+fn version(path: &Path) -> Option<Stamp> {
     let about = path.metadata().ok().filter(|it| it.is_file() && it.len() > 0)?;
-    Some((about.len(), about.modified().ok(), changed(&about)))
-}
-
-#[cfg(unix)]
-fn changed(about: &Metadata) -> (i64, i64) {
-    use std::os::unix::fs::MetadataExt;
-    (about.ctime(), about.ctime_nsec())
-}
-
-#[cfg(not(unix))]
-fn changed(_: &Metadata) -> (i64, i64) {
-    (0, 0)
+    Some(Stamp::of(&about))
 }

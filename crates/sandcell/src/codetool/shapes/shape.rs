@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::tools::python::json_string;
+use crate::quoting::json_string;
 
 /// How deeply a shape's containers may nest.
 pub(super) const MAX_DEPTH: usize = 8;

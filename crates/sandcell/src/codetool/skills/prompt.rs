@@ -2,10 +2,10 @@
 
 use super::modules::{MAX_NAMED, Module};
 use super::{Contents, FOLDER, Skill, Skills};
-use crate::quoting::{is_printable, shortened};
+use crate::quoting::{is_printable, json_string, shortened};
 use crate::text::fair_share;
 use crate::tools::names::identifier;
-use crate::tools::python::{json_string, thousands};
+use crate::tools::python::thousands;
 
 /// What all the descriptions may take together. Past that, the longest are cut.
 const MAX_DESCRIBED_CHARS: usize = 12_000;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use sandcell_protocol::Skipped;
 
 use crate::snapshot::{Chunks, Content};
-use crate::{Outcome, State, text};
+use crate::tools::python::counted;
+use crate::{Outcome, State};
 
 const SCRIPTS_NAMED: usize = 10;
 const VARIABLES_NAMED: usize = 20;
@@ -88,7 +89,7 @@ impl Saved {
             self.loss = Some(format!(
                 "The variables are as they were at the last save. It lacks the work of {}, though \
                  the calls that were made stay made: {}.",
-                text::counted(later, "later script", "later scripts"),
+                counted(later, "later script"),
                 listed(scripts.collect(), later),
             ));
         }
