@@ -13,6 +13,11 @@ pub fn is_shortage(error: &io::Error) -> bool {
     cfg!(unix) && matches!(error.raw_os_error(), Some(ENFILE | EMFILE))
 }
 
+/// The words to add to the message of `error`. There are none unless it is a shortage.
+pub fn advice(error: &io::Error) -> &'static str {
+    if is_shortage(error) { "; raise `ulimit -n`, or close some sessions" } else { "" }
+}
+
 /// Repeats `work` while it fails for a shortage of descriptors, for up to [`SHORTAGE_TIMEOUT`].
 pub fn patiently<T>(mut work: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let give_up = Instant::now() + SHORTAGE_TIMEOUT;

@@ -34,18 +34,13 @@ pub enum Error {
     #[error("interrupted")]
     Interrupted,
     /// The operating system refused something that the host needs.
-    #[error("could not {step}: {source}{}", advice(source))]
+    #[error("could not {step}: {source}{}", crate::descriptors::advice(source))]
     System {
         /// What the host was doing.
         step: &'static str,
         /// The operating system's answer.
         source: io::Error,
     },
-}
-
-fn advice(error: &io::Error) -> &'static str {
-    let is_shortage = crate::descriptors::is_shortage(error);
-    if is_shortage { "; raise `ulimit -n`, or close some sessions" } else { "" }
 }
 
 /// The result of a call that can fail with an [`Error`].

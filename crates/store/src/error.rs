@@ -5,6 +5,7 @@ use std::path::Path;
 
 use rusqlite::ErrorCode;
 pub(crate) use sandcell_backend::Error;
+use sandcell_backend::descriptors::{self, is_shortage};
 use tokio_postgres::error::Severity;
 
 /// The error for a file that belongs to something else.
@@ -20,7 +21,7 @@ pub(crate) enum Fault {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
+    Sqlite(rusqlite::Error),
     #[error(transparent)]
     Migration(#[from] rusqlite_migration::Error),
     /// A server has refused something, with this SQLSTATE and this message.
@@ -29,6 +30,17 @@ pub(crate) enum Fault {
     /// The connection to a server has broken, or cannot be made. A new one may succeed.
     #[error("{0}")]
     Unreachable(String),
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        // SQLite has one code for every file that it cannot open, and leaves the cause in `errno`.
+        let cause = io::Error::last_os_error();
+        match error.sqlite_error_code() {
+            Some(ErrorCode::CannotOpen) if is_shortage(&cause) => Self::Io(cause),
+            _ => Self::Sqlite(error),
+        }
+    }
 }
 
 impl From<tokio_postgres::Error> for Fault {
@@ -125,7 +137,10 @@ impl Fault {
             Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => {
                 "; check that you can write to the file and its folder"
             }
-            _ => self.advice_on_server(),
+            _ => match &self {
+                Self::Io(error) => descriptors::advice(error),
+                _ => self.advice_on_server(),
+            },
         };
         Error::Store(format!("cannot use the store {}: {self}{advice}", path.display()))
     }

@@ -102,3 +102,26 @@ def test_a_session_holds_eight_descriptors_and_none_once_it_is_closed(isolation)
         print(eventually(lambda: is_at_rest() and held() == before))
     """
     assert printed(code, isolation) == ["True", "True"]
+
+
+@pytest.mark.one_mode
+def test_a_store_that_needs_a_descriptor_says_so_and_loses_nothing(isolation, tmp_path):
+    code = f"""
+        store = sandcell.Store({str(tmp_path / "runs.db")!r})
+        with sandcell.Pool(store=store) as own, own.session(conversation="a") as session:
+            session.run("x = 1")
+        other = {str(tmp_path / "other.db")!r}
+        sandcell.Store(other)
+        limit(256, 256)
+        # The first needs a descriptor for a lock, and the second needs one for SQLite.
+        for action in (lambda: store.forget("a"), lambda: sandcell.Store(other)):
+            try:
+                with no_descriptors():
+                    action()
+            except sandcell.StoreError as error:
+                print(error)
+        print(*(it.name for it in store.conversations()))
+    """
+    *refusals, kept = printed(code, isolation)
+    advice = "Too many open files (os error 24); raise `ulimit -n`, or close some sessions"
+    assert ([it.rpartition(": ")[2] for it in refusals], kept) == ([advice] * 2, "a")
