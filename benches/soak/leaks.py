@@ -41,7 +41,15 @@ def roles():
     return found
 
 
+def close_stores():
+    """SQLite's cache may hold over 2 MB, or nothing. A fork closes every store, and so empties it."""
+    if not (child := os.fork()):
+        os._exit(0)
+    os.waitpid(child, 0)
+
+
 def measure(scratch):
+    close_stores()
     gc.collect()
     # Each thread has an arena, which keeps the buffers of saves after they are freed.
     ctypes.CDLL(None).malloc_trim(0)
@@ -74,7 +82,7 @@ def at_rest(scratch, expected=None):
             now = measure(scratch)
             steady = steady + 1 if last and now[0] == last[0] else 0
             last = now
-        if steady >= 5 and expected in (None, last[0]):
+        if steady >= 10 and expected in (None, last[0]):
             break
     return last
 
