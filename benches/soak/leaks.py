@@ -42,7 +42,7 @@ def roles():
 
 
 def close_stores():
-    """SQLite's cache may hold over 2 MB, or nothing. A fork closes every store, and so empties it."""
+    """SQLite's cache may hold 2 MB, or nothing. A fork closes every store, which empties it."""
     if not (child := os.fork()):
         os._exit(0)
     os.waitpid(child, 0)
