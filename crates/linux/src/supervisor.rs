@@ -90,6 +90,8 @@ struct State {
     members: Option<Vec<i32>>,
     /// The threads that were allowed to start a process, and may still be doing so.
     forking: Vec<u32>,
+    /// Whether the cell was last woken while it may have been forking.
+    wake_again: bool,
     checkpoint: Checkpoint,
     /// The previous checkpoint and its channel, until the next tick kills it.
     to_kill: Option<(i32, UnixStream)>,
@@ -142,6 +144,7 @@ impl Supervisor {
             forked: !gated,
             members: None,
             forking: Vec::new(),
+            wake_again: false,
             checkpoint: Checkpoint::Absent(NoCheckpoint::Failed),
             to_kill: None,
             old_checkpoint: None,
@@ -392,6 +395,9 @@ impl Supervisor {
     fn advance(&self, state: &mut State, awake: usize) -> io::Result<()> {
         if state.status.dead {
             return Ok(());
+        }
+        if state.wake_again && state.phase != Phase::Stopped && !state.clock.is_held {
+            self.wake(state);
         }
         let (is_up, now) = (self.keep_time(state, awake)?, Instant::now());
         match state.phase {

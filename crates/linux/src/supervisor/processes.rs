@@ -54,11 +54,16 @@ impl Supervisor {
     }
 
     /// Lets every process but the checkpoint run.
+    ///
+    /// If a cell is stopped and woken during one of its forks, Linux passes the stop on to the child
+    /// but not the waking. So each tick wakes the cell again, until no fork can be under way.
     pub(super) fn wake(&self, state: &mut State) {
         let group = self.cell.group();
         if state.status.dead {
             return;
         }
+        state.wake_again =
+            state.checkpoint.may_have_forked() || (state.forked && !state.forking.is_empty());
         if state.checkpoint.parked().is_none() && state.to_kill.is_none() {
             return group.resume();
         }
