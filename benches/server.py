@@ -18,7 +18,7 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from soak import family, status
+from soak.leaks import family, status
 
 import sandcell
 

@@ -13,6 +13,8 @@ import time
 import timeit
 
 import sandcell
+from sandcell._core import driver
+from sandcell._core.driver import UNTRACED, trace_run
 
 SCRIPTS = {"1 + 1": "1 + 1", "40 calls": "for _ in range(40): ping()"}
 
@@ -22,7 +24,7 @@ def measure(label: str, session: sandcell.Session, rounds: int) -> None:
     for name, code in SCRIPTS.items():
         times = {False: [], True: []}
         for traced in random.sample([False, True] * rounds, 2 * rounds):
-            session._options.recorded = traced
+            driver.trace_run = trace_run if traced else lambda *_: UNTRACED
             start = time.perf_counter()
             session.run(code)
             times[traced].append(time.perf_counter() - start)
@@ -31,13 +33,12 @@ def measure(label: str, session: sandcell.Session, rounds: int) -> None:
     print(f"{label:<18}", *cells, sep="   ")
 
 
-def measure_hooks(session: sandcell.Session) -> None:
+def measure_hooks() -> None:
     def hooks() -> None:
-        with session._trace("", None, []) as trace:
+        with trace_run("", None, [], None) as trace:
             trace.calls(print)
             trace.ended(None)
 
-    session._options.recorded = True
     least = min(timeit.repeat(hooks, number=1000, repeat=200)) * 1000
     print(f"{'':<18}   the hooks alone: {least:.2f} µs a run")
 
@@ -45,7 +46,7 @@ def measure_hooks(session: sandcell.Session) -> None:
 def main(rounds: int) -> None:
     with sandcell.Pool() as pool, pool.session(tools={"ping": lambda: None}) as session:
         measure("not imported", session, rounds)
-        measure_hooks(session)
+        measure_hooks()
 
         from opentelemetry import metrics, trace
         from opentelemetry.sdk.metrics import MeterProvider
@@ -53,7 +54,7 @@ def main(rounds: int) -> None:
         from opentelemetry.sdk.trace import TracerProvider
 
         measure("no provider", session, rounds)
-        measure_hooks(session)
+        measure_hooks()
 
         trace.set_tracer_provider(TracerProvider())
         metrics.set_meter_provider(MeterProvider([InMemoryMetricReader()]))
