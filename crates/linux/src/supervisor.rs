@@ -90,8 +90,11 @@ struct State {
     members: Option<Vec<i32>>,
     /// The threads that were allowed to start a process, and may still be doing so.
     forking: Vec<u32>,
-    /// Whether the cell was last woken while it may have been forking.
+    /// Whether the next tick is to wake the cell, because the last waking was put off or may have
+    /// missed a fork.
     wake_again: bool,
+    /// Since when a waking has been put off, if one has.
+    put_off_since: Option<Instant>,
     checkpoint: Checkpoint,
     /// The previous checkpoint and its channel, until the next tick kills it.
     to_kill: Option<(i32, UnixStream)>,
@@ -145,6 +148,7 @@ impl Supervisor {
             members: None,
             forking: Vec::new(),
             wake_again: false,
+            put_off_since: None,
             checkpoint: Checkpoint::Absent(NoCheckpoint::Failed),
             to_kill: None,
             old_checkpoint: None,
@@ -266,7 +270,7 @@ impl Supervisor {
     }
 
     fn stop(&self, state: &mut State) {
-        state.phase = Phase::Stopped;
+        (state.phase, state.put_off_since) = (Phase::Stopped, None);
         if !state.status.dead {
             self.cell.group().stop();
         }

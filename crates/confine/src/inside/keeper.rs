@@ -15,6 +15,7 @@ use super::gvisor::{self, Root};
 use super::{Forker, Template, landlock, namespaces};
 use crate::error::{Context, Result};
 use crate::link::{self, Change, Fork, Order, Report, Settings};
+use crate::outside::wait_until_wakeable;
 use crate::sys::{self, Children};
 use crate::{Isolation, is_gvisor, remove_scratch};
 
@@ -134,7 +135,9 @@ impl Keeper {
             if unwatched && rustix::io::read(&self.watchdog, &mut [0; 8]).is_ok() {
                 // On a busy machine the signals take long, and a cell must not be charged for that.
                 let _ = link::send(host, &Report::Holding);
-                self.groups.values().for_each(|group| sys::signal_group(*group, Signal::STOP));
+                let groups: Vec<_> = self.groups.values().copied().collect();
+                groups.iter().for_each(|group| sys::signal_group(*group, Signal::STOP));
+                wait_until_wakeable(&groups);
                 let _ = link::send(host, &Report::Held);
             }
             if child_ended {

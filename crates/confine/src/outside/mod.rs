@@ -13,6 +13,7 @@ mod processes;
 mod procfs;
 mod scratch;
 mod shortage;
+mod stopping;
 mod vfork;
 
 pub use activity::{Activity, cpu_time};
@@ -22,3 +23,5 @@ pub use keeper::{Keeper, KeeperEvent, Launch};
 pub use memory::{MemoryMeter, MemoryUse, Precision, tell_room};
 pub use processes::{Group, TaskCount};
 pub use scratch::Scratch;
+pub use stopping::LONGEST_STOP;
+pub(crate) use stopping::wait_until_wakeable;

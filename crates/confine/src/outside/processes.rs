@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use rustix::process::{self, Signal};
 
 use super::procfs::{self, field, inspect, read};
+use super::stopping;
 use crate::sys;
 
 /// The process group that holds a cell. Its number is the cell's own until the cell is released.
@@ -38,6 +39,11 @@ impl Group {
     /// Stops every process. The filter leaves them no way to wake each other.
     pub fn stop(self) {
         sys::signal_group(self.anchor, Signal::STOP);
+    }
+
+    /// Whether the processes, which have been told to stop, are sure to notice a waking now.
+    pub fn can_wake(self) -> bool {
+        stopping::can_wake(&[self.anchor])
     }
 
     /// Lets every process run again.

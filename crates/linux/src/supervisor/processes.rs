@@ -4,8 +4,9 @@
 //! that is needed only just after a script has started a process.
 
 use std::io;
+use std::time::Instant;
 
-use sandcell_confine::outside::TaskCount;
+use sandcell_confine::outside::{LONGEST_STOP, TaskCount};
 
 use super::{Phase, State, Supervisor};
 
@@ -62,6 +63,13 @@ impl Supervisor {
         if state.status.dead {
             return;
         }
+        if self.must_finish_stopping(state) {
+            // The cell may have been woken since it was last told to stop.
+            group.stop();
+            state.wake_again = true;
+            return;
+        }
+        state.put_off_since = None;
         state.wake_again =
             state.checkpoint.may_have_forked() || (state.forked && !state.forking.is_empty());
         if state.checkpoint.parked().is_none() && state.to_kill.is_none() {
@@ -71,6 +79,14 @@ impl Supervisor {
             Ok(processes) => processes.into_iter().for_each(|pid| group.resume_one(pid)),
             Err(error) => self.kill_unmeasured(state, error),
         }
+    }
+
+    /// Whether a waking could be lost now, and is to be left to the next tick. A spare has no ticks,
+    /// but only the keeper stops one, and the keeper has waited for that.
+    fn must_finish_stopping(&self, state: &mut State) -> bool {
+        state.phase != Phase::Spare
+            && !self.cell.group().can_wake()
+            && state.put_off_since.get_or_insert_with(Instant::now).elapsed() < LONGEST_STOP
     }
 
     /// Stops the cell, and kills every process but the checkpoint and the `spared`. Returns those.
