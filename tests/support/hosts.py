@@ -51,12 +51,14 @@ def living():
     return {pid: (it.name, it.parent) for pid, it in processes().items() if it.state not in "ZX"}
 
 
-def descendants(pid):
+def descendants(pid, *, zombies=False):
     """Their names by their ids, the nearest first."""
-    alive, found = living(), [pid]
+    # The kernel's own lists of children skip some while others end.
+    listed = {its: it for its, it in processes().items() if zombies or it.state not in "ZX"}
+    found = [pid]
     for ancestor in found:
-        found.extend(child for child, (_, parent) in alive.items() if parent == ancestor)
-    return {child: alive[child][0] for child in found[1:]}
+        found.extend(child for child, it in listed.items() if it.parent == ancestor)
+    return {child: listed[child].name for child in found[1:]}
 
 
 def eventually(condition, seconds=30):
@@ -64,6 +66,13 @@ def eventually(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not (value := condition()) and time.monotonic() < deadline:
         time.sleep(0.02)
+    return value
+
+
+def wait_until(condition):
+    """Waits for the condition to hold, and returns its value. It fails the test after a minute."""
+    value = eventually(condition, 60)
+    assert value, "the condition never came to hold"
     return value
 
 

@@ -104,8 +104,10 @@ impl Fault {
         }
     }
 
-    fn advice_on_server(&self) -> &'static str {
+    /// What to do about a fault of the system or of a server.
+    fn advice(&self) -> &'static str {
         let code = match self {
+            Self::Io(error) => return descriptors::advice(error),
             Self::Refused(code, _) => code.as_str(),
             Self::Unreachable(why) if why.contains("certificate") => {
                 return "; check the URL's host, sslmode and sslrootcert";
@@ -137,10 +139,7 @@ impl Fault {
             Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => {
                 "; check that you can write to the file and its folder"
             }
-            _ => match &self {
-                Self::Io(error) => descriptors::advice(error),
-                _ => self.advice_on_server(),
-            },
+            _ => self.advice(),
         };
         Error::Store(format!("cannot use the store {}: {self}{advice}", path.display()))
     }

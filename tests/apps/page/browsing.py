@@ -1,6 +1,5 @@
 """What the tests that drive a browser share."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -9,15 +8,6 @@ def aside(work, *arguments, **options):
     """Playwright's event loop holds this thread."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(work, *arguments, **options).result()
-
-
-def eventually(find):
-    """What `find` gives, once that is true."""
-    for _ in range(3000):
-        if found := find():
-            return found
-        time.sleep(0.02)
-    raise AssertionError("it never came to that")
 
 
 @contextmanager

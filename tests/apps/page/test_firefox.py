@@ -11,8 +11,9 @@ import subprocess
 import pytest
 from websockets.sync.client import connect
 
+from tests.support.hosts import wait_until
+
 from . import mounted
-from .browsing import eventually
 
 FIREFOX = shutil.which("firefox") or shutil.which("firefox-esr")
 pytestmark = pytest.mark.skipif(FIREFOX is None, reason="firefox is not on PATH")
@@ -35,7 +36,7 @@ def firefox(tmp_path):
     with (log := tmp_path / "log").open("w") as file:
         process = subprocess.Popen(command, stdout=file, stderr=file)
     try:
-        words = eventually(lambda: [it for it in log.read_text().split() if it.startswith("ws:")])
+        words = wait_until(lambda: [it for it in log.read_text().split() if it.startswith("ws:")])
         with connect(f"{words[0]}/session", proxy=None, max_size=None) as socket:
             send("session.new", capabilities={})
             send("session.subscribe", events=["log.entryAdded"])
@@ -64,7 +65,7 @@ class Window:
             f".find((it) => it.textContent.includes({json.dumps(text)}))"
         )
         options = {"expression": expression, "target": {"context": self.id}, "awaitPromise": False}
-        return eventually(lambda: self.send("script.evaluate", **options)["result"].get("sharedId"))
+        return wait_until(lambda: self.send("script.evaluate", **options)["result"].get("sharedId"))
 
     def click(self, selector):
         element = {"sharedId": self.find(f"{selector}:not(:disabled)")}

@@ -8,8 +8,8 @@ import pytest
 
 import sandcell
 from sandcell._tools import fingerprint, tool
+from tests.support.hosts import wait_until
 
-from .browsing import eventually
 from .served import Served
 
 
@@ -26,7 +26,7 @@ def trail(shop, id):
 def test_an_approval_behind_a_hanging_tool_is_recorded_and_runs_in_its_turn(shop):
     first, second, third = map(shop.stage, ["hangs 1", "behind 1", "withdrawn"])
     assert decide(shop.ui, "approve", [first])["decided"] == [first]
-    eventually(lambda: shop.refunds("hangs 1"))
+    wait_until(lambda: shop.refunds("hangs 1"))
     assert decide(shop.ui, "approve", [second, third])["decided"] == [second, third]
     assert shop.status(second) == "approved"
     assert trail(shop, second) == [("script", "staged"), ("finance", "approved")]
@@ -52,18 +52,18 @@ def test_a_restart_loses_no_approval_and_repeats_no_tool(shop, stop):
     with Served(shop.path, "--tools", shop.tools, "--by", "ann") as ui:
         # The shop's own page is asked nothing, so it does not take the approval over.
         decide(ui, "approve", [first, second])
-        eventually(lambda: shop.refunds(orders[0]))
+        wait_until(lambda: shop.refunds(orders[0]))
         ui.process.send_signal(stop)
         said = ui.process.communicate(timeout=60)[1]
         assert ("1 approved proposal will be applied" in said) == (stop == signal.SIGTERM)
-    eventually(lambda: shop.status(first) != "running")
+    wait_until(lambda: shop.status(first) != "running")
     assert [shop.status(first), shop.status(second)] == ["unknown", "approved"]
 
     with Served(shop.path) as without_tools:
         without_tools.get("pulse")
         assert "--tools" in without_tools.get(f"proposal/{second}")["obstacle"]
     with Served(shop.path, "--tools", shop.tools, "--by", "bob") as ui:
-        eventually(lambda: shop.status(second) == "applied")
+        wait_until(lambda: shop.status(second) == "applied")
         assert "applying 1 proposal approved earlier" in ui.stop()
     assert list(map(shop.refunds, orders)) == [1, 1]
     assert trail(shop, second)[1:] == [("ann", "approved"), ("sandcell", "applied")]
@@ -75,11 +75,11 @@ def test_a_table_learns_that_a_tool_has_begun_and_who_approved_it(shop):
     with Served(shop.path, "--tools", shop.tools, "--by", "sandcell") as ui:
         decide(ui, "approve", [it.id for it in run.proposals])
         shop.release("hangs first")
-        eventually(lambda: shop.refunds("hangs next"))
+        wait_until(lambda: shop.refunds("hangs next"))
         table = ui.get(f"batch/run/{run.id}")
         changes = ui.get(f"batch/run/{run.id}", key=table["seen"])
         shop.release("hangs next")
-        eventually(lambda: shop.status(run.proposals[1].id) == "applied")
+        wait_until(lambda: shop.status(run.proposals[1].id) == "applied")
     assert [it["actor"] for it in table["rows"]] == ["sandcell", "sandcell"]
     assert [(it["id"], it["status"]) for it in changes["rows"]] == [
         (run.proposals[1].id, "running")

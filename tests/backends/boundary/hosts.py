@@ -6,13 +6,11 @@ import pickle
 import subprocess
 import sys
 import tempfile
-import time
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
-from tests.support.hosts import processes
+from tests.support.hosts import descendants
 from tests.support.machine import GVISOR, MOUNT_NAMESPACES, unavailable
 
 HERE = Path(__file__).parent
@@ -48,13 +46,6 @@ if GVISOR:
 # An emulated machine is too slow for them all.
 if wanted := os.environ.get("TEST_HOSTS"):
     KINDS = {name: KINDS[name] for name in wanted.split(",")}
-
-
-def wait_until(condition):
-    give_up = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < give_up
-        time.sleep(0.005)
 
 
 def stat_of(pid):
@@ -149,15 +140,7 @@ class Host:
 
     def family(self):
         """The host's descendants: each one's id and name."""
-        # The kernel's own lists of children skip some while others end.
-        children = defaultdict(dict)
-        for pid, process in processes().items():
-            children[process.parent][pid] = process.name
-        found, parents = {}, [self.pid]
-        for parent in parents:
-            found |= children[parent]
-            parents += children[parent]
-        return found
+        return descendants(self.pid, zombies=True)
 
     def find(self, name):
         """The eldest descendant of this name."""

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from .hosts import stat_of, wait_until
+from tests.support.hosts import wait_until
+
+from .hosts import stat_of
 
 # Each leaves `work` going, which gives up by itself after 20 seconds.
 WORK = """

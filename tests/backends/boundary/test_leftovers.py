@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.hosts import wait_until
 from tests.support.machine import GVISOR
-
-from .hosts import wait_until
 
 libc = ctypes.CDLL(None)
 

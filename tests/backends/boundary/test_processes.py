@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.hosts import wait_until
 from tests.support.machine import GVISOR
 
-from .hosts import stat_of, wait_until
+from .hosts import stat_of
 
 # No process here handles SIGURG, and by default it does nothing.
 SIGNALS = {

@@ -1,11 +1,11 @@
 """`Limits.disk`, and the fixed limits on files. Every script writes a bounded amount."""
 
 import os
-import time
 
 import pytest
 
 import sandcell
+from tests.support.hosts import eventually
 
 PRELUDE = """
 import ctypes, mmap, os
@@ -148,7 +148,4 @@ def test_a_cells_folder_is_gone_after_its_session(limited, isolation, mess):
     assert os.path.isdir(folder)
     session.run(mess, raise_on_error=False)
     session.close()
-    deadline = time.monotonic() + 30
-    while os.path.exists(folder) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    assert not os.path.exists(folder)
+    assert eventually(lambda: not os.path.exists(folder))

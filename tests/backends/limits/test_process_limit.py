@@ -1,14 +1,13 @@
 """`Limits.processes`, and what holds for the processes that it allows."""
 
 import contextlib
-import time
 import uuid
 from pathlib import Path
 
 import pytest
 
 import sandcell
-from tests.support.hosts import processes
+from tests.support.hosts import eventually, processes
 from tests.support.machine import unless_gvisor
 
 exact = unless_gvisor("the limit is sampled, and a cell past it is killed")
@@ -178,13 +177,6 @@ def states(marker):
     return found
 
 
-def eventually(probe, expected):
-    deadline = time.monotonic() + 20
-    while (seen := probe()) != expected and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return seen
-
-
 @pytest.fixture
 def marker():
     """A number of seconds by which a test knows its own `sleep`."""
@@ -193,14 +185,14 @@ def marker():
 
 def test_children_are_stopped_between_runs_and_end_with_the_session(limited, marker):
     session = limited(
-        processes=1, tools={"look": lambda: eventually(lambda: states(marker), ["S"])}
+        processes=1, tools={"look": lambda: eventually(lambda: states(marker) == ["S"])}
     )
     start = f"import subprocess; subprocess.Popen(['sleep', '{marker}'], start_new_session=True)"
-    assert session.run(f"{start}; look()").value == ["S"]
-    assert eventually(lambda: states(marker), ["T"]) == ["T"]
-    assert session.run("look()").value == ["S"]
+    assert session.run(f"{start}; look()").value
+    assert eventually(lambda: states(marker) == ["T"])
+    assert session.run("look()").value
     session.close()
-    assert eventually(lambda: states(marker), []) == []
+    assert eventually(lambda: not states(marker))
 
 
 def test_a_timeout_leaves_no_child(limited, marker):
@@ -208,5 +200,5 @@ def test_a_timeout_leaves_no_child(limited, marker):
     shell = f"sleep {marker} & sleep {marker} & echo started; wait"
     result = session.run(f"import os; x = 1; os.system({shell!r})", raise_on_error=False)
     assert (result.error.limit, result.stdout) == ("seconds", "started\n")
-    assert eventually(lambda: states(marker), []) == []
+    assert eventually(lambda: not states(marker))
     assert session.run("x, os.system('sleep 0.5 | sleep 0.5')").value == (1, 0)

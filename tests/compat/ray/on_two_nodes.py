@@ -5,7 +5,6 @@ import os
 import re
 import tempfile
 import threading
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,7 +18,7 @@ import sandcell
 from sandcell._compat.ray import placement
 from sandcell.ray import AsyncRayPool, RayPool
 from tests.support import ROOT
-from tests.support.hosts import is_living, naming
+from tests.support.hosts import is_living, naming, wait_until
 
 NODE = {"num_cpus": 1, "object_store_memory": 80 << 20, "node_ip_address": "127.0.0.1"}
 # Two of these fill a node.
@@ -62,13 +61,6 @@ def lose(cluster, node):
         with contextlib.suppress(psutil.NoSuchProcess):
             child.kill()
     cluster.remove_node(node, allow_graceful=False)
-
-
-def wait_until(condition):
-    give_up = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < give_up
-        time.sleep(0.05)
 
 
 def test_sessions_fill_both_nodes_while_tools_run_in_the_driver(worker, tmp_path):

@@ -423,13 +423,17 @@ def test_a_child_of_a_fork_does_not_keep_its_dead_parents_conversation(url, stor
         assert eventually(lambda: not store.conversations()[0].is_open)
 
 
-def test_periods_and_times_go_by_the_servers_clock(url, store, bank):
-    """The schema's own `clock_timestamp` stands in for a server that is forty days ahead."""
+def shift_clock(url, days):
+    """Gives the schema its own `clock_timestamp`, to stand in for a server whose clock differs."""
     query(
         url,
         "CREATE FUNCTION clock_timestamp() RETURNS timestamptz LANGUAGE sql "
-        "AS $$ SELECT pg_catalog.clock_timestamp() + interval '40 days' $$",
+        f"AS $$ SELECT pg_catalog.clock_timestamp() + interval '{days} days' $$",
     )
+
+
+def test_periods_and_times_go_by_the_servers_clock(url, store, bank):
+    shift_clock(url, days=40)
     policy = Policy(rules={"pay": Rule("allow", max_calls=1, per="day")})
     for location in (url, f"{url},pg_catalog"):
         with sandcell.Pool(store=location) as pool:
@@ -442,11 +446,7 @@ def test_periods_and_times_go_by_the_servers_clock(url, store, bank):
 
 
 def test_a_model_is_told_what_is_left_by_the_servers_clock(url, store, bank):
-    query(
-        url,
-        "CREATE FUNCTION clock_timestamp() RETURNS timestamptz LANGUAGE sql "
-        "AS $$ SELECT pg_catalog.clock_timestamp() - interval '40 days' $$",
-    )
+    shift_clock(url, days=-40)
     policy = Policy(rules={"pay": Rule("allow", max_calls=3, per="month")})
     with sandcell.Pool(store=f"{url},pg_catalog") as pool:
         budget = pool.store.budget("monthly")

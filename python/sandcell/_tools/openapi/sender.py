@@ -23,6 +23,8 @@ from sandcell._tools.openapi.operation import PLACEHOLDER, Operation, bare_media
 from sandcell._tools.openapi.routes import Routes
 
 # OpenAPI says to ignore the first three. The others frame a request, or change what it is.
+# The engine refuses whole families more, such as `x-original-*`, in a script's own requests. Here
+# the API's document names the headers, and may give one of those an ordinary meaning.
 _NOT_FOR_SCRIPTS = """
     accept content-type authorization accept-encoding connection content-length cookie expect host
     proxy-authorization te transfer-encoding upgrade x-http-method x-http-method-override
