@@ -4,11 +4,34 @@ import contextlib
 import ctypes
 import gc
 import os
+import sys
 import time
 from pathlib import Path
 
-# Allocators keep some of what is freed. Over 25,000 sessions this is about 80 bytes for each.
-MEMORY_SLACK_KIB = 2 << 10
+# How far a measure of memory may grow. Over 25,000 sessions this is about 80 bytes for each.
+SLACK_KIB = 2 << 10
+OTHER_SLACKS = {
+    # Caches of a fixed size may still be filling. One object for every five sessions passes this.
+    "host Python objects": 5_000,
+    # Each of malloc's arenas keeps the free space at its end, which `malloc_trim` does not release.
+    # So the measures of what is in use find a small leak, and this one a leak of whole mappings.
+    "host KiB": 16 << 10,
+}
+
+
+class MallocInfo(ctypes.Structure):
+    """glibc's `struct mallinfo2`."""
+
+    NAMES = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
+    _fields_ = [(name, ctypes.c_size_t) for name in NAMES.split()]
+
+
+def heap_in_use():
+    """The KiB that malloc has handed out and not had back, to Rust, SQLite and Python alike."""
+    read = ctypes.CDLL(None).mallinfo2
+    read.restype = MallocInfo
+    info = read()
+    return (info.uordblks + info.hblkhd) >> 10
 
 
 def status(pid):
@@ -49,12 +72,16 @@ def close_stores():
 
 
 def measure(scratch):
+    # The pool may have opened its store again since the last sample.
     close_stores()
     gc.collect()
     # Each thread has an arena, which keeps the buffers of saves after they are freed.
     ctypes.CDLL(None).malloc_trim(0)
     counts = {"processes": len(family()), "files and folders": len(list(scratch.rglob("*")))}
-    memory = {}
+    memory = {
+        "host heap in use, KiB": heap_in_use(),
+        "host Python objects": sys.getallocatedblocks(),
+    }
     for role, pid in roles().items():
         counts[f"{role} descriptors"] = len(os.listdir(f"/proc/{pid}/fd"))
         counts[f"{role} threads"] = int(status(pid)["Threads"])
@@ -91,9 +118,9 @@ def compare(title, before, after):
     """Print what was measured, and return whether anything leaked."""
     leaked = False
     print(f"  {title}")
-    for old, new, slack in zip(before, after, (0, MEMORY_SLACK_KIB), strict=True):
+    for old, new, slack in zip(before, after, (0, SLACK_KIB), strict=True):
         for name in new:
-            leak = new[name] > old.get(name, 0) + slack
+            leak = new[name] > old.get(name, 0) + OTHER_SLACKS.get(name, slack)
             leaked |= leak
             print(f"    {name:32} {old.get(name, 0):8} -> {new[name]:8}{'  LEAK' * leak}")
     return leaked
