@@ -214,7 +214,7 @@ class Smolagents(Driver):
             def generate(self, messages, **_):
                 seen.instructions = messages[0].content[0]["text"]
                 stubs = seen.instructions.partition("only have access to these tools")[2]
-                seen.tools = {"run_code": stubs.partition("About run_code")[0]}
+                seen.tools = {"run_code": stubs.partition("About the sandbox")[0]}
                 if seen.requests:
                     seen.texts.append(messages[-1].content[0]["text"])
                 for block in messages[-2].content:

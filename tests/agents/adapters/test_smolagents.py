@@ -48,6 +48,11 @@ async def test_tools_are_plain_calls_and_the_prompt_lists_each_once(any_pool):
     assert seen.answer == 2 and seen.instructions.count("def list_orders") == 1
 
 
+async def test_the_prompt_does_not_name_a_tool_that_the_model_lacks(any_pool):
+    seen = await smolagents(any_pool, [list_orders]).run("final_answer(1)")
+    assert "About the sandbox:" in seen.instructions and "run_code" not in seen.instructions
+
+
 async def test_a_plain_function_can_be_among_the_tools(any_pool):
     driver = smolagents(any_pool)
     driver.arguments["tools"] = [list_orders]

@@ -34,6 +34,8 @@ class AgentRun:
     code_tool_class: type[CodeTool | AsyncCodeTool] = AsyncCodeTool
     validate = False
     """Whether sandcell checks arguments, because the framework's errors tell a model too little."""
+    subject: str | None = None
+    """What the instructions call the sandbox, if the model sees no tool whose name would do."""
     lifetime = "Variables last until you answer the user."
     """What the model is told if there is no conversation. The code tool itself tells of one."""
     has_approvals = False
@@ -177,7 +179,7 @@ class AgentRun:
         self.write_context()
 
     def write_context(self) -> None:
-        lines = [f"About {self.config.name}:", self.code_tool.context]
+        lines = [f"About {self.subject or self.config.name}:", self.code_tool.context]
         if self.config.conversation is None:
             lines.append(self.lifetime)
         if inputs := self.config.inputs:

@@ -32,6 +32,7 @@ _PICTURE = {"anyOf": [_BYTES, {"type": "object", "properties": {"data": _BYTES}}
 class SmolagentsRun(AgentRun):
     code_tool_class = CodeTool
     validate = True
+    subject = "the sandbox"
     lifetime = "Variables last for as long as this conversation does."
     last: ScriptOutcome | None = None
     answer: tuple[tuple[Any, ...], dict[str, Any]] | None = None
