@@ -221,7 +221,8 @@ def test_a_terminal_is_asked_and_what_was_typed_ahead_does_not_count(answer, sta
 
 
 def test_without_a_terminal_the_answer_is_no():
-    assert "PermissionError" in cli("run", "-c", "send('finance')", *GUARDED, status=1).stderr
+    said = cli("run", "-c", "send('finance')", *GUARDED, status=1).stderr
+    assert "PermissionError" in said and "only a terminal can ask" in said
 
 
 def test_an_export_is_json_lines():

@@ -1,5 +1,6 @@
 """Arguments in little room, and their amounts."""
 
+import datetime
 import random
 import re
 from decimal import Decimal
@@ -35,6 +36,18 @@ def test_shortening_never_leaves_a_part_of_a_number():
     ],
 )
 def test_a_cell_quotes_text_that_would_mislead_as_it_is(value, text):
+    assert summaries.cell(value) == {"text": text}
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (datetime.date(2027, 2, 1), "2027-02-01"),
+        (datetime.datetime(2027, 2, 1, 9, 30, tzinfo=datetime.UTC), "2027-02-01 09:30:00+00:00"),
+        (datetime.time(9, 30), "09:30:00"),
+    ],
+)
+def test_a_cell_shows_dates_and_times_as_people_write_them(value, text):
     assert summaries.cell(value) == {"text": text}
 
 

@@ -71,6 +71,13 @@ def test_an_image_without_sandcell(podman):
     assert f"`sandcell image build --base {BASE} --tag NAME`" in said
 
 
+def test_an_image_that_fails_for_another_reason(podman):
+    image = podman.variant("failing", command="echo 'no room' >&2; exit 1")
+    said = error_of(sandcell.TemplateError, image=image)
+    assert "no room" in said and "lacks sandcell" not in said
+    assert f"`podman run --rm --entrypoint sandcell {image} --version`" in said
+
+
 def test_a_preload_that_the_image_lacks(podman):
     said = error_of(sandcell.TemplateError, image=IMAGE, preload=["absent"])
     assert "No module named 'absent'" in said

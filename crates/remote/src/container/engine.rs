@@ -236,9 +236,14 @@ impl Engine {
                  it: `{name} run --rm --runtime {} --entrypoint sandcell {image} --version`.",
                 clip(runtime, 200)
             )),
-            None => Error::Template(format!(
+            // runc and crun both use these words for a program that is missing.
+            None if said.contains("not found") => Error::Template(format!(
                 "{failed}\nIf the image lacks sandcell, make one that has it with \
                  `sandcell image build --base {image} --tag NAME`."
+            )),
+            None => Error::Template(format!(
+                "{failed}\nCheck that {name} can run the image at all: \
+                 `{name} run --rm --entrypoint sandcell {image} --version`."
             )),
         }
     }

@@ -1,5 +1,6 @@
 """Arguments in little room: a line of a list, or a cell of a table. A number is never cut."""
 
+import datetime
 import os
 import re
 from typing import Any
@@ -25,6 +26,8 @@ def cell(value: object) -> dict[str, Any]:
     """Its `text`, and whether that `is_number` or `is_cut`."""
     if (number := amounts.number(value)) is not None:
         return {"text": f"{number:f}", "is_number": True}
+    if isinstance(value, datetime.date | datetime.time):
+        return {"text": str(value)}
     text = value if type(value) is str and _needs_no_quotes(value) else whole(value)
     if len(text) <= _CELL_CHARS:
         return {"text": text}

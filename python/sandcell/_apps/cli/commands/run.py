@@ -156,6 +156,8 @@ def main(options: argparse.Namespace, console: Console) -> int:
     elif result.value is not None:
         console.stdout.line(show(result.value))
 
+    if any("without approver=" in (call.error or "") for call in result.calls):
+        console.note("only a terminal can ask for approval; run it in one, or use a `stage` rule")
     if accepted and (made := _count(result)):
         console.note(
             f"saved {made} in {options.out}" if out else f"{made} not saved; pass --out DIR"
