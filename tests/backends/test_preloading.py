@@ -36,7 +36,8 @@ def value(pool, code):
 
 
 def keepers():
-    return list(descendants(os.getpid()).values()).count("sandcell-keeper")
+    """Their ids. Those of earlier tests' pools may end at any time."""
+    return {pid for pid, name in descendants(os.getpid()).items() if name == "sandcell-keeper"}
 
 
 def test_scripts_run_while_the_libraries_load_and_later_ones_find_them_loaded(
@@ -55,8 +56,8 @@ def test_scripts_run_while_the_libraries_load_and_later_ones_find_them_loaded(
         assert unused.run(LOADED).value == ["pandas"]
         assert early.run("x").value == 1
         early.close()
-        assert eventually(lambda: keepers() == before + 1)
-    assert keepers() == before
+        assert eventually(lambda: len(keepers() - before) == 1)
+    assert keepers() <= before
 
 
 @pytest.mark.one_mode
@@ -64,7 +65,7 @@ def test_a_library_that_cannot_be_preloaded_leaves_its_error_to_the_script(isola
     (packages / "pandas.py").write_text("raise RuntimeError('broken')")
     before = keepers()
     with pool_over(packages, preload="auto", isolation=isolation) as pool:
-        assert eventually(lambda: value(pool, "1") and keepers() == before + 1)
+        assert eventually(lambda: value(pool, "1") and len(keepers() - before) == 1)
         with pytest.raises(sandcell.ScriptError, match="broken"):
             value(pool, "import pandas")
 

@@ -39,7 +39,8 @@ class Server:
             return log.read()
 
     def events(self, name):
-        events = map(json.loads, self.log_text().splitlines())
+        # The server may be in the middle of writing the last line.
+        events = map(json.loads, self.log_text().split("\n")[:-1])
         return [event for event in events if event["event"] == name]
 
 

@@ -6,7 +6,7 @@ import pytest
 
 # Each script would end by itself if its limit failed.
 PAST_A_LIMIT = {
-    "seconds": (0.1, "import time; time.sleep(20)"),
+    "seconds": (0.5, "import time; time.sleep(20)"),
     "memory": ("32MiB", "import time; held = b'x' * (128 << 20); time.sleep(20)"),
     "disk": ("1MiB", "for n in range(8): open(f'f{n}', 'wb').write(bytes(1 << 19))\nsleep(20)"),
     "value": ("1MiB", "bytes(2 << 20)"),

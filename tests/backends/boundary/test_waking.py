@@ -14,14 +14,17 @@ pytestmark = pytest.mark.local
 # The child opens a named pipe before it starts its program. So the fork stays under way, and its
 # thread cannot stop, until something opens the other end.
 BEGIN_A_FORK = """
-import ctypes, os, threading
+import ctypes, errno, os, threading
 def spawn():
     libc = ctypes.CDLL(None)
     libc.prctl(15, name.encode())
     actions, arguments = ctypes.create_string_buffer(256), (ctypes.c_char_p * 2)(b"true")
     libc.posix_spawn_file_actions_init(actions)
     libc.posix_spawn_file_actions_addopen(actions, 0, b"pipe", os.O_RDONLY, 0)
-    libc.posix_spawnp(None, b"true", actions, None, arguments, None)
+    # Under gVisor, a stop and a waking can interrupt the child's wait.
+    for _ in range(100):
+        if libc.posix_spawnp(None, b"true", actions, None, arguments, None) != errno.EINTR:
+            break
 os.mkfifo("pipe")
 thread = threading.Thread(target=spawn)
 thread.start()

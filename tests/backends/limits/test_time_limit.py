@@ -6,6 +6,7 @@ import time
 import pytest
 
 import sandcell
+from tests.support.hosts import eventually, is_living, naming
 from tests.support.machine import GVISOR
 
 INTERRUPTIBLE = {
@@ -76,8 +77,11 @@ def test_a_timeout_keeps_the_output_and_the_calls(limited):
 
 
 def test_time_in_a_blocking_tool_counts(limited):
-    session = limited(seconds=0.3, tools={"nap": lambda: time.sleep(1)})
-    assert session.run("nap(); 1", raise_on_error=False).error.limit == "seconds"
+    # The tool blocks until the script has been interrupted.
+    name, rename = naming()
+    session = limited(seconds=0.3, tools={"nap": lambda: eventually(lambda: is_living(name), 10)})
+    script = f"import ctypes\ntry: nap()\nfinally: {rename}"
+    assert session.run(script, raise_on_error=False).error.limit == "seconds"
 
 
 def test_time_between_runs_does_not_count(limited):

@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 import weakref
 
 import pytest
@@ -139,17 +138,22 @@ async def test_an_async_session_leaves_its_loop_free_while_the_network_is_slow(s
     async def tick():
         while True:
             await asyncio.sleep(0.01)
-            ticks.append(time.monotonic())
+            ticks.append(None)
 
-    ticks = []
+    def wait_for_the_loop():
+        # A loop that was itself waiting for this chunk would never tick.
+        before = len(ticks)
+        was_free.append(all(was_free) and eventually(lambda: len(ticks) > before + 2))
+
+    ticks, was_free, ticking = [], [], asyncio.create_task(tick())
     with Proxy(server.port) as proxy:
         async with sandcell.AsyncPool(url=proxy.url, api_key=key) as pool:
-            proxy.delay, ticking = 0.75, asyncio.create_task(tick())
+            proxy.on_chunk = wait_for_the_loop
             async with pool.session(rollback="error") as session:
                 await session.run("open('out/a', 'w').write('x')")
                 assert (await session.run("1 / 0", raise_on_error=False)).state == "rolled_back"
-            ticking.cancel()
-    assert max(later - earlier for earlier, later in itertools.pairwise(ticks)) < 1.4
+    ticking.cancel()
+    assert set(was_free) == {True}
 
 
 def test_a_located_pool_holds_each_ticket_until_its_connection_ends(server, key):

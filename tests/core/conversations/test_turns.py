@@ -30,8 +30,10 @@ def test_turns_go_on_from_each_other_whichever_worker_takes_them(worker, store):
     for count, pool in enumerate([second, first, first, second, first], 1):
         assert turn(pool, step).value == ([*range(count)], "x" * count, "upload")
     assert turn(first, "'seen' in globals()", name="Chat").value is False
+    # In PostgreSQL, a lock may be released in the background.
+    assert eventually(lambda: not any(it.is_open for it in store.conversations()))
     other, chat = store.conversations()
-    assert (chat.name, chat.runs, chat.is_open, other.name) == ("chat", 6, False, "Chat")
+    assert (chat.name, chat.runs, other.name) == ("chat", 6, "Chat")
     assert len(store.runs(session=chat.session)) == 6
 
 

@@ -149,8 +149,13 @@ def test_a_host_killed_at_every_write_of_the_first_pause_leaves_all_of_it_or_non
         return has_died
 
     assert crash("in-a-call", last_effect="look1")
-    assert any(not crash(f"write{count}", writes=count) for count in range(1, 20))
-    assert endings == {(True, False), (True, True), (False, True)}
+    # A watcher that is late takes several writes for one, and so may pass over an ending.
+    every_ending = {(True, False), (True, True), (False, True)}
+    for sweep in range(5):
+        assert any(not crash(f"write{sweep}-{count}", writes=count) for count in range(1, 20))
+        if endings == every_ending:
+            break
+    assert endings == every_ending
 
 
 RESUMER = """

@@ -66,6 +66,5 @@ def test_every_call_that_ran_and_all_that_was_acknowledged_is_recorded(cluster, 
         assert worker.poll() is None
         worker.kill()
         said += worker.stdout.readlines()
-    assert eventually(lambda: not store.runs(verdict="running") + store.proposals(status="running"))
 
     check_record(store, said)

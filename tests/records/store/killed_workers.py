@@ -1,8 +1,12 @@
 """What a store must hold once the workers of `store_host.py` have been killed."""
 
+from tests.support.hosts import wait_until
+
 
 def check_record(store, said):
     """Every call that ran, and all that was acknowledged in the lines that they `said`."""
+    # PostgreSQL takes a moment to see that a client has gone.
+    wait_until(lambda: not store.runs(verdict="running") + store.proposals(status="running"))
     runs = {it.id: store.run(it.id) for it in store.runs(limit=None)}
     sent = {it.args[0] for run in runs.values() for it in run.calls if it.tool == "send"}
     status = {it.id: it.status for it in store.proposals()}
