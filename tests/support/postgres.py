@@ -40,10 +40,10 @@ class Cluster:
             nobody = pwd.getpwnam("nobody")
             self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
         options = ["--no-sync", "--encoding=UTF8", "--locale=C", "--username=admin"]
         self._run("initdb", *options, "--auth-local=trust", "--auth-host=scram-sha-256")
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
         with open(self.data / "postgresql.conf", "a") as settings:
             settings.write(
                 f"port = {self.port}\nlisten_addresses = '127.0.0.1'\n"

@@ -93,8 +93,8 @@ struct State {
     /// Whether the next tick is to wake the cell, because the last waking was put off or may have
     /// missed a fork.
     wake_again: bool,
-    /// Since when a waking has been put off, if one has.
-    put_off_since: Option<Instant>,
+    /// How often the next waking has been put off.
+    wake_delays: u32,
     checkpoint: Checkpoint,
     /// The previous checkpoint and its channel, until the next tick kills it.
     to_kill: Option<(i32, UnixStream)>,
@@ -148,7 +148,7 @@ impl Supervisor {
             members: None,
             forking: Vec::new(),
             wake_again: false,
-            put_off_since: None,
+            wake_delays: 0,
             checkpoint: Checkpoint::Absent(NoCheckpoint::Failed),
             to_kill: None,
             old_checkpoint: None,
@@ -270,7 +270,7 @@ impl Supervisor {
     }
 
     fn stop(&self, state: &mut State) {
-        (state.phase, state.put_off_since) = (Phase::Stopped, None);
+        (state.phase, state.wake_delays) = (Phase::Stopped, 0);
         if !state.status.dead {
             self.cell.group().stop();
         }

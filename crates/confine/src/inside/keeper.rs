@@ -15,7 +15,7 @@ use super::gvisor::{self, Root};
 use super::{Forker, Template, landlock, namespaces};
 use crate::error::{Context, Result};
 use crate::link::{self, Change, Fork, Order, Report, Settings};
-use crate::outside::wait_until_wakeable;
+use crate::outside::stop_groups;
 use crate::sys::{self, Children};
 use crate::{Isolation, is_gvisor, remove_scratch};
 
@@ -135,9 +135,7 @@ impl Keeper {
             if unwatched && rustix::io::read(&self.watchdog, &mut [0; 8]).is_ok() {
                 // On a busy machine the signals take long, and a cell must not be charged for that.
                 let _ = link::send(host, &Report::Holding);
-                let groups: Vec<_> = self.groups.values().copied().collect();
-                groups.iter().for_each(|group| sys::signal_group(*group, Signal::STOP));
-                wait_until_wakeable(&groups);
+                stop_groups(&self.groups.values().copied().collect::<Vec<_>>());
                 let _ = link::send(host, &Report::Held);
             }
             if child_ended {

@@ -23,5 +23,5 @@ pub use keeper::{Keeper, KeeperEvent, Launch};
 pub use memory::{MemoryMeter, MemoryUse, Precision, tell_room};
 pub use processes::{Group, TaskCount};
 pub use scratch::Scratch;
-pub use stopping::LONGEST_STOP;
-pub(crate) use stopping::wait_until_wakeable;
+pub use stopping::MOST_DELAYS;
+pub(crate) use stopping::stop_groups;

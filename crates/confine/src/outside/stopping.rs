@@ -5,25 +5,32 @@
 //! is woken only once all of it stands still.
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use rustix::process::Signal;
 
 use super::procfs;
 use crate::{is_gvisor, sys};
 
-/// The longest that a waking waits for a stop. A thread whose child has borrowed its memory does
-/// not stop until that child has gone on, so the wait cannot be without end.
-pub const LONGEST_STOP: Duration = Duration::from_millis(200);
+/// How often a waking is put off, by some milliseconds each time. A thread whose child has borrowed
+/// its memory does not stop until that child has gone on, so the wait must have an end. That is not
+/// a time, which one stall of the machine could use up.
+pub const MOST_DELAYS: u32 = 40;
 
 /// Whether these process groups, which have been told to stop, are sure to notice a waking now.
 pub(super) fn can_wake(groups: &[i32]) -> bool {
     !is_gvisor() || have_stopped(groups).unwrap_or(false)
 }
 
-/// Waits for [`can_wake`], but no longer than [`LONGEST_STOP`].
-pub(crate) fn wait_until_wakeable(groups: &[i32]) {
-    let start = Instant::now();
-    while !can_wake(groups) && start.elapsed() < LONGEST_STOP {
-        std::thread::sleep(Duration::from_millis(1));
+/// Stops these process groups, and waits until they can be woken, or for [`MOST_DELAYS`].
+pub(crate) fn stop_groups(groups: &[i32]) {
+    for _ in 0..MOST_DELAYS {
+        // A session may have woken its cell since the last round.
+        groups.iter().for_each(|group| sys::signal_group(*group, Signal::STOP));
+        if can_wake(groups) {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(2));
     }
 }
 

@@ -4,9 +4,8 @@
 //! that is needed only just after a script has started a process.
 
 use std::io;
-use std::time::Instant;
 
-use sandcell_confine::outside::{LONGEST_STOP, TaskCount};
+use sandcell_confine::outside::{MOST_DELAYS, TaskCount};
 
 use super::{Phase, State, Supervisor};
 
@@ -66,10 +65,10 @@ impl Supervisor {
         if self.must_finish_stopping(state) {
             // The cell may have been woken since it was last told to stop.
             group.stop();
-            state.wake_again = true;
+            (state.wake_again, state.wake_delays) = (true, state.wake_delays + 1);
             return;
         }
-        state.put_off_since = None;
+        state.wake_delays = 0;
         state.wake_again =
             state.checkpoint.may_have_forked() || (state.forked && !state.forking.is_empty());
         if state.checkpoint.parked().is_none() && state.to_kill.is_none() {
@@ -83,10 +82,10 @@ impl Supervisor {
 
     /// Whether a waking could be lost now, and is to be left to the next tick. A spare has no ticks,
     /// but only the keeper stops one, and the keeper has waited for that.
-    fn must_finish_stopping(&self, state: &mut State) -> bool {
+    fn must_finish_stopping(&self, state: &State) -> bool {
         state.phase != Phase::Spare
+            && state.wake_delays < MOST_DELAYS
             && !self.cell.group().can_wake()
-            && state.put_off_since.get_or_insert_with(Instant::now).elapsed() < LONGEST_STOP
     }
 
     /// Stops the cell, and kills every process but the checkpoint and the `spared`. Returns those.
