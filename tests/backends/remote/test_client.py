@@ -209,7 +209,7 @@ def test_an_async_session_works_on_a_loop_that_watches_no_descriptors(server, ke
     async def main():
         async with sandcell.AsyncPool(url=server.url, api_key=key) as pool:
             session = pool.session(tools=[double])
-            script = "import time; print('begun'); time.sleep(50)"
+            script = "import time; print(end='begun'); time.sleep(50)"
             task = asyncio.create_task(session.run(script, on_output=lambda *_: task.cancel()))
             with pytest.raises(asyncio.CancelledError):
                 await task

@@ -110,8 +110,10 @@ refund(1); look(found)
 """
 
     def change(*_):
-        data.change(name)
-        (data.folder / name).chmod(0o644)
+        # The line may come in two pieces, and the script is already reading at the second.
+        if (data.folder / name).stat().st_mode & 0o100:
+            data.change(name)
+            (data.folder / name).chmod(0o644)
 
     shop.pause(code, policy=data.policy)
     (data.folder / name).chmod(0o744)

@@ -382,7 +382,7 @@ async def test_an_async_resume_that_is_cancelled_before_any_call_stays_paused(
 import time
 n += 1
 if is_late():
-    print("held up", flush=True)
+    print(end="held up", flush=True)
     time.sleep(30)
 refund(n)
 """
