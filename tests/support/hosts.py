@@ -82,5 +82,10 @@ def naming():
     return name, f"import ctypes; ctypes.CDLL(None).prctl(15, b'{name}')"
 
 
+def living_with_name(name):
+    """The ids of the processes of this name that have not ended."""
+    return [pid for pid, (its, _) in living().items() if its == name]
+
+
 def is_living(name):
-    return any(its == name for its, _ in living().values())
+    return bool(living_with_name(name))

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from sandcell import Limits, Policy
-from tests.support.hosts import eventually, living, naming
+from tests.support.hosts import eventually, living_with_name, naming
 from tests.support.machine import unless_gvisor
 
 pytestmark = pytest.mark.local
@@ -38,14 +38,11 @@ def forking(pool):
     """A session that was stopped in the middle of a fork, at the end of its last run."""
     name, _ = naming()
 
-    def children():
-        return [pid for pid, (its, _) in living().items() if its == name]
-
     def wait_for_child() -> None:
-        assert eventually(children)
+        assert eventually(lambda: living_with_name(name))
 
     def stop_child() -> None:
-        os.kill(*children(), signal.SIGSTOP)
+        os.kill(*living_with_name(name), signal.SIGSTOP)
 
     policy = Policy(limits=Limits(processes=1, seconds=30))
     with pool.session(tools=[wait_for_child, stop_child], policy=policy) as session:

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from sandcell import Limits, Policy
-from tests.support.hosts import eventually, host, living, naming
+from tests.support.hosts import eventually, host, living_with_name, naming
 
 pytestmark = pytest.mark.local
 
 
 def state_of(name):
-    (cell,) = (pid for pid, (its, _) in living().items() if its == name)
+    (cell,) = living_with_name(name)
     return Path(f"/proc/{cell}/stat").read_text().rpartition(") ")[2][0]
 
 

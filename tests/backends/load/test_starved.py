@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from tests.support import ROOT
-from tests.support.hosts import eventually, host, living, naming
+from tests.support.hosts import eventually, host, living_with_name, naming
 from tests.support.load import one_core
 
 pytestmark = pytest.mark.local
@@ -99,7 +99,7 @@ def test_waiting_for_its_own_threads_does_count(limited):
 
 def test_a_scripts_busy_threads_share_one_priority_below_the_hosts(pool):
     def niceness():
-        (cell,) = (pid for pid, (its, _) in living().items() if its == name)
+        (cell,) = living_with_name(name)
         threads = sorted(map(int, os.listdir(f"/proc/{cell}/task")), key=lambda it: it != cell)
         own = os.getpriority(os.PRIO_PROCESS, 0)
         return [os.getpriority(os.PRIO_PROCESS, it) - own for it in threads]
